@@ -1,0 +1,3 @@
+//! A loop optimiser at the register-transfer level.
+
+pub mod rtl;

@@ -1,0 +1,198 @@
+//! Calls, opaque instructions and function signatures.
+
+use super::{Dest, ExprId, Mode, Reg};
+
+/// What a call or an opaque instruction may do besides giving its results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Effects {
+    /// It may read memory.
+    pub reads_memory: bool,
+    /// It may write memory, or do anything else that can be observed.
+    pub writes_memory: bool,
+    /// The only memory that it touches is in objects that its arguments point into.
+    pub only_arguments: bool,
+    /// It neither runs for ever nor ends the program.
+    pub always_returns: bool,
+    /// It may unwind past its caller.
+    pub may_throw: bool,
+    /// It may return again later, as `setjmp` does.
+    pub returns_twice: bool,
+    /// The set of threads that run it together must not change.
+    pub convergent: bool,
+    /// It is an error for some inputs, so it must not run where it would not have.
+    pub may_fail: bool,
+}
+
+impl Effects {
+    /// An ordinary function about which nothing is known.
+    pub const UNKNOWN: Effects = Effects {
+        reads_memory: true,
+        writes_memory: true,
+        always_returns: false,
+        may_throw: true,
+        may_fail: true,
+        ..Effects::NONE
+    };
+
+    /// A total function of its inputs.
+    pub const NONE: Effects = Effects {
+        reads_memory: false,
+        writes_memory: false,
+        only_arguments: false,
+        always_returns: true,
+        may_throw: false,
+        returns_twice: false,
+        convergent: false,
+        may_fail: false,
+    };
+
+    /// Whether control is certain to reach the next instruction.
+    pub fn falls_through(self) -> bool {
+        self.always_returns && !self.may_throw
+    }
+
+    /// Whether it must stay, and stay in order, even if its results are unused.
+    pub fn is_observable(self) -> bool {
+        self.writes_memory || !self.falls_through() || self.returns_twice || self.convergent
+    }
+}
+
+/// How a narrow integer fills the register that passes it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Extension {
+    /// The upper bits are unspecified.
+    #[default]
+    None,
+    /// They copy the sign.
+    Sign,
+    /// They are zero.
+    Zero,
+}
+
+/// The role of an argument in the calling convention.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum PassingKind {
+    /// A scalar by itself, or a later part of a group.
+    #[default]
+    Plain,
+    /// An address; the callee gets the address of its own copy of these bytes.
+    ByValue {
+        /// In bytes.
+        size: u32,
+        /// Of the copy.
+        align: u32,
+    },
+    /// The address at which to put a large result.
+    StructReturn,
+    /// The first of several scalars that are one array or wide integer in the source.
+    Group {
+        /// How many scalars, this one included.
+        parts: u8,
+        /// Of the whole, in bytes: 16 for a 128-bit integer.
+        align: u8,
+    },
+}
+
+/// What the calling convention needs to know about one argument or result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Passing {
+    /// Its role.
+    pub kind: PassingKind,
+    /// How it is widened.
+    pub extension: Extension,
+}
+
+/// A value handed to a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Argument {
+    /// The value.
+    pub value: ExprId,
+    /// How it travels.
+    pub passing: Passing,
+}
+
+/// A call. Arguments and results are values; the backend assigns their registers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Call {
+    /// The address called.
+    pub callee: ExprId,
+    /// The arguments, in order.
+    pub arguments: Vec<Argument>,
+    /// For a variadic callee, how many of the arguments are named.
+    pub named_arguments: Option<u32>,
+    /// The registers that take the results.
+    pub results: Vec<Reg>,
+    /// What else it may do.
+    pub effects: Effects,
+}
+
+impl Call {
+    /// A call with plainly passed arguments.
+    pub fn new(callee: ExprId, arguments: &[ExprId], results: &[Reg], effects: Effects) -> Call {
+        let arguments = arguments.iter().map(|&value| Argument { value, passing: Passing::default() }).collect();
+        Call { callee, arguments, named_arguments: None, results: results.to_vec(), effects }
+    }
+}
+
+/// An embedder's own instruction, known only by what it reads, writes, does and costs. Two with the
+/// same name, equal inputs and no effect give equal outputs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Opaque {
+    /// The opcode.
+    pub name: String,
+    /// The values that it reads.
+    pub inputs: Vec<ExprId>,
+    /// The registers, or lanes of them, that it writes; never memory.
+    pub outputs: Vec<Dest>,
+    /// What else it may do.
+    pub effects: Effects,
+    /// In the target's units of speed.
+    pub cost: u32,
+}
+
+impl Opaque {
+    /// An instruction that writes whole registers.
+    pub fn new(name: impl Into<String>, inputs: &[ExprId], outputs: &[Reg], effects: Effects, cost: u32) -> Opaque {
+        let outputs = outputs.iter().map(|&reg| Dest::Reg(reg)).collect();
+        Opaque { name: name.into(), inputs: inputs.to_vec(), outputs, effects, cost }
+    }
+}
+
+/// A parameter of a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Param {
+    /// The register that holds it on entry.
+    pub reg: Reg,
+    /// How it arrives.
+    pub passing: Passing,
+    /// Memory that is written during the call, and reached through this pointer, is reached through
+    /// no other: C's `restrict`.
+    pub no_alias: bool,
+    /// How many bytes at this address can be read throughout the call.
+    pub dereferenceable: u64,
+}
+
+impl Param {
+    /// A plainly passed parameter about which nothing is known.
+    pub fn new(reg: Reg) -> Param {
+        Param { reg, passing: Passing::default(), no_alias: false, dereferenceable: 0 }
+    }
+}
+
+/// What a function takes and gives.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Signature {
+    /// The named parameters.
+    pub params: Vec<Param>,
+    /// Whether more arguments may follow.
+    pub variadic: bool,
+    /// The mode of each result, and how it is widened.
+    pub results: Vec<(Mode, Extension)>,
+}

@@ -1,0 +1,174 @@
+//! Typed identifiers, and the side tables that they index.
+
+use std::marker::PhantomData;
+use std::ops::{Index, IndexMut};
+
+use slotmap::Key;
+
+// A fixed hasher, so that the same input gives the same output on every run.
+pub(crate) type HashMap<K, V> = hashbrown::HashMap<K, V, rustc_hash::FxBuildHasher>;
+pub(crate) type HashSet<K> = hashbrown::HashSet<K, rustc_hash::FxBuildHasher>;
+
+/// An identifier with a small index, which side tables use.
+pub trait Id: Copy {
+    /// The position in a side table.
+    fn index(self) -> usize;
+}
+
+macro_rules! dense_id {
+    ($($(#[$doc:meta])* $vis:vis $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        $vis struct $name(pub(crate) u32);
+
+        impl $name {
+            #[inline]
+            pub(crate) fn new(index: usize) -> Self {
+                Self(index as u32)
+            }
+        }
+
+        impl $crate::rtl::Id for $name {
+            #[inline]
+            fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+pub(crate) use dense_id;
+
+dense_id! {
+    /// A pseudo or hard register of one function.
+    pub Reg;
+    /// An interned expression tree of one function.
+    pub ExprId;
+    /// An interned description of a memory access.
+    pub MemId;
+    /// An interned four-lane constant.
+    pub VectorId;
+    /// An interned set of clobbered hard registers.
+    pub ClobberSet;
+    /// A stack slot of one function.
+    pub SlotId;
+    /// A function, datum or label of a module.
+    pub SymbolId;
+    /// A source-language type, for type-based aliasing.
+    pub TypeId;
+    /// An interned string of a module.
+    pub NameId;
+}
+
+impl ClobberSet {
+    /// No register.
+    pub const EMPTY: ClobberSet = ClobberSet(0);
+}
+
+slotmap::new_key_type! {
+    /// An instruction. The order of keys reflects edit history, so never decide by it.
+    pub struct InstId;
+    /// A basic block. The order of keys reflects edit history, so never decide by it.
+    pub struct BlockId;
+}
+
+impl Id for InstId {
+    #[inline]
+    fn index(self) -> usize {
+        self.data().as_ffi() as u32 as usize
+    }
+}
+
+impl Id for BlockId {
+    #[inline]
+    fn index(self) -> usize {
+        self.data().as_ffi() as u32 as usize
+    }
+}
+
+/// A side table with a value for every identifier. Unwritten entries read as the default, so
+/// registers and instructions made after the table need no care.
+#[derive(Clone, Debug)]
+pub struct IdMap<K, V> {
+    values: Vec<V>,
+    default: V,
+    key: PhantomData<K>,
+}
+
+impl<K: Id, V: Clone> IdMap<K, V> {
+    /// A table that holds `default` everywhere, with room for `len` entries.
+    pub fn filled(len: usize, default: V) -> Self {
+        IdMap { values: vec![default.clone(); len], default, key: PhantomData }
+    }
+
+    #[cold]
+    fn grow(&mut self, len: usize) {
+        self.values.resize(len, self.default.clone());
+    }
+}
+
+impl<K: Id, V: Clone + Default> Default for IdMap<K, V> {
+    fn default() -> Self {
+        Self::filled(0, V::default())
+    }
+}
+
+impl<K: Id, V> Index<K> for IdMap<K, V> {
+    type Output = V;
+
+    #[inline]
+    fn index(&self, key: K) -> &V {
+        self.values.get(key.index()).unwrap_or(&self.default)
+    }
+}
+
+impl<K: Id, V: Clone> IndexMut<K> for IdMap<K, V> {
+    #[inline]
+    fn index_mut(&mut self, key: K) -> &mut V {
+        if key.index() >= self.values.len() {
+            self.grow(key.index() + 1);
+        }
+        &mut self.values[key.index()]
+    }
+}
+
+/// A fixed list per identifier, all in one allocation.
+#[derive(Clone, Debug)]
+pub(crate) struct IdLists<K, V> {
+    starts: Vec<u32>,
+    items: Vec<V>,
+    key: PhantomData<K>,
+}
+
+impl<K: Id, V: Copy> IdLists<K, V> {
+    /// Groups pairs by key, keeping their order. Every key's index is below `bound`.
+    pub(crate) fn group(bound: usize, pairs: impl Iterator<Item = (K, V)> + Clone) -> Self {
+        let mut starts = vec![0u32; bound + 2];
+        let mut filler = None;
+        for (key, value) in pairs.clone() {
+            starts[key.index() + 2] += 1;
+            filler = Some(value);
+        }
+        for index in 2..starts.len() {
+            starts[index] += starts[index - 1];
+        }
+        let mut items = filler.map_or_else(Vec::new, |value| vec![value; starts[bound + 1] as usize]);
+        for (key, value) in pairs {
+            let next = &mut starts[key.index() + 1];
+            items[*next as usize] = value;
+            *next += 1;
+        }
+        IdLists { starts, items, key: PhantomData }
+    }
+}
+
+impl<K: Id, V> Index<K> for IdLists<K, V> {
+    type Output = [V];
+
+    #[inline]
+    fn index(&self, key: K) -> &[V] {
+        match self.starts.get(key.index()..key.index() + 2) {
+            Some(&[start, end]) => &self.items[start as usize..end as usize],
+            _ => &[],
+        }
+    }
+}

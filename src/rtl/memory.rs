@@ -1,0 +1,98 @@
+//! What is known about a memory access. The facts sit on the operand, not on the address, so they
+//! survive any rewriting of the address.
+
+use super::{SlotId, SymbolId, TypeId};
+
+/// The object that an access stays inside.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Object {
+    /// Any object that is not private.
+    #[default]
+    Unknown,
+    /// A global datum.
+    Symbol(SymbolId),
+    /// A stack slot.
+    Slot(SlotId),
+    /// Fresh memory from one allocation site of this function, by a number of the front end's choosing.
+    Allocation(u32),
+    /// Whatever the parameter with this index points into.
+    Argument(u32),
+}
+
+/// A source-language type, as type-based aliasing sees it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AliasType {
+    /// For people only; it need not be unique.
+    pub name: String,
+    /// A struct's members by rising offset, or a scalar's more general type at offset 0, or nothing
+    /// for a root. Each is defined before this type, so there is no cycle.
+    pub members: Vec<(u64, TypeId)>,
+}
+
+impl AliasType {
+    /// A type with these members.
+    pub fn new(name: impl Into<String>, members: Vec<(u64, TypeId)>) -> AliasType {
+        AliasType { name: name.into(), members }
+    }
+}
+
+/// Says that an access is to the scalar of type `access` at `offset` in an object of type `base`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TypeTag {
+    /// The enclosing type; `access` itself when none is known.
+    pub base: TypeId,
+    /// The type read or written.
+    pub access: TypeId,
+    /// In bytes from the start of `base`.
+    pub offset: u64,
+}
+
+/// The outcome of a run-time overlap test. It holds between accesses made during one execution,
+/// from entry to exit, of the loop whose [`LoopHints::alias_domain`](super::LoopHints) is `domain`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct AliasGroup {
+    /// Which test; unique in the function.
+    pub domain: u32,
+    /// This access's group, below 32.
+    pub index: u8,
+    /// A bit for each group of the domain that this one does not overlap.
+    pub apart_from: u32,
+}
+
+/// The description of a memory operand. Its size is that of the mode read or written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Mem {
+    /// A power of two that divides the address.
+    pub align: u32,
+    /// The access is an effect: it never moves, merges or disappears.
+    pub volatile: bool,
+    /// Nothing writes these bytes while the function runs.
+    pub read_only: bool,
+    /// While the function runs, only its own accesses with this same `object` touch these bytes,
+    /// unless nothing writes them. No call does.
+    pub private: bool,
+    /// The object accessed.
+    pub object: Object,
+    /// The source-language type accessed.
+    pub type_tag: Option<TypeTag>,
+    /// What a run-time test has shown.
+    pub group: Option<AliasGroup>,
+}
+
+impl Default for Mem {
+    /// An access about which nothing is known.
+    fn default() -> Mem {
+        Mem {
+            align: 1,
+            volatile: false,
+            read_only: false,
+            private: false,
+            object: Object::Unknown,
+            type_tag: None,
+            group: None,
+        }
+    }
+}

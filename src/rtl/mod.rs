@@ -1,0 +1,30 @@
+//! Register transfers: the one representation that every part of loophoist reads and writes.
+//!
+//! A [`Module`] holds [`Globals`] and [`Function`]s. A function is blocks of [`Inst`]ructions,
+//! which set registers or memory from interned [`Expr`]ession trees. It is not SSA: a register may
+//! be set many times. `docs/rtl.md` gives the meaning and the text form.
+
+mod call;
+mod expr;
+mod function;
+mod ids;
+mod inst;
+mod lanes;
+mod memory;
+mod mode;
+mod module;
+mod op;
+mod walk;
+
+pub use call::{Argument, Call, Effects, Extension, Opaque, Param, Passing, PassingKind, Signature};
+pub use expr::{Expr, MAX_TREE_SIZE};
+pub use function::{Block, Function, LoopHints, RegInfo, Slot, UnrollHint};
+pub use ids::{BlockId, ClobberSet, ExprId, Id, IdMap, InstId, MemId, NameId, Reg, SlotId, SymbolId, TypeId, VectorId};
+pub(crate) use ids::{HashMap, HashSet, IdLists, dense_id};
+pub use inst::{Dest, FrameOp, Inst, InstKind, Origin, Switch};
+pub use lanes::{Lane, LaneMask, Swizzle};
+pub use memory::{AliasGroup, AliasType, Mem, Object, TypeTag};
+pub use mode::Mode;
+pub use module::{Data, Globals, Linkage, Module, Relocation, Symbol, SymbolKind};
+pub use op::{Cond, Flags, Op, Shape};
+pub use walk::Access;

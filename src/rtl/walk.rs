@@ -1,0 +1,219 @@
+//! Walking and rewriting instructions: the registers and memory that they read and write.
+
+use super::{Dest, ExprId, Function, Inst, InstId, InstKind, LaneMask, MemId, Mode, Op, Reg, Shape};
+
+/// One read or write of memory by a load or a store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Access {
+    /// The first byte.
+    pub address: ExprId,
+    /// What is known about it.
+    pub mem: MemId,
+    /// The mode moved, which gives the size.
+    pub mode: Mode,
+    /// Whether it writes.
+    pub is_store: bool,
+}
+
+/// Reads and writes.
+impl Function {
+    /// Visits each register that the `wanted` lanes of a tree depend on, with the lanes read, which
+    /// may be none. A register that appears twice is visited twice.
+    #[inline]
+    pub fn for_each_read(&self, tree: ExprId, wanted: LaneMask, visit: &mut impl FnMut(Reg, LaneMask)) {
+        let expr = &self[tree];
+        match expr.op {
+            Op::Reg(reg) => visit(reg, if expr.mode == Mode::V4F32 { wanted } else { LaneMask::X }),
+            _ if expr.is_leaf() => {}
+            _ => self.for_each_operand_read(tree, wanted, visit),
+        }
+    }
+
+    fn for_each_operand_read(&self, tree: ExprId, wanted: LaneMask, visit: &mut impl FnMut(Reg, LaneMask)) {
+        let expr = &self[tree];
+        let wanted = match expr.op {
+            Op::Extract(lane) => LaneMask::single(lane),
+            _ if expr.mode != Mode::V4F32 => LaneMask::ALL,
+            Op::Swizzle(swizzle) => swizzle.reads(wanted),
+            Op::Dot3 if !wanted.is_empty() => LaneMask::XYZ,
+            op if op.shape() == Shape::Dot && !wanted.is_empty() => LaneMask::ALL,
+            _ => wanted,
+        };
+        for &operand in expr.operands() {
+            self.for_each_read(operand, wanted, visit);
+        }
+    }
+
+    /// Visits each register that an instruction reads, with the lanes read. A write to the low bits
+    /// of a register reads it; a write to some lanes does not, as each lane has its own life.
+    #[inline]
+    pub fn for_each_use(&self, inst: &Inst, mut visit: impl FnMut(Reg, LaneMask)) {
+        let mut visit_set = |dest: Dest, src: ExprId| {
+            let wanted = if let Dest::Lanes { mask, .. } = dest { mask } else { LaneMask::ALL };
+            self.for_each_read(src, wanted, &mut visit);
+            match dest {
+                Dest::Low(reg) => visit(reg, LaneMask::X),
+                Dest::Mem { address, .. } => self.for_each_read(address, LaneMask::ALL, &mut visit),
+                Dest::Reg(_) | Dest::Lanes { .. } => {}
+            }
+        };
+        match &inst.kind {
+            InstKind::Set { dest, src } => visit_set(*dest, *src),
+            InstKind::Parallel(sets) => sets.iter().for_each(|&(dest, src)| visit_set(dest, src)),
+            _ => {
+                inst.for_each_tree(|tree| self.for_each_read(tree, LaneMask::ALL, &mut visit));
+                inst.for_each_dest(|dest| {
+                    if let Dest::Low(reg) = dest {
+                        visit(reg, LaneMask::X);
+                    }
+                });
+            }
+        }
+    }
+
+    /// Visits each register that an instruction sets, with the lanes set. Clobbers are left out.
+    #[inline]
+    pub fn for_each_def(&self, inst: &Inst, mut visit: impl FnMut(Reg, LaneMask)) {
+        inst.for_each_dest(|dest| match dest {
+            Dest::Reg(reg) | Dest::Low(reg) => visit(reg, LaneMask::of(self[reg].mode())),
+            Dest::Lanes { reg, mask, .. } => visit(reg, mask),
+            Dest::Mem { .. } => {}
+        });
+    }
+
+    /// Visits each register that an instruction clobbers, then each that it sets.
+    #[inline]
+    pub fn for_each_write(&self, inst: &Inst, mut visit: impl FnMut(Reg, LaneMask)) {
+        for &reg in &self[inst.clobbers] {
+            visit(reg, LaneMask::of(self[reg].mode()));
+        }
+        self.for_each_def(inst, visit);
+    }
+
+    /// Visits each load in a tree, inner ones first.
+    pub fn for_each_load(&self, tree: ExprId, visit: &mut impl FnMut(Access)) {
+        if self.has_load(tree) {
+            let expr = &self[tree];
+            expr.operands().iter().for_each(|&operand| self.for_each_load(operand, visit));
+            if let Op::Load(mem) = expr.op {
+                visit(Access { address: expr.operand(0), mem, mode: expr.mode, is_store: false });
+            }
+        }
+    }
+
+    /// The store that an instruction makes, and the value stored.
+    #[inline]
+    pub fn store_of(&self, inst: &Inst) -> Option<(Access, ExprId)> {
+        let as_store = |dest: Dest, src: ExprId| match dest {
+            Dest::Mem { address, mem } => Some((Access { address, mem, mode: self[src].mode, is_store: true }, src)),
+            _ => None,
+        };
+        match &inst.kind {
+            InstKind::Set { dest, src } => as_store(*dest, *src),
+            InstKind::Parallel(sets) => sets.iter().find_map(|&(dest, src)| as_store(dest, src)),
+            _ => None,
+        }
+    }
+
+    /// Visits an instruction's loads and then its store. What a call, an opaque instruction or a
+    /// frame operation does to memory is not among them.
+    pub fn for_each_access(&self, inst: &Inst, mut visit: impl FnMut(Access)) {
+        inst.for_each_tree(|tree| self.for_each_load(tree, &mut visit));
+        if let Some((store, _)) = self.store_of(inst) {
+            visit(store);
+        }
+    }
+
+    /// Whether an instruction must stay even if the registers that it sets are never read.
+    #[inline]
+    pub fn has_effect(&self, inst: &Inst) -> bool {
+        let by_kind = match &inst.kind {
+            InstKind::Set { .. } | InstKind::Parallel(_) => self.store_of(inst).is_some(),
+            _ => inst.effects().is_none_or(|effects| effects.is_observable()),
+        };
+        by_kind || inst.precise || inst.any_tree(|tree| self.has_volatile(tree))
+    }
+
+    /// Whether the function has a call that may return twice.
+    pub fn calls_returns_twice(&self) -> bool {
+        self.all_insts().any(|(_, inst)| self[inst].effects().is_some_and(|effects| effects.returns_twice))
+    }
+}
+
+/// Rewriting.
+impl Function {
+    /// Rebuilds a tree from the leaves up, passing every node through `replace`.
+    pub fn rewrite(&mut self, tree: ExprId, replace: &mut impl FnMut(&mut Function, ExprId) -> ExprId) -> ExprId {
+        let rebuilt = self.map_operands(tree, |func, operand| func.rewrite(operand, replace));
+        replace(self, rebuilt)
+    }
+
+    /// The same node over replaced operands.
+    #[inline]
+    pub fn map_operands(&mut self, tree: ExprId, mut replace: impl FnMut(&mut Function, ExprId) -> ExprId) -> ExprId {
+        let mut expr = self[tree];
+        let mut changed = false;
+        for operand in expr.operands_mut() {
+            let new = replace(self, *operand);
+            changed |= new != *operand;
+            *operand = new;
+        }
+        if changed { self.intern(expr) } else { tree }
+    }
+
+    /// Replaces the registers of a tree for which `replace` gives a value.
+    pub fn substitute(&mut self, tree: ExprId, replace: &mut impl FnMut(Reg) -> Option<ExprId>) -> ExprId {
+        match self[tree].op {
+            Op::Reg(reg) => replace(reg).unwrap_or(tree),
+            _ if !self.has_register(tree) => tree,
+            _ => self.map_operands(tree, |func, operand| func.substitute(operand, replace)),
+        }
+    }
+
+    /// Replaces each tree of a stored instruction, which `replace` must not look at meanwhile.
+    /// Returns whether any changed.
+    pub fn map_inst_trees(&mut self, id: InstId, mut replace: impl FnMut(&mut Function, ExprId) -> ExprId) -> bool {
+        let mut inst = Inst::from(std::mem::replace(&mut self[id].kind, InstKind::Unreachable));
+        let mut changed = false;
+        inst.map_trees(|tree| {
+            let new = replace(self, tree);
+            changed |= new != tree;
+            new
+        });
+        self[id].kind = inst.kind;
+        changed
+    }
+
+    /// Replaces the registers that the trees of a stored instruction read. Returns whether any changed.
+    pub fn substitute_in(&mut self, id: InstId, mut replace: impl FnMut(Reg) -> Option<ExprId>) -> bool {
+        self.map_inst_trees(id, |func, tree| func.substitute(tree, &mut replace))
+    }
+
+    /// Replaces the description of each load and store of a stored instruction.
+    pub fn map_mems(&mut self, id: InstId, mut replace: impl FnMut(&mut Function, Access) -> MemId) {
+        let store = self.store_of(&self[id]).map(|(store, _)| replace(self, store));
+        self.map_inst_trees(id, |func, tree| {
+            if !func.has_load(tree) {
+                return tree;
+            }
+            func.rewrite(tree, &mut |func, node| {
+                let mut expr = func[node];
+                let Op::Load(mem) = expr.op else { return node };
+                let load = Access { address: expr.operand(0), mem, mode: expr.mode, is_store: false };
+                expr.op = Op::Load(replace(func, load));
+                func.intern(expr)
+            })
+        });
+        let retag = |dest: &mut Dest| {
+            if let (Dest::Mem { mem, .. }, Some(new)) = (dest, store) {
+                *mem = new;
+            }
+        };
+        match &mut self[id].kind {
+            InstKind::Set { dest, .. } => retag(dest),
+            InstKind::Parallel(sets) => sets.iter_mut().for_each(|(dest, _)| retag(dest)),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! The tests that need only Rust and a C compiler.
