@@ -1,3 +1,4 @@
 //! A loop optimiser at the register-transfer level.
 
 pub mod rtl;
+pub mod source;
