@@ -5,6 +5,7 @@
 //! be set many times. `docs/rtl.md` gives the meaning and the text form.
 
 mod call;
+mod eval;
 mod expr;
 mod function;
 mod ids;
@@ -17,6 +18,7 @@ mod op;
 mod walk;
 
 pub use call::{Argument, Call, Effects, Extension, Opaque, Param, Passing, PassingKind, Signature};
+pub use eval::{Evaluated, evaluate, saturate};
 pub use expr::{Expr, MAX_TREE_SIZE};
 pub use function::{Block, Function, LoopHints, RegInfo, Slot, UnrollHint};
 pub use ids::{BlockId, ClobberSet, ExprId, Id, IdMap, InstId, MemId, NameId, Reg, SlotId, SymbolId, TypeId, VectorId};
