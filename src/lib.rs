@@ -2,3 +2,4 @@
 
 pub mod rtl;
 pub mod source;
+pub mod target;

@@ -1,0 +1,183 @@
+//! Finding and reading target files.
+
+use std::io::Read;
+use std::path::Path;
+
+use toml::de::DeTable;
+
+use super::error::{Fault, Source};
+use super::table::{Entry, entries, mode_named};
+use super::{Abi, RegClass, Target, TargetError};
+use crate::rtl::Mode;
+
+/// The target files that are built in.
+const BUILTIN: &[(&str, &str)] = &[
+    ("x86_64", include_str!("../../targets/x86_64.toml")),
+    ("riscv64", include_str!("../../targets/riscv64.toml")),
+    ("aarch64", include_str!("../../targets/aarch64.toml")),
+    ("i386", include_str!("../../targets/i386.toml")),
+    ("tiny", include_str!("../../targets/tiny.toml")),
+];
+
+/// How many files one chain of `extends` may have.
+const LONGEST_CHAIN: usize = 16;
+
+/// The keys of a target file, in the order in which they are read: later ones refer to earlier ones.
+const KEYS: &[&str] = &[
+    "extends",
+    "name",
+    "description",
+    "pointer",
+    "abi",
+    "classes",
+    "stack_pointer",
+    "frame_pointer",
+    "limits",
+    "float",
+];
+
+const ABIS: &[(&str, Option<Abi>)] =
+    &[("sysv", Some(Abi::SysV)), ("lp64d", Some(Abi::Lp64d)), ("aapcs64", Some(Abi::Aapcs64)), ("none", None)];
+
+/// Loading.
+impl Target {
+    /// The names of the built-in targets.
+    pub fn builtin_names() -> impl Iterator<Item = &'static str> + Clone {
+        BUILTIN.iter().map(|builtin| builtin.0)
+    }
+
+    /// The target file of a built-in target.
+    pub fn builtin_text(name: &str) -> Option<&'static str> {
+        BUILTIN.iter().find(|builtin| builtin.0 == name).map(|builtin| builtin.1)
+    }
+
+    /// The built-in target with this name.
+    pub fn builtin(name: &str) -> Result<Target, TargetError> {
+        Target::from_toml(Target::builtin_text(name).ok_or_else(|| unknown_target(name).in_file(name))?, name)
+    }
+
+    /// The built-in target with this name, or else the target in the file at this path.
+    pub fn load(name_or_path: &str) -> Result<Target, TargetError> {
+        let (path, text) = find(name_or_path, Path::new("")).map_err(|fault| fault.in_file(name_or_path))?;
+        Target::from_toml(&text, &path)
+    }
+
+    /// The target that this text describes. `path` names it in errors, and a file that it `extends`
+    /// is looked for beside `path`.
+    pub fn from_toml(text: &str, path: &str) -> Result<Target, TargetError> {
+        let mut target = Target::blank();
+        target.read_file(Source { path, text }, 1)?;
+        if target.classes.is_empty() {
+            let fault = Fault::new("the target has no register class");
+            return Err(fault.suggest("add a `[classes.NAME]` table, or `extends = \"tiny\"`").in_file(path));
+        }
+        target.finish();
+        Ok(target)
+    }
+
+    fn read_file(&mut self, source: Source<'_>, depth: usize) -> Result<(), TargetError> {
+        let document = DeTable::parse(source.text).map_err(|error| {
+            let offset = error.span().map_or(0, |span| span.start);
+            source.error(offset, "", Fault::new(format!("not a TOML file: {}", error.message())))
+        })?;
+        let mut entries = entries(source, "", document.get_ref());
+        entries.sort_by_key(|entry| KEYS.iter().position(|&key| key == entry.name));
+        for entry in &entries {
+            if entry.name == "extends" {
+                self.read_base(entry, source.path, depth)?;
+            } else {
+                self.read_entry(entry)?;
+            }
+        }
+        if entries.iter().all(|entry| entry.name != "name") {
+            self.name = Path::new(source.path).file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        }
+        Ok(())
+    }
+
+    fn read_base(&mut self, entry: &Entry<'_>, path: &str, depth: usize) -> Result<(), TargetError> {
+        if depth == LONGEST_CHAIN {
+            let fault = Fault::new(format!("more than {LONGEST_CHAIN} files extend one another"));
+            return Err(entry.error(fault.suggest("look for a file that extends itself")));
+        }
+        let folder = Path::new(path).parent().unwrap_or(Path::new(""));
+        let (path, text) = find(entry.string()?, folder).map_err(|fault| entry.error(fault))?;
+        self.read_file(Source { path: &path, text: &text }, depth + 1)
+    }
+
+    fn read_entry(&mut self, entry: &Entry<'_>) -> Result<(), TargetError> {
+        let place = |fault| entry.error(fault);
+        match entry.name {
+            "name" => self.name = entry.string()?.into(),
+            "description" => self.description = entry.string()?.into(),
+            "pointer" => self.pointer_mode = pointer_mode(entry.string()?).map_err(place)?,
+            "abi" => self.abi = abi_named(entry.string()?).map_err(place)?,
+            "classes" => entry.table()?.iter().try_for_each(|class| self.read_class(class))?,
+            "stack_pointer" => self.stack_pointer = Some(self.read_register(entry)?),
+            "frame_pointer" => self.frame_pointer = Some(self.read_register(entry)?),
+            "limits" => self.limits.read(entry)?,
+            "float" => self.float_rules.read(entry)?,
+            _ => return Err(entry.unknown_key(KEYS)),
+        }
+        Ok(())
+    }
+
+    fn read_register(&self, entry: &Entry<'_>) -> Result<String, TargetError> {
+        let name = entry.string()?;
+        self.register_named(name).map(|_| name.into()).map_err(|fault| entry.error(fault))
+    }
+
+    fn read_class(&mut self, entry: &Entry<'_>) -> Result<(), TargetError> {
+        let index = self.classes.iter().position(|class| class.name == entry.name).unwrap_or_else(|| {
+            self.classes.push(RegClass::new(entry.name));
+            self.classes.len() - 1
+        });
+        self.classes[index].read(entry)?;
+        for &mode in Mode::ALL {
+            self.class_by_mode[mode as usize] = self.classes.iter().position(|class| class.modes.contains(&mode));
+        }
+        Ok(())
+    }
+}
+
+fn pointer_mode(name: &str) -> Result<Mode, Fault> {
+    let mode = mode_named(name)?;
+    if matches!(mode, Mode::I32 | Mode::I64) { Ok(mode) } else { Err(Fault::new("a pointer is `i32` or `i64`")) }
+}
+
+fn abi_named(name: &str) -> Result<Option<Abi>, Fault> {
+    let found = ABIS.iter().find(|abi| abi.0 == name).map(|abi| abi.1);
+    found.ok_or_else(|| Fault::unknown("calling convention", name, ABIS.iter().map(|abi| abi.0)))
+}
+
+fn unknown_target(name: &str) -> Fault {
+    let names: Vec<&str> = Target::builtin_names().collect();
+    let fault = Fault::unknown("target", name, names.iter().copied());
+    fault.or_suggest(format!("give one of {}, or the path of a target file", names.join(", ")))
+}
+
+/// The path and text of a built-in target, or of a file relative to `folder`.
+fn find(name: &str, folder: &Path) -> Result<(String, String), Fault> {
+    if let Some(text) = Target::builtin_text(name) {
+        return Ok((name.into(), text.into()));
+    }
+    let path = folder.join(name);
+    if !path.exists() && !name.contains(['.', '/', '\\']) {
+        return Err(unknown_target(name));
+    }
+    Ok((path.to_string_lossy().into_owned(), read_text(&path)?))
+}
+
+fn read_text(path: &Path) -> Result<String, Fault> {
+    const LARGEST_FILE: u64 = 4 << 20;
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
+    read.map_err(|error| Fault::new(format!("cannot read {path:?}: {error}")))?;
+    if bytes.len() as u64 > LARGEST_FILE {
+        return Err(Fault::new(format!("a target file may have at most {} MiB", LARGEST_FILE >> 20)));
+    }
+    crate::source::decode(&bytes).map(Into::into).map_err(|error| match error.help {
+        Some(help) => Fault::new(error.message).suggest(help),
+        None => Fault::new(error.message),
+    })
+}

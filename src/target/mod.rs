@@ -1,0 +1,94 @@
+//! Machines as data: register classes, instruction patterns and costs, read from target files.
+//!
+//! `docs/targets.md` describes the files.
+
+mod cost;
+mod error;
+mod load;
+mod registers;
+mod settings;
+mod table;
+
+pub use cost::{AddressShape, Cost};
+pub use error::TargetError;
+pub use registers::{HardRegister, RegClass};
+pub use settings::{FloatRules, Limits};
+
+use crate::rtl::Mode;
+
+/// A calling convention, and with it a backend.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Abi {
+    /// System V for x86-64.
+    SysV,
+    /// LP64D for RISC-V.
+    Lp64d,
+    /// AAPCS64 for AArch64.
+    Aapcs64,
+}
+
+/// All that passes and the backend know about a machine.
+#[derive(Clone, Debug)]
+pub struct Target {
+    name: String,
+    description: String,
+    pointer_mode: Mode,
+    abi: Option<Abi>,
+    classes: Vec<RegClass>,
+    class_by_mode: [Option<usize>; Mode::ALL.len()],
+    stack_pointer: Option<String>,
+    frame_pointer: Option<String>,
+    limits: Limits,
+    float_rules: FloatRules,
+}
+
+impl Target {
+    fn blank() -> Target {
+        Target {
+            name: String::new(),
+            description: String::new(),
+            pointer_mode: Mode::I64,
+            abi: None,
+            classes: Vec::new(),
+            class_by_mode: Default::default(),
+            stack_pointer: None,
+            frame_pointer: None,
+            limits: Limits::default(),
+            float_rules: FloatRules::default(),
+        }
+    }
+
+    fn finish(&mut self) {}
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// One line about it, for people.
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+
+    /// The integer mode of addresses.
+    #[inline]
+    pub fn pointer_mode(&self) -> Mode {
+        self.pointer_mode
+    }
+
+    /// Its calling convention; a target without one has no backend.
+    pub fn abi(&self) -> Option<Abi> {
+        self.abi
+    }
+
+    /// How far the loop passes may grow code.
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    /// Where its floats may depart from IEEE 754.
+    pub fn float_rules(&self) -> FloatRules {
+        self.float_rules
+    }
+}

@@ -1,0 +1,67 @@
+//! The tables of plain settings in a target file: limits for loop passes, and float rules.
+
+use super::TargetError;
+use super::table::Entry;
+
+/// Defines a table of settings, with their defaults and the code that reads them.
+macro_rules! settings {
+    ($(#[$doc:meta])* $name:ident: $kind:ty, $read:ident { $($(#[$field_doc:meta])* $field:ident = $default:expr,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub struct $name {
+            $($(#[$field_doc])* pub $field: $kind,)*
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                $name { $($field: $default,)* }
+            }
+        }
+
+        impl $name {
+            /// Takes in the keys of a table; those left out keep their values.
+            pub(super) fn read(&mut self, table: &Entry<'_>) -> Result<(), TargetError> {
+                for entry in table.table()? {
+                    match entry.name {
+                        $(stringify!($field) => self.$field = entry.$read()?,)*
+                        _ => return Err(entry.unknown_key(&[$(stringify!($field)),*])),
+                    }
+                }
+                Ok(())
+            }
+        }
+    };
+}
+
+settings! {
+    /// How far the loop passes may grow code. Sizes count instructions.
+    Limits: u32, number {
+        /// The largest result of unrolling a loop fully.
+        full_unroll_size = 200,
+        /// The largest body after partial unrolling.
+        partial_unroll_size = 64,
+        /// The most copies in a partly unrolled body.
+        max_unroll_factor = 8,
+        /// The most that peeling may copy.
+        peel_size = 60,
+        /// The largest loop that is unswitched.
+        unswitch_size = 80,
+        /// The largest exit test that inversion copies.
+        invert_size = 20,
+        /// The fewest cases for which a switch becomes a jump table.
+        min_jump_table_cases = 4,
+    }
+}
+
+settings! {
+    /// Where the target's floats may depart from IEEE 754.
+    FloatRules: bool, boolean {
+        /// Passes may take it that no value is NaN.
+        ignore_nan = false,
+        /// Passes may take it that no value is infinite.
+        ignore_infinity = false,
+        /// The sign of a zero does not matter.
+        ignore_signed_zero = false,
+    }
+}
