@@ -150,6 +150,9 @@ impl Function {
 
     /// The identifier of this memory description.
     pub fn intern_mem(&mut self, mem: Mem) -> MemId {
+        if let Some(group) = mem.group {
+            self.alias_domain_bound = self.alias_domain_bound.max(group.domain.saturating_add(1));
+        }
         MemId::new(self.mems.intern(mem))
     }
 

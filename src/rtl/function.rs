@@ -120,6 +120,9 @@ pub struct Function {
     layout: Vec<BlockId>,
     inst_bound: usize,
     block_bound: usize,
+    has_lane_regs: bool,
+    /// Above the domain of every interned alias group.
+    pub(super) alias_domain_bound: u32,
 }
 
 impl Function {
@@ -144,12 +147,15 @@ impl Function {
             layout: Vec::new(),
             inst_bound: 0,
             block_bound: 0,
+            has_lane_regs: false,
+            alias_domain_bound: 0,
         }
     }
 
     fn add_reg(&mut self, mode: Mode, hard: bool, name: Option<Arc<str>>) -> Reg {
         let reg = Reg::new(self.regs.len());
         let node = self.add_register_node(reg, mode);
+        self.has_lane_regs |= mode == Mode::V4F32;
         self.regs.push(RegInfo { mode, hard, name, node });
         reg
     }
@@ -193,6 +199,11 @@ impl Function {
         !self.hard_regs.is_empty()
     }
 
+    /// Whether the function has made any four-lane register.
+    pub fn has_lane_regs(&self) -> bool {
+        self.has_lane_regs
+    }
+
     /// Every register ever made, used or not.
     pub fn regs(&self) -> impl ExactSizeIterator<Item = Reg> + Clone + use<> {
         (0..self.regs.len()).map(Reg::new)
@@ -204,6 +215,13 @@ impl Function {
         regs.sort_unstable();
         regs.dedup();
         ClobberSet::new(self.clobber_sets.intern(regs))
+    }
+
+    /// A domain that no [`AliasGroup`](super::AliasGroup) of this function has yet.
+    pub fn new_alias_domain(&mut self) -> u32 {
+        let domain = self.alias_domain_bound;
+        self.alias_domain_bound = domain.saturating_add(1);
+        domain
     }
 
     /// A fresh stack slot.

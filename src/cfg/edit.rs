@@ -1,0 +1,136 @@
+//! Small edits to edges, and batched edits to instruction lists.
+
+use super::Cfg;
+use crate::rtl::{BlockId, Function, IdLists, IdMap, Inst, InstId, InstKind};
+
+/// Whether the edges out of this block may be split or led elsewhere.
+pub(crate) fn can_redirect(func: &Function, from: BlockId) -> bool {
+    !matches!(func[func.terminator(from)].kind, InstKind::IndirectJump { .. })
+}
+
+/// Leads every edge from `from` to `old` to `new` instead.
+pub(crate) fn redirect(func: &mut Function, from: BlockId, old: BlockId, new: BlockId) {
+    let terminator = func.terminator(from);
+    func[terminator].map_targets(|target| if target == old { new } else { target });
+}
+
+/// Puts a new block, last in the layout, on the edges from `from` to `to`.
+pub(crate) fn split_edge(func: &mut Function, from: BlockId, to: BlockId) -> BlockId {
+    let between = func.new_block();
+    let origin = func[func.terminator(from)].origin;
+    func.push(between, Inst::jump(to).at(origin));
+    redirect(func, from, to, between);
+    between
+}
+
+/// Deletes the blocks that `cfg` does not reach. One whose address is taken is emptied instead.
+/// Returns whether anything changed.
+pub(crate) fn remove_unreachable(func: &mut Function, cfg: &Cfg) -> bool {
+    if cfg.rpo().len() == func.layout().len() {
+        return false;
+    }
+    let mut layout = func.layout().to_vec();
+    layout.retain(|&block| cfg.is_reachable(block) || func[block].label.is_some());
+    let mut changed = layout.len() != func.layout().len();
+    for &block in layout.iter().filter(|&&block| !cfg.is_reachable(block)) {
+        if func[func[block].insts[0]].kind != InstKind::Unreachable {
+            func.retain_insts(block, |_, _| false);
+            func.push(block, InstKind::Unreachable.into());
+            changed = true;
+        }
+    }
+    func.set_layout(layout);
+    changed
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Fate {
+    #[default]
+    Stays,
+    Moved,
+    Removed,
+}
+
+/// Insertions, moves and removals that [`InstEdits::apply`] carries out in one sweep. Until then
+/// every block's list, and every analysis of it, stays as it was.
+///
+/// An anchor is an instruction that was in a block when the batch began. It still marks its old
+/// place if it is moved or removed. Insertions at one place keep their order.
+#[derive(Default)]
+pub(crate) struct InstEdits {
+    before: Vec<(InstId, InstId)>,
+    after: Vec<(InstId, InstId)>,
+    fates: IdMap<InstId, Fate>,
+    edited: bool,
+}
+
+impl InstEdits {
+    pub(crate) fn insert_before(&mut self, func: &mut Function, anchor: InstId, inst: Inst) -> InstId {
+        let id = func.new_inst(inst);
+        self.before.push((anchor, id));
+        self.edited = true;
+        id
+    }
+
+    pub(crate) fn insert_after(&mut self, func: &mut Function, anchor: InstId, inst: Inst) -> InstId {
+        let id = func.new_inst(inst);
+        self.after.push((anchor, id));
+        self.edited = true;
+        id
+    }
+
+    /// Inserts just before the block's terminator.
+    pub(crate) fn append(&mut self, func: &mut Function, block: BlockId, inst: Inst) -> InstId {
+        self.insert_before(func, func.terminator(block), inst)
+    }
+
+    /// Moves an instruction, at most once per batch. It keeps its identifier.
+    pub(crate) fn move_before(&mut self, inst: InstId, anchor: InstId) {
+        debug_assert!(self.fates[inst] == Fate::Stays);
+        self.fates[inst] = Fate::Moved;
+        self.before.push((anchor, inst));
+        self.edited = true;
+    }
+
+    pub(crate) fn remove(&mut self, inst: InstId) {
+        self.fates[inst] = Fate::Removed;
+        self.edited = true;
+    }
+
+    /// Returns whether there was any edit.
+    pub(crate) fn apply(self, func: &mut Function) -> bool {
+        if !self.edited {
+            return false;
+        }
+        let group = |pairs: &[(InstId, InstId)]| {
+            IdLists::group(if pairs.is_empty() { 0 } else { func.inst_bound() }, pairs.iter().copied())
+        };
+        let (before, after) = (group(&self.before), group(&self.after));
+        let untouched = |&inst: &InstId| {
+            self.fates[inst] == Fate::Stays && before[inst].is_empty() && after[inst].is_empty()
+        };
+        let mut old = Vec::new();
+        for place in 0..func.layout().len() {
+            let block = func.layout()[place];
+            if func[block].insts.iter().all(untouched) {
+                continue;
+            }
+            old.clear();
+            old.append(&mut func[block].insts);
+            let list = &mut func[block].insts;
+            for &inst in &old {
+                list.extend(&before[inst]);
+                list.extend((self.fates[inst] == Fate::Stays).then_some(inst));
+                list.extend(&after[inst]);
+            }
+            list.retain(|&inst| self.fates[inst] != Fate::Removed);
+            old.iter().filter(|&&inst| self.fates[inst] == Fate::Removed).for_each(|&inst| func.free_inst(inst));
+        }
+        for &(_, inst) in self.before.iter().chain(&self.after) {
+            if self.fates[inst] == Fate::Removed {
+                func.free_inst(inst);
+            }
+        }
+        true
+    }
+}

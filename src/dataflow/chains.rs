@@ -1,0 +1,264 @@
+//! Factored use-def and def-use chains: the SSA view of a function that is not in SSA form.
+//!
+//! Each use of a lane leads to one [`Value`]: a definition, a merge at a block head, or what the
+//! register held on entry. Merges stand only where the lane is live. Unreachable code has no chains.
+
+use std::sync::OnceLock;
+
+use crate::cfg::{Flow, LoopId};
+use crate::rtl::{BlockId, ExprId, Function, Id, IdLists, IdMap, InstId, Reg, dense_id};
+
+dense_id! {
+    /// One life of one lane of a register.
+    pub ValueId;
+}
+
+/// Where a value comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Def {
+    /// It is a parameter, or the register is unset.
+    Entry,
+    /// This instruction sets or clobbers it.
+    Inst(InstId),
+    /// Values from several predecessors meet at the head of the value's block.
+    Merge,
+}
+
+/// What is known about a value.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Value {
+    /// The register that holds it.
+    pub reg: Reg,
+    /// 0 for a scalar.
+    pub lane: u8,
+    /// Where it comes from.
+    pub def: Def,
+    /// The block of that definition or merge, or the entry block.
+    pub block: BlockId,
+}
+
+/// One read of one lane.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Use {
+    /// The register read.
+    pub reg: Reg,
+    /// 0 for a scalar.
+    pub lane: u8,
+    /// The value that it sees.
+    pub value: ValueId,
+}
+
+/// What reads a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum User {
+    /// An instruction.
+    Inst(InstId),
+    /// A merge.
+    Merge(ValueId),
+}
+
+/// An instruction, and where its uses and values start; the next row says where they end.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Row {
+    pub(super) inst: InstId,
+    pub(super) block: BlockId,
+    pub(super) first_use: u32,
+    pub(super) first_value: u32,
+}
+
+pub(super) const NO_ROW: u32 = u32::MAX;
+
+/// The chains of one function. They describe it as it was: an instruction made later has no uses
+/// here, and a register made later is not stable.
+#[derive(Clone, Debug)]
+pub struct Chains {
+    /// In the loop forest's order, with one more at the end.
+    pub(super) rows: Vec<Row>,
+    pub(super) row_of: IdMap<InstId, u32>,
+    pub(super) uses: Vec<Use>,
+    /// Those of instructions first, in order.
+    pub(super) values: Vec<Value>,
+    /// For each value after those of instructions, where its inputs start; one more at the end.
+    pub(super) input_starts: Vec<u32>,
+    pub(super) inputs: Vec<ValueId>,
+    pub(super) merges: IdLists<BlockId, ValueId>,
+    pub(super) stable: IdMap<Reg, Option<ValueId>>,
+    pub(super) users: OnceLock<IdLists<ValueId, User>>,
+}
+
+impl Chains {
+    #[inline]
+    fn rows_around(&self, inst: InstId) -> Option<(&Row, &Row)> {
+        let row = self.row_of[inst] as usize;
+        Some((self.rows.get(row)?, self.rows.get(row + 1)?))
+    }
+
+    /// Every value.
+    pub fn values(&self) -> impl DoubleEndedIterator<Item = ValueId> + ExactSizeIterator + Clone + use<> {
+        (0..self.values.len()).map(ValueId::new)
+    }
+
+    /// Every reachable instruction, in the loop forest's order.
+    pub fn insts(&self) -> impl DoubleEndedIterator<Item = InstId> + ExactSizeIterator + Clone {
+        self.rows[..self.rows.len() - 1].iter().map(|row| row.inst)
+    }
+
+    /// The block of a reachable instruction.
+    #[inline]
+    pub fn block_of(&self, inst: InstId) -> Option<BlockId> {
+        self.rows_around(inst).map(|rows| rows.0.block)
+    }
+
+    /// An instruction's place in [`Chains::insts`]; `u32::MAX` if it has none.
+    #[inline]
+    pub fn position(&self, inst: InstId) -> u32 {
+        self.row_of[inst]
+    }
+
+    /// The reads of an instruction, in the order of [`Function::for_each_use`], repeats included.
+    #[inline]
+    pub fn uses(&self, inst: InstId) -> &[Use] {
+        self.rows_around(inst).map_or(&[], |(row, next)| &self.uses[row.first_use as usize..next.first_use as usize])
+    }
+
+    /// The value that an instruction reads from a register; of several lanes, the first.
+    #[inline]
+    pub fn value_read(&self, inst: InstId, reg: Reg) -> Option<ValueId> {
+        self.uses(inst).iter().find(|read| read.reg == reg).map(|read| read.value)
+    }
+
+    /// The values that an instruction makes: those of its clobbers, then those that it sets.
+    #[inline]
+    pub fn defs(&self, inst: InstId) -> impl DoubleEndedIterator<Item = ValueId> + ExactSizeIterator + Clone + use<> {
+        self.rows_around(inst).map_or(0..0, |(row, next)| row.first_value..next.first_value).map(ValueId)
+    }
+
+    /// The merges at the head of a block.
+    #[inline]
+    pub fn merges(&self, block: BlockId) -> &[ValueId] {
+        &self.merges[block]
+    }
+
+    /// What a merge gets from each of its block's [predecessors](crate::cfg::Cfg::preds); nothing
+    /// for any other value.
+    #[inline]
+    pub fn merge_inputs(&self, value: ValueId) -> &[ValueId] {
+        let first_other = self.values.len() + 1 - self.input_starts.len();
+        value.index().checked_sub(first_other).map_or(&[], |index| {
+            &self.inputs[self.input_starts[index] as usize..self.input_starts[index + 1] as usize]
+        })
+    }
+
+    /// All that reads a value, once per read. The first call takes time for the whole function.
+    pub fn users(&self, value: ValueId) -> &[User] {
+        let lists = self.users.get_or_init(|| {
+            let mut pairs = Vec::with_capacity(self.uses.len() + self.inputs.len());
+            for rows in self.rows.windows(2) {
+                let uses = &self.uses[rows[0].first_use as usize..rows[1].first_use as usize];
+                pairs.extend(uses.iter().map(|read| (read.value, User::Inst(rows[0].inst))));
+            }
+            for merge in self.values().rev().take(self.input_starts.len() - 1) {
+                pairs.extend(self.merge_inputs(merge).iter().map(|&input| (input, User::Merge(merge))));
+            }
+            IdLists::group(self.values.len(), pairs.iter().copied())
+        });
+        &lists[value]
+    }
+
+    /// The value of a *stable* register: a pseudo that is never set, or set once, whole, by an
+    /// instruction that dominates all its uses. It may be read wherever its definition dominates.
+    /// For a four-lane register this is its first lane.
+    #[inline]
+    pub fn stable_value(&self, reg: Reg) -> Option<ValueId> {
+        self.stable[reg]
+    }
+
+    /// Whether the register has a [stable value](Chains::stable_value).
+    #[inline]
+    pub fn is_stable(&self, reg: Reg) -> bool {
+        self.stable[reg].is_some()
+    }
+
+    /// The instruction that sets a stable register.
+    #[inline]
+    pub fn def_inst(&self, reg: Reg) -> Option<InstId> {
+        if let Def::Inst(inst) = self[self.stable[reg]?].def { Some(inst) } else { None }
+    }
+
+    /// Whether every register in the tree is stable, so that it means the same wherever their
+    /// definitions dominate, loads aside.
+    pub fn is_stable_tree(&self, func: &Function, tree: ExprId) -> bool {
+        match func.as_reg(tree) {
+            Some(reg) => self.is_stable(reg),
+            None => func[tree].operands().iter().all(|&operand| self.is_stable_tree(func, operand)),
+        }
+    }
+
+    /// If `leaf` is a stable register set from a total tree of stable registers, that tree, which
+    /// could stand in its place. Otherwise `leaf` itself.
+    #[inline]
+    pub fn expand(&self, func: &Function, leaf: ExprId) -> ExprId {
+        let source = func.as_reg(leaf).and_then(|reg| func[self.def_inst(reg)?].as_set()).map(|(_, src)| src);
+        source.filter(|&src| func.is_total(src) && self.is_stable_tree(func, src)).unwrap_or(leaf)
+    }
+
+    /// Whether `first` runs before `second` on every path, and is another instruction.
+    pub fn precedes(&self, flow: &Flow, first: InstId, second: InstId) -> bool {
+        let blocks = self.block_of(first).zip(self.block_of(second));
+        self.position(first) < self.position(second) && blocks.is_some_and(|(a, b)| flow.doms.dominates(a, b))
+    }
+
+    /// Whether the value is made inside the loop.
+    #[inline]
+    pub fn is_defined_in(&self, flow: &Flow, value: ValueId, id: LoopId) -> bool {
+        flow.loops.contains(id, self[value].block)
+    }
+
+    /// Whether the value's register is certain to still hold it just before `at`. For a register
+    /// that is not stable this searches backwards, and says no if that takes too long.
+    pub fn is_available(&self, func: &Function, flow: &Flow, value: ValueId, at: InstId) -> bool {
+        const SEARCH_LIMIT: usize = 256;
+        let Value { reg, lane, def, block: home } = self[value];
+        let Some(block) = self.block_of(at) else { return false };
+        let dominates = match def {
+            Def::Inst(inst) => self.precedes(flow, inst, at),
+            Def::Entry | Def::Merge => flow.doms.dominates(home, block),
+        };
+        if !dominates || self.is_stable(reg) {
+            return dominates;
+        }
+        let first_row = self.position(func[block].insts[0]);
+        let mut pending = vec![(block, self.position(at).wrapping_sub(first_row) as usize)];
+        let (mut seen, mut work) = (Vec::new(), 0);
+        'paths: while let Some((block, end)) = pending.pop() {
+            for &inst in func[block].insts.iter().take(end).rev() {
+                work += 1;
+                match self.defs(inst).rfind(|&made| (self[made].reg, self[made].lane) == (reg, lane)) {
+                    Some(made) if made == value => continue 'paths,
+                    None if work < SEARCH_LIMIT => {}
+                    _ => return false,
+                }
+            }
+            for &pred in flow.cfg.preds(block).iter().filter(|_| block != home) {
+                if seen.len() >= SEARCH_LIMIT {
+                    return false;
+                } else if !seen.contains(&pred) {
+                    seen.push(pred);
+                    pending.push((pred, usize::MAX));
+                }
+            }
+        }
+        true
+    }
+}
+
+impl std::ops::Index<ValueId> for Chains {
+    type Output = Value;
+
+    #[inline]
+    fn index(&self, id: ValueId) -> &Value {
+        &self.values[id.index()]
+    }
+}

@@ -1,0 +1,14 @@
+//! Dataflow: a [`dense`] solver over blocks, use-def [`Chains`], and a [`sparse`] solver along them.
+
+mod bits;
+mod chains;
+mod chains_build;
+pub mod dense;
+mod liveness;
+mod reaching;
+pub mod sparse;
+
+pub use bits::SparseBits;
+pub use chains::{Chains, Def, Use, User, Value, ValueId};
+pub use liveness::{LiveRegisters, Liveness};
+pub use reaching::{Definition, ReachingDefinitions};
