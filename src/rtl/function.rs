@@ -111,7 +111,7 @@ pub struct Function {
     pub(super) summaries: Vec<Summary>,
     pub(super) mems: Interner<Mem>,
     pub(super) vectors: Interner<[u32; 4]>,
-    clobber_sets: Interner<Vec<Reg>>,
+    pub(super) clobber_sets: Interner<Vec<Reg>>,
     regs: Vec<RegInfo>,
     hard_regs: HashMap<Arc<str>, Reg>,
     slots: Vec<Slot>,

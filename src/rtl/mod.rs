@@ -4,6 +4,7 @@
 //! which set registers or memory from interned [`Expr`]ession trees. It is not SSA: a register may
 //! be set many times. `docs/rtl.md` gives the meaning and the text form.
 
+mod builder;
 mod call;
 mod eval;
 mod expr;
@@ -15,8 +16,11 @@ mod memory;
 mod mode;
 mod module;
 mod op;
+mod text;
+mod verify;
 mod walk;
 
+pub use builder::{Builder, OpenLoop, Operand};
 pub use call::{Argument, Call, Effects, Extension, Opaque, Param, Passing, PassingKind, Signature};
 pub use eval::{Evaluated, evaluate, saturate};
 pub use expr::{Expr, MAX_TREE_SIZE};
@@ -29,4 +33,6 @@ pub use memory::{AliasGroup, AliasType, Mem, Object, TypeTag};
 pub use mode::Mode;
 pub use module::{Data, Globals, Linkage, Module, Relocation, Symbol, SymbolKind};
 pub use op::{Cond, Flags, Op, Shape};
+pub use text::{Item, Names, Show, parse, parse_with_origins};
+pub use verify::{Place, VerifyError, VerifyErrorKind, verify, verify_function};
 pub use walk::Access;

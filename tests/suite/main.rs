@@ -1,1 +1,3 @@
 //! The tests that need only Rust and a C compiler.
+
+mod text;

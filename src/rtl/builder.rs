@@ -1,0 +1,403 @@
+//! Builds functions instruction by instruction.
+
+use super::{
+    BlockId, Call, Cond, Dest, Effects, Expr, ExprId, Extension, Flags, Function, Globals, Id, IdMap, Inst, InstId,
+    InstKind, Mem, Mode, Module, Op, Opaque, Origin, Param, Place, Reg, Switch, Symbol, SymbolId, SymbolKind,
+    VerifyError, VerifyErrorKind, verify_function,
+};
+
+/// What the [`Builder`] takes as a value: a [`Reg`], an [`ExprId`], or a number, which gets the mode
+/// of the operand or register beside it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Operand {
+    /// The value of a register.
+    Reg(Reg),
+    /// A tree.
+    Expr(ExprId),
+    /// A whole number; an `i32` when nothing gives it a mode.
+    Int(i64),
+    /// A float; an `f64` when nothing gives it a mode.
+    Float(f64),
+}
+
+macro_rules! operand_from {
+    ($($source:ty => $variant:ident,)*) => {$(
+        impl From<$source> for Operand {
+            fn from(source: $source) -> Operand {
+                Operand::$variant(source)
+            }
+        }
+    )*};
+}
+operand_from! { Reg => Reg, ExprId => Expr, i64 => Int, f64 => Float, }
+
+/// A loop that is being built. [`Builder::end_loop`] closes it.
+#[derive(Debug)]
+#[must_use = "a loop is closed by `Builder::end_loop`"]
+pub struct OpenLoop {
+    /// The block that each trip starts in.
+    pub header: BlockId,
+    /// Where to jump to start the next trip early.
+    pub latch: BlockId,
+    /// Where to jump to leave.
+    pub exit: BlockId,
+    counter: Option<Reg>,
+}
+
+/// Adds one function to a module.
+///
+/// Instructions go at the end of the current block, stamped with the current origin. Mistakes, such
+/// as modes that differ, are reported by [`Builder::finish`].
+///
+/// ```
+/// use loophoist::rtl::{Builder, Mode, Module, Op};
+///
+/// let mut module = Module::default();
+/// let mut b = Builder::new(&mut module, "sum_below", &[Mode::I32]);
+/// let n = b.param(Mode::I32, "n");
+/// let sum = b.variable(Mode::I32, "sum");
+/// b.set(sum, 0);
+/// let i = b.variable(Mode::I32, "i");
+/// let counting = b.begin_counted_loop(i, 0, n);
+/// let next = b.binary(Op::Add, sum, i);
+/// b.set(sum, next);
+/// b.end_loop(counting);
+/// b.ret(&[sum.into()]);
+/// b.finish()?;
+/// assert!(module.to_string().contains("%sum = add %sum, %i"));
+/// # Ok::<(), loophoist::rtl::VerifyError>(())
+/// ```
+#[derive(Debug)]
+pub struct Builder<'a> {
+    module: &'a mut Module,
+    func: Function,
+    /// Nothing just after a terminator.
+    current: Option<BlockId>,
+    origin: Origin,
+    /// Blocks are laid out in the order in which they first become current.
+    rank: IdMap<BlockId, usize>,
+    ranked: usize,
+    /// The first fault that kept something from being built at all.
+    fault: Option<VerifyErrorKind>,
+}
+
+/// The function, its registers and its blocks.
+impl<'a> Builder<'a> {
+    /// Starts a function with results of these modes, in its entry block.
+    pub fn new(module: &'a mut Module, name: &str, results: &[Mode]) -> Builder<'a> {
+        let mut func = Function::new(module.globals.declare(Symbol::new(name, SymbolKind::Function)));
+        func.signature.results = results.iter().map(|&mode| (mode, Extension::None)).collect();
+        let rank = IdMap::filled(0, usize::MAX);
+        let mut builder =
+            Builder { module, func, current: None, origin: Origin::default(), rank, ranked: 0, fault: None };
+        let entry = builder.block("entry");
+        builder.switch_to(entry);
+        builder
+    }
+
+    /// Verifies the function and, if it is sound, adds it to the module. Returns its symbol.
+    pub fn finish(mut self) -> Result<SymbolId, VerifyError> {
+        let symbol = self.func.symbol;
+        if self.module.functions.iter().any(|func| func.symbol == symbol) {
+            self.fault.get_or_insert(VerifyErrorKind::DefinedTwice);
+        }
+        if let Some(kind) = self.fault {
+            return Err(VerifyError::in_function(&self.func, &self.module.globals, Place::Symbol(symbol), kind));
+        }
+        let mut layout = self.func.layout().to_vec();
+        layout.sort_by_key(|&block| self.rank[block]);
+        self.func.set_layout(layout);
+        verify_function(&self.func, &self.module.globals)?;
+        self.module.functions.push(self.func);
+        Ok(symbol)
+    }
+
+    /// The function so far, for all that has no method here, such as slots, hints and clobbers.
+    pub fn func(&mut self) -> &mut Function {
+        &mut self.func
+    }
+
+    /// The module's symbols, types and strings.
+    pub fn globals(&mut self) -> &mut Globals {
+        &mut self.module.globals
+    }
+
+    /// Adds a parameter, and returns the register that holds it on entry.
+    pub fn param(&mut self, mode: Mode, name: &str) -> Reg {
+        let reg = self.variable(mode, name);
+        self.func.signature.params.push(Param::new(reg));
+        reg
+    }
+
+    /// A fresh pseudo register, which may be set any number of times.
+    pub fn variable(&mut self, mode: Mode, name: &str) -> Reg {
+        self.func.named_reg(mode, name)
+    }
+
+    /// A fresh block.
+    pub fn block(&mut self, name: &str) -> BlockId {
+        let block = self.func.new_block();
+        self.func[block].name = Some(name.into());
+        block
+    }
+
+    /// Makes a block current. If the one before has no terminator yet, it stays without.
+    pub fn switch_to(&mut self, block: BlockId) {
+        if !self.func.has_block(block) {
+            self.fault.get_or_insert(VerifyErrorKind::Foreign("block"));
+            return;
+        }
+        self.rank[block] = self.rank[block].min(self.ranked);
+        self.ranked += 1;
+        self.current = Some(block);
+    }
+
+    /// Makes a block current, and jumps there from the one before unless that has ended.
+    pub fn fall_into(&mut self, block: BlockId) {
+        if self.current.is_some() {
+            self.jump(block);
+        }
+        self.switch_to(block);
+    }
+
+    /// The block that instructions go to. There is none just after a terminator.
+    pub fn current_block(&self) -> Option<BlockId> {
+        self.current
+    }
+
+    /// Sets the source position of the instructions that follow.
+    pub fn set_position(&mut self, file: &str, line: u32, column: u32) {
+        self.origin = Origin { file: Some(self.module.globals.intern_name(file)), line, column, ..self.origin };
+    }
+
+    /// Sets the number of your own that the instructions that follow carry, as do their copies.
+    pub fn set_tag(&mut self, tag: u32) {
+        self.origin.tag = tag;
+    }
+}
+
+/// Values. A tree is computed wherever an instruction uses it, not where it is made.
+impl Builder<'_> {
+    fn mode_of(&self, operand: Operand) -> Option<Mode> {
+        match operand {
+            Operand::Reg(reg) if reg.index() < self.func.reg_bound() => Some(self.func[reg].mode()),
+            Operand::Expr(tree) if tree.index() < self.func.expr_bound() => Some(self.func[tree].mode),
+            _ => None,
+        }
+    }
+
+    fn tree(&mut self, operand: Operand, wanted: Option<Mode>) -> ExprId {
+        match (operand, wanted) {
+            (Operand::Reg(_) | Operand::Expr(_), _) if self.mode_of(operand).is_none() => {
+                self.fault.get_or_insert(VerifyErrorKind::Foreign("register or expression"));
+                self.func.int(Mode::I32, 0)
+            }
+            (Operand::Reg(reg), _) => self.func.reg(reg),
+            (Operand::Expr(tree), _) => tree,
+            (Operand::Int(value), Some(Mode::F32 | Mode::F64 | Mode::V4F32)) => {
+                self.tree(Operand::Float(value as f64), wanted)
+            }
+            (Operand::Int(value), _) => self.func.int(wanted.unwrap_or(Mode::I32), value),
+            (Operand::Float(value), Some(Mode::V4F32)) => self.func.vector([value as f32; 4]),
+            (Operand::Float(value), _) => {
+                self.func.float(wanted.filter(|mode| mode.is_float()).unwrap_or(Mode::F64), value)
+            }
+        }
+    }
+
+    fn pair(&mut self, left: Operand, right: Operand) -> (ExprId, ExprId) {
+        let mode = self.mode_of(left).or(self.mode_of(right));
+        (self.tree(left, mode), self.tree(right, mode))
+    }
+
+    fn trees(&mut self, operands: &[Operand]) -> Vec<ExprId> {
+        operands.iter().map(|&operand| self.tree(operand, None)).collect()
+    }
+
+    /// A number as a constant of this mode.
+    pub fn constant(&mut self, mode: Mode, value: impl Into<Operand>) -> ExprId {
+        self.tree(value.into(), Some(mode))
+    }
+
+    /// The address of the symbol with this name, which is declared as a function if it is new.
+    pub fn address_of(&mut self, pointer: Mode, name: &str) -> ExprId {
+        let symbol = self.module.globals.declare(Symbol::new(name, SymbolKind::Function));
+        self.func.symbol_address(pointer, symbol)
+    }
+
+    /// An operation whose result has the mode of its operand.
+    pub fn unary(&mut self, op: Op, operand: impl Into<Operand>) -> ExprId {
+        let operand = self.tree(operand.into(), None);
+        self.convert(op, self.func[operand].mode, operand)
+    }
+
+    /// An operation from one operand to a result of `mode`.
+    pub fn convert(&mut self, op: Op, mode: Mode, operand: impl Into<Operand>) -> ExprId {
+        let operand = self.tree(operand.into(), None);
+        self.func.convert(op, mode, operand)
+    }
+
+    /// An operation whose result has the mode of its operands.
+    pub fn binary(&mut self, op: Op, left: impl Into<Operand>, right: impl Into<Operand>) -> ExprId {
+        self.flagged(op, Flags::NONE, left, right)
+    }
+
+    /// As [`Builder::binary`], with promises such as [`Flags::NSW`].
+    pub fn flagged(&mut self, op: Op, flags: Flags, left: impl Into<Operand>, right: impl Into<Operand>) -> ExprId {
+        let (left, right) = self.pair(left.into(), right.into());
+        self.func.flagged(op, flags, left, right)
+    }
+
+    /// An operation such as [`Op::Mad`], whose result has the mode of its three operands.
+    pub fn ternary(&mut self, op: Op, operands: [Operand; 3]) -> ExprId {
+        let mode = operands.iter().find_map(|&operand| self.mode_of(operand));
+        let operands = operands.map(|operand| self.tree(operand, mode));
+        self.func.intern(Expr::new(op, self.func[operands[0]].mode, &operands))
+    }
+
+    /// 1 if the condition holds, else 0, as an `i32`.
+    pub fn cmp(&mut self, cond: Cond, left: impl Into<Operand>, right: impl Into<Operand>) -> ExprId {
+        let (left, right) = self.pair(left.into(), right.into());
+        self.func.cmp(cond, left, right)
+    }
+
+    /// `then` if `condition` is not zero, else `otherwise`.
+    pub fn select(
+        &mut self,
+        condition: impl Into<Operand>,
+        then: impl Into<Operand>,
+        otherwise: impl Into<Operand>,
+    ) -> ExprId {
+        let condition = self.tree(condition.into(), None);
+        let (then, otherwise) = self.pair(then.into(), otherwise.into());
+        self.func.select(condition, then, otherwise)
+    }
+
+    /// The memory at an address.
+    pub fn load(&mut self, mode: Mode, address: impl Into<Operand>, mem: Mem) -> ExprId {
+        let address = self.tree(address.into(), Some(Mode::I64));
+        self.func.load(mode, address, mem)
+    }
+}
+
+/// Instructions.
+impl Builder<'_> {
+    /// Adds any instruction. After a terminator it starts a block that nothing leads to.
+    pub fn push(&mut self, inst: impl Into<Inst>) -> InstId {
+        let inst = inst.into().at(self.origin);
+        let block = self.current.unwrap_or_else(|| {
+            let block = self.block("unreachable");
+            self.switch_to(block);
+            block
+        });
+        self.current = Some(block).filter(|_| !inst.is_terminator());
+        self.func.push(block, inst)
+    }
+
+    /// Sets a register.
+    pub fn set(&mut self, reg: Reg, value: impl Into<Operand>) -> InstId {
+        let value = self.tree(value.into(), self.mode_of(reg.into()));
+        self.push(Inst::set(reg, value))
+    }
+
+    /// Computes a value here, into a fresh register.
+    pub fn compute(&mut self, value: impl Into<Operand>) -> Reg {
+        let value = self.tree(value.into(), None);
+        let reg = self.func.new_reg(self.func[value].mode);
+        self.set(reg, value);
+        reg
+    }
+
+    /// Sets memory.
+    pub fn store(&mut self, address: impl Into<Operand>, mem: Mem, value: impl Into<Operand>) -> InstId {
+        let address = self.tree(address.into(), Some(Mode::I64));
+        let dest = Dest::Mem { address, mem: self.func.intern_mem(mem) };
+        let src = self.tree(value.into(), None);
+        self.push(InstKind::Set { dest, src })
+    }
+
+    /// Calls an address, such as one from [`Builder::address_of`], and sets `results`.
+    pub fn call(
+        &mut self,
+        callee: impl Into<Operand>,
+        arguments: &[Operand],
+        results: &[Reg],
+        effects: Effects,
+    ) -> InstId {
+        let callee = self.tree(callee.into(), Some(Mode::I64));
+        let call = Call::new(callee, &self.trees(arguments), results, effects);
+        self.push(InstKind::Call(Box::new(call)))
+    }
+
+    /// Adds an instruction of your own, known only by what it reads, sets, does and costs.
+    pub fn opaque(&mut self, name: &str, inputs: &[Operand], outputs: &[Reg], effects: Effects, cost: u32) -> InstId {
+        let opaque = Opaque::new(name, &self.trees(inputs), outputs, effects, cost);
+        self.push(InstKind::Opaque(Box::new(opaque)))
+    }
+
+    /// Ends the block with a jump.
+    pub fn jump(&mut self, target: BlockId) -> InstId {
+        self.push(Inst::jump(target))
+    }
+
+    /// Ends the block with a branch: to `then` if `condition` is not zero, else to `otherwise`.
+    pub fn branch(&mut self, condition: impl Into<Operand>, then: BlockId, otherwise: BlockId) -> InstId {
+        let condition = self.tree(condition.into(), None);
+        self.push(Inst::branch(condition, then, otherwise))
+    }
+
+    /// Ends the block with a branch on the value of an integer.
+    pub fn switch(&mut self, value: impl Into<Operand>, cases: &[(i64, BlockId)], default: BlockId) -> InstId {
+        let value = self.tree(value.into(), None);
+        let cases = cases.iter().map(|&(case, target)| (self.func[value].mode.wrap(case), target)).collect();
+        self.push(InstKind::Switch(Box::new(Switch::new(value, cases, default))))
+    }
+
+    /// Ends the block by returning these values.
+    pub fn ret(&mut self, values: &[Operand]) -> InstId {
+        let mut trees = Vec::with_capacity(values.len());
+        for (index, &value) in values.iter().enumerate() {
+            trees.push(self.tree(value, self.func.signature.results.get(index).map(|result| result.0)));
+        }
+        self.push(InstKind::Return(trees.into()))
+    }
+}
+
+/// Loops.
+impl Builder<'_> {
+    /// Starts a loop that runs until something leaves it.
+    pub fn begin_loop(&mut self) -> OpenLoop {
+        let [header, latch, exit] = ["loop", "next", "done"].map(|name| self.block(name));
+        self.fall_into(header);
+        OpenLoop { header, latch, exit, counter: None }
+    }
+
+    /// Starts a loop in which `counter` goes from `start` in steps of one while it is, as a signed
+    /// number, below `end`, which is computed before each trip.
+    pub fn begin_counted_loop(&mut self, counter: Reg, start: impl Into<Operand>, end: impl Into<Operand>) -> OpenLoop {
+        self.set(counter, start);
+        let open = OpenLoop { counter: Some(counter), ..self.begin_loop() };
+        let in_range = self.cmp(Cond::Lt, counter, end);
+        self.leave_unless(&open, in_range);
+        open
+    }
+
+    /// Leaves the loop here if `condition` is zero.
+    pub fn leave_unless(&mut self, open: &OpenLoop, condition: impl Into<Operand>) {
+        let body = self.block("body");
+        self.branch(condition, body, open.exit);
+        self.switch_to(body);
+    }
+
+    /// Closes a loop, and goes on after it.
+    pub fn end_loop(&mut self, open: OpenLoop) {
+        self.fall_into(open.latch);
+        if let Some(counter) = open.counter {
+            let next = self.binary(Op::Add, counter, 1);
+            self.set(counter, next);
+        }
+        self.jump(open.header);
+        self.switch_to(open.exit);
+    }
+}

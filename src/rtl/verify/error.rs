@@ -1,0 +1,164 @@
+//! What the verifier reports.
+
+use std::fmt;
+
+use crate::rtl::{BlockId, Function, Globals, Id, InstId, MAX_TREE_SIZE, Mode, SymbolId};
+
+/// What a fault is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Place {
+    /// The module's own lists.
+    Module,
+    /// A symbol, a datum, or a function's signature or slots.
+    Symbol(SymbolId),
+    /// A block of [`VerifyError::function`].
+    Block(BlockId),
+    /// An instruction of [`VerifyError::function`].
+    Inst(InstId),
+}
+
+/// A broken rule.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum VerifyErrorKind {
+    /// An identifier of this kind is from elsewhere, or was deleted.
+    #[error("it uses an unknown {0}")]
+    Foreign(&'static str),
+    /// A function has no block.
+    #[error("the function has no block")]
+    NoBlock,
+    /// A block or an instruction is listed twice.
+    #[error("it is listed twice")]
+    ListedTwice,
+    /// A symbol has two bodies or labels two blocks.
+    #[error("its symbol is defined twice")]
+    DefinedTwice,
+    /// A symbol is not of this kind.
+    #[error("the symbol must be {0}")]
+    SymbolKind(&'static str),
+    /// A block does not end in a terminator.
+    #[error("the block does not end in a jump, a branch or a return")]
+    NoTerminator,
+    /// A terminator is not last in its block.
+    #[error("this instruction ends its block, but more follow")]
+    EarlyTerminator,
+    /// An edge leads to the entry block.
+    #[error("no edge may lead to the entry block")]
+    EdgeToEntry,
+    /// An indirect jump lists a block without a label.
+    #[error("an indirect jump may lead only to blocks with a label")]
+    NoLabel,
+    /// A jump table or a parallel set is empty, or a write mask is.
+    #[error("{0} is empty")]
+    Empty(&'static str),
+    /// A tree has more than [`MAX_TREE_SIZE`] nodes.
+    #[error("an expression has more than {MAX_TREE_SIZE} nodes")]
+    TreeTooLarge,
+    /// There are too few or too many of something.
+    #[error("expected {expected} {what}, found {found}")]
+    Count {
+        /// What is counted.
+        what: &'static str,
+        /// How many there must be.
+        expected: usize,
+        /// How many there are.
+        found: usize,
+    },
+    /// An operation does not exist for these modes.
+    #[error("there is no `{op}` from ({}) to {result}", .operands.iter().map(|mode| mode.name()).collect::<Vec<_>>().join(", "))]
+    Operation {
+        /// Its name.
+        op: &'static str,
+        /// The modes of its operands.
+        operands: Vec<Mode>,
+        /// The mode of its result.
+        result: Mode,
+    },
+    /// A flag means nothing on its operation.
+    #[error("`{op}` cannot have the flag `{flag}`")]
+    Flag {
+        /// The operation's name.
+        op: &'static str,
+        /// The flag's name.
+        flag: &'static str,
+    },
+    /// A value does not have the one mode that its place needs.
+    #[error("expected a value of mode {expected}, found {found}")]
+    Mismatch {
+        /// The mode of the place.
+        expected: Mode,
+        /// The mode of the value.
+        found: Mode,
+    },
+    /// Something cannot have this mode.
+    #[error("{0} cannot have mode {1}")]
+    Mode(&'static str, Mode),
+    /// An alignment is not a power of two.
+    #[error("the alignment {0} is not a power of two")]
+    Alignment(u32),
+    /// One instruction, or the parameters, set a register twice.
+    #[error("a register is set twice at once")]
+    SetTwice,
+    /// A parallel set has two stores, or an opaque instruction has one.
+    #[error("it has more stores than it may")]
+    TooManyStores,
+    /// A pseudo register is clobbered.
+    #[error("only hard registers can be clobbered")]
+    ClobberedPseudo,
+    /// A switch has this case twice, or it is not sign-extended from the mode tested.
+    #[error("the case {0} repeats or does not fit")]
+    Case(i64),
+    /// A number is too large for its place.
+    #[error("{0} is out of range")]
+    OutOfRange(&'static str),
+    /// A list that must rise does not.
+    #[error("{0} overlap or are out of order")]
+    Order(&'static str),
+}
+
+/// A fault in the structure of RTL.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{context}: {kind}")]
+#[non_exhaustive]
+pub struct VerifyError {
+    /// The function that it is in, if any.
+    pub function: Option<SymbolId>,
+    /// What it is in.
+    pub place: Place,
+    /// The rule that is broken.
+    pub kind: VerifyErrorKind,
+    context: String,
+}
+
+impl VerifyError {
+    pub(super) fn in_globals(globals: &Globals, place: Place, kind: VerifyErrorKind) -> VerifyError {
+        let context = match place {
+            Place::Symbol(symbol) => symbol_name(globals, symbol).to_string(),
+            _ => "in the module".to_owned(),
+        };
+        VerifyError { function: None, place, kind, context }
+    }
+
+    pub(in crate::rtl) fn in_function(
+        func: &Function,
+        globals: &Globals,
+        place: Place,
+        kind: VerifyErrorKind,
+    ) -> VerifyError {
+        // Printing an instruction is safe only once its identifiers and trees have been checked.
+        let printable = !matches!(kind, VerifyErrorKind::Foreign(_) | VerifyErrorKind::TreeTooLarge);
+        let part = match place {
+            Place::Block(block) if func.has_block(block) => format!(", block {}", func.show(globals, block)),
+            Place::Inst(inst) if printable => format!(", `{}`", func.show(globals, inst)),
+            _ => String::new(),
+        };
+        let context = format!("{}{part}", symbol_name(globals, func.symbol));
+        VerifyError { function: Some(func.symbol), place, kind, context }
+    }
+}
+
+fn symbol_name(globals: &Globals, symbol: SymbolId) -> impl fmt::Display {
+    let name = if symbol.index() < globals.symbols().len() { globals[symbol].name() } else { "?" };
+    format!("in @{}", name.escape_debug())
+}

@@ -1,0 +1,134 @@
+//! Checks expression trees and memory descriptions.
+
+use super::function::Verifier;
+use super::{Checked, VerifyErrorKind as Fault, alignment, ensure, exists, symbol_exists};
+use crate::rtl::{Expr, ExprId, Flags, Id, MAX_TREE_SIZE, MemId, Mode, Object, Op, Shape};
+
+impl Verifier<'_> {
+    /// Checks that a tree is small and that all of its identifiers exist, so that it can be printed.
+    pub(super) fn tree_ids(&self, tree: ExprId) -> Checked {
+        exists(tree, self.func.expr_bound(), "expression")?;
+        if self.sound_trees.contains(tree.index()) {
+            return Ok(());
+        }
+        ensure(self.func.tree_size(tree) <= MAX_TREE_SIZE, Fault::TreeTooLarge)?;
+        let expr = &self.func[tree];
+        match expr.op {
+            Op::Vector(id) => exists(id, self.func.vectors.values.len(), "four-lane constant")?,
+            Op::Symbol(symbol) => symbol_exists(self.globals, symbol)?,
+            Op::Slot(slot) => exists(slot, self.func.slots().len(), "slot")?,
+            Op::Load(mem) => self.mem_ids(mem)?,
+            _ => {}
+        }
+        expr.operands().iter().try_for_each(|&operand| self.tree_ids(operand))
+    }
+
+    pub(super) fn mem_ids(&self, id: MemId) -> Checked {
+        exists(id, self.func.mems.values.len(), "memory description")?;
+        let mem = &self.func[id];
+        match mem.object {
+            Object::Symbol(symbol) => symbol_exists(self.globals, symbol)?,
+            Object::Slot(slot) => exists(slot, self.func.slots().len(), "slot")?,
+            _ => {}
+        }
+        let mut types = mem.type_tag.into_iter().flat_map(|tag| [tag.base, tag.access]);
+        types.try_for_each(|id| exists(id, self.globals.types().len(), "type"))
+    }
+
+    pub(super) fn mem(&self, id: MemId) -> Checked {
+        let mem = &self.func[id];
+        alignment(mem.align)?;
+        let params = self.func.signature.params.len();
+        let is_param = !matches!(mem.object, Object::Argument(index) if index as usize >= params);
+        ensure(is_param, Fault::OutOfRange("the argument that is accessed"))?;
+        ensure(mem.group.is_none_or(|group| group.index < 32), Fault::OutOfRange("the alias group"))
+    }
+
+    /// Checks a tree that has passed [`Verifier::tree_ids`].
+    pub(super) fn tree(&mut self, tree: ExprId) -> Checked {
+        if self.sound_trees.put(tree.index()) {
+            return Ok(());
+        }
+        let expr = &self.func[tree];
+        let (op, operands) = (expr.op, expr.operands());
+        operands.iter().try_for_each(|&operand| self.tree(operand))?;
+        ensure(
+            operands.len() == op.arity(),
+            Fault::Count { what: "operands", expected: op.arity(), found: operands.len() },
+        )?;
+        let modes: [Mode; 3] =
+            std::array::from_fn(|index| operands.get(index).map_or(expr.mode, |&id| self.func[id].mode));
+        if !modes_suit(op, expr.mode, modes) {
+            return Err(Fault::Operation {
+                op: op.name(),
+                operands: modes[..operands.len()].to_vec(),
+                result: expr.mode,
+            });
+        }
+        match op {
+            Op::Load(mem) => self.mem(mem)?,
+            Op::Extract(lane) => ensure(lane < 4, Fault::OutOfRange("the lane"))?,
+            Op::Float(bits) => ensure(bits <= expr.mode.mask(), Fault::OutOfRange("the float constant"))?,
+            _ => {}
+        }
+        let stray = expr.flags.without(allowed_flags(expr, modes[0]));
+        if stray.is_empty() {
+            return Ok(());
+        }
+        let flag = Flags::NAMED.iter().find(|flag| stray.contains(flag.0)).map_or("?", |flag| flag.1);
+        Err(Fault::Flag { op: op.name(), flag })
+    }
+}
+
+fn has_floats(mode: Mode) -> bool {
+    mode.is_float() || mode == Mode::V4F32
+}
+
+/// Operands that the operation does not have are given the mode of the result.
+fn modes_suit(op: Op, result: Mode, operands: [Mode; 3]) -> bool {
+    let [first, second, third] = operands;
+    let uniform = operands == [result; 3];
+    match op {
+        Op::Reg(_) => true,
+        Op::Int(_) | Op::Symbol(_) | Op::Slot(_) => result.is_int(),
+        Op::Float(_) => result.is_float(),
+        Op::Vector(_) | Op::Swizzle(_) | Op::Dot3 | Op::Dot4 => uniform && result == Mode::V4F32,
+        Op::Load(_) => first.is_int() && result != Mode::Flags,
+        Op::Cmp(cond) => {
+            result.is_int() && first == second && if cond.is_float() { first.is_float() } else { first.is_int() }
+        }
+        Op::Compare => result == Mode::Flags && first == second && (first.is_int() || first.is_float()),
+        Op::Test(_) => result.is_int() && first == Mode::Flags,
+        Op::Extract(_) => (first, result) == (Mode::V4F32, Mode::F32),
+        Op::Splat => (first, result) == (Mode::F32, Mode::V4F32),
+        Op::SExt | Op::ZExt => result.is_int() && first < result,
+        Op::Trunc => first.is_int() && result < first,
+        Op::FExt => (first, result) == (Mode::F32, Mode::F64),
+        Op::FNarrow => (first, result) == (Mode::F64, Mode::F32),
+        Op::SToF | Op::UToF => first.is_int() && result.is_float(),
+        Op::FToS | Op::FToU => first.is_float() && result.is_int(),
+        Op::Bitcast => first.is_float() != result.is_float() && first.bytes() == result.bytes(),
+        Op::Select => first.is_int() && [second, third] == [result; 2],
+        Op::Freeze => uniform,
+        _ if matches!(op.shape(), Shape::IntUnary | Shape::IntBinary) => uniform && result.is_int(),
+        _ => uniform && has_floats(result),
+    }
+}
+
+fn allowed_flags(expr: &Expr, first_operand: Mode) -> Flags {
+    let own = match expr.op {
+        Op::Add | Op::Sub | Op::Mul | Op::Shl | Op::Trunc => Flags::NSW | Flags::NUW,
+        Op::Neg | Op::Abs => Flags::NSW,
+        Op::SDiv | Op::UDiv | Op::LShr | Op::AShr => Flags::EXACT,
+        Op::Or => Flags::DISJOINT,
+        Op::ZExt | Op::UToF => Flags::NNEG,
+        Op::Clz | Op::Ctz => Flags::NONZERO,
+        _ => Flags::NONE,
+    };
+    let computes = !expr.is_leaf() && !matches!(expr.op, Op::Load(_) | Op::Swizzle(_));
+    if computes && (has_floats(expr.mode) || has_floats(first_operand)) {
+        own | Flags::NNAN | Flags::NINF | Flags::NSZ
+    } else {
+        own
+    }
+}
