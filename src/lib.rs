@@ -1,6 +1,11 @@
 //! A loop optimiser at the register-transfer level.
 
+pub mod analysis;
+pub mod cfg;
+pub mod dataflow;
 pub mod interp;
+pub mod passes;
+pub mod pipeline;
 pub mod rtl;
 pub mod source;
 pub mod target;

@@ -58,6 +58,7 @@ enum Fate {
 /// place if it is moved or removed. Insertions at one place keep their order.
 #[derive(Default)]
 pub(crate) struct InstEdits {
+    first: Vec<(InstId, InstId)>,
     before: Vec<(InstId, InstId)>,
     after: Vec<(InstId, InstId)>,
     fates: IdMap<InstId, Fate>,
@@ -75,6 +76,14 @@ impl InstEdits {
     pub(crate) fn insert_after(&mut self, func: &mut Function, anchor: InstId, inst: Inst) -> InstId {
         let id = func.new_inst(inst);
         self.after.push((anchor, id));
+        self.edited = true;
+        id
+    }
+
+    /// Inserts at the head of a block, ahead of whatever is inserted before its first instruction.
+    pub(crate) fn prepend(&mut self, func: &mut Function, block: BlockId, inst: Inst) -> InstId {
+        let id = func.new_inst(inst);
+        self.first.push((func[block].insts[0], id));
         self.edited = true;
         id
     }
@@ -98,17 +107,17 @@ impl InstEdits {
     }
 
     /// Returns whether there was any edit.
-    pub(crate) fn apply(self, func: &mut Function) -> bool {
+    pub(crate) fn apply(mut self, func: &mut Function) -> bool {
         if !self.edited {
             return false;
         }
+        self.before.splice(..0, self.first.drain(..));
         let group = |pairs: &[(InstId, InstId)]| {
             IdLists::group(if pairs.is_empty() { 0 } else { func.inst_bound() }, pairs.iter().copied())
         };
         let (before, after) = (group(&self.before), group(&self.after));
-        let untouched = |&inst: &InstId| {
-            self.fates[inst] == Fate::Stays && before[inst].is_empty() && after[inst].is_empty()
-        };
+        let untouched =
+            |&inst: &InstId| self.fates[inst] == Fate::Stays && before[inst].is_empty() && after[inst].is_empty();
         let mut old = Vec::new();
         for place in 0..func.layout().len() {
             let block = func.layout()[place];

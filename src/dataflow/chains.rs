@@ -146,9 +146,10 @@ impl Chains {
     #[inline]
     pub fn merge_inputs(&self, value: ValueId) -> &[ValueId] {
         let first_other = self.values.len() + 1 - self.input_starts.len();
-        value.index().checked_sub(first_other).map_or(&[], |index| {
-            &self.inputs[self.input_starts[index] as usize..self.input_starts[index + 1] as usize]
-        })
+        value
+            .index()
+            .checked_sub(first_other)
+            .map_or(&[], |index| &self.inputs[self.input_starts[index] as usize..self.input_starts[index + 1] as usize])
     }
 
     /// All that reads a value, once per read. The first call takes time for the whole function.

@@ -30,7 +30,8 @@ struct Passage {
     last_written: ValueId,
 }
 
-const NO_PASSAGE: Passage = Passage { lane_key: usize::MAX, live_in: false, at_start: NO_VALUE, last_written: NO_VALUE };
+const NO_PASSAGE: Passage =
+    Passage { lane_key: usize::MAX, live_in: false, at_start: NO_VALUE, last_written: NO_VALUE };
 
 struct Builder<'a> {
     func: &'a Function,

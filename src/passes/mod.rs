@@ -1,0 +1,92 @@
+//! The passes, and what one needs in order to be written: a [`Pass`] constant, its [`Setting`]s,
+//! and a [`Context`] for analyses, statistics and [`Remark`]s.
+
+pub(crate) mod coalesce;
+mod context;
+pub(crate) mod copy_prop;
+pub(crate) mod dce;
+pub(crate) mod flatten;
+mod remark;
+mod setting;
+
+pub use context::{Context, Statistics};
+pub use remark::{Choice, ChoiceNode, ClassPressure, InstSite, LoopSite, Remark, Verdict};
+pub use setting::{Setting, SettingKind, Settings};
+
+use crate::rtl::Function;
+
+/// What a pass changed, and so which analyses still hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Changed {
+    /// Every analysis holds.
+    Nothing,
+    /// The blocks and edges are as they were.
+    Instructions,
+    /// No analysis holds.
+    ControlFlow,
+}
+
+impl Changed {
+    /// This, if `happened`; else nothing.
+    #[must_use]
+    pub fn when(self, happened: bool) -> Changed {
+        if happened { self } else { Changed::Nothing }
+    }
+}
+
+/// A transformation of one function.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Pass {
+    /// Its name on the command line.
+    pub name: &'static str,
+    /// One line about it.
+    pub summary: &'static str,
+    /// Disabling this name disables the pass too.
+    pub family: &'static str,
+    /// The options that it reads.
+    pub settings: &'static [Setting],
+    /// Whether it works on loops only, and so is skipped where there is none.
+    pub on_loops: bool,
+    /// Whether it keeps a [selected](Function::selected) function legal. If not, a change by it
+    /// clears that mark.
+    pub keeps_legal: bool,
+    /// Does the work, on any function that verifies.
+    pub run: fn(&mut Function, &mut Context<'_>) -> Changed,
+}
+
+impl Pass {
+    /// A pass with no settings that may make instructions illegal.
+    pub const fn new(
+        name: &'static str,
+        summary: &'static str,
+        run: fn(&mut Function, &mut Context<'_>) -> Changed,
+    ) -> Pass {
+        Pass { name, summary, family: name, settings: &[], on_loops: false, keeps_legal: false, run }
+    }
+
+    /// The same pass with these settings.
+    #[must_use]
+    pub const fn with_settings(self, settings: &'static [Setting]) -> Pass {
+        Pass { settings, ..self }
+    }
+
+    /// The same pass as a member of a [family](Pass::family).
+    #[must_use]
+    pub const fn in_family(self, family: &'static str) -> Pass {
+        Pass { family, ..self }
+    }
+
+    /// The same pass, [for loops only](Pass::on_loops).
+    #[must_use]
+    pub const fn for_loops(self) -> Pass {
+        Pass { on_loops: true, ..self }
+    }
+
+    /// The same pass, [keeping instructions legal](Pass::keeps_legal).
+    #[must_use]
+    pub const fn keeping_legal(self) -> Pass {
+        Pass { keeps_legal: true, ..self }
+    }
+}

@@ -1,0 +1,108 @@
+//! Runs passes over a module: the table of passes, options, statistics and threads.
+
+mod audit;
+mod driver;
+mod options;
+mod table;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+pub use driver::{optimise, optimise_observed};
+pub use options::{GENERAL_SETTINGS, Level, Options, find_pass};
+pub use table::PASSES;
+
+use crate::passes::{Remark, Statistics};
+use crate::rtl::{Function, Globals};
+
+/// Why the pipeline could not be set up or finished.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// No pass has this name.
+    #[error("there is no pass `{}`{}", name.escape_debug(), did_you_mean(*suggestion))]
+    UnknownPass {
+        /// As given.
+        name: String,
+        /// A like name.
+        suggestion: Option<&'static str>,
+    },
+    /// No setting has this key.
+    #[error("there is no setting `{}`{}", key.escape_debug(), did_you_mean(*suggestion))]
+    UnknownSetting {
+        /// As given.
+        key: String,
+        /// A like key.
+        suggestion: Option<&'static str>,
+    },
+    /// A setting does not take this value.
+    #[error("`{key}` takes {expected}, not `{}`", value.escape_debug())]
+    BadValue {
+        /// The setting.
+        key: &'static str,
+        /// As given.
+        value: String,
+        /// What it takes.
+        expected: String,
+    },
+    /// The input does not verify.
+    #[error("the input is not valid RTL: {cause}")]
+    InvalidInput {
+        /// What the verifier says.
+        cause: String,
+    },
+    /// A pass cannot handle a function, or left it broken.
+    #[error("in `{}`, pass `{pass}`: {cause}", function.escape_debug())]
+    Pass {
+        /// The pass.
+        pass: &'static str,
+        /// The function's name.
+        function: String,
+        /// What went wrong.
+        cause: String,
+    },
+}
+
+fn did_you_mean(suggestion: Option<&str>) -> String {
+    suggestion.map_or_else(String::new, |name| format!("; did you mean `{name}`?"))
+}
+
+/// A function's text after one run of a pass.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Dump {
+    /// The pass.
+    pub pass: &'static str,
+    /// The function, as RTL text.
+    pub text: String,
+}
+
+/// What a run of the pipeline has to say. Lists follow the order of the module's functions.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// What the passes did.
+    pub statistics: Statistics,
+    /// Their decisions, if [`Options::remarks`] asks.
+    pub remarks: Vec<Remark>,
+    /// The time in each pass, its analyses included, if [`Options::time_passes`] asks.
+    pub times: BTreeMap<&'static str, Duration>,
+    /// What [`Options::print_after`] asks for.
+    pub dumps: Vec<Dump>,
+}
+
+/// One run of a pass that changed a function. Identifiers that both versions have mean the same.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Step<'a> {
+    /// The pass.
+    pub pass: &'static str,
+    /// The function's place in the module.
+    pub index: usize,
+    /// The module's symbols.
+    pub globals: &'a Globals,
+    /// The function as it was.
+    pub before: &'a Function,
+    /// The function as it is.
+    pub after: &'a Function,
+}

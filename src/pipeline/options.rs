@@ -1,0 +1,99 @@
+//! What to run, and what to report about it.
+
+use super::{Error, PASSES};
+use crate::passes::{Context, Pass, Setting, Settings};
+
+/// How much to optimise.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Level {
+    /// Nothing.
+    O0,
+    /// The scalar passes.
+    O1,
+    /// Everything.
+    #[default]
+    O2,
+    /// Everything that does not grow code.
+    Os,
+}
+
+/// Stops transforming after this many, for bisecting.
+pub(super) const LIMIT: Setting =
+    Setting::number("limit", u64::MAX, u64::MAX, "stop after this many transformations, for bisecting");
+
+/// The settings that belong to no one pass.
+pub const GENERAL_SETTINGS: &[Setting] = &[LIMIT, Context::GROWTH];
+
+/// How to run the pipeline.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Which passes run, unless `passes` says.
+    pub level: Level,
+    /// Run just these, in this order. They may be an embedder's own.
+    pub passes: Option<Vec<Pass>>,
+    /// Leave out the passes with these names or families.
+    pub disabled: Vec<&'static str>,
+    /// The options of passes.
+    pub settings: Settings,
+    /// A backend follows: end with every instruction legal, whatever else runs.
+    pub select: bool,
+    /// Verify the function, and the cached analyses, after each pass.
+    pub verify_each: bool,
+    /// Keep [`Remark`](crate::passes::Remark)s.
+    pub remarks: bool,
+    /// Measure each pass.
+    pub time_passes: bool,
+    /// Keep the function's text after each run of these passes.
+    pub print_after: Vec<&'static str>,
+    /// How many functions to optimise at once, with the `parallel` feature; 0 means 1.
+    pub threads: usize,
+}
+
+impl Options {
+    /// The defaults, at this level.
+    pub fn at_level(level: Level) -> Options {
+        Options { level, ..Options::default() }
+    }
+
+    /// Runs just the built-in passes with these names, in this order.
+    pub fn only<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) -> Result<(), Error> {
+        self.passes = Some(names.into_iter().map(|name| find_pass(name).copied()).collect::<Result<_, _>>()?);
+        Ok(())
+    }
+
+    /// Leaves out a built-in pass, and those of its family.
+    pub fn disable(&mut self, name: &str) -> Result<(), Error> {
+        self.disabled.push(find_pass(name)?.name);
+        Ok(())
+    }
+
+    /// Gives a setting of a built-in pass a value, as `--set KEY=VALUE` does.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<(), Error> {
+        let setting = all_settings().find(|setting| setting.key == key).ok_or_else(|| Error::UnknownSetting {
+            key: key.to_owned(),
+            suggestion: nearest(key, all_settings().map(|setting| setting.key)),
+        })?;
+        let bad_value = || Error::BadValue { key: setting.key, value: value.to_owned(), expected: setting.expected() };
+        self.settings.set(setting, setting.parse(value).ok_or_else(bad_value)?);
+        Ok(())
+    }
+}
+
+/// The built-in pass with this name.
+pub fn find_pass(name: &str) -> Result<&'static Pass, Error> {
+    PASSES.iter().find(|pass| pass.name == name).ok_or_else(|| Error::UnknownPass {
+        name: name.to_owned(),
+        suggestion: nearest(name, PASSES.iter().map(|pass| pass.name)),
+    })
+}
+
+fn all_settings() -> impl Iterator<Item = &'static Setting> {
+    GENERAL_SETTINGS.iter().chain(PASSES.iter().flat_map(|pass| pass.settings))
+}
+
+fn nearest(typed: &str, names: impl Iterator<Item = &'static str>) -> Option<&'static str> {
+    let scored = names.map(|name| (strsim::jaro_winkler(typed, name), name)).filter(|&(score, _)| score > 0.75);
+    scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}

@@ -1,0 +1,57 @@
+//! Every pass, and the order in which they run.
+
+use super::Level;
+use crate::passes::{self, Pass};
+
+/// Every built-in pass, in the order in which each first runs.
+#[rustfmt::skip]
+pub const PASSES: &[Pass] = &[
+    passes::flatten::PASS,
+    passes::copy_prop::PASS,
+    passes::dce::PASS,
+    // scalar
+
+    // lanes
+
+    // motion
+
+    // induction
+
+    // cloning
+
+    // machine
+
+    passes::coalesce::PASS,
+];
+
+/// The passes of one stage, and the least level at which it runs.
+pub(super) struct Stage {
+    pub(super) from: Level,
+    pub(super) passes: &'static [&'static str],
+}
+
+const fn scalar(passes: &'static [&'static str]) -> Stage {
+    Stage { from: Level::O1, passes }
+}
+
+const fn loops(passes: &'static [&'static str]) -> Stage {
+    Stage { from: Level::O2, passes }
+}
+
+/// What comes before `select`. A pass is skipped while the function is as it last left it.
+pub(super) const EARLY: &[Stage] = &[
+    scalar(&["flatten", "copy-prop", "const-prop", "fold", "simplify-cfg", "cse", "copy-prop", "dse", "dce"]),
+    // Inversion makes bodies certain to run, which is what lets loads leave.
+    loops(&["invert", "copy-prop", "reassociate", "licm", "copy-prop", "fold", "cse", "simplify-cfg", "dce"]),
+    // Versioning needs invariant bases and bounds, and frees more of them.
+    loops(&["version", "copy-prop", "licm", "promote", "copy-prop", "unswitch", "peel", "copy-prop"]),
+    loops(&["fold", "simplify-cfg", "unroll-full", "copy-prop", "fold", "simplify-cfg", "cse", "copy-prop", "dce"]),
+    scalar(&["if-convert", "simplify-cfg"]),
+    // Counters are chosen before partial unrolling, which then only turns steps into offsets.
+    loops(&["licm", "sink", "copy-prop", "widen", "strength", "copy-prop", "dce", "dead-loop"]),
+    loops(&["unroll", "copy-prop", "fold", "simplify-cfg", "cse", "copy-prop"]),
+    scalar(&["expand", "dce"]),
+];
+
+/// What comes after `select`.
+pub(super) const LATE: &[Stage] = &[loops(&["licm", "dce"])];
