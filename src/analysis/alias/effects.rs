@@ -1,0 +1,111 @@
+//! Infers what the functions of a module do, callees first, and writes it on the calls to them.
+
+use super::reads_unnamed;
+use crate::cfg::Flow;
+use crate::rtl::{
+    InstId, Effects, Function, Globals, IdMap, InstKind, Linkage, Mem, Module, Object, Op, SymbolId,
+};
+
+/// Narrows the effects of every direct call to a function that the module defines and that no other
+/// definition can replace. Functions in a cycle of calls keep what their calls already say.
+pub fn infer_effects(module: &mut Module) {
+    let Module { globals, functions } = module;
+    let mut unvisited: IdMap<SymbolId, Option<usize>> = IdMap::default();
+    for (index, func) in functions.iter().enumerate() {
+        unvisited[func.symbol] = Some(index);
+    }
+    let mut known: IdMap<SymbolId, Option<Effects>> = IdMap::default();
+    let mut stack: Vec<(usize, Vec<SymbolId>)> = vec![(usize::MAX, functions.iter().map(|func| func.symbol).collect())];
+    let mut finished = Vec::with_capacity(functions.len());
+    while let Some((index, callees)) = stack.last_mut() {
+        let Some(callee) = callees.pop() else {
+            finished.extend(functions.get(*index).map(|_| *index));
+            stack.pop();
+            continue;
+        };
+        if let Some(next) = unvisited[callee].take() {
+            let func = &functions[next];
+            stack.push((next, func.all_insts().filter_map(|(_, inst)| direct_callee(func, &func[inst].kind)).collect()));
+        }
+    }
+    for index in finished {
+        let func = &mut functions[index];
+        let effects = narrow_calls(func, globals, &known);
+        known[func.symbol] = Some(effects).filter(|_| globals[func.symbol].linkage != Linkage::Weak);
+    }
+}
+
+fn direct_callee(func: &Function, kind: &InstKind) -> Option<SymbolId> {
+    match kind {
+        InstKind::Call(call) if let Op::Symbol(symbol) = func[call.callee].op => Some(symbol),
+        _ => None,
+    }
+}
+
+/// Narrows the calls in a function, and returns the function's own effects.
+fn narrow_calls(func: &mut Function, globals: &Globals, known: &IdMap<SymbolId, Option<Effects>>) -> Effects {
+    let mut own = Effects { only_arguments: true, ..Effects::NONE };
+    for place in 0..func.layout().len() {
+        let block = func.layout()[place];
+        for position in 0..func[block].insts.len() {
+            let id = func[block].insts[position];
+            let inferred = direct_callee(func, &func[id].kind).and_then(|callee| known[callee]);
+            if let (Some(inferred), InstKind::Call(call)) = (inferred, &mut func[id].kind) {
+                call.effects = narrowed(call.effects, inferred);
+            }
+            add_instruction(&mut own, func, globals, id);
+        }
+    }
+    if own.always_returns && func.layout().len() > 1 {
+        // A loop that must progress and has no effect ends, or else it is an error.
+        let loops = Flow::new(func).loops;
+        let ends = |id| !own.writes_memory && func[loops.header(id)].hints.must_progress;
+        own.always_returns = !loops.has_irreducible() && loops.all().all(ends);
+        own.may_fail |= !loops.is_empty();
+    }
+    own
+}
+
+fn add_instruction(own: &mut Effects, func: &Function, globals: &Globals, id: InstId) {
+    let inst = &func[id];
+    func.for_each_access(inst, |access| {
+        let Mem { object, volatile, .. } = func[access.mem];
+        let is_constant = matches!(object, Object::Symbol(id) if globals[id].final_data().is_some_and(|d| d.constant));
+        own.may_fail = true;
+        if volatile || !is_constant && !matches!(object, Object::Slot(_)) {
+            own.reads_memory |= !access.is_store;
+            own.writes_memory |= access.is_store || volatile;
+            own.only_arguments &= !volatile && matches!(object, Object::Argument(_));
+        }
+    });
+    if let Some(effects) = inst.effects() {
+        own.reads_memory |= reads_unnamed(inst);
+        own.writes_memory |= effects.writes_memory;
+        own.only_arguments &= !reads_unnamed(inst) && !effects.writes_memory;
+        own.always_returns &= effects.always_returns;
+        own.may_throw |= effects.may_throw;
+        own.convergent |= effects.convergent;
+        own.may_fail |= effects.may_fail;
+    }
+    if inst.precise || matches!(inst.kind, InstKind::Frame(_)) {
+        *own = Effects { convergent: own.convergent, ..Effects::UNKNOWN };
+    }
+    // A branch on poison is an error too, and an argument may be poison.
+    let decides = inst.is_terminator() && !matches!(inst.kind, InstKind::Jump(_) | InstKind::Return(_));
+    own.may_fail |= decides || inst.any_tree(|tree| func.has_unsafe_division(tree));
+}
+
+/// What a call does if both descriptions of it are true.
+fn narrowed(stated: Effects, inferred: Effects) -> Effects {
+    Effects {
+        reads_memory: stated.reads_memory && inferred.reads_memory,
+        writes_memory: stated.writes_memory && inferred.writes_memory,
+        only_arguments: stated.only_arguments
+            || inferred.only_arguments && (inferred.reads_memory || inferred.writes_memory),
+        always_returns: stated.always_returns || inferred.always_returns,
+        may_throw: stated.may_throw && inferred.may_throw,
+        returns_twice: stated.returns_twice,
+        convergent: stated.convergent || inferred.convergent,
+        may_fail: stated.may_fail && inferred.may_fail,
+    }
+}

@@ -1,0 +1,247 @@
+//! Everything that touches memory in a function, by position. A loop is one range of positions, so
+//! one index answers for every loop. A query looks only at the entries that its object and base
+//! leave possible, and gives up after a fixed number.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use super::{Alias, Location, Overlap, reads_unnamed, writes_unnamed};
+use crate::cfg::LoopId;
+use crate::rtl::{ExprId, Function, HashMap, Id, InstId, Mem, Object};
+
+/// Ranges up to this long are searched without the lists.
+const SHORT: usize = 32;
+/// The most entries that one query looks at.
+const BUDGET: u32 = 400;
+/// Accesses to one base are listed by granules of this many bytes, the size of the widest.
+const GRANULE: i64 = 16;
+
+/// Which instructions a query is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Touch {
+    Write,
+    Read,
+}
+
+/// Why a location is not known to be left alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Conflict {
+    /// This instruction may touch it.
+    With(InstId),
+    /// There were too many accesses to look at.
+    TooMany,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Key {
+    Object(Object),
+    /// Accesses through a pointer that may lead to objects other than the one that they name.
+    Pointer,
+    /// Accesses that such a pointer may overlap.
+    Exposed,
+    Granule(ExprId, i64),
+}
+
+/// An entry of a list, with the next places in the list that have another base and other facts.
+struct Link {
+    entry: u32,
+    other_base: u32,
+    other_facts: u32,
+}
+
+/// All writes, or all reads.
+#[derive(Default)]
+struct Side {
+    accesses: Vec<(u32, InstId, Location)>,
+    /// Calls, opaque instructions and frame operations.
+    unnamed: Vec<(u32, InstId)>,
+    lists: OnceCell<HashMap<Key, Vec<Link>>>,
+}
+
+impl Side {
+    fn lists(&self, alias: &Alias<'_>) -> &HashMap<Key, Vec<Link>> {
+        self.lists.get_or_init(|| {
+            let mut lists: HashMap<Key, Vec<Link>> = HashMap::default();
+            for (entry, (_, _, at)) in (0..).zip(&self.accesses) {
+                let open = !alias.is_closed(&at.mem);
+                let keys = [
+                    Some(Key::Object(at.mem.object)),
+                    (open && is_pointer(&at.mem)).then_some(Key::Pointer),
+                    open.then_some(Key::Exposed),
+                    at.base.map(|base| Key::Granule(base, at.offset.div_euclid(GRANULE))),
+                ];
+                for key in keys.into_iter().flatten() {
+                    lists.entry(key).or_default().push(Link { entry, other_base: u32::MAX, other_facts: u32::MAX });
+                }
+            }
+            for list in lists.values_mut() {
+                for next in (1..list.len()).rev() {
+                    let [this, that] = [next - 1, next].map(|place| &self.accesses[list[place].entry as usize].2);
+                    let skip = |same: bool, further: u32| if same { further } else { next as u32 };
+                    list[next - 1].other_base = skip(this.base == that.base, list[next].other_base);
+                    list[next - 1].other_facts = skip(this.mem == that.mem, list[next].other_facts);
+                }
+            }
+            lists
+        })
+    }
+
+    fn unnamed_in(&self, positions: &Range<u32>) -> &[(u32, InstId)] {
+        let place = |position: u32| self.unnamed.partition_point(|entry| entry.0 < position);
+        &self.unnamed[place(positions.start)..place(positions.end.max(positions.start))]
+    }
+
+    fn accesses_in(&self, positions: &Range<u32>) -> Range<usize> {
+        let place = |position: u32| self.accesses.partition_point(|entry| entry.0 < position);
+        place(positions.start)..place(positions.end.max(positions.start))
+    }
+}
+
+fn is_pointer(mem: &Mem) -> bool {
+    matches!(mem.object, Object::Unknown | Object::Argument(_))
+}
+
+/// The reads and writes of a function as they were when the index was made.
+pub(crate) struct MemoryIndex<'a> {
+    pub(crate) alias: Alias<'a>,
+    writes: Side,
+    reads: Side,
+    loops: Vec<Range<u32>>,
+}
+
+impl<'a> MemoryIndex<'a> {
+    pub(crate) fn new(func: &Function, alias: Alias<'a>) -> MemoryIndex<'a> {
+        let (mut writes, mut reads) = (Side::default(), Side::default());
+        let Alias { chains, flow, .. } = alias;
+        for (position, id) in (0..).zip(chains.insts()) {
+            func.for_each_access(&func[id], |access| {
+                let side = if access.is_store { &mut writes } else { &mut reads };
+                side.accesses.push((position, id, alias.locate(func, access)));
+            });
+            writes.unnamed.extend(writes_unnamed(&func[id]).then_some((position, id)));
+            reads.unnamed.extend(reads_unnamed(&func[id]).then_some((position, id)));
+        }
+        let loops = flow.loops.all().map(|id| {
+            let blocks = flow.loops.blocks(id);
+            chains.position(func[blocks[0]].insts[0])..chains.position(func.terminator(blocks[blocks.len() - 1])) + 1
+        });
+        MemoryIndex { alias, writes, reads, loops: loops.collect() }
+    }
+
+    fn side(&self, touch: Touch) -> &Side {
+        if touch == Touch::Write { &self.writes } else { &self.reads }
+    }
+
+    /// The [positions](crate::dataflow::Chains::position) of a loop's instructions.
+    pub(crate) fn positions(&self, id: LoopId) -> Range<u32> {
+        self.loops[id.index()].clone()
+    }
+
+    /// The stores or the loads at these positions, each with its position.
+    pub(crate) fn accesses(&self, touch: Touch, positions: &Range<u32>) -> &[(u32, InstId, Location)] {
+        &self.side(touch).accesses[self.side(touch).accesses_in(positions)]
+    }
+
+    /// Something in the loop that may write a location whose address does not change in the loop.
+    pub(crate) fn writer_in(&self, func: &Function, at: &Location, id: LoopId) -> Option<Conflict> {
+        self.find(func, Touch::Write, at, &self.positions(id), Some(id), |_| true)
+    }
+
+    /// Something in the loop that may write memory that a call can read.
+    pub(crate) fn visible_writer_in(&self, id: LoopId) -> Option<Conflict> {
+        let positions = self.positions(id);
+        let stores = self.accesses(Touch::Write, &positions);
+        let visible = stores.iter().take(BUDGET as usize).find(|store| !store.2.mem.private).map(|store| store.1);
+        let writer = self.writes.unnamed_in(&positions).first().map(|entry| entry.1).or(visible);
+        writer.map(Conflict::With).or((stores.len() > BUDGET as usize).then_some(Conflict::TooMany))
+    }
+
+    /// Something at these positions that may end the life of the location's object.
+    pub(crate) fn releaser(&self, at: &Location, positions: &Range<u32>) -> Option<InstId> {
+        let lasts = matches!(at.mem.object, Object::Symbol(_) | Object::Slot(_));
+        self.writes.unnamed_in(positions).first().filter(|_| !lasts).map(|entry| entry.1)
+    }
+
+    /// The positions of all that may run between the instruction at `from`, which dominates the
+    /// loop, and the loop's entry. `None` if irreducible cycles leave that unknown.
+    pub(crate) fn between(&self, from: u32, id: LoopId) -> Option<Range<u32>> {
+        let loops = &self.alias.flow.loops;
+        let around = loops.ancestors(loops.parent(id)).map(|id| self.positions(id));
+        let end = around.take_while(|outer| outer.start > from).last().map(|outer| outer.end);
+        (!loops.has_irreducible()).then(|| from..end.unwrap_or(self.positions(id).start))
+    }
+
+    /// The first instruction found at these positions that may touch the location and that `counts`.
+    /// The location's base must have one value throughout them. `counts` sees a load's or store's
+    /// location and how it overlaps; it is not asked about calls.
+    pub(crate) fn find(
+        &self,
+        func: &Function,
+        touch: Touch,
+        at: &Location,
+        positions: &Range<u32>,
+        within: Option<LoopId>,
+        mut counts: impl FnMut((InstId, &Location, Overlap)) -> bool,
+    ) -> Option<Conflict> {
+        let (alias, side) = (&self.alias, self.side(touch));
+        if at.mem.read_only {
+            return None;
+        }
+        let mut budget = BUDGET;
+        if !at.mem.private || matches!(at.mem.object, Object::Allocation(_) | Object::Slot(_)) {
+            let unnamed = side.unnamed_in(positions);
+            let mut looked_at = unnamed.iter().take(BUDGET as usize);
+            if let Some(&(_, inst)) = looked_at.find(|entry| alias.reaches(func, &func[entry.1], at)) {
+                return Some(Conflict::With(inst));
+            } else if unnamed.len() > BUDGET as usize {
+                return Some(Conflict::TooMany);
+            }
+        }
+        let mut conflict = |(_, inst, other): &(u32, InstId, Location)| {
+            let overlap = alias.overlap(func, at, other, within);
+            (overlap != Overlap::No && counts((*inst, other, overlap))).then_some(Conflict::With(*inst))
+        };
+        let entries = side.accesses_in(positions);
+        if entries.len() <= SHORT {
+            return side.accesses[entries].iter().find_map(conflict);
+        }
+        let open = !alias.is_closed(&at.mem);
+        let granule = |step| Some(Key::Granule(at.base?, at.offset.wrapping_add(step * GRANULE).div_euclid(GRANULE)));
+        let keys = match is_pointer(&at.mem) && open {
+            true => [Key::Exposed, Key::Object(at.mem.object)].map(Some),
+            false => [Some(Key::Object(at.mem.object)), open.then_some(Key::Pointer)],
+        };
+        for key in [-1, 0, 1].map(granule).into_iter().chain(keys).flatten() {
+            let Some(list) = side.lists(alias).get(&key) else { continue };
+            let mut place = list.partition_point(|link| (link.entry as usize) < entries.start);
+            while let Some(link) = list.get(place).filter(|link| (link.entry as usize) < entries.end) {
+                let entry = &side.accesses[link.entry as usize];
+                let by_address = matches!(key, Key::Granule(..));
+                budget = match budget.checked_sub(1) {
+                    Some(left) => left,
+                    None => return Some(Conflict::TooMany),
+                };
+                if !by_address && at.base.is_some() && entry.2.base == at.base {
+                    place = link.other_base as usize;
+                } else if !by_address && !alias.facts_allow_overlap(func, &at.mem, &entry.2.mem, within) {
+                    place = link.other_facts as usize;
+                } else if let Some(found) = conflict(entry) {
+                    return Some(found);
+                } else {
+                    place += 1;
+                }
+            }
+        }
+        None
+    }
+
+    /// The last few accesses before position `end` that have the location's base and start near it.
+    pub(super) fn near(&self, at: &Location, end: u32) -> impl Iterator<Item = &(u32, InstId, Location)> {
+        let key = at.base.map(|base| Key::Granule(base, at.offset.div_euclid(GRANULE)));
+        [&self.reads, &self.writes].into_iter().flat_map(move |side| {
+            let list = key.and_then(|key| side.lists(&self.alias).get(&key)).map_or(&[][..], Vec::as_slice);
+            let before = list.partition_point(|link| side.accesses[link.entry as usize].0 < end);
+            list[..before].iter().rev().take(SHORT).map(|link| &side.accesses[link.entry as usize])
+        })
+    }
+}

@@ -1,0 +1,221 @@
+//! Alias analysis: which accesses may touch the same bytes, what calls may touch, and which loads
+//! are safe to run early. `docs/passes/memory.md` lists the rules.
+
+mod effects;
+mod index;
+mod speculate;
+mod types;
+
+pub use effects::infer_effects;
+pub(crate) use index::{Conflict, MemoryIndex, Touch};
+pub(crate) use speculate::Speculation;
+
+use crate::cfg::{Flow, LoopId};
+use crate::dataflow::Chains;
+use crate::rtl::{Access, Call, LaneMask, PassingKind, ExprId, FrameOp, Function, Globals, Inst, InstKind, Mem, Object, Op};
+
+/// How many definitions are followed from an address to its base.
+const MAX_STEPS: usize = 8;
+
+/// How two accesses relate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Overlap {
+    /// They share no byte.
+    No,
+    May,
+    /// They are the same bytes.
+    Exact,
+}
+
+/// An access, with its address taken apart.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Location {
+    /// A tree of stable registers that the address is a constant away from, if there is one.
+    pub(crate) base: Option<ExprId>,
+    pub(crate) offset: i64,
+    pub(crate) size: u32,
+    /// The operand's facts, and those that the base adds.
+    pub(crate) mem: Mem,
+}
+
+/// Answers questions about one function. It costs nothing to make, and holds as long as the
+/// definitions of stable registers keep their values.
+#[derive(Clone, Copy)]
+pub(crate) struct Alias<'a> {
+    globals: &'a Globals,
+    flow: &'a Flow,
+    chains: &'a Chains,
+    use_types: bool,
+}
+
+impl<'a> Alias<'a> {
+    /// `use_types` says whether type tags count.
+    pub(crate) fn new(globals: &'a Globals, flow: &'a Flow, chains: &'a Chains, use_types: bool) -> Alias<'a> {
+        Alias { globals, flow, chains, use_types }
+    }
+
+    /// Splits an address into a base and a constant, looking through stable registers.
+    fn split(&self, func: &Function, address: ExprId) -> (Option<ExprId>, i64) {
+        let (mut base, mut offset) = (address, 0i64);
+        for _ in 0..MAX_STEPS {
+            let (rest, constant) = func.split_offset(base);
+            offset = offset.wrapping_add(constant);
+            let defined = func.as_reg(rest).and_then(|reg| self.chains.def_inst(reg)).is_some_and(|d| func.has_inst(d));
+            let source = if defined { self.chains.expand(func, rest) } else { rest };
+            let next = if func[source].is_leaf() || func.split_offset(source).0 != source { source } else { rest };
+            if std::mem::replace(&mut base, next) == next {
+                break;
+            }
+        }
+        let is_fixed = func.is_total(base) && self.chains.is_stable_tree(func, base);
+        (is_fixed.then_some(base), func[address].mode.wrap(offset))
+    }
+
+    /// The object that a base is the start of.
+    fn object_at(func: &Function, base: Option<ExprId>) -> Object {
+        match base.map(|base| func[base].op) {
+            Some(Op::Symbol(symbol)) => Object::Symbol(symbol),
+            Some(Op::Slot(slot)) => Object::Slot(slot),
+            _ => Object::Unknown,
+        }
+    }
+
+    /// Prepares an access for the other queries.
+    pub(crate) fn locate(&self, func: &Function, access: Access) -> Location {
+        let (base, offset) = self.split(func, access.address);
+        let mut mem = func[access.mem];
+        if mem.object == Object::Unknown {
+            mem.object = Self::object_at(func, base);
+        }
+        if let Object::Symbol(symbol) = mem.object {
+            mem.read_only |= self.globals[symbol].final_data().is_some_and(|data| data.constant);
+        }
+        mem.type_tag = mem.type_tag.filter(|_| self.use_types);
+        Location { base, offset, size: access.mode.bytes(), mem }
+    }
+
+    /// How two accesses relate when each stable register has the same value at both, as on a path
+    /// from one access to another that it dominates. With a loop, both must be made in one
+    /// execution of it, and the groups of its run-time tests count.
+    pub(crate) fn overlap(&self, func: &Function, a: &Location, b: &Location, within: Option<LoopId>) -> Overlap {
+        if a.base.is_some() && a.base == b.base {
+            let distance = b.offset.wrapping_sub(a.offset);
+            return match distance {
+                0 if a.size == b.size => Overlap::Exact,
+                _ if distance >= a.size.into() || distance <= -i64::from(b.size) => Overlap::No,
+                _ => Overlap::May,
+            };
+        }
+        if self.facts_allow_overlap(func, &a.mem, &b.mem, within) { Overlap::May } else { Overlap::No }
+    }
+
+    /// Whether two accesses may overlap on any two trips of one execution of a loop.
+    pub(crate) fn may_overlap_in(&self, func: &Function, a: &Location, b: &Location, id: LoopId) -> bool {
+        let mut varies = false;
+        if let Some(base) = a.base.filter(|_| a.base == b.base) {
+            func.for_each_read(base, LaneMask::ALL, &mut |reg, _| {
+                varies |= self.chains.stable_value(reg).is_none_or(|v| self.chains.is_defined_in(self.flow, v, id));
+            });
+        }
+        if varies {
+            self.facts_allow_overlap(func, &a.mem, &b.mem, Some(id))
+        } else {
+            self.overlap(func, a, b, Some(id)) != Overlap::No
+        }
+    }
+
+    /// Whether accesses with these facts may overlap, whatever their addresses, if one is a write.
+    fn facts_allow_overlap(&self, func: &Function, a: &Mem, b: &Mem, within: Option<LoopId>) -> bool {
+        !a.read_only
+            && !b.read_only
+            && self.objects_may_meet(func, a, b)
+            && !self.tested_apart(func, a, b, within)
+            && a.type_tag.zip(b.type_tag).is_none_or(|(a, b)| types::may_alias(self.globals, a, b))
+    }
+
+    /// Whether only accesses that name this same object can touch it.
+    fn is_closed(&self, mem: &Mem) -> bool {
+        mem.private
+            || matches!(mem.object, Object::Symbol(id) if self.globals[id].final_data().is_some_and(|d| d.unescaped))
+    }
+
+    fn objects_may_meet(&self, func: &Function, a: &Mem, b: &Mem) -> bool {
+        let restricted = |index: u32| func.signature.params.get(index as usize).is_some_and(|param| param.no_alias);
+        match (a.object, b.object) {
+            (first, second) if first == second => true,
+            _ if self.is_closed(a) || self.is_closed(b) => false,
+            (Object::Unknown, _) | (_, Object::Unknown) => true,
+            (Object::Argument(first), Object::Argument(second)) => !restricted(first) && !restricted(second),
+            (Object::Argument(index), Object::Symbol(_)) | (Object::Symbol(_), Object::Argument(index)) => {
+                !restricted(index)
+            }
+            _ => false,
+        }
+    }
+
+    fn tested_apart(&self, func: &Function, a: &Mem, b: &Mem, within: Option<LoopId>) -> bool {
+        let (Some(a), Some(b)) = (a.group, b.group) else { return false };
+        let has = |groups: u32, index: u8| groups.checked_shr(index.into()).is_some_and(|bits| bits & 1 != 0);
+        a.domain == b.domain
+            && (has(a.apart_from, b.index) || has(b.apart_from, a.index))
+            && self.domain_holds(func, a.domain, within)
+    }
+
+    /// Whether the groups of a domain hold during each execution of the loop.
+    pub(crate) fn domain_holds(&self, func: &Function, domain: u32, within: Option<LoopId>) -> bool {
+        let loops = &self.flow.loops;
+        loops.ancestors(within).any(|id| func[loops.header(id)].hints.alias_domain == Some(domain))
+    }
+
+    /// Whether an instruction may change the bytes at a location. `within` is as for [`Alias::overlap`].
+    pub(crate) fn may_write(&self, func: &Function, inst: &Inst, at: &Location, within: Option<LoopId>) -> bool {
+        match func.store_of(inst) {
+            Some((store, _)) => self.overlap(func, &self.locate(func, store), at, within) != Overlap::No,
+            None => writes_unnamed(inst) && self.reaches(func, inst, at),
+        }
+    }
+
+    /// Whether an instruction may see the bytes at a location. What a caller sees after a return, or
+    /// after a call that does not come back, is not counted.
+    pub(crate) fn may_read(&self, func: &Function, inst: &Inst, at: &Location, within: Option<LoopId>) -> bool {
+        let mut reads = reads_unnamed(inst) && self.reaches(func, inst, at);
+        let mut visit = |load| reads = reads || self.overlap(func, &self.locate(func, load), at, within) != Overlap::No;
+        inst.for_each_tree(|tree| func.for_each_load(tree, &mut visit));
+        reads
+    }
+
+    /// Whether a location is among the memory that a call, an opaque instruction or a frame
+    /// operation can get at.
+    fn reaches(&self, func: &Function, inst: &Inst, at: &Location) -> bool {
+        let points_into = |pointer: ExprId| {
+            let could_be_pointer = func[pointer].mode.is_int() && func.as_int(pointer).is_none();
+            let object = Self::object_at(func, self.split(func, pointer).0);
+            could_be_pointer && self.objects_may_meet(func, &Mem { object, ..Mem::default() }, &at.mem)
+        };
+        match &inst.kind {
+            _ if at.mem.read_only => false,
+            InstKind::Frame(FrameOp::VaStart(list)) => points_into(*list),
+            InstKind::Frame(_) => matches!(at.mem.object, Object::Unknown | Object::Allocation(_)),
+            _ if at.mem.private => false,
+            InstKind::Call(call) if call.effects.only_arguments => {
+                call.arguments.iter().any(|argument| points_into(argument.value))
+            }
+            InstKind::Opaque(opaque) if opaque.effects.only_arguments => opaque.inputs.iter().copied().any(points_into),
+            _ => true,
+        }
+    }
+}
+
+/// Whether an instruction may write memory other than by a store. Giving stack back counts.
+fn writes_unnamed(inst: &Inst) -> bool {
+    matches!(inst.kind, InstKind::Frame(FrameOp::VaStart(_) | FrameOp::Restore(_) | FrameOp::Allocate { .. }))
+        || inst.effects().is_some_and(|effects| effects.writes_memory)
+}
+
+/// Whether an instruction may read memory other than by a load.
+pub(crate) fn reads_unnamed(inst: &Inst) -> bool {
+    let copies = |call: &Call| {
+        call.arguments.iter().any(|argument| matches!(argument.passing.kind, PassingKind::ByValue { .. }))
+    };
+    inst.effects().is_some_and(|effects| effects.reads_memory) || matches!(&inst.kind, InstKind::Call(call) if copies(call))
+}

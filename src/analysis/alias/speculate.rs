@@ -1,0 +1,69 @@
+//! Whether memory can be read where the program might not have read it.
+
+use super::{Alias, Location, MemoryIndex};
+use crate::cfg::LoopId;
+use crate::rtl::{ExprId, Function, InstId, Op, SymbolKind};
+use crate::rtl::Linkage;
+
+/// The proof that a load cannot fail.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Speculation {
+    /// What is certain to divide the address. The operand's own claim may hold only under its guard.
+    pub(crate) align: u32,
+}
+
+/// The alignment of an address `offset` bytes from one that `align` divides.
+fn aligned(align: u32, offset: i64) -> Speculation {
+    Speculation { align: 1 << align.trailing_zeros().min(offset.trailing_zeros()).min(31) }
+}
+
+impl Alias<'_> {
+    /// How many bytes can always be read at a base, and its alignment.
+    fn extent(&self, func: &Function, base: ExprId) -> Option<(u64, u32)> {
+        match func[base].op {
+            Op::Slot(slot) => Some((func[slot].size, func[slot].align)),
+            Op::Symbol(symbol) => match &self.globals[symbol].kind {
+                SymbolKind::Data(data) if self.globals[symbol].linkage != Linkage::Weak => Some((data.size, data.align)),
+                _ => None,
+            },
+            Op::Reg(reg) if self.chains.def_inst(reg).is_none() => {
+                func.signature.params.iter().find(|param| param.reg == reg).map(|param| (param.dereferenceable, 1))
+            }
+            _ => None,
+        }
+    }
+
+    /// The proof that the location lies in an object of known size, anywhere in the function.
+    pub(crate) fn always_readable(&self, func: &Function, at: &Location) -> Option<Speculation> {
+        let (size, align) = self.extent(func, at.base?)?;
+        let end = u64::try_from(at.offset).ok()?.checked_add(at.size.into())?;
+        (end <= size).then(|| aligned(align, at.offset))
+    }
+}
+
+impl MemoryIndex<'_> {
+    /// The proof that a location can be read on entry to a loop: its object's size, an access that
+    /// dominates the loop, or one in the loop that `is_certain` to run.
+    pub(crate) fn readable_before(
+        &self,
+        func: &Function,
+        at: &Location,
+        id: LoopId,
+        is_certain: impl Fn(InstId) -> bool,
+    ) -> Option<Speculation> {
+        let Alias { flow, chains, .. } = self.alias;
+        let inside = self.positions(id);
+        let witness = |&&(position, inst, ref other): &&(u32, InstId, Location)| {
+            let slack = i64::from(other.size) - i64::from(at.size);
+            let dominates = || chains.block_of(inst).is_some_and(|b| flow.doms.dominates(b, flow.loops.header(id)));
+            let survives = || self.between(position, id).is_some_and(|range| self.releaser(at, &range).is_none());
+            (0..=slack).contains(&at.offset.wrapping_sub(other.offset))
+                && !other.mem.volatile
+                && if inside.contains(&position) { is_certain(inst) } else { dominates() && survives() }
+        };
+        self.alias.always_readable(func, at).or_else(|| {
+            let (_, _, other) = self.near(at, inside.start).chain(self.near(at, inside.end)).find(witness)?;
+            Some(aligned(other.mem.align, at.offset.wrapping_sub(other.offset)))
+        })
+    }
+}

@@ -1,0 +1,154 @@
+//! Register pressure: how many values of each class are live at once.
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::cfg::{Flow, LoopId};
+use crate::dataflow::Liveness;
+use crate::rtl::{BlockId, Function, IdLists, IdMap, InstKind, LaneMask, Reg};
+use crate::target::Target;
+
+/// The registers of one class that some code needs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Demand {
+    /// The most values that are live at one point.
+    pub peak: u32,
+    /// The most that are live across one call; `None` if there is no call.
+    pub across_calls: Option<u32>,
+}
+
+impl Demand {
+    /// Raises this to cover `other`, with `more` further values live throughout it.
+    pub(crate) fn cover(&mut self, other: Demand, more: u32) {
+        self.peak = self.peak.max(other.peak + more);
+        self.across_calls = self.across_calls.max(other.across_calls.map(|live| live + more));
+    }
+}
+
+/// One entry for each of the target's register classes.
+pub(crate) type PerClass<T> = SmallVec<[T; 4]>;
+
+/// The class whose allocatable registers the register competes for.
+pub(crate) fn class_of(func: &Function, target: &Target, reg: Reg) -> Option<usize> {
+    if func[reg].is_hard() {
+        target.hard_register(func[reg].name()?).filter(|hard| !hard.reserved).map(|hard| hard.class)
+    } else {
+        target.class_of(func[reg].mode())
+    }
+}
+
+/// Measures blocks one at a time, reusing its tables.
+#[derive(Default)]
+pub(crate) struct Gauge {
+    /// The live lanes of each register, which hold only if the number is that of the current walk.
+    live: IdMap<Reg, (u32, LaneMask)>,
+    walk: u32,
+}
+
+impl Gauge {
+    /// The demand of a block, counting just the registers for which `class_of` gives a class.
+    pub(crate) fn measure(
+        &mut self,
+        func: &Function,
+        block: BlockId,
+        live_out: impl Iterator<Item = (Reg, LaneMask)>,
+        classes: usize,
+        class_of: impl Fn(Reg) -> Option<usize>,
+    ) -> PerClass<Demand> {
+        self.walk += 1;
+        let mut demand: PerClass<Demand> = smallvec![Demand::default(); classes];
+        let mut now: PerClass<u32> = smallvec![0; classes];
+        let mut update = |now: &mut [u32], reg: Reg, lanes: LaneMask, live: bool| {
+            let Some(class) = class_of(reg) else { return };
+            let entry = &mut self.live[reg];
+            let before = if entry.0 == self.walk { entry.1 } else { LaneMask::NONE };
+            *entry = (self.walk, if live { before | lanes } else { before & !lanes });
+            now[class] = now[class] + u32::from(!entry.1.is_empty()) - u32::from(!before.is_empty());
+        };
+        let record = |demand: &mut [Demand], now: &[u32]| {
+            demand.iter_mut().zip(now).for_each(|(demand, &now)| demand.peak = demand.peak.max(now));
+        };
+        live_out.for_each(|(reg, lanes)| update(&mut now, reg, lanes, true));
+        for &inst in func[block].insts.iter().rev() {
+            let inst = &func[inst];
+            // What is written needs a register even if nothing reads it.
+            func.for_each_write(inst, |reg, lanes| update(&mut now, reg, lanes, true));
+            if !matches!(inst.kind, InstKind::Call(_)) {
+                record(&mut demand, &now);
+            }
+            func.for_each_write(inst, |reg, lanes| update(&mut now, reg, lanes, false));
+            if matches!(inst.kind, InstKind::Call(_)) {
+                for (demand, &now) in demand.iter_mut().zip(&now) {
+                    demand.across_calls = demand.across_calls.max(Some(now));
+                }
+            }
+            func.for_each_use(inst, |reg, lanes| update(&mut now, reg, lanes, true));
+            record(&mut demand, &now);
+        }
+        demand
+    }
+}
+
+/// The pressure on one class in one loop, inner loops included.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LoopPressure {
+    /// Of every live value.
+    pub demand: Demand,
+    /// How many of those the loop never reads or sets. They are cheap to spill.
+    pub passing_through: u32,
+}
+
+impl LoopPressure {
+    /// The registers needed to run the loop without a spill inside it.
+    pub fn needed(&self) -> u32 {
+        self.demand.peak.saturating_sub(self.passing_through)
+    }
+}
+
+/// The pressure in every loop of a function.
+#[derive(Clone, Debug)]
+pub struct Pressure {
+    loops: IdMap<LoopId, PerClass<LoopPressure>>,
+}
+
+impl Pressure {
+    /// Measures every loop, in time proportional to the size of the liveness solution.
+    pub fn new(func: &Function, flow: &Flow, liveness: &Liveness, target: &Target) -> Pressure {
+        let (forest, classes) = (&flow.loops, target.classes().len());
+        let class = |reg: Reg| class_of(func, target, reg);
+        let mut loops: IdMap<LoopId, PerClass<LoopPressure>> =
+            IdMap::filled(forest.len(), smallvec![LoopPressure::default(); classes]);
+        let (mut gauge, mut mentions) = (Gauge::default(), Vec::new());
+        for &block in forest.order() {
+            let Some(id) = forest.loop_of(block) else { continue };
+            let demand = gauge.measure(func, block, liveness.live_out(flow, block), classes, class);
+            loops[id].iter_mut().zip(demand).for_each(|(own, demand)| own.demand.cover(demand, 0));
+            for &inst in &func[block].insts {
+                func.for_each_use(&func[inst], |reg, _| mentions.push((reg, forest.place(block))));
+                func.for_each_def(&func[inst], |reg, _| mentions.push((reg, forest.place(block))));
+            }
+        }
+        let mentions = IdLists::group(func.reg_bound(), mentions.iter().copied());
+        for id in forest.all().rev() {
+            let first = forest.place(forest.header(id));
+            let end = first + forest.blocks(id).len() as u32;
+            for (reg, _) in liveness.live_in(flow, forest.header(id)) {
+                let next = mentions[reg].get(mentions[reg].partition_point(|&place| place < first));
+                if let Some(class) = class(reg).filter(|_| next.is_none_or(|&place| place >= end)) {
+                    loops[id][class].passing_through += 1;
+                }
+            }
+            if let Some(parent) = forest.parent(id) {
+                let inner = loops[id].clone();
+                loops[parent].iter_mut().zip(inner).for_each(|(outer, inner)| outer.demand.cover(inner.demand, 0));
+            }
+        }
+        Pressure { loops }
+    }
+
+    /// The pressure in a loop on each of the target's [classes](Target::classes).
+    pub fn of(&self, id: LoopId) -> &[LoopPressure] {
+        &self.loops[id]
+    }
+}
