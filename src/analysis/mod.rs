@@ -1,1 +1,9 @@
 //! Analyses that passes share.
+
+pub(crate) mod alias;
+mod frequency;
+pub(crate) mod pressure;
+
+pub use alias::infer_effects;
+pub use frequency::Frequencies;
+pub use pressure::{Demand, LoopPressure, Pressure};

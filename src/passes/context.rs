@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Changed, Pass, Remark, Setting, Settings};
+use crate::analysis::alias::Alias;
 use crate::cfg::{Flow, LoopForm, canonicalise_loops};
 use crate::dataflow::Chains;
 use crate::rtl::{Function, Globals};
@@ -60,6 +61,9 @@ impl<'a> Context<'a> {
     pub(crate) const GROWTH: Setting =
         Setting::number("growth", 200, 100_000, "by how many percent cloning may grow a function, beyond a small base");
 
+    /// Whether type tags may tell accesses apart.
+    pub(crate) const ALIAS_TYPES: Setting = Setting::flag("alias.types", true, "let type tags tell accesses apart");
+
     /// A context for one function.
     pub fn new(target: &'a Target, globals: &'a Globals, settings: &'a Settings) -> Context<'a> {
         Context {
@@ -105,6 +109,14 @@ impl<'a> Context<'a> {
     pub fn chains(&mut self, func: &Function) -> Arc<Chains> {
         let flow = self.flow(func);
         self.chains.get_or_insert_with(|| Arc::new(Chains::new(func, &flow))).clone()
+    }
+
+    /// Alias analysis over these analyses, as the settings ask.
+    pub(crate) fn alias<'b>(&self, flow: &'b Flow, chains: &'b Chains) -> Alias<'b>
+    where
+        'a: 'b,
+    {
+        Alias::new(self.globals, flow, chains, self.flag(&Self::ALIAS_TYPES))
     }
 
     /// Reports a change in the middle of a pass, so that analyses asked for later are fresh. The

@@ -34,6 +34,9 @@ fn drive(
     options: &Options,
     mut observer: Option<Observer<'_>>,
 ) -> Result<Outcome, Error> {
+    if options.level > Level::O0 {
+        crate::analysis::infer_effects(module);
+    }
     let driver = Driver { passes: schedule(target, options), target, globals: &module.globals, options };
     let mut limit = options.settings.get(&LIMIT);
     let mut whole = Outcome::default();

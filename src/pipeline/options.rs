@@ -23,7 +23,7 @@ pub(super) const LIMIT: Setting =
     Setting::number("limit", u64::MAX, u64::MAX, "stop after this many transformations, for bisecting");
 
 /// The settings that belong to no one pass.
-pub const GENERAL_SETTINGS: &[Setting] = &[LIMIT, Context::GROWTH];
+pub const GENERAL_SETTINGS: &[Setting] = &[LIMIT, Context::GROWTH, Context::ALIAS_TYPES];
 
 /// How to run the pipeline.
 #[derive(Clone, Debug, Default)]

@@ -2,9 +2,7 @@
 
 use super::reads_unnamed;
 use crate::cfg::Flow;
-use crate::rtl::{
-    InstId, Effects, Function, Globals, IdMap, InstKind, Linkage, Mem, Module, Object, Op, SymbolId,
-};
+use crate::rtl::{Effects, Function, Globals, IdMap, InstId, InstKind, Linkage, Mem, Module, Object, Op, SymbolId};
 
 /// Narrows the effects of every direct call to a function that the module defines and that no other
 /// definition can replace. Functions in a cycle of calls keep what their calls already say.
@@ -25,7 +23,8 @@ pub fn infer_effects(module: &mut Module) {
         };
         if let Some(next) = unvisited[callee].take() {
             let func = &functions[next];
-            stack.push((next, func.all_insts().filter_map(|(_, inst)| direct_callee(func, &func[inst].kind)).collect()));
+            stack
+                .push((next, func.all_insts().filter_map(|(_, inst)| direct_callee(func, &func[inst].kind)).collect()));
         }
     }
     for index in finished {

@@ -12,7 +12,9 @@ pub(crate) use speculate::Speculation;
 
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::Chains;
-use crate::rtl::{Access, Call, LaneMask, PassingKind, ExprId, FrameOp, Function, Globals, Inst, InstKind, Mem, Object, Op};
+use crate::rtl::{
+    Access, Call, ExprId, FrameOp, Function, Globals, Inst, InstKind, LaneMask, Mem, Object, Op, PassingKind,
+};
 
 /// How many definitions are followed from an address to its base.
 const MAX_STEPS: usize = 8;
@@ -217,5 +219,6 @@ pub(crate) fn reads_unnamed(inst: &Inst) -> bool {
     let copies = |call: &Call| {
         call.arguments.iter().any(|argument| matches!(argument.passing.kind, PassingKind::ByValue { .. }))
     };
-    inst.effects().is_some_and(|effects| effects.reads_memory) || matches!(&inst.kind, InstKind::Call(call) if copies(call))
+    inst.effects().is_some_and(|effects| effects.reads_memory)
+        || matches!(&inst.kind, InstKind::Call(call) if copies(call))
 }

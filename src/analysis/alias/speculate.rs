@@ -2,8 +2,8 @@
 
 use super::{Alias, Location, MemoryIndex};
 use crate::cfg::LoopId;
-use crate::rtl::{ExprId, Function, InstId, Op, SymbolKind};
 use crate::rtl::Linkage;
+use crate::rtl::{ExprId, Function, InstId, Op, SymbolKind};
 
 /// The proof that a load cannot fail.
 #[derive(Clone, Copy, Debug)]
@@ -23,7 +23,9 @@ impl Alias<'_> {
         match func[base].op {
             Op::Slot(slot) => Some((func[slot].size, func[slot].align)),
             Op::Symbol(symbol) => match &self.globals[symbol].kind {
-                SymbolKind::Data(data) if self.globals[symbol].linkage != Linkage::Weak => Some((data.size, data.align)),
+                SymbolKind::Data(data) if self.globals[symbol].linkage != Linkage::Weak => {
+                    Some((data.size, data.align))
+                }
                 _ => None,
             },
             Op::Reg(reg) if self.chains.def_inst(reg).is_none() => {
