@@ -25,7 +25,6 @@ pub use memory::Memory;
 pub(crate) use memory::{Allocation, Area, CODE_START};
 pub use stop::{Cause, Fault, Stop};
 pub use value::Value;
-pub(crate) use value::lane_mode;
 
 use crate::rtl::{Function, Globals, IdMap, Linkage, Mode, Module, SlotId, SymbolId, SymbolKind};
 use crate::target::{FloatRules, Target};
@@ -103,6 +102,8 @@ pub(crate) struct State {
     pub(crate) watch_floats: Option<FloatRules>,
     /// The run depended on bits of a float that a pass may change.
     pub(crate) doubtful: bool,
+    /// The program called `exit`.
+    pub(crate) exited: bool,
 }
 
 impl State {
@@ -123,8 +124,13 @@ impl State {
             outermost_slots: IdMap::default(),
             watch_floats: None,
             doubtful: false,
+            exited: false,
             options,
         }
+    }
+
+    pub(crate) fn fuel_used(&self) -> u64 {
+        self.options.fuel - self.fuel
     }
 }
 
@@ -203,7 +209,11 @@ impl<'a> Interpreter<'a> {
     /// first argument is the program's name.
     pub fn run_main<T: AsRef<[u8]>>(&mut self, arguments: &[T]) -> Result<i32, Stop> {
         let status = match self.start(arguments) {
-            Ok(status) | Err(Stop::Exit(status)) => self.finish(status),
+            Ok(status) => self.finish(status),
+            Err(Stop::Exit(status)) => {
+                self.state.exited = true;
+                self.finish(status)
+            }
             Err(stop) => Err(stop),
         };
         let flushed = self.flush();

@@ -111,12 +111,12 @@ impl Value {
 
 /// The mode of each lane of a value.
 #[inline]
-pub(crate) fn lane_mode(mode: Mode) -> Mode {
+pub(super) fn lane_mode(mode: Mode) -> Mode {
     if mode == Mode::V4F32 { Mode::F32 } else { mode }
 }
 
 /// The number that these bits stand for, if the mode is a scalar float's.
-pub(crate) fn float_value(mode: Mode, bits: u64) -> Option<f64> {
+pub(super) fn float_value(mode: Mode, bits: u64) -> Option<f64> {
     match mode {
         Mode::F32 => Some(f32::from_bits(bits as u32).into()),
         Mode::F64 => Some(f64::from_bits(bits)),

@@ -1,0 +1,222 @@
+//! Generated arguments and memory for one run of a function.
+//!
+//! Pointer arguments lead into buffers, which they may share unless one is `no_alias`. What memory
+//! holds is found by trial: each load that a run makes gets a value that suits it, an address of a
+//! further buffer if it is used as one, and the run is tried again.
+
+use super::Program;
+use super::mock::Mock;
+use super::pointers::Pointers;
+use crate::check::random::Random;
+use crate::interp::{Area, Event, Interpreter, Memory, Stop, Touch, Value};
+use crate::rtl::{HashSet, Mode, PassingKind, SymbolKind};
+
+const BUFFER_SIZE: u64 = 4096;
+/// How far into its buffer a pointer leads, so that there is room to walk backwards.
+const LEAD: u64 = 1024;
+const MOST_BUFFERS: usize = 32;
+const MOST_EXPOSED_DATA: usize = 16;
+/// A buffer repeats after this many values.
+const PERIOD: usize = 37;
+
+#[derive(Clone, Debug)]
+struct Buffer {
+    base: u64,
+    bytes: Vec<u8>,
+    /// The mode of the values that fill it, once it has been read.
+    filled: Option<Mode>,
+}
+
+/// All that a run starts from.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Input {
+    pub(super) arguments: Vec<Value>,
+    pub(super) mock: Mock,
+    /// See [`Options::unspecified`](crate::interp::Options::unspecified).
+    pub(super) unspecified: u64,
+    buffers: Vec<Buffer>,
+    /// Values that replace what buffers and data hold.
+    patches: Vec<(u64, Value)>,
+}
+
+impl Input {
+    /// Sets up a freshly reset interpreter.
+    pub(super) fn load(&self, interpreter: &mut Interpreter<'_>) -> Result<(), Stop> {
+        interpreter.set_host(self.mock.clone());
+        let memory = interpreter.memory_mut();
+        self.buffers.iter().try_for_each(|buffer| memory.allocate(&buffer.bytes).map(drop))?;
+        Ok(self.patches.iter().try_for_each(|&(address, value)| memory.store(address, value))?)
+    }
+
+    fn buffer_at(&self, address: u64) -> Option<usize> {
+        self.buffers.iter().position(|buffer| address.wrapping_sub(buffer.base) < buffer.bytes.len() as u64)
+    }
+
+    /// A value in words; an address is given by its buffer.
+    pub(super) fn describe(&self, value: Value) -> String {
+        let address = value.bits().filter(|_| value.mode().is_int());
+        address.and_then(|address| self.describe_address(address)).unwrap_or_else(|| value.to_string())
+    }
+
+    pub(super) fn describe_address(&self, address: u64) -> Option<String> {
+        let index = self.buffer_at(address)?;
+        Some(format!("buffer{index}{:+}", address.wrapping_sub(self.buffers[index].base + LEAD) as i64))
+    }
+}
+
+/// Makes the inputs of one function.
+pub(super) struct Maker<'a> {
+    program: &'a Program<'a>,
+    pointer: Mode,
+    guesses: Vec<Option<Pointers<'a>>>,
+    random: Random,
+    wild: bool,
+    /// Whether writable data get values too, or keep their initial ones.
+    patch_data: bool,
+    /// The four-byte words whose values have been chosen.
+    settled: HashSet<u64>,
+    pub(super) input: Input,
+}
+
+impl<'a> Maker<'a> {
+    pub(super) fn new(program: &'a Program<'a>, pointer: Mode) -> Maker<'a> {
+        Maker {
+            program,
+            pointer,
+            guesses: program.functions.iter().map(|_| None).collect(),
+            random: Random::new(0, 0),
+            wild: false,
+            patch_data: false,
+            settled: HashSet::default(),
+            input: Input::default(),
+        }
+    }
+
+    fn guess(&mut self, function: usize) -> &Pointers<'a> {
+        self.guesses[function].get_or_insert_with(|| Pointers::new(self.program.functions[function], self.pointer))
+    }
+
+    /// Starts input number `run`, in a freshly reset interpreter.
+    pub(super) fn start(
+        &mut self,
+        function: usize,
+        seed: u64,
+        run: u32,
+        fresh: &mut Interpreter<'_>,
+    ) -> Result<(), Stop> {
+        self.random = Random::new(seed, run.into());
+        (self.wild, self.patch_data) = (run % 3 == 2, run % 4 != 0);
+        self.settled.clear();
+        let globals = self.program.globals;
+        let exposed = globals.symbols().filter(|&symbol| match &globals[symbol].kind {
+            SymbolKind::Data(data) => !data.constant && !data.unescaped,
+            kind => *kind == SymbolKind::ExternalData && !matches!(globals[symbol].name(), "stdout" | "stderr"),
+        });
+        let exposed = exposed.take(MOST_EXPOSED_DATA).map(|symbol| fresh.addresses()[symbol]).collect();
+        let mock = Mock { exposed, hidden: Vec::new(), writes: true, harsh: run % 4 == 3 };
+        self.input = Input { mock, unspecified: if run % 2 == 0 { 0 } else { u64::from(run) + 2 }, ..Input::default() };
+        let func = self.program.functions[function];
+        let mut shared: Option<u64> = None;
+        for param in &func.signature.params {
+            let guess = self.guess(function);
+            let (used, passed) = (guess.is_used_as_address(param.reg), guess.is_passed_on(param.reg));
+            let mode = func[param.reg].mode();
+            if !(used || passed && self.random.percent(50)) {
+                self.input.arguments.push(self.random.value(mode, self.wild));
+                continue;
+            }
+            let copied = if let PassingKind::ByValue { size, .. } = param.passing.kind { size.into() } else { 0 };
+            let needed = param.dereferenceable.max(copied);
+            let may_share = !param.no_alias && needed <= LEAD && param.passing.kind == PassingKind::Plain;
+            let address = match shared {
+                _ if needed == 0 && self.wild && self.random.percent(15) => 0,
+                Some(other) if may_share && run % 2 == 1 && self.random.percent(75) => {
+                    other.wrapping_add_signed(self.random.pick(&[0, 0, 8, -8, 16, -16, 32, 64, 4, -4]))
+                }
+                _ => self.new_buffer(needed, !may_share, fresh.memory_mut())?,
+            };
+            if may_share && address != 0 {
+                shared.get_or_insert(address);
+            }
+            self.input.arguments.push(Value::from_bits(mode, address));
+        }
+        Ok(())
+    }
+
+    /// Adds a buffer, and returns a pointer into it. `memory` has all earlier buffers, so the new
+    /// one gets the address that it will have in every run.
+    fn new_buffer(&mut self, needed: u64, hidden: bool, memory: &mut Memory) -> Result<u64, Stop> {
+        let bytes = vec![0; needed.min(1 << 24).max(BUFFER_SIZE - LEAD) as usize + LEAD as usize];
+        let base = memory.allocate(&bytes)?;
+        self.input.buffers.push(Buffer { base, bytes, filled: None });
+        if hidden { &mut self.input.mock.hidden } else { &mut self.input.mock.exposed }.push(base);
+        Ok(base + LEAD)
+    }
+
+    /// Adds to the input what a run of it has shown to be needed, and returns whether there was any.
+    pub(super) fn refine(&mut self, log: &[Event], memory: &mut Memory) -> Result<bool, Stop> {
+        let mut changed = false;
+        for event in log {
+            let Event::Access(touch) = event else { continue };
+            let mem = self.program.functions[touch.function][touch.mem];
+            if (mem.read_only || mem.private) && !self.input.mock.hidden.contains(&touch.object) {
+                self.input.mock.hidden.push(touch.object);
+                changed = true;
+            }
+            if !touch.is_store {
+                changed |= self.provide(touch, memory)?;
+            }
+        }
+        Ok(changed)
+    }
+
+    fn provide(&mut self, touch: &Touch, memory: &mut Memory) -> Result<bool, Stop> {
+        let buffer = self.input.buffer_at(touch.address);
+        let is_writable_datum = || {
+            let data = memory.objects(Area::Data);
+            data.binary_search_by_key(&touch.object, |object| object.base).is_ok_and(|index| !data[index].constant)
+        };
+        if buffer.is_none() && !(self.patch_data && is_writable_datum()) {
+            return Ok(false);
+        }
+        let inst = &self.program.functions[touch.function][touch.inst];
+        let is_address = touch.mode == self.pointer && self.guess(touch.function).loads_address(inst);
+        match buffer.filter(|_| !is_address).map(|index| (index, self.input.buffers[index].filled)) {
+            Some((_, Some(mode))) if mode == touch.mode => return Ok(false),
+            Some((index, None)) => {
+                self.fill(index, touch.mode);
+                return Ok(true);
+            }
+            _ => {}
+        }
+        let words = touch.address / 4..(touch.address + u64::from(touch.mode.bytes())).div_ceil(4);
+        if words.clone().any(|word| self.settled.contains(&word)) {
+            return Ok(false);
+        }
+        self.settled.extend(words);
+        let value = if !is_address {
+            self.random.value(touch.mode, self.wild)
+        } else if self.input.buffers.len() >= MOST_BUFFERS || self.random.percent(2 * self.input.buffers.len()) {
+            Value::from_bits(touch.mode, 0)
+        } else {
+            Value::from_bits(touch.mode, self.new_buffer(0, false, memory)?)
+        };
+        self.input.patches.push((touch.address, value));
+        Ok(true)
+    }
+
+    fn fill(&mut self, index: usize, mode: Mode) {
+        let lane_bytes = (mode.bytes() / u32::from(mode.lanes())) as usize;
+        let mut pattern = Vec::new();
+        for _ in 0..PERIOD {
+            let wild = self.wild && self.random.percent(30);
+            let value = self.random.value(mode, wild);
+            for bits in (0..mode.lanes()).filter_map(|lane| value.lane(lane)) {
+                pattern.extend_from_slice(&bits.to_le_bytes()[..lane_bytes]);
+            }
+        }
+        let buffer = &mut self.input.buffers[index];
+        buffer.filled = Some(mode);
+        buffer.bytes.chunks_mut(pattern.len()).for_each(|chunk| chunk.copy_from_slice(&pattern[..chunk.len()]));
+    }
+}

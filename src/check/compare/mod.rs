@@ -1,0 +1,341 @@
+//! Compares two versions of a module by running both.
+//!
+//! The second must *refine* the first: where the first gives poison the second may give anything,
+//! and a run in which the first has an error says nothing at all.
+
+mod facts;
+mod input;
+mod mock;
+mod outcome;
+mod pointers;
+
+use std::borrow::Cow;
+use std::fmt;
+
+use self::facts::{Audit, Broken};
+use self::input::{Input, Maker};
+use self::outcome::{End, Outcome, Pair, is_defined};
+use crate::interp::{self, Interpreter, Stop, Value};
+use crate::rtl::{Function, Globals, InstId, Mode, Module, SymbolKind};
+use crate::target::Target;
+
+/// How often a run is tried again to find what memory it needs.
+const MOST_TRIALS: usize = 10;
+/// How many times the original's instructions another version may run before it is taken not to end.
+const FUEL_FACTOR: u64 = 100;
+
+/// How hard to look for a difference.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CheckOptions {
+    /// How many inputs each function gets.
+    pub runs: u32,
+    /// Picks those inputs.
+    pub seed: u64,
+    /// The most instructions in one run of a function.
+    pub fuel: u64,
+    /// The most instructions in the run of `main`.
+    pub main_fuel: u64,
+    /// Whether to run `main`, if there is one, and not each function.
+    pub use_main: bool,
+}
+
+impl Default for CheckOptions {
+    fn default() -> CheckOptions {
+        CheckOptions { runs: 24, seed: 0, fuel: 100_000, main_fuel: 4_000_000_000, use_main: true }
+    }
+}
+
+/// A run in which two versions behave differently.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Difference {
+    /// The function that was called.
+    pub function: String,
+    /// What it was called with.
+    pub arguments: Vec<String>,
+    /// What differs.
+    pub what: String,
+    /// The instruction of the second version that fails or states a false fact, if one does.
+    pub instruction: Option<String>,
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}({}): {}", self.function.escape_debug(), self.arguments.join(", "), self.what)?;
+        self.instruction.iter().try_for_each(|instruction| write!(out, ", at `{instruction}`"))
+    }
+}
+
+/// The outcome of a comparison.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// How many inputs were tried.
+    pub runs: u32,
+    /// In how many of them the first version has a meaning to hold the second to.
+    pub conclusive: u32,
+    /// The first difference found.
+    pub difference: Option<Difference>,
+    /// Why the first inconclusive run was so.
+    pub obstacle: Option<String>,
+}
+
+impl Comparison {
+    /// Whether some run was conclusive and none differed.
+    pub fn passed(&self) -> bool {
+        self.conclusive > 0 && self.difference.is_none()
+    }
+
+    pub(crate) fn absorb(&mut self, other: Comparison) {
+        self.runs += other.runs;
+        self.conclusive += other.conclusive;
+        self.difference = self.difference.take().or(other.difference);
+        self.obstacle = self.obstacle.take().or(other.obstacle);
+    }
+}
+
+/// Checks that `after` behaves as `before`; both must verify. It runs `main`. If there is none, or
+/// that run is inconclusive, it calls each function on generated arguments and memory.
+pub fn compare(before: &Module, after: &Module, target: &Target, options: &CheckOptions) -> Comparison {
+    let globals = [with_symbols_of(&before.globals, &after.globals), with_symbols_of(&after.globals, &before.globals)];
+    let before = Program { globals: &globals[0], functions: before.functions.iter().collect() };
+    let after = Program { globals: &globals[1], functions: after.functions.iter().collect() };
+    let mut comparison = Comparison::default();
+    if let Some(main) = Baseline::of_main(&before, target, options) {
+        comparison = main.compare(&after);
+    }
+    if comparison.conclusive == 0 {
+        for function in 0..before.functions.len() {
+            comparison.absorb(Baseline::of_function(&before, function, target, options).compare(&after));
+        }
+    }
+    comparison
+}
+
+/// Adds the symbols that only the other module has, so that the rest get the same addresses in both.
+fn with_symbols_of<'a>(own: &'a Globals, other: &Globals) -> Cow<'a, Globals> {
+    let mut globals = Cow::Borrowed(own);
+    for mut symbol in other.symbols().filter(|&id| own.find(other[id].name()).is_none()).map(|id| other[id].clone()) {
+        if let SymbolKind::Data(data) = &mut symbol.kind {
+            data.relocations.clear();
+            data.unescaped = true;
+        }
+        globals.to_mut().declare(symbol);
+    }
+    globals
+}
+
+/// A module whose functions may come from different stages of a compilation.
+#[derive(Clone)]
+pub(crate) struct Program<'a> {
+    pub(crate) globals: &'a Globals,
+    pub(crate) functions: Vec<&'a Function>,
+}
+
+impl<'a> Program<'a> {
+    pub(crate) fn of(module: &'a Module) -> Program<'a> {
+        Program { globals: &module.globals, functions: module.functions.iter().collect() }
+    }
+
+    /// The same program with another version of one function.
+    pub(crate) fn with(&self, index: usize, func: &'a Function) -> Program<'a> {
+        let mut changed = self.clone();
+        changed.functions[index] = func;
+        changed
+    }
+
+    fn function(&self, name: &str) -> Option<&'a Function> {
+        let symbol = self.globals.find(name)?;
+        self.functions.iter().copied().find(|func| func.symbol == symbol)
+    }
+
+    fn show(&self, function: &str, inst: Option<InstId>) -> Option<String> {
+        let (func, inst) = self.function(function).zip(inst)?;
+        Some(func.show(self.globals, inst).to_string())
+    }
+}
+
+/// The conclusive runs of one entry to a program, for other versions to be held to.
+pub(crate) struct Baseline<'a> {
+    program: Program<'a>,
+    target: &'a Target,
+    name: &'a str,
+    /// Whether the entry is the start of the whole program.
+    whole: bool,
+    fuel: u64,
+    runs: Vec<(Input, Outcome)>,
+    inconclusive: Comparison,
+}
+
+impl<'a> Baseline<'a> {
+    fn empty(program: &Program<'a>, name: &'a str, whole: bool, target: &'a Target, fuel: u64) -> Baseline<'a> {
+        Baseline {
+            program: program.clone(),
+            target,
+            name,
+            whole,
+            fuel,
+            runs: Vec::new(),
+            inconclusive: Comparison::default(),
+        }
+    }
+
+    pub(crate) fn of_main(program: &Program<'a>, target: &'a Target, options: &CheckOptions) -> Option<Baseline<'a>> {
+        program.function("main").filter(|_| options.use_main)?;
+        let mut baseline = Baseline::empty(program, "main", true, target, options.main_fuel);
+        let run = baseline.load(program).map(|mut interpreter| {
+            let end = baseline.run(&mut interpreter, &Input::default(), 0, baseline.fuel);
+            baseline.keep(Input::default(), end, &interpreter);
+        });
+        run.unwrap_or_else(|stop| baseline.give_up(stop.to_string()));
+        Some(baseline)
+    }
+
+    pub(crate) fn of_function(program: &Program<'a>, index: usize, target: &'a Target, options: &CheckOptions) -> Self {
+        let name = program.globals[program.functions[index].symbol].name();
+        let mut baseline = Baseline::empty(program, name, false, target, options.fuel);
+        let mut maker = Maker::new(program, target.pointer_mode());
+        let runs = baseline.load(program).and_then(|mut interpreter| {
+            (0..options.runs).try_for_each(|run| {
+                interpreter.reset(baseline.options(0, 0))?;
+                maker.start(index, options.seed, run, &mut interpreter)?;
+                baseline.settle(&mut maker, &mut interpreter)
+            })
+        });
+        runs.unwrap_or_else(|stop| baseline.give_up(stop.to_string()));
+        baseline
+    }
+
+    pub(crate) fn is_conclusive(&self) -> bool {
+        !self.runs.is_empty()
+    }
+
+    /// Runs an input until it has all the memory that it needs.
+    fn settle(&mut self, maker: &mut Maker<'_>, interpreter: &mut Interpreter<'_>) -> Result<(), Stop> {
+        for trial in 1..=MOST_TRIALS {
+            let end = self.run(interpreter, &maker.input, maker.input.unspecified, self.fuel);
+            let state = &mut interpreter.state;
+            let last = trial == MOST_TRIALS || trial > 1 && end == Err(Stop::OutOfFuel);
+            if last || !maker.refine(state.log.as_deref().unwrap_or_default(), &mut state.memory)? {
+                self.keep(std::mem::take(&mut maker.input), end, interpreter);
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn keep(&mut self, input: Input, end: End, interpreter: &Interpreter<'_>) {
+        if let Some(stop) = end.as_ref().err().filter(|_| !is_defined(&end)) {
+            self.give_up(stop.to_string());
+        } else if let Some(Broken { fact, .. }) = self.audit(&self.program, &input, interpreter, true) {
+            self.give_up(format!("an access in `{}` is wrong about {fact}", self.name.escape_debug()));
+        } else {
+            self.runs.push((input, Outcome::new(end, &interpreter.state)));
+        }
+    }
+
+    fn give_up(&mut self, why: String) {
+        self.inconclusive.absorb(Comparison { runs: 1, obstacle: Some(why), ..Comparison::default() });
+    }
+
+    fn options(&self, unspecified: u64, fuel: u64) -> interp::Options {
+        let usual =
+            interp::Options { fuel, unspecified, trace_length: 1 << 16, external_size: 4096, ..Default::default() };
+        if self.whole { usual } else { interp::Options { memory: 1 << 28, depth: 1000, ..usual } }
+    }
+
+    fn load<'b>(&self, program: &Program<'b>) -> Result<Interpreter<'b>, Stop>
+    where
+        'a: 'b,
+    {
+        Interpreter::from_parts(program.globals, program.functions.clone(), self.target, self.options(0, 0))
+    }
+
+    fn run(&self, interpreter: &mut Interpreter<'_>, input: &Input, unspecified: u64, fuel: u64) -> End {
+        interpreter.reset(self.options(unspecified, fuel))?;
+        interpreter.state.watch_floats = Some(self.target.float_rules());
+        input.load(interpreter)?;
+        if self.whole {
+            return interpreter.run_main(&["main"]).map(|status| vec![Value::int(Mode::I32, status.into())]);
+        }
+        interpreter.state.log = Some(Vec::new());
+        interpreter.call(self.name, &input.arguments)
+    }
+
+    fn audit(
+        &self,
+        program: &Program<'_>,
+        input: &Input,
+        interpreter: &Interpreter<'_>,
+        original: bool,
+    ) -> Option<Broken> {
+        let audit = Audit { program, func: program.function(self.name)?, input, interpreter, original };
+        audit.broken_fact(interpreter.state.log.as_ref()?)
+    }
+
+    /// Runs another version on every conclusive input.
+    pub(crate) fn compare(&self, after: &Program<'_>) -> Comparison {
+        let mut comparison = self.inconclusive.clone();
+        let mut interpreter = self.load(after);
+        for (input, before) in &self.runs {
+            let verdict = match &mut interpreter {
+                Ok(interpreter) => self.judge(input, before, after, interpreter),
+                Err(stop) => Err(stop.to_string()),
+            };
+            comparison.absorb(match verdict {
+                Ok(difference) => Comparison { runs: 1, conclusive: 1, difference, obstacle: None },
+                Err(why) => Comparison { runs: 1, obstacle: Some(why), ..Comparison::default() },
+            });
+            if comparison.difference.is_some() {
+                break;
+            }
+        }
+        comparison
+    }
+
+    /// The difference in one run, or why the run is inconclusive after all.
+    fn judge(
+        &self,
+        input: &Input,
+        before: &Outcome,
+        after: &Program<'_>,
+        interpreter: &mut Interpreter<'_>,
+    ) -> Result<Option<Difference>, String> {
+        let fuel = before.fuel_used.saturating_mul(FUEL_FACTOR).saturating_add(100_000);
+        let end = self.run(interpreter, input, input.unspecified, fuel.min(self.fuel.saturating_mul(FUEL_FACTOR / 10)));
+        let (rules, globals) = (self.target.float_rules(), after.globals);
+        let (what, instruction) =
+            match (Pair { before, end: &end, after: interpreter, globals, input, rules }.difference(), &end) {
+                (_, Err(stop @ (Stop::OutOfMemory | Stop::TooDeep))) => return Err(stop.to_string()),
+                (Some(what), Err(Stop::Error(fault) | Stop::Trap(fault))) => {
+                    (what, after.show(&fault.function, fault.inst))
+                }
+                (Some(what), _) => (what, None),
+                (None, _) => match self.audit(after, input, interpreter, false) {
+                    Some(Broken { fact, inst }) => {
+                        (format!("after, an access is wrong about {fact}"), after.show(self.name, inst))
+                    }
+                    None => return Ok(None),
+                },
+            };
+        if before.doubtful {
+            return Err("the run depends on bits of a float that may change".to_owned());
+        }
+        if self.depends_on_unspecified(input, before) {
+            return Err("the run depends on an unset register, fresh memory or frozen poison".to_owned());
+        }
+        let arguments = input.arguments.iter().map(|&argument| input.describe(argument)).collect();
+        Ok(Some(Difference { function: self.name.to_owned(), arguments, what, instruction }))
+    }
+
+    /// Whether the original itself does something else when its unspecified values are others.
+    fn depends_on_unspecified(&self, input: &Input, before: &Outcome) -> bool {
+        let Ok(mut interpreter) = self.load(&self.program) else { return false };
+        let (rules, globals) = (self.target.float_rules(), self.program.globals);
+        (0..if self.whole { 4 } else { 12 }).filter(|&seed| seed != input.unspecified).any(|seed| {
+            let end = self.run(&mut interpreter, input, seed, self.fuel);
+            Pair { before, end: &end, after: &interpreter, globals, input, rules }.difference().is_some()
+        })
+    }
+}

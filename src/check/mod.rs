@@ -1,0 +1,6 @@
+//! Checks that transformations keep behaviour. `docs/checking.md` is the manual.
+
+mod compare;
+mod random;
+
+pub use compare::{CheckOptions, Comparison, Difference, compare};
