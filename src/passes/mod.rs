@@ -7,6 +7,7 @@ pub(crate) mod copy_prop;
 pub(crate) mod dce;
 pub(crate) mod flatten;
 mod remark;
+pub(crate) mod scalar;
 mod setting;
 
 pub use context::{Context, Statistics};

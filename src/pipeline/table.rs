@@ -10,6 +10,16 @@ pub const PASSES: &[Pass] = &[
     passes::copy_prop::PASS,
     passes::dce::PASS,
     // scalar
+    passes::scalar::const_prop::PASS,
+    passes::scalar::fold::PASS,
+    passes::scalar::split_branch::PASS,
+    passes::scalar::simplify_cfg::PASS,
+    passes::scalar::cse::PASS,
+    passes::scalar::dse::PASS,
+    passes::scalar::implied::PASS,
+    passes::scalar::if_convert::PASS,
+    passes::scalar::dead_loop::PASS,
+    passes::scalar::expand::PASS,
 
     // lanes
 
@@ -41,8 +51,9 @@ const fn loops(passes: &'static [&'static str]) -> Stage {
 /// What comes before `select`. A pass is skipped while the function is as it last left it.
 pub(super) const EARLY: &[Stage] = &[
     scalar(&["flatten", "copy-prop", "const-prop", "fold", "simplify-cfg", "cse", "copy-prop", "dse", "dce"]),
+    scalar(&["split-branch", "fold", "implied", "dce", "simplify-cfg"]),
     // Inversion makes bodies certain to run, which is what lets loads leave.
-    loops(&["invert", "copy-prop", "reassociate", "licm", "copy-prop", "fold", "cse", "simplify-cfg", "dce"]),
+    loops(&["invert", "copy-prop", "reassociate", "licm", "copy-prop", "fold", "cse", "implied", "simplify-cfg", "dce"]),
     // Versioning needs invariant bases and bounds, and frees more of them.
     loops(&["version", "copy-prop", "licm", "promote", "copy-prop", "unswitch", "peel", "copy-prop"]),
     loops(&["fold", "simplify-cfg", "unroll-full", "copy-prop", "fold", "simplify-cfg", "cse", "copy-prop", "dce"]),

@@ -1,0 +1,97 @@
+//! Sparse conditional constant propagation: finds the values that are constant on every path that
+//! can be taken, around loops too, and the branches that they decide.
+
+use super::constant::{decided_target, value_of_tree};
+use crate::dataflow::sparse::{self, Facts, Problem};
+use crate::dataflow::{Chains, ValueId};
+use crate::passes::{Changed, Context, Pass};
+use crate::rtl::{BlockId, Function, InstId, InstKind, Reg};
+
+pub(crate) const PASS: Pass = Pass::new("const-prop", "propagates constants through branches and loops", run);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fact {
+    Unreached,
+    Constant(u64),
+    Varies,
+}
+
+struct Constants<'a> {
+    func: &'a Function,
+    chains: &'a Chains,
+}
+
+/// The constant that an instruction reads from a register.
+fn constant_read(chains: &Chains, facts: &Facts<Fact>, inst: InstId, reg: Reg) -> Option<u64> {
+    if let Fact::Constant(bits) = facts[chains.value_read(inst, reg)?] { Some(bits) } else { None }
+}
+
+impl Problem for Constants<'_> {
+    type Fact = Fact;
+
+    fn bottom(&self) -> Fact {
+        Fact::Unreached
+    }
+
+    fn entry(&mut self, _value: ValueId) -> Fact {
+        Fact::Varies
+    }
+
+    fn transfer(&mut self, inst: InstId, value: ValueId, facts: &Facts<Fact>) -> Fact {
+        let set =
+            self.func[inst].as_set().filter(|set| set.0 == self.chains[value].reg && facts[value] != Fact::Varies);
+        set.and_then(|(_, src)| value_of_tree(self.func, src, &|reg| constant_read(self.chains, facts, inst, reg)))
+            .map_or(Fact::Varies, |bits| self.join(value, &facts[value], &Fact::Constant(bits)))
+    }
+
+    fn join(&mut self, _merge: ValueId, known: &Fact, incoming: &Fact) -> Fact {
+        match (*known, *incoming) {
+            (Fact::Unreached, fact) | (fact, Fact::Unreached) => fact,
+            (first, second) if first == second => first,
+            _ => Fact::Varies,
+        }
+    }
+
+    fn only_target(&mut self, terminator: InstId, facts: &Facts<Fact>) -> Option<BlockId> {
+        decided_target(self.func, &self.func[terminator].kind, &|reg| {
+            constant_read(self.chains, facts, terminator, reg)
+        })
+    }
+}
+
+fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
+    // A register may hold a later value when such a call returns again, along an edge that is not there.
+    if func.calls_returns_twice() {
+        return Changed::Nothing;
+    }
+    let (flow, chains) = (cx.flow(func), cx.chains(func));
+    let solution = sparse::solve(&mut Constants { func, chains: &chains }, func, &flow, &chains);
+    let facts = &solution.facts;
+    let mut changed = Changed::Nothing;
+    for inst in chains.insts() {
+        let reads_constant = chains.uses(inst).iter().any(|read| matches!(facts[read.value], Fact::Constant(_)));
+        let reached = || chains.block_of(inst).is_some_and(|block| solution.reached[block]);
+        if !reads_constant || !reached() || func[inst].precise {
+            continue;
+        }
+        let value_of = |reg| constant_read(&chains, facts, inst, reg);
+        if let Some(target) = decided_target(func, &func[inst].kind, &value_of) {
+            if cx.allow("branches") {
+                func[inst].kind = InstKind::Jump(target);
+                changed = Changed::ControlFlow;
+            }
+        } else if cx.allow("instructions") {
+            let rewritten = func.map_inst_trees(inst, |func, tree| {
+                let whole = value_of_tree(func, tree, &value_of).filter(|_| !func.has_volatile(tree));
+                match whole {
+                    Some(bits) => func.constant(func[tree].mode, bits),
+                    None => func.rewrite(tree, &mut |func, node| {
+                        func.as_reg(node).and_then(value_of).map_or(node, |bits| func.constant(func[node].mode, bits))
+                    }),
+                }
+            });
+            changed = changed.max(Changed::Instructions.when(rewritten));
+        }
+    }
+    changed
+}

@@ -1,0 +1,170 @@
+//! Logic, shifts, rotations and changes of width.
+
+use super::Folder;
+use super::arithmetic::other_operand;
+use crate::rtl::{Expr, ExprId, Flags, Op};
+
+impl Folder<'_> {
+    pub(super) fn logic(&mut self, expr: Expr) -> Option<ExprId> {
+        let (op, mode, left, right) = (expr.op, expr.mode, expr.operand(0), expr.operand(1));
+        if left == right {
+            return Some(if op == Op::Xor { self.func.int(mode, 0) } else { left });
+        }
+        for (one, other) in [(left, right), (right, left)] {
+            let (ours, theirs) = (self.known(one), self.known(other));
+            let changed = match op {
+                Op::And => ours.possible(mode) & !theirs.ones,
+                Op::Or => theirs.possible(mode) & !ours.ones,
+                _ => theirs.possible(mode),
+            };
+            if changed == 0 {
+                return Some(one);
+            }
+            if let Some(rest) = other_operand(&self.view(one), op, other) {
+                return Some(if op == Op::Xor { rest } else { one });
+            }
+        }
+        match self.int(right) {
+            Some(constant) => self.logic_with_constant(expr, constant),
+            None if op == Op::Or => self.rotation(left, right).or_else(|| self.rotation(right, left)),
+            None => None,
+        }
+    }
+
+    fn logic_with_constant(&mut self, expr: Expr, constant: i64) -> Option<ExprId> {
+        let (op, mode, left) = (expr.op, expr.mode, expr.operand(0));
+        let inner = self.view(left);
+        let first = inner.operands().get(1).and_then(|&operand| self.int(operand));
+        let merged = match (op, inner.op, first) {
+            (Op::Xor, _, _) if constant == -1 => return Some(self.unary(Op::Not, mode, left)),
+            (Op::Xor, Op::Cmp(cond), _) if constant == 1 && self.is_worth_repeating(left) => {
+                return Some(self.build(Expr::new(Op::Cmp(cond.inverse()), mode, inner.operands())));
+            }
+            (Op::And, Op::And, Some(first)) => first & constant,
+            (Op::Or, Op::Or, Some(first)) => first | constant,
+            (Op::Xor, Op::Xor, Some(first)) => first ^ constant,
+            (Op::And, Op::Or | Op::Xor, Some(first)) if first & constant == 0 => constant,
+            // As a sum it joins addresses and counters.
+            (Op::Or, _, _) if self.target.is_legal_immediate(Op::Add, mode, constant) && constant > 0 => {
+                let disjoint = self.known(left).possible(mode) & mode.unsigned(constant) == 0;
+                return (disjoint || expr.flags.contains(Flags::DISJOINT))
+                    .then(|| self.with_int(Op::Add, Flags::NSW | Flags::NUW, left, constant));
+            }
+            _ => return None,
+        };
+        Some(self.with_int(op, Flags::NONE, inner.operand(0), merged))
+    }
+
+    /// `high | low` as a rotation, if they are opposite shifts of one value.
+    fn rotation(&mut self, high: ExprId, low: ExprId) -> Option<ExprId> {
+        let (high, low) = (self.view(high), self.view(low));
+        if (high.op, low.op) != (Op::Shl, Op::LShr) || high.operand(0) != low.operand(0) {
+            return None;
+        }
+        let (mode, value, up, down) = (high.mode, high.operand(0), high.operand(1), low.operand(1));
+        if !self.target.has_op(Op::RotL, mode) && !self.target.has_op(Op::RotR, mode) {
+            return None;
+        }
+        let width = i64::from(mode.bits());
+        let unmasked = |count: ExprId| {
+            let inner = self.view(count);
+            if inner.op == Op::And && self.int(inner.operand(1)) == Some(width - 1) { inner.operand(0) } else { count }
+        };
+        let complements = |count: ExprId, other: ExprId| {
+            let inner = self.view(unmasked(other));
+            match (inner.op, inner.operands()) {
+                (Op::Neg, &[negated]) => unmasked(negated) == unmasked(count),
+                (Op::Sub, &[total, taken]) => self.int(total) == Some(width) && unmasked(taken) == unmasked(count),
+                _ => self.int(count).zip(self.int(other)).is_some_and(|(a, b)| a.wrapping_add(b) == width),
+            }
+        };
+        let (op, count) =
+            if complements(up, down) { (Op::RotL, up) } else { complements(down, up).then_some((Op::RotR, down))? };
+        Some(self.binary(op, value, unmasked(count)))
+    }
+
+    /// The count of a shift, if it is a constant below the width.
+    pub(super) fn shift_count(&self, shift: &Expr) -> Option<u32> {
+        u32::try_from(self.int(shift.operand(1))?).ok().filter(|&count| count < shift.mode.bits())
+    }
+
+    pub(super) fn shift(&mut self, expr: Expr) -> Option<ExprId> {
+        let (op, mode, left) = (expr.op, expr.mode, expr.operand(0));
+        if self.int(left) == Some(0) || self.int(expr.operand(1)) == Some(0) {
+            return Some(left);
+        }
+        if op == Op::AShr && self.is_non_negative(left) {
+            return Some(self.build(Expr::new(Op::LShr, mode, expr.operands()).with_flags(expr.flags)));
+        }
+        let (count, inner) = (self.shift_count(&expr)?, self.view(left));
+        if (op, inner.op) == (Op::Shl, Op::Mul) && count + 1 < mode.bits() {
+            return self.merge_factors(left, 1 << count, expr.flags);
+        }
+        if !matches!(inner.op, Op::Shl | Op::LShr | Op::AShr) {
+            return None;
+        }
+        let (value, first) = (inner.operand(0), self.shift_count(&inner)?);
+        let (lossless, kept) = match (inner.op, op) {
+            (Op::Shl, Op::Shl) | (Op::LShr, Op::LShr) | (Op::AShr, Op::AShr) => {
+                return match first + count {
+                    total if total < mode.bits() => {
+                        Some(self.with_int(op, expr.flags & inner.flags, value, total.into()))
+                    }
+                    _ if op == Op::AShr => Some(self.with_int(op, Flags::NONE, value, (mode.bits() - 1).into())),
+                    _ => Some(self.func.int(mode, 0)),
+                };
+            }
+            _ if first != count => return None,
+            (Op::Shl, Op::AShr) => (Flags::NSW, None),
+            (Op::Shl, Op::LShr) => (Flags::NUW, Some((mode.mask() >> count) as i64)),
+            (_, Op::Shl) => (Flags::EXACT, Some(-1 << count)),
+            _ => return None,
+        };
+        if inner.flags.contains(lossless) {
+            return Some(value);
+        }
+        let mask = kept.filter(|&mask| self.target.is_legal_immediate(Op::And, mode, mode.wrap(mask)))?;
+        Some(self.with_int(Op::And, Flags::NONE, value, mask))
+    }
+
+    pub(super) fn convert(&mut self, expr: Expr) -> Option<ExprId> {
+        let (op, mode, operand) = (expr.op, expr.mode, expr.operand(0));
+        let inner = self.view(operand);
+        let source = inner.operands().first().copied().unwrap_or(operand);
+        let source_mode = self.func[source].mode;
+        let resized = |extension: Op| if source_mode > mode { Op::Trunc } else { extension };
+        let (op, flags) = match (op, inner.op) {
+            (Op::Bitcast, Op::Bitcast) | (Op::FNarrow, Op::FExt) => return Some(source),
+            (Op::SExt | Op::ZExt, Op::ZExt) => (Op::ZExt, inner.flags),
+            (Op::SExt, Op::SExt) | (Op::Trunc, Op::Trunc) => (op, expr.flags & inner.flags),
+            (Op::Trunc, Op::SExt | Op::ZExt) if source_mode > mode => (Op::Trunc, Flags::NONE),
+            (Op::Trunc, Op::SExt | Op::ZExt) => (inner.op, inner.flags),
+            (Op::Trunc, Op::And) if self.int(inner.operand(1)).is_some_and(|mask| mode.wrap(mask) == -1) => {
+                (Op::Trunc, Flags::NONE)
+            }
+            (Op::SExt | Op::ZExt, Op::Trunc) if self.undoes(&expr, &inner).is_some() => {
+                (resized(self.undoes(&expr, &inner)?), Flags::NONE)
+            }
+            (Op::SExt | Op::ZExt, _) if expr.flags.is_empty() && self.is_non_negative(operand) => {
+                return Some(self.func.intern(Expr::new(Op::ZExt, mode, &[operand]).with_flags(Flags::NNEG)));
+            }
+            (Op::UToF, _) if expr.flags.contains(Flags::NNEG) || self.is_non_negative(operand) => {
+                return Some(self.unary(Op::SToF, mode, operand));
+            }
+            _ => return None,
+        };
+        Some(if source_mode == mode { source } else { self.build(Expr::new(op, mode, &[source]).with_flags(flags)) })
+    }
+
+    /// If `extension` puts back just the bits that `truncation` dropped, the kind of extension that does.
+    fn undoes(&self, extension: &Expr, truncation: &Expr) -> Option<Op> {
+        let (source, narrow) = (truncation.operand(0), truncation.mode);
+        let most = self.known(source).possible(self.func[source].mode);
+        let signed = extension.op == Op::SExt || extension.flags.contains(Flags::NNEG);
+        if signed && (truncation.flags.contains(Flags::NSW) || most <= narrow.mask() >> 1) {
+            return Some(Op::SExt);
+        }
+        (extension.op == Op::ZExt && (truncation.flags.contains(Flags::NUW) || most <= narrow.mask()))
+            .then_some(Op::ZExt)
+    }
+}

@@ -1,0 +1,188 @@
+//! Comparisons and selects. A comparison becomes a constant or another comparison, never anything
+//! else, so that it can stay inside a branch.
+
+use super::Folder;
+use crate::passes::scalar::constant::exact_log2;
+use crate::passes::scalar::relation::decide_by_bounds;
+use crate::rtl::{Cond, Expr, ExprId, Flags, Linkage, Mode, Op};
+
+impl Folder<'_> {
+    pub(super) fn compare(&mut self, expr: Expr, cond: Cond) -> Option<ExprId> {
+        let (left, right) = (expr.operand(0), expr.operand(1));
+        if cond.is_float() {
+            return self.narrow_float_comparison(expr);
+        }
+        if let Some(outcome) = self.outcome(cond, left, right) {
+            return Some(self.func.int(expr.mode, outcome.into()));
+        }
+        let simpler = self.int(right).and_then(|constant| self.compare_with_constant(cond, left, constant));
+        let (cond, left, right) = simpler.or_else(|| self.narrow_comparison(cond, left, right))?;
+        Some(self.build(Expr::new(Op::Cmp(cond), expr.mode, &[left, right])))
+    }
+
+    fn outcome(&self, cond: Cond, left: ExprId, right: ExprId) -> Option<bool> {
+        let mode = self.func[left].mode;
+        let (ours, theirs) = (self.known(left), self.known(right));
+        if left == right {
+            return Some(cond.holds(mode, 0, 0));
+        }
+        if matches!(cond, Cond::Eq | Cond::Ne) {
+            let never_null = match self.func[left].op {
+                Op::Slot(_) => true,
+                Op::Symbol(symbol) => self.globals[symbol].linkage != Linkage::Weak,
+                _ => false,
+            };
+            let differ = ours.ones & theirs.zeros | ours.zeros & theirs.ones != 0;
+            if differ || (never_null && self.int(right) == Some(0)) {
+                return Some(cond == Cond::Ne);
+            }
+            return self.distance(left, right).map(|distance| cond.holds(mode, mode.unsigned(distance), 0));
+        }
+        decide_by_bounds(cond, ours.bounds(mode, cond.is_signed()), theirs.bounds(mode, cond.is_signed()))
+    }
+
+    fn compare_with_constant(&mut self, cond: Cond, left: ExprId, constant: i64) -> Option<(Cond, ExprId, ExprId)> {
+        let mode = self.func[left].mode;
+        let equality = matches!(cond, Cond::Eq | Cond::Ne);
+        if equality && let Some((test, when_true, when_false)) = self.two_valued(left) {
+            let holds = |value: i64| (value == constant) == (cond == Cond::Eq);
+            let Op::Cmp(inner) = test.op else { return None };
+            let cond = if holds(when_true) { inner } else { inner.inverse() };
+            return (holds(when_true) != holds(when_false)).then(|| (cond, test.operand(0), test.operand(1)));
+        }
+        let inner = self.view(left);
+        // Looking through a value that stays would keep its operand alive beside it.
+        let dies = self.has_one_use(left) && self.is_worth_repeating(left);
+        let second = inner.operands().get(1).and_then(|&operand| self.int(operand));
+        let (cond, left, constant) = match (cond, constant, inner.op, second) {
+            (Cond::Ltu, 1, ..) | (Cond::Leu, 0, ..) => (Cond::Eq, left, 0),
+            (Cond::Geu, 1, ..) | (Cond::Gtu, 0, ..) => (Cond::Ne, left, 0),
+            (Cond::Gt, -1, ..) => (Cond::Ge, left, 0),
+            (Cond::Le, -1, ..) => (Cond::Lt, left, 0),
+            (Cond::Lt, 1, ..) => (Cond::Le, left, 0),
+            (Cond::Ge, 1, ..) => (Cond::Gt, left, 0),
+            _ if !dies => return None,
+            (_, 0, Op::Sub | Op::Xor, _) if equality => return Some((cond, inner.operand(0), inner.operand(1))),
+            (_, _, Op::Neg, _) if equality => (cond, inner.operand(0), constant.wrapping_neg()),
+            (_, _, Op::Add, Some(added)) if equality => (cond, inner.operand(0), constant.wrapping_sub(added)),
+            (_, _, Op::Add, Some(added)) if cond.is_signed() && inner.flags.contains(Flags::NSW) => {
+                (cond, inner.operand(0), constant.checked_sub(added).filter(|&moved| mode.wrap(moved) == moved)?)
+            }
+            (_, 0, Op::SRem, Some(divisor)) if equality && exact_log2(mode, divisor).is_some() => {
+                let low_bits = self.with_int(Op::And, Flags::NONE, inner.operand(0), divisor.wrapping_sub(1));
+                (cond, self.leaf(low_bits), 0)
+            }
+            _ => return None,
+        };
+        Some((cond, left, self.func.int(mode, constant)))
+    }
+
+    /// The comparison that picks a value from two constants, and those: for true, then for false.
+    fn two_valued(&self, value: ExprId) -> Option<(Expr, i64, i64)> {
+        let mut value = value;
+        // Truth values pass through `bool` and back in unoptimised input.
+        for _ in 0..2 {
+            let inner = self.view(value);
+            if matches!(inner.op, Op::ZExt | Op::SExt | Op::Trunc)
+                && self.known(inner.operand(0)).possible(self.func[inner.operand(0)].mode) <= 1
+            {
+                value = inner.operand(0);
+            }
+        }
+        let inner = self.view(value);
+        match (inner.op, inner.operands()) {
+            _ if !self.is_worth_repeating(value) => None,
+            (Op::Cmp(_), _) => Some((inner, 1, 0)),
+            (Op::Select, &[test, then, otherwise]) => Some((self.func[test], self.int(then)?, self.int(otherwise)?)),
+            _ => None,
+        }
+    }
+
+    /// Compares values before their extension, if that then goes and the target can.
+    fn narrow_comparison(&mut self, cond: Cond, left: ExprId, right: ExprId) -> Option<(Cond, ExprId, ExprId)> {
+        let (extension, other) = (self.view(left), self.view(right));
+        if !matches!(extension.op, Op::SExt | Op::ZExt) || !self.has_one_use(left) {
+            return None;
+        }
+        let narrow = self.func[extension.operand(0)].mode;
+        let cond = match cond {
+            _ if extension.op == Op::SExt => cond,
+            Cond::Lt => Cond::Ltu,
+            Cond::Le => Cond::Leu,
+            Cond::Gt => Cond::Gtu,
+            Cond::Ge => Cond::Geu,
+            _ => cond,
+        };
+        if !self.target.has_op(Op::Cmp(cond), narrow) {
+            return None;
+        }
+        let right = match other.op {
+            Op::Int(value) if extension.op == Op::SExt && narrow.wrap(value) == value => self.func.int(narrow, value),
+            Op::Int(value) if extension.op == Op::ZExt && value as u64 <= narrow.mask() => self.func.int(narrow, value),
+            op if op == extension.op && self.has_one_use(right) && self.func[other.operand(0)].mode == narrow => {
+                other.operand(0)
+            }
+            _ => return None,
+        };
+        Some((cond, extension.operand(0), right))
+    }
+
+    fn narrow_float_comparison(&mut self, expr: Expr) -> Option<ExprId> {
+        let (left, right) = (self.view(expr.operand(0)), self.view(expr.operand(1)));
+        if left.op != Op::FExt || !self.has_one_use(expr.operand(0)) {
+            return None;
+        }
+        let right = match self.float(expr.operand(1)) {
+            Some(value) if f64::from(value as f32) == value => self.func.float(Mode::F32, value),
+            _ if right.op == Op::FExt => right.operand(0),
+            _ => return None,
+        };
+        Some(self.build(Expr::new(expr.op, expr.mode, &[left.operand(0), right])))
+    }
+
+    pub(super) fn select(&mut self, expr: Expr) -> Option<ExprId> {
+        let (mode, then, otherwise) = (expr.mode, expr.operand(1), expr.operand(2));
+        if let Some(value) = self.int(expr.operand(0)) {
+            return Some(if value != 0 { then } else { otherwise });
+        }
+        if then == otherwise {
+            return Some(then);
+        }
+        let test = self.func[expr.operand(0)];
+        let Op::Cmp(cond) = test.op else { return None };
+        let (left, right) = (test.operand(0), test.operand(1));
+        if let (Some(one @ 1), Some(0)) | (Some(one @ 0), Some(1)) = (self.int(then), self.int(otherwise)) {
+            let truth = self.func.cmp(if one == 1 { cond } else { cond.inverse() }, left, right);
+            let op = if mode == Mode::I32 {
+                return Some(truth);
+            } else if mode > Mode::I32 {
+                Op::ZExt
+            } else {
+                Op::Trunc
+            };
+            let truth = self.leaf(truth);
+            return Some(self.unary(op, mode, truth));
+        }
+        // From here on the select gives `left` where `cond` holds, and `other` where it does not.
+        let (cond, other) = match left {
+            _ if cond.is_float() => return None,
+            _ if left == then => (cond, otherwise),
+            _ if left == otherwise => (cond.inverse(), then),
+            _ => return None,
+        };
+        let negates = self.view(other).op == Op::Neg && self.view(other).operand(0) == left;
+        let op = match cond {
+            Cond::Gt | Cond::Ge if negates && self.int(right) == Some(0) => {
+                return Some(self.unary(Op::Abs, mode, left));
+            }
+            _ if other != right => return None,
+            Cond::Eq => return Some(right),
+            Cond::Lt | Cond::Le => Op::SMin,
+            Cond::Gt | Cond::Ge => Op::SMax,
+            Cond::Ltu | Cond::Leu => Op::UMin,
+            Cond::Gtu | Cond::Geu => Op::UMax,
+            _ => return Some(left),
+        };
+        Some(self.binary(op, left, right))
+    }
+}

@@ -1,0 +1,17 @@
+//! The passes that tidy straight-line code and branches. Each is one quick sweep, since it runs
+//! several times on every function. `docs/passes/scalar.md` describes them.
+
+pub(crate) mod const_prop;
+pub(crate) mod cse;
+pub(crate) mod dead_loop;
+pub(crate) mod dse;
+pub(crate) mod expand;
+pub(crate) mod fold;
+pub(crate) mod if_convert;
+pub(crate) mod implied;
+pub(crate) mod simplify_cfg;
+pub(crate) mod split_branch;
+
+mod constant;
+pub(crate) mod relation;
+mod thread;
