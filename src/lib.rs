@@ -3,6 +3,9 @@
 pub mod analysis;
 pub mod cfg;
 pub mod check;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 pub mod dataflow;
 pub mod interp;
 pub mod passes;

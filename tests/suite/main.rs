@@ -1,3 +1,4 @@
 //! The tests that need only Rust and a C compiler.
 
+mod filetests;
 mod text;

@@ -1,0 +1,89 @@
+//! The parts of a test that interpret its code.
+
+use super::directive::{Directive, Expectation};
+use super::{Outcome, text, whole};
+use crate::check::{self, CheckOptions};
+use crate::interp::{self, Interpreter, Stream, Value};
+use crate::rtl::{Mode, Module};
+use crate::target::Target;
+
+/// Enough for any test, and little enough that an endless loop fails soon.
+const FUEL: u64 = 50_000_000;
+
+fn interpreter<'a>(module: &'a Module, target: &'a Target) -> Outcome<Interpreter<'a>> {
+    Interpreter::new(module, target, interp::Options { fuel: FUEL, ..Default::default() }).map_err(whole)
+}
+
+/// Checks that the passes kept the behaviour. If that is all that the test checks, it must be shown.
+pub(super) fn compare(before: &Module, after: &Module, target: &Target, is_only_check: bool) -> Outcome {
+    let comparison = check::compare(before, after, target, &CheckOptions::default());
+    match comparison.difference {
+        Some(difference) => Err(whole(format!("the passes changed the behaviour: {difference}"))),
+        None if is_only_check && !comparison.passed() => {
+            Err(whole("the test expects nothing, and no run is conclusive"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Checks the `output` directives, in order, against the lines that `main` prints.
+pub(super) fn output(directives: &[&Directive<'_>], module: &Module, target: &Target) -> Outcome {
+    let mut expected = directives.iter().filter(|directive| directive.expectation == Expectation::Output).peekable();
+    let Some(first) = expected.peek() else { return Ok(()) };
+    let mut interpreter = interpreter(module, target)?;
+    interpreter.run_main(&["test"]).map_err(|stop| first.failure(stop.to_string()))?;
+    let printed = String::from_utf8_lossy(interpreter.output(Stream::Out));
+    let mut lines = printed.lines();
+    match expected.find(|directive| !lines.any(|line| text::matches(line, directive.text))) {
+        Some(missing) => Err(missing.failure("no later line matches").with_help(format!("the output is\n{printed}"))),
+        None => Ok(()),
+    }
+}
+
+/// Checks a directive such as `run: @f(1, 2.5) = 3`.
+pub(super) fn call(directive: &Directive<'_>, module: &Module, target: &Target, when: &str) -> Outcome {
+    let malformed = || directive.failure("expected `@NAME(ARGUMENTS) = RESULTS`");
+    let (call, expected) = directive.text.split_once('=').unwrap_or((directive.text, ""));
+    let (name, arguments) =
+        call.trim().strip_suffix(')').and_then(|call| call.split_once('(')).ok_or_else(malformed)?;
+    let name = name.strip_prefix('@').ok_or_else(malformed)?;
+    let func = module.function(name).ok_or_else(|| directive.failure(format!("there is no function `@{name}`")))?;
+
+    let mut interpreter = interpreter(module, target)?;
+    let params = func.signature.params.iter().map(|param| func[param.reg].mode());
+    let arguments = values(arguments, params, &interpreter);
+    let arguments = arguments.ok_or_else(|| directive.failure("the arguments do not suit the parameters"))?;
+    let listed = |values: Vec<Value>| values.iter().map(Value::to_string).collect::<Vec<_>>().join(", ");
+    let found = interpreter.call(name, &arguments).map_or_else(|stop| format!("stop {stop}"), listed);
+    let is_right = match expected.trim().strip_prefix("stop") {
+        Some(cause) => found.starts_with("stop") && text::matches(&found, cause),
+        None => {
+            let expected = values(expected, func.signature.results.iter().map(|result| result.0), &interpreter);
+            found == listed(expected.ok_or_else(|| directive.failure("the results do not suit the function"))?)
+        }
+    };
+    if is_right { Ok(()) } else { Err(directive.failure(format!("{when} the passes this gives `{found}`"))) }
+}
+
+/// A value of each mode. A four-lane value is four numbers, in brackets of any kind.
+fn values(text: &str, modes: impl Iterator<Item = Mode>, interpreter: &Interpreter<'_>) -> Option<Vec<Value>> {
+    let mut words = text.split([',', ' ', '(', ')', '<', '>']).filter(|word| !word.is_empty());
+    let mut value = |mode: Mode| {
+        let word = words.next()?;
+        Some(match mode {
+            _ if word == "poison" => Value::poison(mode),
+            Mode::V4F32 => {
+                let mut lane = || words.next()?.parse().ok();
+                Value::vector([word.parse().ok()?, lane()?, lane()?, lane()?])
+            }
+            Mode::F32 | Mode::F64 => Value::float(mode, word.parse().ok()?),
+            _ => match (word.strip_prefix('@'), word.strip_prefix("0x")) {
+                (Some(symbol), _) => Value::from_bits(mode, interpreter.address_of(symbol)?),
+                (_, Some(digits)) => Value::from_bits(mode, u64::from_str_radix(digits, 16).ok()?),
+                _ => Value::int(mode, word.parse::<i128>().ok()? as i64),
+            },
+        })
+    };
+    let values = modes.map(&mut value).collect();
+    if words.next().is_none() { values } else { None }
+}

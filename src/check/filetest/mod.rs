@@ -1,0 +1,112 @@
+//! File tests: RTL text whose comments say what to run and what to expect. `docs/testing.md` lists
+//! the directives.
+//!
+//! Unasked, each test is also verified after every pass, printed and read back, and interpreted
+//! before and after.
+
+mod directive;
+mod execute;
+mod log_buffer;
+mod text;
+
+use std::path::Path;
+
+pub use log_buffer::LogBuffer;
+
+use self::directive::{Directive, Expectation, Plan};
+use crate::pipeline;
+use crate::rtl::{self, Module};
+use crate::source::Diagnostic;
+use crate::target::Target;
+
+type Outcome<T = ()> = Result<T, Diagnostic>;
+
+/// Runs the test in `text` on each of its targets, and returns the first expectation that fails.
+///
+/// Target files that it names are looked for in `folder`. `log` directives read `log`, which must
+/// then be the process's logger.
+pub fn run(text: &str, folder: &Path, log: &LogBuffer) -> Result<(), Diagnostic> {
+    let plan = Plan::read(text)?;
+    let before = match rtl::parse(text) {
+        Ok(module) => module,
+        Err(error) => return expect_error(plan.directives.iter(), error),
+    };
+    round_trip(&before)?;
+    for name in plan.target_names(&before) {
+        let loaded = match Target::builtin_text(name) {
+            Some(_) => Target::builtin(name),
+            None => Target::load(&folder.join(name).to_string_lossy()),
+        };
+        let mut target = loaded.map_err(whole)?;
+        if let Some(limit) = plan.registers {
+            target = target.with_register_limit(limit);
+        }
+        let directives: Vec<&Directive<'_>> = plan.directives.iter().filter(|each| each.applies_to(name)).collect();
+        run_on(&plan, &directives, &before, &target, log)
+            .map_err(|error| Diagnostic { message: format!("on {name}: {}", error.message), ..error })?;
+    }
+    Ok(())
+}
+
+fn run_on(
+    plan: &Plan<'_>,
+    directives: &[&Directive<'_>],
+    before: &Module,
+    target: &Target,
+    log: &LogBuffer,
+) -> Outcome {
+    let mut after = before.clone();
+    log.take();
+    let outcome = match pipeline::optimise(&mut after, target, &plan.options) {
+        Ok(outcome) => outcome,
+        Err(error) => return expect_error(directives.iter().copied(), whole(error)),
+    };
+    let log = log.take();
+    rtl::verify(&after).map_err(whole)?;
+    round_trip(&after)?;
+    let with_result = |error: Diagnostic| error.with_help(format!("the result is\n{after}"));
+    execute::compare(before, &after, target, directives.is_empty()).map_err(with_result)?;
+
+    let remarks: Vec<String> = outcome.remarks.iter().map(ToString::to_string).collect();
+    for directive in directives {
+        match directive.expectation {
+            Expectation::Error => return Err(directive.failure("there was no error")),
+            Expectation::Log { wanted } => text::find_line(directive, wanted, &log, "the log")?,
+            Expectation::Remark { wanted } => text::find_line(directive, wanted, &remarks, "the remarks")?,
+            Expectation::Run => {
+                execute::call(directive, before, target, "before")?;
+                execute::call(directive, &after, target, "after").map_err(with_result)?;
+            }
+            _ => {}
+        }
+    }
+    execute::output(directives, &after, target)?;
+    (0..after.functions.len()).try_for_each(|index| {
+        let own: Vec<_> = directives.iter().copied().filter(|directive| directive.function == index).collect();
+        text::check_function(&own, before, &after, index)
+    })
+}
+
+fn whole(error: impl ToString) -> Diagnostic {
+    Diagnostic::whole(error.to_string())
+}
+
+/// Succeeds if the directives expect this error.
+fn expect_error<'a>(directives: impl Iterator<Item = &'a Directive<'a>>, error: Diagnostic) -> Outcome {
+    let mut expected = directives.filter(|directive| directive.expectation == Expectation::Error).peekable();
+    if expected.peek().is_none() {
+        return Err(error);
+    }
+    let lines = [error.to_string()];
+    expected.try_for_each(|directive| text::find_line(directive, true, &lines, "the error"))
+}
+
+fn round_trip(module: &Module) -> Outcome {
+    let text = module.to_string();
+    let fault = match rtl::parse(&text) {
+        Ok(again) if again.to_string() == text => return Ok(()),
+        Ok(again) => format!("reads back as\n{again}"),
+        Err(error) => format!("does not read back: {error}"),
+    };
+    Err(whole("the module does not survive printing").with_help(format!("its text\n{text}\n{fault}")))
+}

@@ -1,0 +1,100 @@
+//! Reads programs, and settles which target they are for.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::Failure;
+use super::options::{DEFAULT_TARGET, TargetArgs};
+use crate::rtl::{self, Module};
+use crate::source::{self, Diagnostic, Kind, MAX_FILE_SIZE};
+use crate::target::Target;
+
+/// The text of a file.
+pub(super) struct Source {
+    /// What messages call it.
+    pub(super) name: String,
+    pub(super) text: String,
+}
+
+impl Source {
+    /// Reads a file, or standard input for `-`.
+    pub(super) fn read(path: &Path) -> Result<Source, Failure> {
+        let is_stdin = path == Path::new("-");
+        let name = if is_stdin { "<stdin>".to_owned() } else { path.display().to_string() };
+        let mut bytes = Vec::new();
+        // One byte over the limit is enough for `decode` to refuse it.
+        let limit = MAX_FILE_SIZE as u64 + 1;
+        let read = if is_stdin {
+            io::stdin().take(limit).read_to_end(&mut bytes)
+        } else {
+            File::open(path).and_then(|file| {
+                bytes.reserve(file.metadata()?.len().min(limit) as usize + 1);
+                file.take(limit).read_to_end(&mut bytes)
+            })
+        };
+        read.map_err(|error| Failure::io(format_args!("read `{name}`"), &error))?;
+        let text = source::decode(&bytes).map(Cow::into_owned).map_err(|error| Failure::in_file(&name, "", &error))?;
+        Ok(Source { name, text })
+    }
+
+    /// A fault in this text.
+    pub(super) fn failure(&self, diagnostic: &Diagnostic) -> Failure {
+        Failure::in_file(&self.name, &self.text, diagnostic)
+    }
+}
+
+/// Whether RTL instructions without a source position get their place in the RTL text.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Positions {
+    /// No, as when RTL is written out again.
+    AsWritten,
+    /// Yes, so that messages can point at them.
+    FromText,
+}
+
+/// A verified program and its target.
+pub(super) struct Input {
+    pub(super) source: Source,
+    pub(super) module: Module,
+    pub(super) target: Target,
+}
+
+impl Input {
+    pub(super) fn load(path: &Path, args: &TargetArgs, positions: Positions) -> Result<Input, Failure> {
+        let asked = args.asked()?;
+        let source = Source::read(path)?;
+        let kind = source::kind_of(&source.text).map_err(|error| source.failure(&error))?;
+        let parsed = match kind {
+            Kind::Llvm => Err(Diagnostic::whole("LLVM IR cannot be read yet")),
+            Kind::Rtl if positions == Positions::FromText => rtl::parse_with_origins(&source.text, &source.name),
+            Kind::Rtl => rtl::parse(&source.text),
+        };
+        let mut module = parsed.map_err(|error| source.failure(&error))?;
+        let target = choose_target(asked, module.globals.target.as_deref(), kind);
+        let target = args.limit(target.map_err(|error| source.failure(&error))?);
+        for func in module.functions.iter_mut().filter(|func| func.selected) {
+            let is_legal = func.all_insts().all(|(_, inst)| target.is_legal(func, &module.globals, &func[inst]));
+            func.selected = is_legal;
+        }
+        Ok(Input { source, module, target })
+    }
+}
+
+fn choose_target(asked: Option<Target>, own: Option<&str>, kind: Kind) -> Result<Target, Diagnostic> {
+    // The input names only built-in targets: it must not make the command open other files.
+    let own_abi = |own| Target::builtin(own).ok().and_then(|target| target.abi());
+    match (asked, own) {
+        (Some(target), Some(own))
+            if kind == Kind::Llvm && target.abi().is_some() && target.name() != own && target.abi() != own_abi(own) =>
+        {
+            let message = format!("this LLVM IR was made for `{}`, not for `{}`", own.escape_debug(), target.name());
+            Err(Diagnostic::whole(message).with_help("calls and sizes differ; make it again with clang's `--target`"))
+        }
+        (Some(target), _) => Ok(target),
+        (None, own) => Target::builtin(own.unwrap_or(DEFAULT_TARGET)).map_err(|error| {
+            Diagnostic::whole(format!("the input asks for an {}", error.cause)).with_help("choose one with `-t`")
+        }),
+    }
+}

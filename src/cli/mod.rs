@@ -1,0 +1,96 @@
+//! The `loophoist` command: a module per subcommand, and what they share. `docs/cli.md` describes it.
+
+mod compile;
+mod failure;
+mod input;
+mod opt;
+mod options;
+mod output;
+mod passes;
+mod run;
+mod targets;
+mod test;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use failure::Failure;
+
+/// How a subcommand ends.
+type Status = Result<ExitCode, Failure>;
+
+const EXAMPLES: &str = "\
+Examples:
+  loophoist run --cost examples/blur.ll        optimise, interpret, and compare costs
+  loophoist compile prog.ll -o prog.s          then link with `cc prog.s`
+  loophoist opt prog.rtl --passes licm,dce     run two passes and print the RTL
+  loophoist explain prog.ll                    what left each loop, what stayed and why
+
+IN is LLVM IR text or RTL text; `-` is standard input. Make LLVM IR with
+  clang -O1 -fno-vectorize -fno-slp-vectorize -S -emit-llvm prog.c
+RUST_LOG=loophoist=debug traces every decision.";
+
+/// A loop optimiser at the register-transfer level
+#[derive(Parser)]
+#[command(name = "loophoist", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Optimise a program and write assembly
+    Compile(compile::Args),
+    /// Optimise a program and write RTL
+    Opt(opt::Args),
+    /// Optimise a program and interpret its `main`
+    Run(run::Args),
+    // explain
+
+    // check
+    /// Run file tests
+    Test(test::Args),
+    // fuzz, reduce
+    /// List the targets, or check and show one
+    Targets(targets::Args),
+    /// List the passes and their settings
+    Passes,
+    /// Write a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Does what the process's arguments ask.
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    // File tests read the log, so that subcommand installs a logger of its own.
+    if !matches!(command, Command::Test(_)) {
+        logger().init();
+    }
+    let status = match command {
+        Command::Compile(args) => compile::run(&args),
+        Command::Opt(args) => opt::run(&args),
+        Command::Run(args) => run::run(&args),
+        Command::Test(args) => test::run(&args),
+        Command::Targets(args) => targets::run(&args),
+        Command::Passes => passes::run(),
+        Command::Completions { shell } => completions(shell),
+    };
+    status.unwrap_or_else(Failure::report)
+}
+
+fn logger() -> env_logger::Builder {
+    let mut builder = env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("off"));
+    builder.format_timestamp(None);
+    builder
+}
+
+fn completions(shell: clap_complete::Shell) -> Status {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "loophoist", &mut script);
+    output::write(None, &script)
+}

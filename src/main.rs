@@ -1,0 +1,5 @@
+//! The `loophoist` command.
+
+fn main() -> std::process::ExitCode {
+    loophoist::cli::main()
+}
