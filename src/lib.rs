@@ -8,6 +8,8 @@ pub mod check;
 pub mod cli;
 pub mod dataflow;
 pub mod interp;
+#[cfg(feature = "llvm")]
+pub mod llvm;
 pub mod passes;
 pub mod pipeline;
 pub mod rtl;

@@ -91,10 +91,14 @@ const OTHER_LANGUAGES: &[(&[&str], &str, &str)] = &[
     (&["int ", "void ", "char ", "long ", "short ", "unsigned ", "float ", "double "], "C source", FROM_C),
 ];
 
+pub(crate) fn too_large() -> Diagnostic {
+    Diagnostic::whole(format!("the file is over the limit of {} MiB", MAX_FILE_SIZE >> 20))
+}
+
 /// The text of a file: UTF-8, or UTF-16 with a byte-order mark. The mark is dropped.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Diagnostic> {
     if bytes.len() > MAX_FILE_SIZE {
-        return Err(Diagnostic::whole(format!("the file is over the limit of {} MiB", MAX_FILE_SIZE >> 20)));
+        return Err(too_large());
     }
     if let Some((_, what, help)) = BINARIES.iter().find(|(magic, ..)| bytes.starts_with(magic)) {
         return Err(Diagnostic::whole(format!("this is {what}, not text")).with_help(*help));

@@ -1,0 +1,167 @@
+//! The `llvm.*` functions that are understood, by name.
+
+use super::syntax::Operand;
+use crate::rtl::Op;
+
+/// Copies and fills of up to this many bytes become loads and stores.
+const MAX_INLINE_BYTES: i64 = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Intrinsic {
+    /// A hint without a result.
+    Ignored,
+    /// The first argument.
+    Identity,
+    /// Empty inline assembly that clobbers memory; its result, if any, is its first argument.
+    Barrier,
+    /// Zero: nothing is known to be a constant.
+    IsConstant,
+    ObjectSize,
+    Trap,
+    /// A function of the maths library, by its name for `double`.
+    Library(&'static str),
+    /// One that gives a second result through a pointer.
+    LibraryWithOutput(&'static str),
+    SinCos,
+    PowerOfInt,
+    /// One float operation of RTL.
+    Float(Op),
+    MultiplyAdd,
+    /// [`Op::FMin`] or [`Op::FMax`], but NaN if either operand is.
+    NanPropagating(Op),
+    FloatClass,
+    SaturatingCast {
+        signed: bool,
+    },
+    IntBinary(Op),
+    Abs,
+    /// [`Op::Clz`], [`Op::Ctz`] or [`Op::Popcount`].
+    CountBits(Op),
+    ByteSwap,
+    BitReverse,
+    FunnelShift {
+        left: bool,
+    },
+    WithOverflow {
+        op: Op,
+        signed: bool,
+    },
+    Saturating {
+        op: Op,
+        signed: bool,
+    },
+    ThreeWayCompare {
+        signed: bool,
+    },
+    MemCopy {
+        may_overlap: bool,
+        align: u32,
+    },
+    MemSet {
+        align: u32,
+    },
+    LoadRelative,
+    PointerMask,
+    StackSave,
+    StackRestore,
+    VaStart,
+    VaCopy,
+}
+
+const LIBRARY: &[&str] = &[
+    "sin",
+    "cos",
+    "tan",
+    "asin",
+    "acos",
+    "atan",
+    "atan2",
+    "sinh",
+    "cosh",
+    "tanh",
+    "pow",
+    "exp",
+    "exp2",
+    "exp10",
+    "log",
+    "log2",
+    "log10",
+    "trunc",
+    "rint",
+    "nearbyint",
+    "round",
+    "roundeven",
+    "lround",
+    "llround",
+    "lrint",
+    "llrint",
+    "ldexp",
+];
+
+impl Intrinsic {
+    /// The intrinsic with this name, less its `llvm.`, and how many arguments it needs at least.
+    pub fn named(name: &str) -> Option<(Intrinsic, usize)> {
+        use Intrinsic::*;
+        let mut words = name.split('.');
+        let (stem, second) = (words.next()?, words.next().unwrap_or_default());
+        let signed = stem.starts_with('s');
+        let checked = |op| match second {
+            "with" => Some((WithOverflow { op, signed }, 2)),
+            "sat" if op != Op::Mul => Some((Saturating { op, signed }, 2)),
+            _ => None,
+        };
+        Some(match stem {
+            "lifetime" | "assume" | "prefetch" | "va_end" | "donothing" | "sideeffect" | "var" | "fake" => (Ignored, 0),
+            "experimental" if second == "noalias" => (Ignored, 0),
+            "expect" | "threadlocal" | "launder" | "strip" | "annotation" | "ptr" | "ssa" => (Identity, 1),
+            "is" if second == "constant" => (IsConstant, 1),
+            "is" if second == "fpclass" => (FloatClass, 2),
+            "objectsize" => (ObjectSize, 2),
+            "trap" | "debugtrap" | "ubsantrap" => (Trap, 0),
+            "frexp" => (LibraryWithOutput("frexp"), 1),
+            "modf" => (LibraryWithOutput("modf"), 1),
+            "sincos" => (SinCos, 1),
+            "powi" => (PowerOfInt, 2),
+            "sqrt" => (Float(Op::Sqrt), 1),
+            "fabs" => (Float(Op::FAbs), 1),
+            "floor" => (Float(Op::Floor), 1),
+            "ceil" => (Float(Op::Ceil), 1),
+            "copysign" => (Float(Op::CopySign), 2),
+            "minnum" | "minimumnum" => (Float(Op::FMin), 2),
+            "maxnum" | "maximumnum" => (Float(Op::FMax), 2),
+            "minimum" => (NanPropagating(Op::FMin), 2),
+            "maximum" => (NanPropagating(Op::FMax), 2),
+            "fma" => (Float(Op::Fma), 3),
+            "fmuladd" => (MultiplyAdd, 3),
+            "fptosi" | "fptoui" if second == "sat" => (SaturatingCast { signed: stem == "fptosi" }, 1),
+            "smin" | "smax" | "umin" | "umax" => (IntBinary(Op::from_name(stem)?), 2),
+            "abs" => (Abs, 2),
+            "ctlz" => (CountBits(Op::Clz), 2),
+            "cttz" => (CountBits(Op::Ctz), 2),
+            "ctpop" => (CountBits(Op::Popcount), 1),
+            "bswap" => (ByteSwap, 1),
+            "bitreverse" => (BitReverse, 1),
+            "fshl" | "fshr" => (FunnelShift { left: stem == "fshl" }, 3),
+            "sadd" | "uadd" => checked(Op::Add)?,
+            "ssub" | "usub" => checked(Op::Sub)?,
+            "smul" | "umul" => checked(Op::Mul)?,
+            "scmp" | "ucmp" => (ThreeWayCompare { signed }, 2),
+            "memcpy" | "memmove" if second != "element" => (MemCopy { may_overlap: stem == "memmove", align: 1 }, 4),
+            "memset" if second != "element" => (MemSet { align: 1 }, 4),
+            "load" if second == "relative" => (LoadRelative, 2),
+            "ptrmask" => (PointerMask, 2),
+            "stacksave" => (StackSave, 0),
+            "stackrestore" => (StackRestore, 1),
+            "va_start" => (VaStart, 1),
+            "va_copy" => (VaCopy, 2),
+            _ => (Library(LIBRARY.iter().find(|&&known| known == stem)?), 1),
+        })
+    }
+
+    /// The length of a copy or fill that is short enough to do without a call.
+    pub fn inline_length(self, arguments: &[Operand]) -> Option<u64> {
+        let is_bulk = matches!(self, Intrinsic::MemCopy { .. } | Intrinsic::MemSet { .. });
+        let length = arguments.get(2).filter(|_| is_bulk)?.as_int()?;
+        (0..=MAX_INLINE_BYTES).contains(&length).then_some(length as u64)
+    }
+}

@@ -1,0 +1,137 @@
+//! Sends each intrinsic to the code that expands it.
+
+use smallvec::smallvec;
+
+use super::emit::Parts;
+use super::integer::Int;
+use super::{Lowering, Outcome};
+use crate::llvm::Result;
+use crate::llvm::intrinsic::Intrinsic;
+use crate::llvm::syntax::{Access, Instruction, Operand};
+use crate::llvm::types::Ty;
+use crate::rtl::{Effects, Flags, FrameOp, Inst, InstKind, Mem, Mode, Op};
+
+impl Lowering<'_, '_> {
+    pub(super) fn intrinsic(&mut self, intrinsic: Intrinsic, instruction: &Instruction) -> Result<Outcome> {
+        let &Instruction { ty, flags, .. } = instruction;
+        let operands = self.body.operands_of(instruction);
+        let parts = match intrinsic {
+            Intrinsic::Ignored => Parts::new(),
+            Intrinsic::Identity => {
+                return Ok((self.value(operands[0])?, self.folded(operands[0]).filter(|_| ty == operands[0].ty)));
+            }
+            Intrinsic::Barrier => {
+                let (symbol, anything) =
+                    (self.unit.barrier(), Effects { reads_memory: true, writes_memory: true, ..Effects::NONE });
+                self.call_symbol(symbol, &[], &[], anything);
+                if ty == Ty::VOID { Parts::new() } else { self.value(operands[0])? }
+            }
+            Intrinsic::Trap => self.library_call("abort", &[], &[], Effects::UNKNOWN),
+            Intrinsic::Library(name) => self.maths_call(name, ty, operands)?,
+            Intrinsic::LibraryWithOutput(name) => self.maths_call_with_output(name, ty, operands[0])?,
+            Intrinsic::SinCos => {
+                let [sine, cosine] = ["sin", "cos"].map(|name| self.maths_call(name, operands[0].ty, operands));
+                smallvec![sine?[0], cosine?[0]]
+            }
+            Intrinsic::PowerOfInt => self.power_of_int(ty, operands)?,
+            Intrinsic::Float(op) => self.float_operation(op, flags, operands)?,
+            Intrinsic::MultiplyAdd => self.multiply_add(flags, operands)?,
+            Intrinsic::NanPropagating(op) => self.nan_propagating(op, operands)?,
+            Intrinsic::FloatClass => smallvec![self.float_class(operands[0], operands[1].as_int().unwrap_or(0))?],
+            Intrinsic::WithOverflow { op, signed } => {
+                let [left, right] = self.ints(operands)?;
+                let (Int { mut limbs, .. }, overflowed) = self.out.with_overflow(op, signed, &left, &right);
+                limbs.push(self.out.leaf(overflowed));
+                return Ok((limbs, Some(overflowed)));
+            }
+            Intrinsic::StackSave => {
+                let mark = self.out.new_reg(self.pointer);
+                self.out.push(InstKind::Frame(FrameOp::Save(mark)));
+                smallvec![self.out.func.reg(mark)]
+            }
+            Intrinsic::StackRestore | Intrinsic::VaStart => {
+                let frame_op = if intrinsic == Intrinsic::VaStart { FrameOp::VaStart } else { FrameOp::Restore };
+                let address = self.word(operands[0])?;
+                self.out.push(Inst::from(InstKind::Frame(frame_op(address))));
+                Parts::new()
+            }
+            Intrinsic::MemCopy { .. } | Intrinsic::MemSet { .. } | Intrinsic::VaCopy => {
+                self.bulk_memory(intrinsic, operands).map(|()| Parts::new())?
+            }
+            Intrinsic::LoadRelative | Intrinsic::PointerMask => {
+                let (pointer, second) = (self.word(operands[0])?, self.int(operands[1])?);
+                let second = self.out.extend(&second, self.pointer.bits(), true).low();
+                if intrinsic == Intrinsic::PointerMask {
+                    return Ok((smallvec![self.out.binary(Op::And, pointer, second)], None));
+                }
+                let address = self.out.binary(Op::Add, pointer, second);
+                let entry = self.out.func.load(Mode::I32, address, Mem { align: 4, ..Mem::default() });
+                let entry = self.out.assign(entry);
+                let distance = self.out.resize_part(entry, self.pointer, true, Flags::NONE);
+                smallvec![self.out.binary(Op::Add, pointer, distance)]
+            }
+            _ => self.integer_intrinsic(intrinsic, self.int_bits(ty)?, operands)?.limbs,
+        };
+        Ok((parts, None))
+    }
+
+    fn integer_intrinsic(&mut self, intrinsic: Intrinsic, bits: u32, operands: &[Operand]) -> Result<Int> {
+        let second_is_set = operands.get(1).and_then(|operand| operand.as_int()).is_some_and(|value| value != 0);
+        let promised = |flag| if second_is_set { flag } else { Flags::NONE };
+        Ok(match intrinsic {
+            Intrinsic::ObjectSize => self.out.int(bits, if second_is_set { 0 } else { -1 }),
+            Intrinsic::SaturatingCast { signed } => self.saturating_cast(operands[0], bits, signed)?,
+            Intrinsic::IntBinary(op) => {
+                let [left, right] = self.ints(operands)?;
+                self.out.combine(op, &left, &right)
+            }
+            Intrinsic::Saturating { op, signed } => {
+                let [left, right] = self.ints(operands)?;
+                self.out.saturating(op, signed, &left, &right)
+            }
+            Intrinsic::ThreeWayCompare { signed } => {
+                let [left, right] = self.ints(operands)?;
+                self.out.three_way_compare(signed, &left, &right, bits)
+            }
+            Intrinsic::Abs => self.int(operands[0]).map(|value| self.out.absolute(&value, promised(Flags::NSW)))?,
+            Intrinsic::CountBits(op) => {
+                self.int(operands[0]).map(|value| self.out.count_bits(op, &value, promised(Flags::NONZERO)))?
+            }
+            Intrinsic::ByteSwap | Intrinsic::BitReverse => {
+                self.int(operands[0]).map(|value| self.out.reverse(&value, intrinsic == Intrinsic::BitReverse))?
+            }
+            Intrinsic::FunnelShift { left } => self.funnel_shift(left, operands)?,
+            _ => self.out.int(bits, 0),
+        })
+    }
+
+    fn funnel_shift(&mut self, left: bool, operands: &[Operand]) -> Result<Int> {
+        let [high, low, count] = self.ints(operands)?;
+        if high.is_native() && high.limbs == low.limbs {
+            return Ok(self.out.combine(if left { Op::RotL } else { Op::RotR }, &high, &count));
+        }
+        let (bits, width) = (high.bits, self.out.int(high.bits, high.bits.into()));
+        let count = match operands[2].as_int() {
+            Some(constant @ 0..) => self.out.int(bits, constant % i64::from(bits)),
+            _ if bits.is_power_of_two() => self.out.combine_int(Op::And, &count, bits - 1),
+            _ => self.arithmetic(Op::URem, Flags::NONE, &count, &width)?,
+        };
+        Ok(self.out.funnel_shift(left, &high, &low, &count))
+    }
+
+    fn bulk_memory(&mut self, intrinsic: Intrinsic, operands: &[Operand]) -> Result<()> {
+        let volatile = operands.get(3).is_some_and(|flag| flag.as_int() != Some(0));
+        let access = |align| Access { align, volatile, invariant: false, type_tag: None };
+        match (intrinsic, intrinsic.inline_length(operands)) {
+            (Intrinsic::MemCopy { may_overlap, align }, Some(length)) => {
+                self.copy_inline(operands, access(align), length, may_overlap)
+            }
+            (Intrinsic::MemCopy { may_overlap, .. }, None) => {
+                self.bulk_call(if may_overlap { "memmove" } else { "memcpy" }, operands, volatile)
+            }
+            (Intrinsic::MemSet { align }, Some(length)) => self.fill_inline(operands, access(align), length),
+            (Intrinsic::MemSet { .. }, None) => self.bulk_call("memset", operands, volatile),
+            _ => self.copy_inline(operands, access(self.pointer.bytes()), self.unit.types.machine.va_list_size, false),
+        }
+    }
+}

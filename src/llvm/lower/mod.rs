@@ -1,0 +1,254 @@
+//! Lowers one parsed function to RTL, with each register set once but for phis and cells.
+//!
+//! Blocks are lowered in reverse postorder, so every operand is ready when it is needed. A value is
+//! a list of leaves; a cast that changes nothing just shares them.
+
+mod bits;
+mod call;
+mod control;
+mod emit;
+mod float;
+mod integer;
+mod intrinsics;
+mod memory;
+mod operation;
+mod wide;
+
+use std::ops::Range;
+
+use smallvec::smallvec;
+
+use super::flow::Flow;
+use super::frame::Frame;
+use super::lexer::unescape;
+use super::provenance::Provenance;
+use super::syntax::{Body, Header, Instruction, Local, Operand, Span, Value};
+use super::types::{Scalar, Ty};
+use super::unit::Unit;
+use super::{Fault, Result};
+use crate::rtl::{ExprId, Function, Id, Inst, Mode, Op, Origin, Reg};
+
+use control::Blocks;
+use emit::{Emitter, Parts};
+use integer::Int;
+
+#[derive(Clone, Copy)]
+struct Lowered {
+    /// In `Lowering::parts`.
+    parts: Span,
+    /// A tree that a user may take in place of the last part: a comparison, or a base plus a constant.
+    folded: Option<ExprId>,
+}
+
+struct Lowering<'l, 'a> {
+    unit: &'l mut Unit<'a>,
+    header: &'l Header,
+    body: &'l Body<'a>,
+    flow: &'l Flow,
+    frame: Frame,
+    provenance: Provenance,
+    blocks: Blocks,
+    out: Emitter<'a>,
+    pointer: Mode,
+    values: Vec<Option<Lowered>>,
+    parts: Vec<ExprId>,
+    /// The registers that are set more than once. Those of one phi or cell are consecutive.
+    carriers: Vec<Reg>,
+    /// For each phi, as a local, and then each cell: its place in `carriers`, once it has one.
+    carrier_spans: Vec<Option<Span>>,
+}
+
+/// A value, and a tree that stands for its last part.
+type Outcome = (Parts, Option<ExprId>);
+
+pub(super) fn function<'a>(unit: &mut Unit<'a>, header: &Header, body: &Body<'a>) -> Result<Function> {
+    let flow = Flow::new(body);
+    let mut out = Emitter::new(Function::new(header.symbol));
+    let frame = Frame::plan(body, &flow, &mut unit.types, &mut out.func)?;
+    let mut lowering = Lowering {
+        blocks: Blocks::new(body, &flow, &mut out),
+        pointer: unit.types.machine.pointer,
+        values: vec![None; body.locals.len()],
+        parts: Vec::with_capacity(body.locals.len()),
+        carriers: Vec::new(),
+        carrier_spans: vec![None; body.locals.len() + frame.cells.len()],
+        provenance: Provenance::default(),
+        unit,
+        header,
+        body,
+        flow: &flow,
+        frame,
+        out,
+    };
+    let params = lowering.signature().map_err(|fault| fault.at(header.offset))?;
+    lowering.provenance = Provenance::new(body, &flow, &lowering.frame, params, lowering.unit);
+    for &block in &flow.order {
+        lowering.start_block(block);
+        for instruction in body.instructions_of(block) {
+            lowering.instruction(block, instruction).map_err(|fault| fault.at(instruction.offset))?;
+        }
+    }
+    Ok(lowering.finish())
+}
+
+impl<'l> Lowering<'l, '_> {
+    fn instruction(&mut self, block: usize, instruction: &'l Instruction) -> Result<()> {
+        let unit = &mut *self.unit;
+        self.out.origin =
+            instruction.location.map_or_else(Origin::default, |node| unit.metadata.origin(node, &mut unit.globals));
+        self.out.name = instruction.result.map_or("", |result| self.body.info(result).name);
+        if instruction.opcode.is_terminator() {
+            return self.terminator(block, instruction);
+        }
+        let (parts, folded) = self.operation(instruction)?;
+        match instruction.result {
+            Some(result) => self.define(result, &parts, folded),
+            None => Ok(()),
+        }
+    }
+
+    fn define(&mut self, local: Local, parts: &[ExprId], folded: Option<ExprId>) -> Result<()> {
+        self.check_type(self.body.info(local).ty, parts)?;
+        let start = self.parts.len();
+        self.parts.extend_from_slice(parts);
+        self.values[local.index()] = Some(Lowered { parts: Span::new(start..self.parts.len()), folded });
+        Ok(())
+    }
+
+    /// Everything else trusts that the registers of a value have the modes of its type.
+    #[inline]
+    fn check_type(&mut self, ty: Ty, parts: &[ExprId]) -> Result<()> {
+        let fits = match parts {
+            &[only] if self.unit.types.member_count(ty).is_none() => {
+                let scalar = self.unit.types.scalar(ty)?;
+                scalar.parts() == 1 && scalar.mode() == self.out.mode(only)
+            }
+            _ => self.unit.types.modes(ty)?.into_iter().eq(parts.iter().map(|&part| self.out.mode(part))),
+        };
+        if fits { Ok(()) } else { Err(Fault::new("this operation does not give a value of this type")) }
+    }
+
+    /// The registers that carry a phi or a cell, which are made on first use.
+    fn carriers_of(&mut self, index: usize, ty: Ty, named_after: Local) -> Result<Range<usize>> {
+        if let Some(span) = self.carrier_spans[index] {
+            return Ok(span.range());
+        }
+        let (start, name) =
+            (self.carriers.len(), std::mem::replace(&mut self.out.name, self.body.info(named_after).name));
+        for mode in self.unit.types.modes(ty)? {
+            self.carriers.push(self.out.new_reg(mode));
+        }
+        self.out.name = name;
+        self.carrier_spans[index] = Some(Span::new(start..self.carriers.len()));
+        Ok(start..self.carriers.len())
+    }
+
+    /// Copies of what some carriers hold now.
+    fn read_carriers(&mut self, carriers: Range<usize>) -> Parts {
+        self.carriers[carriers].iter().map(|&carrier| self.out.assign(self.out.func.reg(carrier))).collect()
+    }
+
+    fn write_carriers(&mut self, carriers: Range<usize>, value: Operand) -> Result<()> {
+        for (part, &carrier) in self.value(value)?.into_iter().zip(&self.carriers[carriers]) {
+            self.out.push(Inst::set(carrier, part));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn lowered(&self, local: Local) -> Result<Lowered> {
+        self.values[local.index()].ok_or_else(|| Fault::new("a value is used on a path that does not define it"))
+    }
+
+    /// The leaves that hold an operand.
+    #[inline]
+    fn value(&mut self, operand: Operand) -> Result<Parts> {
+        match operand.value {
+            Value::Local(local) => Ok(Parts::from_slice(&self.parts[self.lowered(local)?.parts.range()])),
+            _ => self.constant(operand),
+        }
+    }
+
+    fn constant(&mut self, operand: Operand) -> Result<Parts> {
+        let (body, types, out) = (self.body, &mut self.unit.types, &mut self.out);
+        Ok(match operand.value {
+            Value::Int(_) | Value::Wide(_) => {
+                out.int_from(types.scalar(operand.ty)?.bits(), |index| body.limb(operand.value, index).unwrap_or(0))
+                    .limbs
+            }
+            Value::Float(bits) => smallvec![out.func.constant(types.scalar(operand.ty)?.mode(), bits)],
+            Value::Address(symbol, offset) => {
+                let base = out.func.symbol_address(self.pointer, symbol);
+                smallvec![out.with_int(Op::Add, base, offset)]
+            }
+            Value::Bytes(text) => {
+                types.scalars(operand.ty)?;
+                let bytes = unescape(&self.unit.text[text.range()]);
+                bytes.iter().map(|&byte| out.func.int(Mode::I8, byte.into())).collect()
+            }
+            Value::Aggregate(members) => {
+                types.scalars(operand.ty)?;
+                let mut parts = Parts::new();
+                for &member in &body.operands[members.range()] {
+                    parts.extend(self.value(member)?);
+                }
+                parts
+            }
+            Value::Expression(index) => {
+                let (parts, _) = self.operation(&body.constants[index as usize])?;
+                self.check_type(operand.ty, &parts)?;
+                parts
+            }
+            Value::Zero | Value::Local(_) => {
+                types.modes(operand.ty)?.into_iter().map(|mode| out.func.constant(mode, 0)).collect()
+            }
+        })
+    }
+
+    #[inline]
+    fn int_bits(&self, ty: Ty) -> Result<u32> {
+        match self.unit.types.scalar(ty)? {
+            Scalar::Int(bits) => Ok(bits),
+            Scalar::Float(_) => Err(Fault::new("this needs an integer, not a float")),
+        }
+    }
+
+    #[inline]
+    fn int(&mut self, operand: Operand) -> Result<Int> {
+        Ok(Int { bits: self.int_bits(operand.ty)?, limbs: self.value(operand)? })
+    }
+
+    /// Integers that must all have one type.
+    fn ints<const N: usize>(&mut self, operands: &[Operand]) -> Result<[Int; N]> {
+        let mut ints = std::array::from_fn(|_| Int { bits: 0, limbs: Parts::new() });
+        for (int, &operand) in ints.iter_mut().zip(operands) {
+            if operand.ty != operands[0].ty {
+                return Err(Fault::new("these operands must have one type"));
+            }
+            *int = self.int(operand)?;
+        }
+        Ok(ints)
+    }
+
+    /// An integer or a pointer, zero-extended or truncated to the mode of addresses.
+    fn word(&mut self, operand: Operand) -> Result<ExprId> {
+        let value = self.int(operand)?;
+        Ok(self.out.fit(value.low(), self.pointer))
+    }
+
+    /// The tree that an operand's producer offers in place of its register.
+    #[inline]
+    fn folded(&self, operand: Operand) -> Option<ExprId> {
+        self.values[operand.as_local()?.index()]?.folded
+    }
+
+    /// An `i1` for a branch or a select: the comparison itself, where there is one.
+    fn condition(&mut self, operand: Operand) -> Result<ExprId> {
+        self.folded(operand).map_or_else(|| Ok(self.value(operand)?[0]), Ok)
+    }
+
+    /// The outcome of an instruction that gives a condition.
+    fn truth_outcome(&mut self, condition: ExprId) -> Outcome {
+        (smallvec![self.out.leaf(condition)], Some(condition))
+    }
+}

@@ -1,0 +1,170 @@
+//! Instructions that compute a value.
+
+use smallvec::smallvec;
+
+use super::emit::Parts;
+use super::integer::Int;
+use super::{Lowering, Outcome};
+use crate::llvm::fault::BUILD_ELSEWHERE;
+use crate::llvm::syntax::{Instruction, Opcode, Operand};
+use crate::llvm::types::{Scalar, Ty};
+use crate::llvm::{Fault, Result};
+use crate::rtl::{Cond, Effects, Flags, Mode, Op};
+
+impl<'l> Lowering<'l, '_> {
+    pub(super) fn operation(&mut self, instruction: &'l Instruction) -> Result<Outcome> {
+        let &Instruction { opcode, ty, flags, .. } = instruction;
+        let operands = self.body.operands_of(instruction);
+        let parts = match opcode {
+            Opcode::IntBinary(op) => return self.int_binary(op, flags, operands),
+            Opcode::Compare(cond) => return self.comparison(cond, operands),
+            Opcode::Cast(op) => return self.cast(op, flags, operands[0], ty),
+            Opcode::Address { offset } => return self.address_arithmetic(flags, offset, operands),
+            Opcode::Freeze => return self.freeze(operands[0]),
+            Opcode::Intrinsic(intrinsic) => return self.intrinsic(intrinsic, instruction),
+            Opcode::Load(access) => self.load(access, ty, operands[0])?,
+            Opcode::Store(access) => self.store(access, operands[0], operands[1]).map(|()| Parts::new())?,
+            Opcode::Phi => self.phi(instruction)?,
+            Opcode::Call(site) => self.call(&self.body.calls[site as usize], ty, operands)?,
+            Opcode::Alloca { element_size, align } => smallvec![self.alloca(instruction, element_size, align)?],
+            Opcode::Float(op) => self.float_operation(op, flags, operands)?,
+            Opcode::FloatRemainder => self.maths_call("fmod", ty, operands)?,
+            Opcode::Truth(value) => self.out.int(1, value.into()).limbs,
+            Opcode::Select => {
+                let (condition, then, otherwise) =
+                    (self.condition(operands[0])?, self.value(operands[1])?, self.value(operands[2])?);
+                self.out.select_parts(condition, &then, &otherwise)
+            }
+            Opcode::Extract(first) => {
+                let (whole, count) = (self.value(operands[0])?, self.unit.types.modes(ty)?.len());
+                let is_last_truth = ty == Ty::I1 && first as usize + 1 == whole.len();
+                return Ok((
+                    whole[first as usize..][..count].into(),
+                    self.folded(operands[0]).filter(|_| is_last_truth),
+                ));
+            }
+            Opcode::Insert(first) => {
+                let (mut whole, member) = (self.value(operands[0])?, self.value(operands[1])?);
+                whole[first as usize..][..member.len()].copy_from_slice(&member);
+                whole
+            }
+            Opcode::Shuffle(lanes) => {
+                let pairs = [self.value(operands[0])?, self.value(operands[1])?];
+                lanes.iter().map(|&lane| pairs[usize::from(lane / 2)][usize::from(lane % 2)]).collect()
+            }
+            Opcode::Return | Opcode::Branch | Opcode::Switch | Opcode::IndirectBranch | Opcode::Unreachable => {
+                Parts::new()
+            }
+        };
+        Ok((parts, None))
+    }
+
+    fn int_binary(&mut self, op: Op, flags: Flags, operands: &[Operand]) -> Result<Outcome> {
+        if let (Op::Xor, Ty::I1, Some(-1)) = (op, operands[0].ty, operands[1].as_int())
+            && let Some(condition) = self.folded(operands[0])
+            && let mut inverse = self.out.func[condition]
+            && let Op::Cmp(cond) = inverse.op
+        {
+            inverse.op = Op::Cmp(cond.inverse());
+            let inverse = self.out.func.intern(inverse);
+            return Ok(self.truth_outcome(inverse));
+        }
+        let (left, right) = (self.int(operands[0])?, self.int(operands[1])?);
+        Ok((self.arithmetic(op, flags, &left, &right)?.limbs, None))
+    }
+
+    pub(super) fn arithmetic(&mut self, op: Op, flags: Flags, left: &Int, right: &Int) -> Result<Int> {
+        let (name, signed) = match op {
+            Op::SDiv if left.bits > 64 => ("__divti3", true),
+            Op::UDiv if left.bits > 64 => ("__udivti3", false),
+            Op::SRem if left.bits > 64 => ("__modti3", true),
+            Op::URem if left.bits > 64 => ("__umodti3", false),
+            _ => return Ok(self.out.arithmetic(op, flags, left, right)),
+        };
+        let (a, b) = (self.support_integer(left, signed)?, self.support_integer(right, signed)?);
+        let limbs = self.library_call(name, &[&a, &b], &[Mode::I64; 2], Effects { may_fail: true, ..Effects::NONE });
+        Ok(self.out.masked(left.bits, limbs))
+    }
+
+    /// A wide integer as the 128 bits that the compiler's support library takes.
+    pub(super) fn support_integer(&mut self, value: &Int, signed: bool) -> Result<Parts> {
+        check_support_width(value.bits)?;
+        Ok(self.out.filled(value, signed))
+    }
+
+    fn comparison(&mut self, cond: Cond, operands: &[Operand]) -> Result<Outcome> {
+        let condition = if cond.is_float() {
+            let (left, right) = (self.float(operands[0])?, self.float(operands[1])?);
+            self.out.test(cond, left, right)
+        } else {
+            let (left, right) = (self.int(operands[0])?, self.int(operands[1])?);
+            self.out.compare(cond, &left, &right)
+        };
+        Ok(self.truth_outcome(condition))
+    }
+
+    fn cast(&mut self, op: Op, flags: Flags, source: Operand, ty: Ty) -> Result<Outcome> {
+        let parts = match op {
+            Op::Bitcast if source.ty == ty => return Ok((self.value(source)?, self.folded(source))),
+            Op::Bitcast => self.bitcast(source, ty)?,
+            Op::Trunc | Op::ZExt | Op::SExt => {
+                let (value, bits) = (self.int(source)?, self.int_bits(ty)?);
+                self.out.resize(&value, bits, op == Op::SExt, flags).limbs
+            }
+            Op::SToF | Op::UToF => smallvec![self.int_to_float(op, flags, source, ty)?],
+            Op::FToS | Op::FToU => {
+                let (value, bits) = (self.float(source)?, self.int_bits(ty)?);
+                self.float_to_int(value, bits, op == Op::FToS)?.limbs
+            }
+            _ => {
+                let (value, mode) = (self.float(source)?, self.float_mode(ty)?);
+                smallvec![self.out.convert(op, mode, value)]
+            }
+        };
+        Ok((parts, None))
+    }
+
+    fn bitcast(&mut self, source: Operand, ty: Ty) -> Result<Parts> {
+        let parts = self.value(source)?;
+        let value = if self.unit.types.is_float_pair(source.ty) {
+            self.out.pack_floats(parts[0], parts[1])
+        } else {
+            self.unit.types.scalar(source.ty).map(|_| parts[0])?
+        };
+        let to_pair = self.unit.types.is_float_pair(ty);
+        let mode = if to_pair { Mode::I64 } else { self.unit.types.scalar(ty)?.mode() };
+        if mode.bits() != self.out.mode(value).bits() {
+            return Err(Fault::new("a `bitcast` needs two types of one size"));
+        }
+        let value = self.out.reinterpret(value, mode);
+        Ok(if to_pair { self.out.unpack_floats(value) } else { smallvec![value] })
+    }
+
+    fn freeze(&mut self, operand: Operand) -> Result<Outcome> {
+        // Freezing the operands of a comparison instead lets a branch still take it whole.
+        if let Some(mut comparison) = self.folded(operand).map(|tree| self.out.func[tree])
+            && operand.ty == Ty::I1
+            && matches!(comparison.op, Op::Cmp(_))
+        {
+            comparison.operands_mut().iter_mut().for_each(|side| *side = self.out.freeze(*side));
+            let condition = self.out.func.intern(comparison);
+            return Ok(self.truth_outcome(condition));
+        }
+        let (mut parts, mut frozen) = (self.value(operand)?.into_iter(), Parts::new());
+        for (_, scalar) in self.unit.types.scalars(operand.ty)? {
+            let limbs = parts.by_ref().take(scalar.parts()).map(|part| self.out.freeze(part)).collect();
+            frozen.extend(if let Scalar::Int(bits) = scalar { self.out.masked(bits, limbs).limbs } else { limbs });
+        }
+        Ok((frozen, None))
+    }
+}
+
+pub(super) fn check_support_width(bits: u32) -> Result<()> {
+    if bits > 128 {
+        return Err(Fault::unsupported(
+            format_args!("dividing an `i{bits}`, or converting it to or from a float,"),
+            BUILD_ELSEWHERE,
+        ));
+    }
+    Ok(())
+}

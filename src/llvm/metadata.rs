@@ -1,0 +1,199 @@
+//! Metadata, read on demand: alias types, branch weights, loop hints and source positions.
+//!
+//! Metadata only ever adds knowledge, so a node that is missing or has an unknown shape is ignored.
+
+use smallvec::SmallVec;
+
+use super::MAX_NESTING;
+use super::lexer::{Kind, Lexer, unescape_text};
+use crate::rtl::{AliasType, Globals, HashMap, LoopHints, NameId, Origin, TypeId, TypeTag, UnrollHint};
+
+/// The number of a node, as in `!12`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Node(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Field<'a> {
+    Node(Node),
+    Int(i64),
+    /// A string, still escaped, or a keyword.
+    Text(&'a str),
+    Other,
+}
+
+impl Field<'_> {
+    pub fn node(self) -> Option<Node> {
+        if let Field::Node(node) = self { Some(node) } else { None }
+    }
+
+    pub fn int(self) -> Option<i64> {
+        if let Field::Int(value) = self { Some(value) } else { None }
+    }
+}
+
+/// A tuple, whose keys are empty, or a record such as `!DILocation(line: 3)`.
+#[derive(Default)]
+pub(super) struct Fields<'a>(SmallVec<[(&'a str, Field<'a>); 8]>);
+
+impl<'a> Fields<'a> {
+    pub fn values(&self) -> impl Iterator<Item = Field<'a>> {
+        self.0.iter().map(|&(_, field)| field)
+    }
+
+    fn at(&self, index: usize) -> Field<'a> {
+        self.0.get(index).map_or(Field::Other, |&(_, field)| field)
+    }
+
+    pub fn get(&self, key: &str) -> Field<'a> {
+        self.0.iter().find(|&&(name, _)| name == key).map_or(Field::Other, |&(_, field)| field)
+    }
+}
+
+pub(super) struct Metadata<'a> {
+    text: &'a str,
+    /// Where each node's definition starts, by number; 0 for none.
+    offsets: Vec<u32>,
+    alias_types: HashMap<Node, Option<TypeId>>,
+    type_tags: HashMap<Node, Option<TypeTag>>,
+    scope_files: HashMap<Node, Option<NameId>>,
+}
+
+impl<'a> Metadata<'a> {
+    pub fn new(text: &'a str) -> Metadata<'a> {
+        let (alias_types, type_tags, scope_files) = Default::default();
+        Metadata { text, offsets: Vec::new(), alias_types, type_tags, scope_files }
+    }
+
+    pub fn define(&mut self, node: Node, offset: u32) {
+        // Numbers are dense in practice; the bound keeps one large number from taking much memory.
+        let index = node.0 as usize;
+        if index < self.text.len() / 4 + (1 << 16) {
+            self.offsets.resize(self.offsets.len().max(index + 1), 0);
+            self.offsets[index] = offset;
+        }
+    }
+
+    pub fn fields(&self, node: Node) -> Fields<'a> {
+        let offset = self.offsets.get(node.0 as usize).filter(|&&offset| offset != 0);
+        offset.and_then(|&offset| read_fields(Lexer::new(self.text, offset))).unwrap_or_default()
+    }
+
+    pub fn type_tag(&mut self, node: Node, globals: &mut Globals) -> Option<TypeTag> {
+        if let Some(&known) = self.type_tags.get(&node) {
+            return known;
+        }
+        let fields = self.fields(node);
+        let mut read = || {
+            let base = self.alias_type(fields.at(0).node()?, globals, MAX_NESTING)?;
+            let access = self.alias_type(fields.at(1).node()?, globals, MAX_NESTING)?;
+            Some(TypeTag { base, access, offset: fields.at(2).int()?.try_into().ok()? })
+        };
+        let tag = read();
+        self.type_tags.insert(node, tag);
+        tag
+    }
+
+    fn alias_type(&mut self, node: Node, globals: &mut Globals, depth_left: u32) -> Option<TypeId> {
+        if let Some(&known) = self.alias_types.get(&node) {
+            return known;
+        }
+        // Entered as unknown first, which also ends a cycle.
+        self.alias_types.insert(node, None);
+        let fields = self.fields(node);
+        let Field::Text(name) = fields.at(0) else { return None };
+        let mut members = Vec::new();
+        for index in (1..fields.0.len()).step_by(2) {
+            let member = self.alias_type(fields.at(index).node()?, globals, depth_left.checked_sub(1)?)?;
+            members.push((fields.at(index + 1).int().unwrap_or(0).try_into().ok()?, member));
+        }
+        if !members.is_sorted_by_key(|&(offset, _)| offset) {
+            return None;
+        }
+        let id = globals.add_type(AliasType::new(unescape_text(name), members));
+        self.alias_types.insert(node, Some(id));
+        Some(id)
+    }
+
+    /// The weights of a `!prof` node, in LLVM's order.
+    pub fn branch_weights(&self, node: Node) -> Vec<u32> {
+        let fields = self.fields(node);
+        let is_weights = fields.at(0) == Field::Text("branch_weights");
+        fields.values().filter(|_| is_weights).filter_map(Field::int).map(|weight| weight as u32).collect()
+    }
+
+    pub fn loop_hints(&self, node: Node) -> LoopHints {
+        let mut hints = LoopHints::default();
+        for hint in self.fields(node).values().filter_map(Field::node).filter(|&hint| hint != node) {
+            let fields = self.fields(hint);
+            let Field::Text(name) = fields.at(0) else { continue };
+            match (name, fields.at(1).int().and_then(|count| u32::try_from(count).ok())) {
+                ("llvm.loop.mustprogress", _) => hints.must_progress = true,
+                ("llvm.loop.unroll.disable", _) | ("llvm.loop.unroll.count", Some(1)) => {
+                    hints.unroll = UnrollHint::Disable
+                }
+                ("llvm.loop.unroll.enable", _) => hints.unroll = UnrollHint::Enable,
+                ("llvm.loop.unroll.full", _) => hints.unroll = UnrollHint::Full,
+                ("llvm.loop.unroll.count", Some(count @ 2..)) => hints.unroll = UnrollHint::Count(count),
+                ("llvm.loop.unroll.runtime.disable", _) => hints.no_runtime_unroll = true,
+                _ => {}
+            }
+        }
+        hints
+    }
+
+    /// The position that a `!DILocation` names.
+    pub fn origin(&mut self, node: Node, globals: &mut Globals) -> Origin {
+        let fields = self.fields(node);
+        let number = |key| fields.get(key).int().and_then(|value| u32::try_from(value).ok()).unwrap_or(0);
+        let file = fields.get("scope").node().and_then(|scope| self.file_of(scope, globals));
+        Origin { file, line: number("line"), column: number("column"), ..Origin::default() }
+    }
+
+    fn file_of(&mut self, scope: Node, globals: &mut Globals) -> Option<NameId> {
+        if let Some(&known) = self.scope_files.get(&scope) {
+            return known;
+        }
+        let file = match self.fields(scope).get("file").node().map(|file| self.fields(file).get("filename")) {
+            Some(Field::Text(name)) => Some(globals.intern_name(&unescape_text(name))),
+            _ => None,
+        };
+        self.scope_files.insert(scope, file);
+        file
+    }
+}
+
+fn read_fields(mut lexer: Lexer<'_>) -> Option<Fields<'_>> {
+    lexer.eat_word("distinct");
+    lexer.advance();
+    if !lexer.eat(b'{') && !lexer.eat(b'(') {
+        return None;
+    }
+    // The last token of each field decides it: that drops the type from `i64 8`.
+    let mut fields = Fields::default();
+    let (mut key, mut value) = ("", None);
+    loop {
+        let token = lexer.token;
+        match token.kind {
+            Kind::Mark(open @ (b'(' | b'{')) => {
+                lexer.skip_group(open).ok()?;
+                value = Some(Field::Other);
+                continue;
+            }
+            Kind::Mark(mark @ (b',' | b')' | b'}')) => {
+                fields.0.extend(value.take().map(|value| (std::mem::take(&mut key), value)));
+                if mark != b',' {
+                    return Some(fields);
+                }
+            }
+            Kind::End => return None,
+            Kind::Label => key = token.text,
+            Kind::Number => value = Some(token.text.parse().map_or(Field::Other, Field::Int)),
+            Kind::Metadata if !token.quoted => {
+                value = Some(token.number().map_or(Field::Other, |number| Field::Node(Node(number))))
+            }
+            Kind::Metadata | Kind::String | Kind::Word => value = Some(Field::Text(token.text)),
+            _ => value = Some(Field::Other),
+        }
+        lexer.advance();
+    }
+}

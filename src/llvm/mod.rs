@@ -1,0 +1,70 @@
+//! Reads LLVM IR text, as clang 14 to 22 and rustc write it, into RTL. `docs/llvm.md` lists what
+//! is accepted and kept.
+//!
+//! One scan of the file reads types, data and attributes, and notes where functions and metadata
+//! are. Each function is then parsed into a flat list (`syntax`), analysed (`flow`, `frame`,
+//! `provenance`) and lowered. Metadata is read only when an instruction refers to it.
+
+mod data;
+mod fault;
+mod flow;
+mod frame;
+mod intrinsic;
+mod lexer;
+mod lower;
+mod machine;
+mod metadata;
+mod parse;
+mod provenance;
+mod syntax;
+mod types;
+mod unit;
+
+use crate::rtl::Module;
+use crate::source::{Diagnostic, MAX_FILE_SIZE};
+
+use fault::{Fault, Result};
+use parse::Parser;
+use unit::Unit;
+
+/// How deeply types and constants may nest.
+pub const MAX_NESTING: u32 = 200;
+/// The widest integer type, in bits.
+pub const MAX_INTEGER_BITS: u32 = 1024;
+/// The most members, at all levels together, of a struct or array that is used as a value.
+pub const MAX_VALUE_MEMBERS: usize = 256;
+/// The largest global or stack variable, in bytes.
+pub const MAX_OBJECT_SIZE: u64 = (1 << 31) - 1;
+/// The most bytes of initialised data in a module. Zeros at the end of a global do not count.
+pub const MAX_INITIALISED_BYTES: u64 = 1 << 28;
+
+/// Translates a module of LLVM IR text. The result's `globals.target` is named after the triple.
+///
+/// ```
+/// let module = loophoist::llvm::import(
+///     "define i32 @twice(i32 %x) {
+///        %sum = add nsw i32 %x, %x
+///        ret i32 %sum
+///      }",
+/// )?;
+/// assert_eq!(module.function("twice").map(|func| func.inst_count()), Some(2));
+/// # Ok::<(), loophoist::source::Diagnostic>(())
+/// ```
+pub fn import(text: &str) -> std::result::Result<Module, Diagnostic> {
+    if text.len() > MAX_FILE_SIZE {
+        return Err(crate::source::too_large());
+    }
+    translate(text).map_err(|fault| fault.into_diagnostic(text))
+}
+
+fn translate(text: &str) -> Result<Module> {
+    let mut parser = Parser::new(Unit::new(text));
+    let definitions = parser.module()?;
+    let mut functions = Vec::with_capacity(definitions.len());
+    for (symbol, offset) in definitions {
+        let lowered =
+            parser.definition(offset).and_then(|header| lower::function(&mut parser.unit, &header, &parser.body));
+        functions.push(lowered.map_err(|fault| fault.in_function(parser.unit.globals[symbol].name()))?);
+    }
+    parser.unit.finish(functions)
+}

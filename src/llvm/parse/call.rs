@@ -1,0 +1,118 @@
+//! Calls: of functions, of intrinsics and of empty inline assembly.
+
+use super::Parser;
+use crate::llvm::fault::{BUILD_ELSEWHERE, NO_VECTORS, quoted};
+use crate::llvm::intrinsic::Intrinsic;
+use crate::llvm::lexer::Kind;
+use crate::llvm::syntax::{CallSite, Instruction, Opcode, Operand, Span, Value};
+use crate::llvm::types::{Ty, Type};
+use crate::llvm::{Fault, Result};
+
+enum Callee {
+    Function(Operand),
+    /// With the number of arguments that it needs.
+    Intrinsic(Intrinsic, usize),
+}
+
+impl Parser<'_> {
+    /// Reads a call from its first word. Calls that only carry debug information give no instruction.
+    pub(super) fn call(&mut self) -> Result<Option<Instruction>> {
+        let offset = self.lexer.token.offset;
+        if self.lexer.word() == "musttail" {
+            return Err(Fault::unsupported("`musttail`", "remove the `musttail` attribute, or write a loop"));
+        }
+        _ = self.lexer.eat_word("tail") || self.lexer.eat_word("notail");
+        self.lexer.expect_word("call")?;
+        let flags = self.flags()?;
+        let (result, _) = self.value_attributes()?;
+        let written = self.ty()?;
+        let (ty, named_arguments) = match self.unit.types[written] {
+            Type::Function { result, params, variadic } => (result, variadic.then_some(params)),
+            _ => (written, None),
+        };
+        let token = self.lexer.token;
+        let callee = match token.text.strip_prefix("llvm.").filter(|_| token.kind == Kind::Global) {
+            Some(name) if name.starts_with("dbg.") => {
+                self.lexer.advance();
+                return self.debug_record(name.ends_with("declare")).map(|()| None);
+            }
+            Some(name) => self.intrinsic(name)?,
+            None if self.lexer.eat_word("asm") => self.inline_assembly(ty)?,
+            None => Callee::Function(self.value(Ty::POINTER)?),
+        };
+
+        let (first, first_attributes) = (self.pending.len(), self.body.argument_attributes.len());
+        let align = self.arguments()?;
+        let arguments = Span::new(first_attributes..self.body.argument_attributes.len());
+        let mut promises = self.function_attributes(true)?.promises;
+        self.lexer.skip_group(b'[')?;
+        let opcode = match callee {
+            Callee::Intrinsic(_, needed) if self.pending.len() - first < needed => {
+                return Err(Fault::new(format!("this call needs {needed} arguments")));
+            }
+            Callee::Intrinsic(Intrinsic::MemCopy { may_overlap, .. }, _) => {
+                Opcode::Intrinsic(Intrinsic::MemCopy { may_overlap, align })
+            }
+            Callee::Intrinsic(Intrinsic::MemSet { .. }, _) => Opcode::Intrinsic(Intrinsic::MemSet { align }),
+            Callee::Intrinsic(intrinsic, _) => Opcode::Intrinsic(intrinsic),
+            Callee::Function(callee) => {
+                if let Value::Address(symbol, 0) = callee.value {
+                    promises = promises.and(self.unit.facts[symbol].promises);
+                }
+                promises.allocates |= result.no_alias;
+                self.pending.push(callee);
+                self.body.calls.push(CallSite { promises, named_arguments, result, arguments });
+                Opcode::Call(self.body.calls.len() as u32 - 1)
+            }
+        };
+        Ok(Some(Instruction { opcode, ty, result: None, operands: self.commit(first), flags, offset, location: None }))
+    }
+
+    fn intrinsic(&mut self, name: &str) -> Result<Callee> {
+        let token = self.lexer.take();
+        let (intrinsic, needed) = Intrinsic::named(name).ok_or_else(|| {
+            let help =
+                if name.starts_with("vector.") || name.starts_with("masked.") { NO_VECTORS } else { BUILD_ELSEWHERE };
+            Fault::unsupported(format_args!("the intrinsic {}", quoted(token.text)), help).at(token.offset)
+        })?;
+        Ok(Callee::Intrinsic(intrinsic, needed))
+    }
+
+    /// Empty assembly only hides a value from the optimiser, or is a barrier to it.
+    fn inline_assembly(&mut self, result: Ty) -> Result<Callee> {
+        while self.lexer.token.kind == Kind::Word {
+            self.lexer.advance();
+        }
+        let template = self.lexer.expect_kind(Kind::String, "assembly text")?.text;
+        self.lexer.expect(b',')?;
+        let constraints = self.lexer.expect_kind(Kind::String, "constraints")?.text;
+        let mut operands = constraints.split(',').filter(|constraint| !constraint.starts_with('~'));
+        let is_tied_copy =
+            operands.next().is_some_and(|output| output.starts_with('=')) && operands.next() == Some("0");
+        if !template.trim().is_empty() || (result != Ty::VOID && !is_tied_copy) {
+            return Err(Fault::unsupported("inline assembly", BUILD_ELSEWHERE));
+        }
+        let touches_memory = constraints.contains("~{memory}") || constraints.contains('*');
+        let intrinsic = if touches_memory || result == Ty::VOID { Intrinsic::Barrier } else { Intrinsic::Identity };
+        Ok(Callee::Intrinsic(intrinsic, usize::from(result != Ty::VOID)))
+    }
+
+    /// Reads the arguments, and gives the least alignment that is promised for a pointer among them.
+    fn arguments(&mut self) -> Result<u32> {
+        let mut least_align = None;
+        self.lexer.expect(b'(')?;
+        self.list(b')', |parser| {
+            let ty = parser.ty()?;
+            if ty == Ty::METADATA {
+                return parser.metadata_reference().map(drop);
+            }
+            let (attributes, align) = parser.value_attributes()?;
+            if ty == Ty::POINTER {
+                least_align = Some(align.min(least_align.unwrap_or(align)));
+            }
+            parser.body.argument_attributes.push(attributes);
+            parser.value(ty).map(|argument| parser.pending.push(argument))
+        })?;
+        Ok(least_align.unwrap_or(1))
+    }
+}

@@ -1,0 +1,177 @@
+//! Which object each pointer points into, and which objects nothing else can reach.
+//!
+//! A pointer's object flows through address arithmetic, phis, selects and cells. Where two objects
+//! meet, the result is unknown. An object *escapes* when a pointer to it meets another, or is used
+//! for anything but such flow, an access or a comparison. So an access of unknown object can only
+//! touch objects that have escaped.
+
+use super::flow::Flow;
+use super::frame::{Frame, Home};
+use super::intrinsic::Intrinsic;
+use super::syntax::{Body, Instruction, Local, Opcode, Operand, Value};
+use super::types::Ty;
+use super::unit::Unit;
+use crate::rtl::{Id, IdLists, Mem, Object, Op, SymbolId, SymbolKind};
+
+/// An object that this function gets a first pointer to.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Root {
+    pub pointer: Local,
+    pub object: Object,
+    /// There is no way to its written bytes but through this pointer.
+    pub exclusive: bool,
+    pub read_only: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Source {
+    /// Null, or nothing yet.
+    Nothing,
+    Root(u32),
+    Symbol(SymbolId),
+    Unknown,
+}
+
+impl Source {
+    fn join(self, other: Source) -> Source {
+        match (self, other) {
+            (Source::Nothing, only) | (only, Source::Nothing) => only,
+            _ if self == other => self,
+            _ => Source::Unknown,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Provenance {
+    /// For each local, and then for each cell as if it were a further local.
+    sources: Vec<Source>,
+    roots: Vec<Root>,
+}
+
+/// What the instructions do with pointers.
+#[derive(Default)]
+struct Uses {
+    flows: Vec<(Value, Local)>,
+    escapes: Vec<Value>,
+}
+
+impl Provenance {
+    /// Follows every pointer, given the parameters. Marks the symbols that escape in `unit`.
+    pub fn new(body: &Body, flow: &Flow, frame: &Frame, params: Vec<Root>, unit: &mut Unit) -> Provenance {
+        let mut this =
+            Provenance { sources: vec![Source::Nothing; body.locals.len() + frame.cells.len()], roots: params };
+        let mut uses = Uses::default();
+        for instruction in flow.instructions(body) {
+            this.classify(body, frame, instruction, &mut uses);
+        }
+        let returns_twice = body.calls_returns_twice();
+        for (root, index) in this.roots.iter_mut().zip(0..) {
+            this.sources[root.pointer.index()] = Source::Root(index);
+            root.exclusive &= !returns_twice;
+        }
+        this.propagate(&uses.flows);
+        for &(from, to) in &uses.flows {
+            if this.sources[to.index()] == Source::Unknown {
+                uses.escapes.push(from);
+            }
+        }
+        for pointer in uses.escapes {
+            match this.source(pointer) {
+                Source::Root(index) => this.roots[index as usize].exclusive = false,
+                Source::Symbol(symbol) => unit.facts[symbol].escapes = true,
+                Source::Nothing | Source::Unknown => {}
+            }
+        }
+        this
+    }
+
+    fn classify(&mut self, body: &Body, frame: &Frame, instruction: &Instruction, uses: &mut Uses) {
+        let operands = body.operands_of(instruction);
+        let cell = |address| frame.cell(address).map(|cell| Local::new(body.locals.len() + cell));
+        let result = instruction.result.filter(|_| instruction.ty == Ty::POINTER);
+        let mut allocate =
+            |pointer, object| self.roots.push(Root { pointer, object, exclusive: true, read_only: false });
+        match (instruction.opcode, result) {
+            // Arithmetic on null makes an address out of an integer.
+            (Opcode::Address { .. }, _) if operands[0].value == Value::Zero => {}
+            (Opcode::Address { .. }, Some(result)) => return uses.flows.push((operands[0].value, result)),
+            (Opcode::Phi | Opcode::Select | Opcode::Freeze | Opcode::Cast(Op::Bitcast), Some(result))
+            | (Opcode::Intrinsic(Intrinsic::Identity | Intrinsic::PointerMask), Some(result)) => {
+                return uses.flows.extend(pointers(operands).map(|pointer| (pointer, result)));
+            }
+            (Opcode::Load(_), Some(result)) if let Some(cell) = cell(operands[0]) => {
+                return uses.flows.push((Value::Local(cell), result));
+            }
+            (Opcode::Store(_), _) => match cell(operands[1]) {
+                Some(cell) => uses.flows.extend(pointers(&operands[..1]).map(|pointer| (pointer, cell))),
+                None => uses.escapes.extend(pointers(&operands[..1])),
+            },
+            (Opcode::Alloca { .. }, Some(result)) => {
+                return match frame.home(result) {
+                    Home::Slot(slot) => allocate(result, Object::Slot(slot)),
+                    Home::Elsewhere => allocate(result, Object::Allocation(result.0)),
+                    Home::Registers(_) => {}
+                };
+            }
+            (Opcode::Call(site), Some(result)) if body.calls[site as usize].promises.allocates => {
+                allocate(result, Object::Allocation(result.0));
+                return uses.escapes.extend(pointers(operands));
+            }
+            (Opcode::Load(_) | Opcode::Compare(_) | Opcode::Intrinsic(Intrinsic::Ignored), _) => {}
+            (Opcode::Intrinsic(intrinsic), _) if intrinsic.inline_length(operands).is_some() => {}
+            _ => uses.escapes.extend(pointers(operands)),
+        }
+        if let Some(result) = result {
+            self.sources[result.index()] = Source::Unknown;
+        }
+    }
+
+    /// Each source changes at most twice, so this is linear.
+    fn propagate(&mut self, flows: &[(Value, Local)]) {
+        let between_locals = flows.iter().filter_map(|&(from, to)| match from {
+            Value::Local(from) => Some((from, to)),
+            _ => None,
+        });
+        let users = IdLists::group(self.sources.len(), between_locals);
+        let mut work = Vec::new();
+        for &first in flows {
+            work.push(first);
+            while let Some((from, to)) = work.pop() {
+                let joined = self.sources[to.index()].join(self.source(from));
+                if std::mem::replace(&mut self.sources[to.index()], joined) != joined {
+                    work.extend(users[to].iter().map(|&user| (Value::Local(to), user)));
+                }
+            }
+        }
+    }
+
+    fn source(&self, pointer: Value) -> Source {
+        match pointer {
+            Value::Local(local) => self.sources[local.index()],
+            Value::Address(symbol, _) => Source::Symbol(symbol),
+            Value::Zero => Source::Nothing,
+            _ => Source::Unknown,
+        }
+    }
+
+    /// What is known about an access through this pointer, from the pointer alone.
+    pub fn access(&self, pointer: Operand, unit: &Unit) -> Mem {
+        match self.source(pointer.value) {
+            Source::Root(index) => {
+                let Root { object, exclusive, read_only, .. } = self.roots[index as usize];
+                Mem { object, private: exclusive, read_only, ..Mem::default() }
+            }
+            Source::Symbol(symbol)
+                if matches!(unit.globals[symbol].kind, SymbolKind::Data(_) | SymbolKind::ExternalData) =>
+            {
+                Mem { object: Object::Symbol(symbol), read_only: unit.facts[symbol].constant, ..Mem::default() }
+            }
+            _ => Mem::default(),
+        }
+    }
+}
+
+fn pointers(operands: &[Operand]) -> impl Iterator<Item = Value> {
+    operands.iter().filter(|operand| operand.ty == Ty::POINTER).map(|operand| operand.value)
+}

@@ -1,0 +1,128 @@
+//! What is known about the whole module while its functions are translated.
+
+use super::fault::{BUILD_ELSEWHERE, quoted};
+use super::metadata::{Metadata, Node};
+use super::syntax::Promises;
+use super::types::Types;
+use super::{Fault, Result};
+use crate::rtl::{Function, Globals, HashMap, IdMap, InstKind, Linkage, Module, Symbol, SymbolId, SymbolKind};
+
+/// The name of the empty function that stands for a compiler barrier.
+const BARRIER: &str = "loophoist.barrier";
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct SymbolFacts {
+    /// Where it was first used, until its declaration is seen.
+    pub undeclared_at: Option<u32>,
+    pub promises: Promises,
+    pub constant: bool,
+    /// Its address reaches a place where it is not followed.
+    pub escapes: bool,
+    /// Its `!dbg`.
+    pub variable: Option<Node>,
+}
+
+/// A second name for a function.
+pub(super) struct Alias {
+    pub name: SymbolId,
+    pub function: SymbolId,
+    pub offset: u32,
+}
+
+pub(super) struct Unit<'a> {
+    pub text: &'a str,
+    pub types: Types<'a>,
+    pub globals: Globals,
+    pub facts: IdMap<SymbolId, SymbolFacts>,
+    pub metadata: Metadata<'a>,
+    pub aliases: Vec<Alias>,
+    /// For each function, the `blockaddress` symbols still to be bound, with the blocks' names.
+    pub wanted_labels: HashMap<SymbolId, Vec<(super::lexer::Token<'a>, SymbolId)>>,
+    pub initialised_bytes: u64,
+    barrier: Option<SymbolId>,
+}
+
+impl<'a> Unit<'a> {
+    pub fn new(text: &'a str) -> Unit<'a> {
+        Unit {
+            text,
+            types: Types::new(),
+            globals: Globals::default(),
+            facts: IdMap::default(),
+            metadata: Metadata::new(text),
+            aliases: Vec::new(),
+            wanted_labels: HashMap::default(),
+            initialised_bytes: 0,
+            barrier: None,
+        }
+    }
+
+    /// The symbol with this name, which must be declared somewhere in the file.
+    pub fn mention(&mut self, name: &str, offset: u32) -> SymbolId {
+        self.globals.find(name).unwrap_or_else(|| {
+            let symbol = self.globals.declare(Symbol::new(name, SymbolKind::ExternalData));
+            self.facts[symbol].undeclared_at = Some(offset);
+            symbol
+        })
+    }
+
+    /// A function of the C library or of the compiler's support library.
+    pub fn library_function(&mut self, name: &str) -> SymbolId {
+        self.globals.find(name).unwrap_or_else(|| self.globals.declare(Symbol::new(name, SymbolKind::Function)))
+    }
+
+    /// A function that does nothing, to call where the optimiser must assume that anything happens.
+    pub fn barrier(&mut self) -> SymbolId {
+        *self.barrier.get_or_insert_with(|| {
+            let symbol = self.globals.declare(Symbol::new(BARRIER, SymbolKind::Function));
+            self.globals[symbol].linkage = Linkage::Internal;
+            symbol
+        })
+    }
+
+    pub fn finish(mut self, mut functions: Vec<Function>) -> Result<Module> {
+        for symbol in self.globals.symbols() {
+            let (facts, entry) = (self.facts[symbol], &mut self.globals[symbol]);
+            if let Some(offset) = facts.undeclared_at {
+                return Err(Fault::new(format!("{} is used but never declared", quoted(entry.name()))).at(offset));
+            }
+            if let SymbolKind::Data(data) = &mut entry.kind {
+                data.unescaped = entry.linkage == Linkage::Internal && entry.section.is_none() && !facts.escapes;
+            }
+        }
+        if let Some(offset) = self.wanted_labels.values().flatten().map(|(block, _)| block.offset).min() {
+            return Err(Fault::unsupported("the address of a block of another function", BUILD_ELSEWHERE).at(offset));
+        }
+        self.copy_aliased(&mut functions)?;
+        if let Some(symbol) = self.barrier {
+            let mut barrier = Function::new(symbol);
+            let entry = barrier.new_block();
+            barrier.push(entry, InstKind::Return(Box::default()).into());
+            functions.push(barrier);
+        }
+        self.globals.target = self.types.machine.name.map(String::from);
+        Ok(Module { globals: self.globals, functions })
+    }
+
+    /// rustc merges equal functions into aliases whose address does not matter: a copy serves.
+    fn copy_aliased(&self, functions: &mut Vec<Function>) -> Result<()> {
+        let mut bodies: IdMap<SymbolId, Option<usize>> = IdMap::default();
+        functions.iter().enumerate().for_each(|(index, func)| bodies[func.symbol] = Some(index));
+        for alias in &self.aliases {
+            let has_no_label = |func: &&Function| func.layout().iter().all(|&block| func[block].label.is_none());
+            let Some(original) = bodies[alias.function].map(|index| &functions[index]).filter(has_no_label) else {
+                return Err(Alias::refusal().at(alias.offset));
+            };
+            let mut copy = original.clone();
+            copy.symbol = alias.name;
+            functions.push(copy);
+        }
+        Ok(())
+    }
+}
+
+impl Alias {
+    pub fn refusal() -> Fault {
+        Fault::unsupported("an `alias` or `ifunc`", "use the symbol's first name, or write a function that calls it")
+    }
+}
