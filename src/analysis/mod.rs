@@ -7,3 +7,5 @@ pub(crate) mod pressure;
 pub use alias::infer_effects;
 pub use frequency::Frequencies;
 pub use pressure::{Demand, LoopPressure, Pressure};
+pub mod induction;
+pub(crate) mod ranges;

@@ -205,6 +205,20 @@ impl Chains {
         source.filter(|&src| func.is_total(src) && self.is_stable_tree(func, src)).unwrap_or(leaf)
     }
 
+    /// The merge that a stable register is a copy of: in split form, what SSA calls a phi.
+    pub fn merge_behind(&self, func: &Function, reg: Reg) -> Option<ValueId> {
+        let inst = self.def_inst(reg)?;
+        let merge = self.value_read(inst, func.as_reg(func[inst].as_set()?.1)?)?;
+        (self[merge].def == Def::Merge && self.block_of(inst) == Some(self[merge].block)).then_some(merge)
+    }
+
+    /// The constant or stable register that a value, such as an input of a merge, is a copy of.
+    pub fn leaf_behind(&self, func: &Function, value: ValueId) -> Option<ExprId> {
+        let Def::Inst(inst) = self[value].def else { return None };
+        let (_, src) = func[inst].as_set().filter(|&(dest, _)| dest == self[value].reg)?;
+        (func[src].is_leaf() && self.is_stable_tree(func, src)).then_some(src)
+    }
+
     /// Whether `first` runs before `second` on every path, and is another instruction.
     pub fn precedes(&self, flow: &Flow, first: InstId, second: InstId) -> bool {
         let blocks = self.block_of(first).zip(self.block_of(second));

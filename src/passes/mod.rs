@@ -6,6 +6,7 @@ mod context;
 pub(crate) mod copy_prop;
 pub(crate) mod dce;
 pub(crate) mod flatten;
+pub(crate) mod invert;
 mod remark;
 pub(crate) mod scalar;
 mod setting;

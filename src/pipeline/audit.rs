@@ -4,9 +4,10 @@
 use crate::cfg::Cfg;
 use crate::dataflow::Chains;
 use crate::passes::Context;
-use crate::rtl::Function;
+use crate::rtl::{Function, verify_function};
 
 pub(super) fn audit(func: &Function, cx: &mut Context<'_>) -> Result<(), String> {
+    verify_function(func, cx.globals).map_err(|error| error.to_string())?;
     let (flow, fresh) = (cx.flow(func), Cfg::new(func));
     if flow.cfg.rpo().len() != fresh.rpo().len()
         || fresh.rpo().iter().any(|&block| {

@@ -37,6 +37,7 @@ fn drive(
     if options.level > Level::O0 {
         crate::analysis::infer_effects(module);
     }
+    crate::rtl::verify(module).map_err(Error::InvalidInput)?;
     let driver = Driver { passes: schedule(target, options), target, globals: &module.globals, options };
     let mut limit = options.settings.get(&LIMIT);
     let mut whole = Outcome::default();
@@ -149,7 +150,7 @@ impl Driver<'_> {
             return Err(Error::Pass { pass: pass.name, function: self.globals[func.symbol].name().to_owned(), cause });
         }
         if self.options.print_after.contains(&pass.name) {
-            outcome.dumps.push(Dump { pass: pass.name, text: format!("{func:?}") });
+            outcome.dumps.push(Dump { pass: pass.name, text: func.show(self.globals, &*func).to_string() });
         }
         Ok(changed)
     }

@@ -13,7 +13,7 @@ pub use options::{GENERAL_SETTINGS, Level, Options, find_pass};
 pub use table::PASSES;
 
 use crate::passes::{Remark, Statistics};
-use crate::rtl::{Function, Globals};
+use crate::rtl::{Function, Globals, VerifyError};
 
 /// Why the pipeline could not be set up or finished.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -46,11 +46,8 @@ pub enum Error {
         expected: String,
     },
     /// The input does not verify.
-    #[error("the input is not valid RTL: {cause}")]
-    InvalidInput {
-        /// What the verifier says.
-        cause: String,
-    },
+    #[error("the input is not valid RTL: {0}")]
+    InvalidInput(VerifyError),
     /// A pass cannot handle a function, or left it broken.
     #[error("in `{}`, pass `{pass}`: {cause}", function.escape_debug())]
     Pass {

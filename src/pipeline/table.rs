@@ -26,6 +26,7 @@ pub const PASSES: &[Pass] = &[
     // motion
 
     // induction
+    passes::invert::PASS,
 
     // cloning
 
@@ -53,7 +54,18 @@ pub(super) const EARLY: &[Stage] = &[
     scalar(&["flatten", "copy-prop", "const-prop", "fold", "simplify-cfg", "cse", "copy-prop", "dse", "dce"]),
     scalar(&["split-branch", "fold", "implied", "dce", "simplify-cfg"]),
     // Inversion makes bodies certain to run, which is what lets loads leave.
-    loops(&["invert", "copy-prop", "reassociate", "licm", "copy-prop", "fold", "cse", "implied", "simplify-cfg", "dce"]),
+    loops(&[
+        "invert",
+        "copy-prop",
+        "reassociate",
+        "licm",
+        "copy-prop",
+        "fold",
+        "cse",
+        "implied",
+        "simplify-cfg",
+        "dce",
+    ]),
     // Versioning needs invariant bases and bounds, and frees more of them.
     loops(&["version", "copy-prop", "licm", "promote", "copy-prop", "unswitch", "peel", "copy-prop"]),
     loops(&["fold", "simplify-cfg", "unroll-full", "copy-prop", "fold", "simplify-cfg", "cse", "copy-prop", "dce"]),

@@ -1,0 +1,141 @@
+//! The form of each value, from its definition.
+
+use super::{Atom, Form, Induction, Reading};
+use crate::analysis::ranges::Interval;
+use crate::rtl::{BlockId, ExprId, Flags, Function, InstId, Mode, Op, Reg};
+
+/// Definitions further back than this stay atoms, which bounds the recursion.
+const DEEPEST_DEFINITION: u32 = 24;
+
+impl Induction<'_> {
+    /// The form of an integer tree that is evaluated in `block`. A stable leaf always has one.
+    pub(crate) fn form(&mut self, func: &Function, tree: ExprId, block: BlockId, reading: Reading) -> Option<Form> {
+        self.form_within(func, tree, block, reading, DEEPEST_DEFINITION)
+    }
+
+    fn form_within(
+        &mut self,
+        func: &Function,
+        tree: ExprId,
+        block: BlockId,
+        reading: Reading,
+        depth: u32,
+    ) -> Option<Form> {
+        let mode = func[tree].mode;
+        match func[tree].op {
+            _ if !mode.is_int() => None,
+            // As a form it would be negative, and an exact reading must be the number itself.
+            Op::Int(..0) if reading == Reading::Unsigned && mode == Mode::I64 => {
+                Some(self.atoms.compound(Atom::Leaf { leaf: tree, signed: false }))
+            }
+            Op::Int(value) if reading == Reading::Unsigned => Some((mode.unsigned(value) as i64).into()),
+            Op::Int(value) => Some(value.into()),
+            Op::Symbol(_) | Op::Slot(_) => {
+                Some(self.atoms.compound(Atom::Leaf { leaf: tree, signed: reading != Reading::Unsigned }))
+            }
+            Op::Reg(reg) => self.register_form(func, reg, reading, depth),
+            _ => self.operation_form(func, tree, block, reading, depth).filter(|form| !form.is_too_large()),
+        }
+    }
+
+    fn register_form(&mut self, func: &Function, reg: Reg, reading: Reading, depth: u32) -> Option<Form> {
+        let block = self.chains[self.chains.stable_value(reg)?].block;
+        if let Some(known) = self.forms.get(&(reg, reading)) {
+            return Some(known.clone());
+        }
+        let leaf = func.reg(reg);
+        let definition = self.chains.def_inst(reg).filter(|_| depth > 0);
+        let derived = definition.and_then(|inst| {
+            let (_, src) = func[inst].as_set()?;
+            if Self::is_transparent(func, src) {
+                self.form_within(func, src, block, reading, depth - 1)
+            } else {
+                self.cell_form(func, inst, block, reading, depth - 1)
+            }
+        });
+        let form = match derived {
+            Some(form) => form,
+            // One atom serves both readings of a value that is never negative.
+            None if reading == Reading::Unsigned && self.ranges.anywhere(func, leaf).read(true).least >= 0 => {
+                self.register_form(func, reg, Reading::Signed, depth)?
+            }
+            None => {
+                let atom = Atom::Leaf { leaf, signed: reading != Reading::Unsigned };
+                self.atoms.intern_at(atom, self.flow.loops.place(block)).into()
+            }
+        };
+        self.forms.insert((reg, reading), form.clone());
+        Some(form)
+    }
+
+    fn cell_form(
+        &mut self,
+        func: &Function,
+        load: InstId,
+        block: BlockId,
+        reading: Reading,
+        depth: u32,
+    ) -> Option<Form> {
+        let expr = func[func[load].as_set().filter(|_| self.fixed_loads.contains(&load))?.1];
+        let Op::Load(mem) = expr.op else { return None };
+        let address = self.form_within(func, expr.operand(0), block, Reading::Wrapping, depth)?;
+        let (address_mode, signed) = (func[expr.operand(0)].mode, reading != Reading::Unsigned);
+        Some(self.atoms.compound(Atom::Cell { address, address_mode, mode: expr.mode, mem, signed }))
+    }
+
+    fn operation_form(
+        &mut self,
+        func: &Function,
+        tree: ExprId,
+        block: BlockId,
+        reading: Reading,
+        depth: u32,
+    ) -> Option<Form> {
+        let expr = func[tree];
+        let operand =
+            |this: &mut Self, index: usize, reading| this.form_within(func, expr.operand(index), block, reading, depth);
+        let signed = reading == Reading::Signed;
+        let is_natural = |this: &Self| this.ranges.at(func, expr.operand(0), block).read(true).least >= 0;
+        match expr.op {
+            Op::SExt if reading == Reading::Unsigned && !is_natural(self) => return None,
+            Op::SExt => return operand(self, 0, Reading::Signed),
+            Op::ZExt if expr.flags.contains(Flags::NNEG) || is_natural(self) => {
+                let source = self.chains.expand(func, expr.operand(0));
+                let only_unsigned = func[source].flags & (Flags::NSW | Flags::NUW) == Flags::NUW;
+                return operand(self, 0, Reading::exact(!only_unsigned));
+            }
+            Op::ZExt => return operand(self, 0, Reading::Unsigned),
+            Op::Or if !expr.flags.contains(Flags::DISJOINT) => return None,
+            Op::Not if reading == Reading::Unsigned => return None,
+            Op::Not => return Some(Form::from(-1).minus(&operand(self, 0, reading)?)),
+            _ if !Self::is_transparent(func, tree) => return None,
+            _ => {}
+        }
+        if reading != Reading::Wrapping && !self.ranges.cannot_wrap(func, tree, block, signed) {
+            // Adding a negative constant wraps as unsigned, but is a subtraction that does not.
+            let by = func.as_int(*expr.operands().get(1)?).filter(|_| expr.op == Op::Add && !signed)?;
+            let ideal = self.ranges.at(func, expr.operand(0), block).read(false).plus(Interval::point(by.into()));
+            return if ideal.is_within(Interval::of(expr.mode, false)) {
+                Some(operand(self, 0, reading)?.offset(by))
+            } else {
+                None
+            };
+        }
+        let left = operand(self, 0, reading)?;
+        match expr.op {
+            Op::Add | Op::Or => Some(left.plus(&operand(self, 1, reading)?)),
+            Op::Sub => Some(left.minus(&operand(self, 1, reading)?)),
+            Op::Mul => {
+                let right = operand(self, 1, reading)?;
+                self.atoms.multiply(&left, &right)
+            }
+            Op::Shl => {
+                let by =
+                    func.as_int(expr.operand(1)).filter(|&by| (0..expr.mode.bits().min(63).into()).contains(&by))?;
+                Some(left.scaled(1 << by))
+            }
+            Op::Neg => Some(left.scaled(-1)),
+            _ => Some(left),
+        }
+    }
+}
