@@ -21,7 +21,11 @@ pub(super) enum Field<'a> {
     Other,
 }
 
-impl Field<'_> {
+impl<'a> Field<'a> {
+    pub fn text(self) -> Option<&'a str> {
+        if let Field::Text(text) = self { Some(text) } else { None }
+    }
+
     pub fn node(self) -> Option<Node> {
         if let Field::Node(node) = self { Some(node) } else { None }
     }

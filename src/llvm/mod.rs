@@ -16,6 +16,8 @@ mod machine;
 mod metadata;
 mod parse;
 mod provenance;
+mod source_types;
+mod subjects;
 mod syntax;
 mod types;
 mod unit;
@@ -25,7 +27,7 @@ use crate::source::{Diagnostic, MAX_FILE_SIZE};
 
 use fault::{Fault, Result};
 use parse::Parser;
-use unit::Unit;
+use unit::{Lines, Unit};
 
 /// How deeply types and constants may nest.
 pub const MAX_NESTING: u32 = 200;
@@ -38,7 +40,7 @@ pub const MAX_OBJECT_SIZE: u64 = (1 << 31) - 1;
 /// The most bytes of initialised data in a module. Zeros at the end of a global do not count.
 pub const MAX_INITIALISED_BYTES: u64 = 1 << 28;
 
-/// Translates a module of LLVM IR text. The result's `globals.target` is named after the triple.
+/// Translates a module of LLVM IR text to RTL that verifies. The result's `globals.target` is named after the triple.
 ///
 /// ```
 /// let module = loophoist::llvm::import(
@@ -51,14 +53,26 @@ pub const MAX_INITIALISED_BYTES: u64 = 1 << 28;
 /// # Ok::<(), loophoist::source::Diagnostic>(())
 /// ```
 pub fn import(text: &str) -> std::result::Result<Module, Diagnostic> {
+    import_placed(text, None)
+}
+
+/// As [`import`], but the instructions of functions without debug information get their line in
+/// `text`, and `file` as its name, so that remarks can point at them.
+pub fn import_with_origins(text: &str, file: &str) -> std::result::Result<Module, Diagnostic> {
+    import_placed(text, Some(file))
+}
+
+fn import_placed(text: &str, file: Option<&str>) -> std::result::Result<Module, Diagnostic> {
     if text.len() > MAX_FILE_SIZE {
         return Err(crate::source::too_large());
     }
-    translate(text).map_err(|fault| fault.into_diagnostic(text))
+    let mut unit = Unit::new(text);
+    unit.lines = file.map(|file| Lines::new(text, unit.globals.intern_name(file)));
+    translate(unit).map_err(|fault| fault.into_diagnostic(text))
 }
 
-fn translate(text: &str) -> Result<Module> {
-    let mut parser = Parser::new(Unit::new(text));
+fn translate(unit: Unit) -> Result<Module> {
+    let mut parser = Parser::new(unit);
     let definitions = parser.module()?;
     let mut functions = Vec::with_capacity(definitions.len());
     for (symbol, offset) in definitions {
@@ -66,5 +80,8 @@ fn translate(text: &str) -> Result<Module> {
             parser.definition(offset).and_then(|header| lower::function(&mut parser.unit, &header, &parser.body));
         functions.push(lowered.map_err(|fault| fault.in_function(parser.unit.globals[symbol].name()))?);
     }
-    parser.unit.finish(functions)
+    let module = parser.unit.finish(functions)?;
+    // What is left to find, such as a repeated case or a misplaced flag, only hand-written IR has.
+    crate::rtl::verify(&module).map_err(|error| Fault::new(format!("this is not valid LLVM IR: {error}")))?;
+    Ok(module)
 }

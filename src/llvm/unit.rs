@@ -2,10 +2,12 @@
 
 use super::fault::{BUILD_ELSEWHERE, quoted};
 use super::metadata::{Metadata, Node};
+use super::lexer::Token;
+use super::source_types::SourceTypes;
 use super::syntax::Promises;
 use super::types::Types;
 use super::{Fault, Result};
-use crate::rtl::{Function, Globals, HashMap, IdMap, InstKind, Linkage, Module, Symbol, SymbolId, SymbolKind};
+use crate::rtl::{Function, Globals, HashMap, IdMap, InstKind, Linkage, Module, NameId, Origin, Symbol, SymbolId, SymbolKind};
 
 /// The name of the empty function that stands for a compiler barrier.
 const BARRIER: &str = "loophoist.barrier";
@@ -29,15 +31,35 @@ pub(super) struct Alias {
     pub offset: u32,
 }
 
+/// Where each line of the text starts.
+pub(super) struct Lines {
+    file: NameId,
+    starts: Vec<u32>,
+}
+
+impl Lines {
+    pub fn new(text: &str, file: NameId) -> Lines {
+        let later = text.match_indices('\n').map(|(newline, _)| newline as u32 + 1);
+        Lines { file, starts: [0].into_iter().chain(later).collect() }
+    }
+
+    pub fn origin(&self, offset: u32) -> Origin {
+        Origin { file: Some(self.file), line: self.starts.partition_point(|&start| start <= offset) as u32, ..Origin::default() }
+    }
+}
+
 pub(super) struct Unit<'a> {
     pub text: &'a str,
     pub types: Types<'a>,
     pub globals: Globals,
     pub facts: IdMap<SymbolId, SymbolFacts>,
     pub metadata: Metadata<'a>,
+    pub source_types: SourceTypes,
+    /// For functions without debug information, if they are to be placed in the text itself.
+    pub lines: Option<Lines>,
     pub aliases: Vec<Alias>,
     /// For each function, the `blockaddress` symbols still to be bound, with the blocks' names.
-    pub wanted_labels: HashMap<SymbolId, Vec<(super::lexer::Token<'a>, SymbolId)>>,
+    pub wanted_labels: HashMap<SymbolId, Vec<(Token<'a>, SymbolId)>>,
     pub initialised_bytes: u64,
     barrier: Option<SymbolId>,
 }
@@ -50,6 +72,8 @@ impl<'a> Unit<'a> {
             globals: Globals::default(),
             facts: IdMap::default(),
             metadata: Metadata::new(text),
+            source_types: SourceTypes::default(),
+            lines: None,
             aliases: Vec::new(),
             wanted_labels: HashMap::default(),
             initialised_bytes: 0,

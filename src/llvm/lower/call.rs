@@ -135,7 +135,7 @@ impl Lowering<'_, '_> {
                     read_only: no_alias && read_only,
                 });
             }
-            self.out.name = self.body.info(param.local).name;
+            self.out.name = self.name(param.local);
             let regs = self.arrival_regs(param.ty)?;
             let params = regs.iter().zip(self.passings(param.ty, attributes, regs.len())?);
             self.out.func.signature.params.extend(params.map(|(&reg, passing)| Param {

@@ -22,6 +22,7 @@ use super::flow::Flow;
 use super::frame::Frame;
 use super::lexer::unescape;
 use super::provenance::Provenance;
+use super::subjects::{Describer, Variables};
 use super::syntax::{Body, Header, Instruction, Local, Operand, Span, Value};
 use super::types::{Scalar, Ty};
 use super::unit::Unit;
@@ -47,6 +48,8 @@ struct Lowering<'l, 'a> {
     flow: &'l Flow,
     frame: Frame,
     provenance: Provenance,
+    variables: Variables<'a>,
+    has_debug_information: bool,
     blocks: Blocks,
     out: Emitter<'a>,
     pointer: Mode,
@@ -73,6 +76,8 @@ pub(super) fn function<'a>(unit: &mut Unit<'a>, header: &Header, body: &Body<'a>
         carriers: Vec::new(),
         carrier_spans: vec![None; body.locals.len() + frame.cells.len()],
         provenance: Provenance::default(),
+        variables: Variables::new(body, unit),
+        has_debug_information: body.instructions.iter().any(|instruction| instruction.location.is_some()),
         unit,
         header,
         body,
@@ -91,12 +96,10 @@ pub(super) fn function<'a>(unit: &mut Unit<'a>, header: &Header, body: &Body<'a>
     Ok(lowering.finish())
 }
 
-impl<'l> Lowering<'l, '_> {
+impl<'l, 'a> Lowering<'l, 'a> {
     fn instruction(&mut self, block: usize, instruction: &'l Instruction) -> Result<()> {
-        let unit = &mut *self.unit;
-        self.out.origin =
-            instruction.location.map_or_else(Origin::default, |node| unit.metadata.origin(node, &mut unit.globals));
-        self.out.name = instruction.result.map_or("", |result| self.body.info(result).name);
+        self.out.origin = self.origin(instruction);
+        self.out.name = instruction.result.map_or("", |result| self.name(result));
         if instruction.opcode.is_terminator() {
             return self.terminator(block, instruction);
         }
@@ -105,6 +108,22 @@ impl<'l> Lowering<'l, '_> {
             Some(result) => self.define(result, &parts, folded),
             None => Ok(()),
         }
+    }
+
+    fn origin(&mut self, instruction: &Instruction) -> Origin {
+        let unit = &mut *self.unit;
+        let Some(node) = instruction.location else {
+            let lines = unit.lines.as_ref().filter(|_| !self.has_debug_information);
+            return lines.map_or_else(Origin::default, |lines| lines.origin(instruction.offset));
+        };
+        let subject = Describer { body: self.body, variables: &self.variables, unit }.subject(instruction);
+        let subject = subject.map(|text| unit.globals.intern_name(&text));
+        Origin { subject, ..unit.metadata.origin(node, &mut unit.globals) }
+    }
+
+    /// What to call the registers of a local; empty for nothing.
+    fn name(&self, local: Local) -> &'a str {
+        self.variables.name(local).unwrap_or(self.body.info(local).name)
     }
 
     fn define(&mut self, local: Local, parts: &[ExprId], folded: Option<ExprId>) -> Result<()> {
@@ -133,8 +152,8 @@ impl<'l> Lowering<'l, '_> {
         if let Some(span) = self.carrier_spans[index] {
             return Ok(span.range());
         }
-        let (start, name) =
-            (self.carriers.len(), std::mem::replace(&mut self.out.name, self.body.info(named_after).name));
+        let (start, name) = (self.carriers.len(), self.out.name);
+        self.out.name = self.name(named_after);
         for mode in self.unit.types.modes(ty)? {
             self.carriers.push(self.out.new_reg(mode));
         }
