@@ -7,6 +7,7 @@ use std::path::Path;
 
 use super::Failure;
 use super::options::{DEFAULT_TARGET, TargetArgs};
+use crate::llvm;
 use crate::rtl::{self, Module};
 use crate::source::{self, Diagnostic, Kind, MAX_FILE_SIZE};
 use crate::target::Target;
@@ -67,7 +68,8 @@ impl Input {
         let source = Source::read(path)?;
         let kind = source::kind_of(&source.text).map_err(|error| source.failure(&error))?;
         let parsed = match kind {
-            Kind::Llvm => Err(Diagnostic::whole("LLVM IR cannot be read yet")),
+            Kind::Llvm if positions == Positions::FromText => llvm::import_with_origins(&source.text, &source.name),
+            Kind::Llvm => llvm::import(&source.text),
             Kind::Rtl if positions == Positions::FromText => rtl::parse_with_origins(&source.text, &source.name),
             Kind::Rtl => rtl::parse(&source.text),
         };

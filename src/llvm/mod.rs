@@ -40,7 +40,7 @@ pub const MAX_OBJECT_SIZE: u64 = (1 << 31) - 1;
 /// The most bytes of initialised data in a module. Zeros at the end of a global do not count.
 pub const MAX_INITIALISED_BYTES: u64 = 1 << 28;
 
-/// Translates a module of LLVM IR text to RTL that verifies. The result's `globals.target` is named after the triple.
+/// Translates a module of LLVM IR text. The result's `globals.target` is named after the triple.
 ///
 /// ```
 /// let module = loophoist::llvm::import(
@@ -80,8 +80,5 @@ fn translate(unit: Unit) -> Result<Module> {
             parser.definition(offset).and_then(|header| lower::function(&mut parser.unit, &header, &parser.body));
         functions.push(lowered.map_err(|fault| fault.in_function(parser.unit.globals[symbol].name()))?);
     }
-    let module = parser.unit.finish(functions)?;
-    // What is left to find, such as a repeated case or a misplaced flag, only hand-written IR has.
-    crate::rtl::verify(&module).map_err(|error| Fault::new(format!("this is not valid LLVM IR: {error}")))?;
-    Ok(module)
+    parser.unit.finish(functions)
 }

@@ -67,8 +67,12 @@ fn read(metadata: &Metadata, mut node: Option<Node>) -> Option<SourceType> {
         let shape = match fields.get("tag").text().and_then(|tag| tag.strip_prefix("DW_TAG_")) {
             Some("typedef" | "const_type" | "volatile_type" | "restrict_type" | "atomic_type") => continue,
             Some("pointer_type" | "reference_type") => Shape::Pointer(node),
-            Some("structure_type" | "union_type" | "class_type") => Shape::Record(elements.map(|each| member(&each)).collect()),
-            Some("array_type") => Shape::Array(node, elements.map(|range| range.get("count").int().unwrap_or(0).max(0)).collect()),
+            Some("structure_type" | "union_type" | "class_type") => {
+                Shape::Record(elements.map(|each| member(&each)).collect())
+            }
+            Some("array_type") => {
+                Shape::Array(node, elements.map(|range| range.get("count").int().unwrap_or(0).max(0)).collect())
+            }
             _ => Shape::Scalar,
         };
         return Some(SourceType { size: bytes(&fields, "size"), shape });

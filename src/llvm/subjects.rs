@@ -134,7 +134,9 @@ impl Describer<'_, '_> {
                 displacement.offset = displacement.offset.wrapping_add(offset);
                 source_types::variable(&self.unit.metadata, self.unit.facts[symbol].variable?)
             }
-            Value::Local(local) => self.variables.0[local].filter(|found| found.is_address).map(|found| (found.name, found.ty)),
+            Value::Local(local) => {
+                self.variables.0[local].filter(|found| found.is_address).map(|found| (found.name, found.ty))
+            }
             _ => None,
         };
         if let Some((name, ty)) = variable {
@@ -178,7 +180,8 @@ impl Describer<'_, '_> {
         for _ in 0..MAX_STEPS {
             match &self.source_type(words.ty).shape {
                 Shape::Record(members) => {
-                    let start = members.iter().map(|member| member.offset).filter(|&start| start <= displacement.offset).max();
+                    let start =
+                        members.iter().map(|member| member.offset).filter(|&start| start <= displacement.offset).max();
                     let here = members.iter().filter(|member| Some(member.offset) == start);
                     let Some(member) = here.rev().max_by_key(|member| member.size) else { break };
                     if !member.name.is_empty() {
@@ -189,7 +192,8 @@ impl Describer<'_, '_> {
                 Shape::Array(element, lengths) => {
                     let size = self.source_type(*element).size;
                     for dimension in 1..=lengths.len().min(MAX_STEPS) {
-                        let stride = lengths[dimension..].iter().fold(size, |stride, &length| stride.saturating_mul(length));
+                        let stride =
+                            lengths[dimension..].iter().fold(size, |stride, &length| stride.saturating_mul(length));
                         let index = self.index(&mut displacement, stride, depth);
                         words.text.extend(["[", index.as_deref().unwrap_or("0"), "]"]);
                     }

@@ -1,13 +1,15 @@
 //! What is known about the whole module while its functions are translated.
 
 use super::fault::{BUILD_ELSEWHERE, quoted};
-use super::metadata::{Metadata, Node};
 use super::lexer::Token;
+use super::metadata::{Metadata, Node};
 use super::source_types::SourceTypes;
 use super::syntax::Promises;
 use super::types::Types;
 use super::{Fault, Result};
-use crate::rtl::{Function, Globals, HashMap, IdMap, InstKind, Linkage, Module, NameId, Origin, Symbol, SymbolId, SymbolKind};
+use crate::rtl::{
+    Function, Globals, HashMap, IdMap, InstKind, Linkage, Module, NameId, Origin, Symbol, SymbolId, SymbolKind,
+};
 
 /// The name of the empty function that stands for a compiler barrier.
 const BARRIER: &str = "loophoist.barrier";
@@ -44,7 +46,11 @@ impl Lines {
     }
 
     pub fn origin(&self, offset: u32) -> Origin {
-        Origin { file: Some(self.file), line: self.starts.partition_point(|&start| start <= offset) as u32, ..Origin::default() }
+        Origin {
+            file: Some(self.file),
+            line: self.starts.partition_point(|&start| start <= offset) as u32,
+            ..Origin::default()
+        }
     }
 }
 
