@@ -2,6 +2,14 @@
 
 mod compare;
 pub mod filetest;
+mod fuzz;
+mod generate;
+mod passes;
 mod random;
+mod reduce;
 
 pub use compare::{CheckOptions, Comparison, Difference, compare};
+pub use fuzz::Case;
+pub use generate::generate;
+pub use passes::{Failure, Report, Symptom, check_passes};
+pub use reduce::reduce;

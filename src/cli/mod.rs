@@ -1,12 +1,15 @@
 //! The `loophoist` command: a module per subcommand, and what they share. `docs/cli.md` describes it.
 
+mod check;
 mod compile;
 mod failure;
+mod fuzz;
 mod input;
 mod opt;
 mod options;
 mod output;
 mod passes;
+mod reduce;
 mod run;
 mod targets;
 mod test;
@@ -48,11 +51,14 @@ enum Command {
     /// Optimise a program and interpret its `main`
     Run(run::Args),
     // explain
-
-    // check
+    /// Check every pass on a program, or that one file behaves as another
+    Check(check::Args),
     /// Run file tests
     Test(test::Args),
-    // fuzz, reduce
+    /// Check the passes on random functions
+    Fuzz(fuzz::Args),
+    /// Shrink a program while a command keeps succeeding on it
+    Reduce(reduce::Args),
     /// List the targets, or check and show one
     Targets(targets::Args),
     /// List the passes and their settings
@@ -75,7 +81,10 @@ pub fn main() -> ExitCode {
         Command::Compile(args) => compile::run(&args),
         Command::Opt(args) => opt::run(&args),
         Command::Run(args) => run::run(&args),
+        Command::Check(args) => check::run(&args),
         Command::Test(args) => test::run(&args),
+        Command::Fuzz(args) => fuzz::run(&args),
+        Command::Reduce(args) => reduce::run(&args),
         Command::Targets(args) => targets::run(&args),
         Command::Passes => passes::run(),
         Command::Completions { shell } => completions(shell),

@@ -120,6 +120,7 @@ impl<'a> Maker<'a> {
         for param in &func.signature.params {
             let guess = self.guess(function);
             let (used, passed) = (guess.is_used_as_address(param.reg), guess.is_passed_on(param.reg));
+            let null_chance = if guess.is_tested_for_null(param.reg) { 30 } else { 2 };
             let mode = func[param.reg].mode();
             if !(used || passed && self.random.percent(50)) {
                 self.input.arguments.push(self.random.value(mode, self.wild));
@@ -129,7 +130,7 @@ impl<'a> Maker<'a> {
             let needed = param.dereferenceable.max(copied);
             let may_share = !param.no_alias && needed <= LEAD && param.passing.kind == PassingKind::Plain;
             let address = match shared {
-                _ if needed == 0 && self.wild && self.random.percent(15) => 0,
+                _ if needed == 0 && self.random.percent(null_chance) => 0,
                 Some(other) if may_share && run % 2 == 1 && self.random.percent(75) => {
                     other.wrapping_add_signed(self.random.pick(&[0, 0, 8, -8, 16, -16, 32, 64, 4, -4]))
                 }

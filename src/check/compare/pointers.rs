@@ -15,13 +15,15 @@ pub(super) struct Pointers<'a> {
     used: IdMap<Reg, bool>,
     /// Those that are handed to a call.
     passed: IdMap<Reg, bool>,
+    /// Those that are compared with zero.
+    tested: IdMap<Reg, bool>,
     changed: bool,
 }
 
 impl<'a> Pointers<'a> {
     pub(super) fn new(func: &'a Function, mode: Mode) -> Pointers<'a> {
-        let (possible, used, passed) = Default::default();
-        let mut guess = Pointers { func, mode, possible, used, passed, changed: false };
+        let (possible, used, passed, tested) = Default::default();
+        let mut guess = Pointers { func, mode, possible, used, passed, tested, changed: false };
         for param in &func.signature.params {
             let in_memory = matches!(param.passing.kind, PassingKind::ByValue { .. } | PassingKind::StructReturn);
             guess.possible[param.reg] = func[param.reg].mode() == mode;
@@ -39,6 +41,10 @@ impl<'a> Pointers<'a> {
 
     pub(super) fn is_passed_on(&self, reg: Reg) -> bool {
         self.passed[reg]
+    }
+
+    pub(super) fn is_tested_for_null(&self, reg: Reg) -> bool {
+        self.tested[reg]
     }
 
     /// Whether what this instruction loads in the pointer mode is an address.
@@ -89,6 +95,14 @@ impl<'a> Pointers<'a> {
         if let Some((_, src)) = inst.as_set().filter(|set| self.used[set.0]) {
             self.mark(src);
         }
+        inst.for_each_tree(|tree| {
+            let tested = match (func[tree].op, func[tree].operands()) {
+                (Op::Cmp(_), &[left, right]) if func.as_int(left) == Some(0) => Some(right),
+                (Op::Cmp(_), &[left, right]) if func.as_int(right) == Some(0) => Some(left),
+                _ => matches!(inst.kind, InstKind::Branch { .. }).then_some(tree),
+            };
+            tested.and_then(|tree| func.as_reg(tree)).into_iter().for_each(|reg| self.tested[reg] = true);
+        });
         // What is compared with an address is one too, such as the end of an array.
         inst.for_each_tree(|tree| {
             if let (Op::Cmp(_), &[left, right]) = (func[tree].op, func[tree].operands())

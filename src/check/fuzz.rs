@@ -1,0 +1,137 @@
+//! Random cases for the pipeline: a generated module, with passes and settings to run on it.
+
+use std::fmt::Write;
+use std::mem::discriminant;
+
+use super::passes::History;
+use super::random::Random;
+use super::{CheckOptions, Failure, Report, generate, reduce};
+use crate::passes::{Pass, Setting, SettingKind};
+use crate::pipeline::{self, GENERAL_SETTINGS, Level, PASSES, find_pass};
+use crate::rtl::Module;
+use crate::target::Target;
+
+/// How many inputs a case runs on. They are the first of those that `check` and file tests use.
+const RUNS: u32 = 12;
+const FUEL: u64 = 20_000;
+
+/// A module, and how to optimise it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Case {
+    /// What is optimised.
+    pub module: Module,
+    /// The passes and their settings.
+    pub options: pipeline::Options,
+    /// A limit on the target's registers.
+    pub registers: Option<u32>,
+}
+
+impl Case {
+    /// Case `number` of a seed. It mostly runs a whole pipeline, and otherwise passes in a random
+    /// order; settings are random too. Whatever `fixed` says of passes and settings holds for it.
+    pub fn generate(seed: u64, number: u64, target: &Target, fixed: &pipeline::Options) -> Case {
+        let mut random = Random::new(seed, number);
+        let module = generate(random.bits(), target);
+        let mut options = fixed.clone();
+        if fixed.passes.is_none() && fixed.level == Level::O2 {
+            match random.below(20) {
+                0 => options.level = Level::Os,
+                1..7 => options.passes = Some(random_order(&mut random)),
+                _ => {}
+            }
+        }
+        let passes = fixed.passes.as_deref().unwrap_or(PASSES);
+        for setting in GENERAL_SETTINGS.iter().chain(passes.iter().flat_map(|pass| pass.settings)) {
+            if random.percent(12) && fixed.settings.iter().all(|(key, _)| key != setting.key) {
+                options.settings.set(setting, random_value(&mut random, setting));
+            }
+        }
+        Case { module, options, registers: random.percent(20).then(|| random.between(3, 8) as u32) }
+    }
+
+    /// Optimises the module and compares the result with it.
+    pub fn check(&self, target: &Target) -> Report {
+        let limited = self.registers.map(|limit| target.clone().with_register_limit(limit));
+        let history = History::record(&self.module, limited.as_ref().unwrap_or(target), &self.options);
+        history.check(&CheckOptions { runs: RUNS, fuel: FUEL, ..CheckOptions::default() }, false)
+    }
+
+    /// The smallest case found that fails as this one does, with the guilty pass alone if that will do.
+    pub fn shrink(&self, target: &Target, failure: &Failure) -> (Case, Failure) {
+        let fails = |case: &Case| {
+            let same = |other: &Failure| {
+                other.pass == failure.pass && discriminant(&other.symptom) == discriminant(&failure.symptom)
+            };
+            case.check(target).failure.filter(same)
+        };
+        let mut best = self.clone();
+        let mut simplify = |change: &dyn Fn(&mut Case)| {
+            let mut candidate = best.clone();
+            change(&mut candidate);
+            if fails(&candidate).is_some() {
+                best = candidate;
+            }
+        };
+        let guilty =
+            self.options.passes.as_deref().unwrap_or(PASSES).iter().find(|pass| Some(pass.name) == failure.pass);
+        simplify(&|case| (case.module, case.options.passes) = (failure.input.clone(), guilty.map(|&pass| vec![pass])));
+        simplify(&|case| case.options.level = Level::O2);
+        simplify(&|case| case.registers = None);
+        for setting in all_settings(&self.options) {
+            simplify(&|case| case.options.settings.set(setting, setting.default));
+        }
+        best.module = reduce(&best.module, |module| fails(&Case { module: module.clone(), ..best.clone() }).is_some());
+        let failure = fails(&best).unwrap_or_else(|| failure.clone());
+        (best, failure)
+    }
+
+    /// The case as a file test for the target with this name or path.
+    pub fn to_file_test(&self, target: &str, failure: &Failure) -> String {
+        let mut text = format!("; Found by fuzzing: {}\n; targets: {target}\n", failure.to_string().replace('\n', " "));
+        let mut directive = |name: &str, value: &dyn std::fmt::Display| _ = writeln!(text, "; {name}: {value}");
+        let options = &self.options;
+        match &options.passes {
+            Some(passes) => directive("passes", &passes.iter().map(|pass| pass.name).collect::<Vec<_>>().join(", ")),
+            None => directive("level", &format_args!("{:?}", options.level)),
+        }
+        let mut changed: Vec<&Setting> =
+            all_settings(options).filter(|each| options.settings.get(each) != each.default).collect();
+        changed.sort_by_key(|setting| setting.key);
+        changed.dedup();
+        for setting in changed {
+            directive("set", &format_args!("{}={}", setting.key, setting.format(options.settings.get(setting))));
+        }
+        self.registers.iter().for_each(|limit| directive("registers", limit));
+        text + &self.module.to_string()
+    }
+}
+
+fn all_settings(options: &pipeline::Options) -> impl Iterator<Item = &'static Setting> {
+    let passes = PASSES.iter().chain(options.passes.iter().flatten());
+    GENERAL_SETTINGS.iter().chain(passes.flat_map(|pass| pass.settings))
+}
+
+/// Most passes find little without the forms that these two make, so they often come in between.
+fn random_order(random: &mut Random) -> Vec<Pass> {
+    let tidy = random.pick(&[0, 50, 100]);
+    let mut passes = Vec::new();
+    let add_if = |passes: &mut Vec<Pass>, wanted: bool, name| passes.extend(find_pass(name).ok().filter(|_| wanted));
+    add_if(&mut passes, random.percent(60), "flatten");
+    for _ in 0..random.between(1, 12) {
+        add_if(&mut passes, random.percent(tidy), "copy-prop");
+        passes.push(random.pick(PASSES));
+    }
+    passes
+}
+
+fn random_value(random: &mut Random, setting: &Setting) -> u64 {
+    match setting.kind {
+        SettingKind::Flag => 1 - setting.default,
+        SettingKind::Choice(words) => random.below(words.len()) as u64,
+        SettingKind::Number(u64::MAX) => random.below(400) as u64,
+        SettingKind::Number(_) => {
+            random.pick(&[0, 1, 2, 3, 5, 8, setting.default / 2, setting.default * 2, setting.default * 4])
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Random four-lane code, in the shapes that shader compilers leave behind.
+
+use super::Generator;
+use super::expr::ANY;
+use crate::rtl::{Dest, Expr, ExprId, InstKind, Lane, LaneMask, Mode, Op, Swizzle};
+
+const SOURCES: &[Lane] = &[Lane::X, Lane::Y, Lane::Z, Lane::W];
+const OPERATIONS: &[Op] = &[
+    Op::FAdd,
+    Op::FAdd,
+    Op::FAdd,
+    Op::FSub,
+    Op::FSub,
+    Op::FMul,
+    Op::FMul,
+    Op::FMul,
+    Op::Mad,
+    Op::Mad,
+    Op::FMin,
+    Op::FMax,
+    Op::Dot3,
+    Op::Dot4,
+    Op::SetLess,
+    Op::SetGreaterEqual,
+    Op::PickNegative,
+    Op::Fract,
+];
+
+impl Generator<'_> {
+    fn some_lanes(&mut self, chance: usize) -> LaneMask {
+        match self.random.percent(chance) {
+            true if self.random.percent(50) => LaneMask::ALL,
+            true => LaneMask::from_bits(self.random.bits() as u8),
+            false => LaneMask::NONE,
+        }
+    }
+
+    fn swizzled(&mut self, tree: ExprId) -> ExprId {
+        let mut swizzle = Swizzle::IDENTITY;
+        match self.random.below(6) {
+            0 | 1 => return tree,
+            2 => swizzle.lanes = [self.random.pick(SOURCES); 4],
+            3 => swizzle.lanes = [(); 4].map(|()| self.random.pick(SOURCES)),
+            4 => swizzle.lanes[self.random.below(4)] = self.random.pick(&[Lane::Zero, Lane::One, Lane::Half]),
+            _ => {}
+        }
+        (swizzle.absolute, swizzle.negate) = (self.some_lanes(20), self.some_lanes(40));
+        self.func.unary(Op::Swizzle(swizzle), tree)
+    }
+
+    fn lane_operand(&mut self, height: usize, within: usize) -> ExprId {
+        let nested = height > 1 && self.random.percent(20);
+        let tree = if nested { self.lane_expr(height - 1, within) } else { self.leaf(Mode::V4F32, within) };
+        self.swizzled(tree)
+    }
+
+    pub(super) fn lane_expr(&mut self, height: usize, within: usize) -> ExprId {
+        let op = self.random.pick(OPERATIONS);
+        let mut operands: Vec<ExprId> = (0..op.arity()).map(|_| self.lane_operand(height, within)).collect();
+        match self.random.below(8) {
+            0 | 1 => return operands[0],
+            // `1 - x` and its near misses, which some machines fold into a reader.
+            2 if matches!(op, Op::FAdd | Op::FSub) => {
+                operands[0] = self.func.vector([self.random.pick(&[1.0, 1.0, -1.0]); 4])
+            }
+            _ => {}
+        }
+        self.func.intern(Expr::new(op, Mode::V4F32, &operands))
+    }
+
+    /// A few writes in a row, so that later ones read what earlier ones made.
+    pub(super) fn lane_writes(&mut self) {
+        for _ in 0..self.random.between(1, 3) {
+            let within = if self.random.percent(30) { self.outer() } else { ANY };
+            let src = self.expr(Mode::V4F32, 2, within);
+            let Some(reg) = self.variable_where(|mode| mode == Mode::V4F32) else { return };
+            let (mask, saturate) = (LaneMask::from_bits(self.random.between(1, 15) as u8), self.random.percent(20));
+            match self.random.below(4) {
+                0 => self.set(reg, src),
+                1 => self.remember(src, within),
+                _ => self.push(InstKind::Set { dest: Dest::Lanes { reg, mask, saturate }, src }),
+            }
+        }
+    }
+}

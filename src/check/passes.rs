@@ -1,0 +1,220 @@
+//! Checks each pass of a compilation, and names the first that goes wrong.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::ControlFlow;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::compare::{Baseline, Program};
+use super::{CheckOptions, Comparison, Difference};
+use crate::pipeline::{self, PASSES, optimise, optimise_observed};
+use crate::rtl::{Function, Module, verify_function};
+use crate::target::Target;
+
+/// How a pass went wrong.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Symptom {
+    /// Its result behaves differently.
+    Differs(Difference),
+    /// It gave up, or its result does not verify.
+    Error(String),
+    /// It panicked, with this message.
+    Panic(String),
+}
+
+/// A pass that went wrong.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Failure {
+    /// Its name, if that could be found out.
+    pub pass: Option<&'static str>,
+    /// The function that it was working on.
+    pub function: String,
+    /// What happened.
+    pub symptom: Symptom,
+    /// The module as the pass was given it.
+    pub input: Module,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let pass = self.pass.map_or("a pass".to_owned(), |name| format!("pass `{name}`"));
+        let function = self.function.escape_debug();
+        match &self.symptom {
+            Symptom::Differs(difference) => write!(out, "{pass} changes what `{function}` does: {difference}"),
+            Symptom::Error(cause) => write!(out, "{pass} fails on `{function}`: {cause}"),
+            Symptom::Panic(message) => write!(out, "{pass} panics on `{function}`: {message}"),
+        }
+    }
+}
+
+/// What checking a compilation found.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// How many runs of each pass changed a function.
+    pub changes: BTreeMap<&'static str, u32>,
+    /// All runs of the interpreter together.
+    pub comparison: Comparison,
+    /// The first pass that went wrong.
+    pub failure: Option<Failure>,
+}
+
+impl Report {
+    /// Whether some run was conclusive and no pass went wrong.
+    pub fn passed(&self) -> bool {
+        self.failure.is_none() && self.comparison.passed()
+    }
+}
+
+/// Optimises a copy of a module that verifies, and compares it with the original after each pass,
+/// as [`compare`](super::compare) does. A panic in a pass is caught and reported.
+pub fn check_passes(module: &Module, target: &Target, pipeline: &pipeline::Options, options: &CheckOptions) -> Report {
+    History::record(module, target, pipeline).check(options, true)
+}
+
+/// Every version that each function went through.
+pub(super) struct History<'a> {
+    original: Program<'a>,
+    target: &'a Target,
+    /// For each function, each pass that changed it, with the result.
+    versions: Vec<Vec<(&'static str, Function)>>,
+    /// What ended the compilation early: the function, the pass and how.
+    breakdown: Option<(usize, Option<&'static str>, Symptom)>,
+}
+
+impl<'a> History<'a> {
+    pub(super) fn record(module: &'a Module, target: &'a Target, options: &pipeline::Options) -> History<'a> {
+        let versions = vec![Vec::new(); module.functions.len()];
+        let mut history = History { original: Program::of(module), target, versions, breakdown: None };
+        let mut latest = 0;
+        let observer = |step: pipeline::Step<'_>| {
+            latest = step.index;
+            if let Err(error) = verify_function(step.after, step.globals) {
+                history.breakdown = Some((step.index, Some(step.pass), Symptom::Error(error.to_string())));
+                return ControlFlow::Break(());
+            }
+            history.versions[step.index].push((step.pass, step.after.clone()));
+            ControlFlow::Continue(())
+        };
+        match catching(|| optimise_observed(&mut module.clone(), target, options, observer)) {
+            Ok(Ok(_)) => {}
+            Ok(Err(pipeline::Error::Pass { pass, function, cause })) => {
+                let index = module.functions.iter().position(|func| module.globals[func.symbol].name() == function);
+                history.breakdown = Some((index.unwrap_or(latest), Some(pass), Symptom::Error(cause)));
+            }
+            Ok(Err(error)) => history.breakdown = Some((latest, None, Symptom::Error(error.to_string()))),
+            Err(message) => {
+                let (index, pass) = history.find_panic(latest, options, &message).unzip();
+                history.breakdown = Some((index.unwrap_or(latest), pass, Symptom::Panic(message)));
+            }
+        }
+        history
+    }
+
+    /// Tries each pass on the functions that were not finished, to see which panics in the same way.
+    fn find_panic(&self, from: usize, options: &pipeline::Options, message: &str) -> Option<(usize, &'static str)> {
+        let passes = options.passes.as_deref().unwrap_or(PASSES);
+        let mut suspects = (from..self.versions.len()).flat_map(|index| passes.iter().map(move |pass| (index, pass)));
+        let (index, pass) = suspects.find(|&(index, &pass)| {
+            let functions = vec![self.version(index, usize::MAX).clone()];
+            let mut module = Module { globals: self.original.globals.clone(), functions };
+            let options = pipeline::Options { passes: Some(vec![pass]), select: false, ..options.clone() };
+            catching(|| optimise(&mut module, self.target, &options)).is_err_and(|other| other == message)
+        })?;
+        Some((index, pass.name))
+    }
+
+    /// A function after so many changes, or after all.
+    fn version(&self, index: usize, changes: usize) -> &Function {
+        let versions = &self.versions[index];
+        versions[..changes.min(versions.len())].last().map_or(self.original.functions[index], |version| &version.1)
+    }
+
+    /// With `each_pass` unset, earlier versions are looked at only if the last one differs.
+    pub(super) fn check(&self, options: &CheckOptions, each_pass: bool) -> Report {
+        let mut report = Report::default();
+        self.versions.iter().flatten().for_each(|version| *report.changes.entry(version.0).or_default() += 1);
+        if let Some(main) = Baseline::of_main(&self.original, self.target, options) {
+            self.check_whole(&main, &mut report);
+        }
+        if report.comparison.conclusive == 0 {
+            for index in 0..self.versions.len() {
+                if report.failure.is_none() {
+                    self.check_function(index, options, each_pass, &mut report);
+                }
+            }
+        }
+        if let Some((index, pass, symptom)) = self.breakdown.clone().filter(|_| report.failure.is_none()) {
+            report.failure = Some(self.failure(index, usize::MAX, pass, symptom));
+        }
+        report
+    }
+
+    fn check_function(&self, index: usize, options: &CheckOptions, each_pass: bool, report: &mut Report) {
+        let baseline = Baseline::of_function(&self.original, index, self.target, options);
+        let compare = |changes| baseline.compare(&self.original.with(index, self.version(index, changes)));
+        let count = self.versions[index].len();
+        if !each_pass || count == 0 {
+            let last = compare(count);
+            if last.difference.is_none() {
+                return report.comparison.absorb(last);
+            }
+        }
+        for changes in 1..=count {
+            if self.note(index, changes, compare(changes), report) {
+                return;
+            }
+        }
+    }
+
+    /// Runs the whole program once per round, in which every function takes its next change.
+    fn check_whole(&self, main: &Baseline<'_>, report: &mut Report) {
+        let count = self.versions.len();
+        let compare = |round: usize, advanced: usize| {
+            let version = |index| self.version(index, if index < advanced { round } else { round - 1 });
+            main.compare(&Program { globals: self.original.globals, functions: (0..count).map(version).collect() })
+        };
+        let rounds = self.versions.iter().map(Vec::len).max().filter(|_| main.is_conclusive()).unwrap_or(0);
+        for round in 1..=rounds.max(1) {
+            let mut comparison = compare(round, count);
+            let (mut good, mut bad) = (0, count);
+            while comparison.difference.is_some() && bad - good > 1 {
+                let middle = good.midpoint(bad);
+                match compare(round, middle) {
+                    worse if worse.difference.is_some() => (comparison, bad) = (worse, middle),
+                    _ => good = middle,
+                }
+            }
+            if self.note(bad - 1, round, comparison, report) {
+                return;
+            }
+        }
+    }
+
+    /// Adds the comparison of a function after so many changes, and returns whether it failed.
+    fn note(&self, index: usize, changes: usize, comparison: Comparison, report: &mut Report) -> bool {
+        if let Some(difference) = comparison.difference.clone() {
+            let pass = self.versions[index].get(changes - 1).map(|version| version.0);
+            report.failure = Some(self.failure(index, changes - 1, pass, Symptom::Differs(difference)));
+        }
+        report.comparison.absorb(comparison);
+        report.failure.is_some()
+    }
+
+    fn failure(&self, index: usize, changes: usize, pass: Option<&'static str>, symptom: Symptom) -> Failure {
+        let Program { globals, functions } = self.original.with(index, self.version(index, changes));
+        let function = globals[functions[index].symbol].name().to_owned();
+        let input = Module { globals: globals.clone(), functions: functions.into_iter().cloned().collect() };
+        Failure { pass, function, symptom, input }
+    }
+}
+
+/// The result, or the message of a panic.
+fn catching<T>(run: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(run)).map_err(|payload| {
+        let fixed = || payload.downcast_ref::<&str>().map(|&message| message.to_owned());
+        payload.downcast_ref::<String>().cloned().or_else(fixed).unwrap_or_default()
+    })
+}

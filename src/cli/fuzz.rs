@@ -1,0 +1,131 @@
+//! `loophoist fuzz`.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::panic;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::options::{DEFAULT_TARGET, PassArgs, TargetArgs, load_target};
+use super::{Failure, Status, output};
+use crate::check::{self, Case};
+use crate::pipeline::PASSES;
+use crate::target::Target;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  loophoist fuzz --cases 20000 -t riscv64\n  loophoist fuzz --passes copy-prop,licm"
+)]
+pub(super) struct Args {
+    /// Picks the cases
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+    /// How many cases to run
+    #[arg(long, value_name = "N", default_value_t = 1000)]
+    cases: u64,
+    /// The number of the first case
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    first: u64,
+    /// Go on after a failure, and save the first of each pass
+    #[arg(long)]
+    keep_going: bool,
+    /// The folder in which failures are saved
+    #[arg(short, long, value_name = "DIR", default_value = ".")]
+    output: PathBuf,
+    #[command(flatten)]
+    target: TargetArgs,
+    #[command(flatten)]
+    passes: PassArgs,
+}
+
+#[derive(Default)]
+struct Totals {
+    cases: u64,
+    conclusive_cases: u64,
+    runs: u64,
+    conclusive_runs: u64,
+    /// In how many cases each pass changed something.
+    changed: BTreeMap<&'static str, u64>,
+    failed: BTreeMap<Option<&'static str>, u64>,
+}
+
+pub(super) fn run(args: &Args) -> Status {
+    let fixed = args.passes.options()?;
+    let name = args.target.target.as_deref().unwrap_or(DEFAULT_TARGET);
+    let target = load_target(name)?;
+    // The bar draws nothing unless standard error is a terminal.
+    let bar = ProgressBar::new(args.cases)
+        .with_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} cases, {eta} left")?);
+    let mut totals = Totals::default();
+    for number in args.first..args.first.saturating_add(args.cases) {
+        let mut case = Case::generate(args.seed, number, &target, &fixed);
+        case.registers = args.target.registers.map(Into::into).or(case.registers);
+        let report = case.check(&target);
+        totals.add(&report);
+        bar.inc(1);
+        let Some(failure) = report.failure else { continue };
+        if totals.failed[&failure.pass] == 1 {
+            bar.suspend(|| save(args, number, name, &target, &case, &failure))?;
+        }
+        if !args.keep_going {
+            break;
+        }
+    }
+    bar.finish_and_clear();
+    output::write(None, totals.table()?.as_bytes())?;
+    if totals.conclusive_cases == 0 && totals.failed.is_empty() {
+        return Err(Failure::new("nothing was checked: no case was conclusive"));
+    }
+    Ok(if totals.failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn save(
+    args: &Args,
+    number: u64,
+    name: &str,
+    target: &Target,
+    case: &Case,
+    failure: &check::Failure,
+) -> Result<(), Failure> {
+    // A panic has been shown once; shrinking would show it hundreds of times more.
+    let hook = panic::take_hook();
+    panic::set_hook(Box::new(|_| {}));
+    let (case, failure) = case.shrink(target, failure);
+    panic::set_hook(hook);
+    let is_built_in = Target::builtin_names().any(|built_in| built_in == name);
+    let name = if is_built_in { name.to_owned() } else { std::path::absolute(name)?.display().to_string() };
+    let stem: String = target.name().chars().filter(|&letter| letter.is_alphanumeric() || letter == '_').collect();
+    let path = args.output.join(format!("fuzz-{stem}-{}-{number}.rtl", args.seed));
+    Failure::new(format_args!("case {number}: {failure}")).report();
+    output::write(Some(&path), case.to_file_test(&name, &failure).as_bytes())?;
+    output::note(&format!("saved as the file test `{}`\n", path.display()));
+    Ok(())
+}
+
+impl Totals {
+    fn add(&mut self, report: &check::Report) {
+        self.cases += 1;
+        self.conclusive_cases += u64::from(report.comparison.conclusive > 0);
+        self.runs += u64::from(report.comparison.runs);
+        self.conclusive_runs += u64::from(report.comparison.conclusive);
+        report.changes.keys().for_each(|&pass| *self.changed.entry(pass).or_default() += 1);
+        report.failure.iter().for_each(|failure| *self.failed.entry(failure.pass).or_default() += 1);
+    }
+
+    fn table(&self) -> Result<String, std::fmt::Error> {
+        let mut table = format!("{:<14}{:>8}{:>8}\n", "pass", "changes", "fails");
+        for pass in PASSES {
+            let share = self.changed.get(pass.name).map_or(0.0, |&changed| 100.0 * changed as f64 / self.cases as f64);
+            writeln!(table, "{:<14}{share:>7.1}%{:>8}", pass.name, self.failed.get(&Some(pass.name)).unwrap_or(&0))?;
+        }
+        let (Totals { cases, conclusive_cases, runs, conclusive_runs, .. }, failed) =
+            (self, self.failed.values().sum::<u64>());
+        writeln!(
+            table,
+            "{cases} cases, {conclusive_cases} conclusive ({conclusive_runs} of {runs} runs), {failed} failed"
+        )?;
+        Ok(table)
+    }
+}
