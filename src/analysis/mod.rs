@@ -1,6 +1,7 @@
 //! Analyses that passes share.
 
 pub(crate) mod alias;
+pub(crate) mod certainty;
 mod frequency;
 pub(crate) mod pressure;
 

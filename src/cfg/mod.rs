@@ -5,6 +5,7 @@ mod clone;
 mod dominators;
 mod edges;
 mod edit;
+mod exit_edits;
 mod loops;
 
 pub(crate) use canonical::{LoopForm, canonicalise_loops};
@@ -12,6 +13,7 @@ pub(crate) use clone::{Cloned, can_clone, clone_blocks};
 pub use dominators::Dominators;
 pub use edges::Cfg;
 pub(crate) use edit::{InstEdits, can_redirect, redirect, remove_unreachable, split_edge};
+pub(crate) use exit_edits::ExitEdits;
 pub use loops::{LoopForest, LoopId};
 
 use crate::rtl::Function;

@@ -7,9 +7,13 @@ pub(crate) mod copy_prop;
 pub(crate) mod dce;
 pub(crate) mod flatten;
 pub(crate) mod invert;
+pub(crate) mod licm;
+pub(crate) mod promote;
+pub(crate) mod reassociate;
 mod remark;
 pub(crate) mod scalar;
 mod setting;
+pub(crate) mod sink;
 
 pub use context::{Context, Statistics};
 pub use remark::{Choice, ChoiceNode, ClassPressure, InstSite, LoopSite, Remark, Verdict};

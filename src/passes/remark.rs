@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::Context;
 use crate::rtl::{BlockId, Function, Globals, InstId, Origin};
 
 /// What became of a chance to optimise.
@@ -42,8 +43,8 @@ pub struct InstSite {
 
 impl InstSite {
     /// Records an instruction as it is now.
-    pub fn new(func: &Function, _globals: &Globals, id: InstId) -> InstSite {
-        InstSite { id, text: format!("{:?}", func[id].kind), origin: func[id].origin }
+    pub fn new(func: &Function, globals: &Globals, id: InstId) -> InstSite {
+        InstSite { id, text: func.show(globals, id).to_string(), origin: func[id].origin }
     }
 }
 
@@ -170,6 +171,18 @@ impl Remark {
     pub fn figure(mut self, name: &'static str, value: impl Into<f64>) -> Remark {
         self.figures.push((name, value.into()));
         self
+    }
+}
+
+impl Context<'_> {
+    /// Whether the function has a call that returns twice, across which nothing new may be kept in a
+    /// register. If so, a remark says that.
+    pub(crate) fn declines_returns_twice(&mut self, func: &Function) -> bool {
+        let declines = func.calls_returns_twice();
+        if declines {
+            self.remark(func, || Remark::declined("returns-twice", "the function has a call that may return twice"));
+        }
+        declines
     }
 }
 

@@ -24,6 +24,10 @@ pub const PASSES: &[Pass] = &[
     // lanes
 
     // motion
+    passes::reassociate::PASS,
+    passes::licm::PASS,
+    passes::promote::PASS,
+    passes::sink::PASS,
 
     // induction
     passes::invert::PASS,

@@ -32,6 +32,18 @@ pub(crate) enum Conflict {
     TooMany,
 }
 
+impl Conflict {
+    /// The code and the words for a remark.
+    pub(crate) fn describe(self, func: &Function) -> (&'static str, &'static str) {
+        match self {
+            Conflict::With(inst) if func.store_of(&func[inst]).is_some() => ("may-alias", "a store may overwrite it"),
+            Conflict::With(inst) if writes_unnamed(&func[inst]) => ("may-alias", "a call may overwrite it"),
+            Conflict::With(_) => ("may-alias", "something else may read it"),
+            Conflict::TooMany => ("too-many-accesses", "the loop has too many accesses to compare it with"),
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Key {
     Object(Object),

@@ -8,7 +8,6 @@ mod types;
 
 pub use effects::infer_effects;
 pub(crate) use index::{Conflict, MemoryIndex, Touch};
-pub(crate) use speculate::Speculation;
 
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::Chains;

@@ -1,9 +1,8 @@
 //! Whether memory can be read where the program might not have read it.
 
-use super::{Alias, Location, MemoryIndex};
+use super::{Alias, Location, MemoryIndex, Overlap};
 use crate::cfg::LoopId;
-use crate::rtl::Linkage;
-use crate::rtl::{ExprId, Function, InstId, Op, SymbolKind};
+use crate::rtl::{ExprId, Function, InstId, Linkage, Mem, Op, SymbolKind};
 
 /// The proof that a load cannot fail.
 #[derive(Clone, Copy, Debug)]
@@ -44,6 +43,28 @@ impl Alias<'_> {
 }
 
 impl MemoryIndex<'_> {
+    /// Whether the access at a position always runs before the loop, with no call in between that
+    /// could free the location.
+    fn leads_to(&self, position: u32, inst: InstId, at: &Location, id: LoopId) -> bool {
+        let Alias { flow, chains, .. } = self.alias;
+        chains.block_of(inst).is_some_and(|block| flow.doms.dominates(block, flow.loops.header(id)))
+            && self.between(position, id).is_some_and(|range| self.releaser(at, &range).is_none())
+    }
+
+    /// Whether a store of the same type to the location always comes shortly before the loop.
+    pub(crate) fn is_written_before(&self, func: &Function, at: &Location, id: LoopId) -> bool {
+        let inside = self.positions(id);
+        // Any call could release a lock, whatever the object.
+        let anywhere = Location { mem: Mem::default(), ..*at };
+        self.releaser(&anywhere, &inside).is_none()
+            && self.near(at, inside.start).any(|&(position, inst, _)| {
+                let stored = func.store_of(&func[inst]).map(|(store, _)| self.alias.locate(func, store));
+                stored.is_some_and(|stored| {
+                    self.alias.overlap(func, &stored, at, None) == Overlap::Exact && stored.mem.type_tag == at.mem.type_tag
+                }) && self.leads_to(position, inst, &anywhere, id)
+            })
+    }
+
     /// The proof that a location can be read on entry to a loop: its object's size, an access that
     /// dominates the loop, or one in the loop that `is_certain` to run.
     pub(crate) fn readable_before(
@@ -53,15 +74,12 @@ impl MemoryIndex<'_> {
         id: LoopId,
         is_certain: impl Fn(InstId) -> bool,
     ) -> Option<Speculation> {
-        let Alias { flow, chains, .. } = self.alias;
         let inside = self.positions(id);
         let witness = |&&(position, inst, ref other): &&(u32, InstId, Location)| {
             let slack = i64::from(other.size) - i64::from(at.size);
-            let dominates = || chains.block_of(inst).is_some_and(|b| flow.doms.dominates(b, flow.loops.header(id)));
-            let survives = || self.between(position, id).is_some_and(|range| self.releaser(at, &range).is_none());
             (0..=slack).contains(&at.offset.wrapping_sub(other.offset))
                 && !other.mem.volatile
-                && if inside.contains(&position) { is_certain(inst) } else { dominates() && survives() }
+                && if inside.contains(&position) { is_certain(inst) } else { self.leads_to(position, inst, at, id) }
         };
         self.alias.always_readable(func, at).or_else(|| {
             let (_, _, other) = self.near(at, inside.start).chain(self.near(at, inside.end)).find(witness)?;

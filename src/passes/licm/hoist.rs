@@ -1,0 +1,147 @@
+//! Moves the chosen invariants to the preheader. Each edit is built aside and checked against the
+//! target first, so one that is refused leaves nothing behind.
+
+use smallvec::SmallVec;
+
+use super::graph::{Form, Graph, Invariant, Site};
+use super::parts::with_tree_replaced;
+use super::report::Refusal;
+use super::{Motion, Scope};
+use crate::dataflow::{Def, User};
+use crate::rtl::{Dest, Inst, InstId, InstKind, Reg};
+
+impl Motion<'_, '_> {
+    pub(super) fn hoist(&mut self, scope: Scope, graph: &Graph, chosen: &[bool]) {
+        if !chosen.contains(&true) {
+            return;
+        }
+        let mut results: Vec<Option<Reg>> = Vec::with_capacity(chosen.len());
+        let (mut arrivals, mut leavers) = (Vec::new(), Vec::new());
+        for (invariant, &is_chosen) in graph.invariants.iter().zip(chosen) {
+            let is_ready = is_chosen && invariant.dependencies().all(|class| results[class].is_some());
+            let moved = is_ready.then(|| self.hoist_one(scope, invariant, &results, &mut leavers)).flatten();
+            arrivals.extend(moved.map(|moved| moved.0));
+            results.push(moved.map(|moved| moved.1));
+        }
+        // Sites are rewritten last, as a part is known by a tree that must still read the old registers.
+        for parts in [true, false] {
+            for (invariant, result) in graph.invariants.iter().zip(&results) {
+                let Some(result) = *result else { continue };
+                let sites = invariant.sites.iter().filter(|site| matches!(site.form, Form::Part(_)) == parts);
+                sites.for_each(|site| self.use_result(site, result, &mut leavers));
+            }
+        }
+        leavers.sort_unstable();
+        for block in self.facts.flow.loops.own_blocks(scope.id) {
+            self.func[block].insts.retain(|inst| leavers.binary_search(inst).is_err());
+        }
+        let insts = &mut self.func[scope.preheader].insts;
+        insts.splice(insts.len() - 1..insts.len() - 1, arrivals);
+    }
+
+    /// Makes the instruction that computes an invariant before the loop, and returns it and its register.
+    fn hoist_one(
+        &mut self,
+        scope: Scope,
+        invariant: &Invariant,
+        results: &[Option<Reg>],
+        leavers: &mut Vec<InstId>,
+    ) -> Option<(InstId, Reg)> {
+        let site = invariant.sites[0];
+        let mut inst = self.func[site.inst].clone();
+        let result = match site.form {
+            Form::InPlace(reg) => reg,
+            Form::Renamed(reg) => self.func.new_reg_like(reg),
+            Form::Part(tree) => {
+                let result = self.func.new_reg(invariant.mode);
+                inst = Inst::set(result, tree).at(inst.origin);
+                result
+            }
+        };
+        inst.map_dest_regs(|_| result);
+        let renames = invariant.operands.iter().filter_map(|&(reg, class)| Some((reg, results[class?]?)));
+        let renames: SmallVec<[_; 2]> =
+            renames.filter(|(old, new)| old != new).map(|(old, new)| (old, self.func.reg(new))).collect();
+        if !renames.is_empty() {
+            let mut renamed = |reg| renames.iter().find(|rename| rename.0 == reg).map(|rename| rename.1);
+            inst.map_trees(|tree| self.func.substitute(tree, &mut renamed));
+        }
+        if let InstKind::Set { dest: Dest::Reg(_), src } = &mut inst.kind
+            && self.func[*src].flags != invariant.flags
+        {
+            *src = self.func.intern(self.func[*src].with_flags(invariant.flags));
+        }
+        let copy_is_legal = |reg| self.is_legal(&Inst::set(reg, self.func.reg(result)));
+        let is_unchanged = inst.kind == self.func[site.inst].kind;
+        if !is_unchanged && !self.is_legal(&inst) || matches!(site.form, Form::Renamed(reg) if !copy_is_legal(reg)) {
+            self.refuse(scope, site.inst, Refusal::Illegal);
+            return None;
+        }
+        if !self.cx.allow("hoisted") {
+            return None;
+        }
+        self.cx.count("merged", invariant.sites.len() as u64 - 1);
+        self.announce(scope, invariant);
+        let moved = if let Form::InPlace(_) = site.form {
+            self.func[site.inst] = inst;
+            self.places.record_move(site.inst, scope.preheader);
+            leavers.push(site.inst);
+            site.inst
+        } else {
+            let moved = self.func.new_inst(inst);
+            self.places.record_new(moved, result, scope.preheader, site.inst);
+            moved
+        };
+        self.drop_inner_facts(scope, moved, invariant.proved_align);
+        Some((moved, result))
+    }
+
+    /// Takes from an instruction's loads what held only inside the loop, or only under a guard.
+    fn drop_inner_facts(&mut self, scope: Scope, inst: InstId, proved_align: Option<u32>) {
+        let (alias, around) = (self.facts.memory.alias, self.facts.flow.loops.parent(scope.id));
+        self.func.map_mems(inst, |func, load| {
+            let mut mem = func[load.mem];
+            mem.group = mem.group.filter(|group| alias.domain_holds(func, group.domain, around));
+            mem.align = mem.align.min(proved_align.unwrap_or(u32::MAX));
+            func.intern_mem(mem)
+        });
+    }
+
+    /// Makes a site use the hoisted value instead of computing it.
+    fn use_result(&mut self, site: &Site, result: Reg, leavers: &mut Vec<InstId>) {
+        let (old, value) = (self.func[site.inst].clone(), self.func.reg(result));
+        let new = match site.form {
+            Form::InPlace(reg) if reg == result => return,
+            Form::InPlace(reg) => {
+                self.places.record_merge(site.inst, reg, result);
+                return leavers.push(site.inst);
+            }
+            Form::Renamed(reg) => {
+                self.bypass_copy(site.inst, reg, result);
+                Inst::set(reg, value).at(old.origin)
+            }
+            Form::Part(tree) => with_tree_replaced(self.func, &old, tree, value),
+        };
+        self.replace_if_legal(site.inst, new);
+    }
+
+    /// Lets the instructions that see only this definition of `reg` read `result` instead.
+    fn bypass_copy(&mut self, definition: InstId, reg: Reg, result: Reg) {
+        let (chains, value) = (self.facts.chains, self.func.reg(result));
+        for user in chains.defs(definition).filter(|&made| chains[made].reg == reg).flat_map(|made| chains.users(made))
+        {
+            let &User::Inst(user) = user else { continue };
+            if self.places.reads(user, reg).all(|read| chains[read.value].def == Def::Inst(definition)) {
+                let mut new = self.func[user].clone();
+                new.map_trees(|tree| self.func.substitute(tree, &mut |read| (read == reg).then_some(value)));
+                self.replace_if_legal(user, new);
+            }
+        }
+    }
+
+    fn replace_if_legal(&mut self, inst: InstId, new: Inst) {
+        if self.is_legal(&new) {
+            self.func[inst] = new;
+        }
+    }
+}

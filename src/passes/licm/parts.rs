@@ -1,0 +1,88 @@
+//! Finds the invariant part of an instruction that must itself stay: the source of a store or of a
+//! write to a hard register, a memory operand, or part of an address.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::Motion;
+use super::detect::{Operands, Point};
+use super::graph::{Form, Graph, Invariant, Site};
+use crate::rtl::{ExprId, Function, Inst, LaneMask, Op};
+
+/// The instruction with `new` wherever it had the tree `old`.
+pub(super) fn with_tree_replaced(func: &mut Function, inst: &Inst, old: ExprId, new: ExprId) -> Inst {
+    let mut changed = inst.clone();
+    changed.map_trees(|tree| func.rewrite(tree, &mut |_, node| if node == old { new } else { node }));
+    changed
+}
+
+/// Whether flat form keeps a tree like this inside its user, where it is expected to cost nothing.
+fn folds_into_user(func: &Function, tree: ExprId) -> bool {
+    let expr = &func[tree];
+    let is_light = matches!(expr.op, Op::Cmp(_) | Op::Swizzle(_)) || func.split_offset(tree).0 != tree;
+    is_light && expr.operands().iter().all(|&operand| func[operand].is_leaf())
+}
+
+impl Motion<'_, '_> {
+    /// Adds to the graph the part that saves most. One per instruction keeps the edits independent.
+    pub(super) fn detect_part(&mut self, at: Point, graph: &mut Graph) {
+        let inst = &self.func[at.inst];
+        if inst.precise || self.cx.for_size {
+            return;
+        }
+        let mut trees = SmallVec::<[(ExprId, bool); 4]>::new();
+        match inst.as_set() {
+            Some((reg, _)) if self.hard_register(reg).is_some_and(|hard| !hard.copyable) => {}
+            Some((reg, src)) if !self.func[reg].is_hard() => {
+                trees.extend(self.func[src].operands().iter().map(|&t| (t, false)))
+            }
+            _ => {
+                let source = inst.as_set().map(|set| set.1).or(self.func.store_of(inst).map(|store| store.1));
+                inst.for_each_tree(|tree| trees.push((tree, Some(tree) == source)));
+            }
+        }
+        let mut best: Option<(ExprId, Invariant)> = None;
+        while let Some((tree, is_source)) = trees.pop() {
+            let expr = self.func[tree];
+            let is_worth_a_look = match expr.op {
+                Op::Float(_) | Op::Vector(_) | Op::Symbol(_) => self.func.selected,
+                _ => !expr.is_leaf() && (self.func.selected || is_source || !folds_into_user(self.func, tree)),
+            };
+            match is_worth_a_look.then(|| self.as_part(at, graph, tree)).flatten() {
+                Some(part) if best.as_ref().is_none_or(|best| part.sites[0].saves > best.1.sites[0].saves) => {
+                    best = Some((tree, part));
+                }
+                Some(_) => {}
+                None => trees.extend(expr.operands().iter().map(|&operand| (operand, false))),
+            }
+        }
+        if let Some((tree, part)) = best {
+            let key = graph.numbering.of_tree(self.func, tree, &part.operands);
+            if !self.join(graph, key, part.sites[0], Some(tree)) {
+                Self::found(graph, key, part);
+            }
+        }
+    }
+
+    /// The tree as an invariant, if it is one and taking it out saves time or a register.
+    fn as_part(&mut self, at: Point, graph: &Graph, tree: ExprId) -> Option<Invariant> {
+        let (mut operands, mut invariant) = (Operands::new(), true);
+        self.func.for_each_read(tree, LaneMask::ALL, &mut |reg, _| {
+            invariant = invariant && self.add_operand(at, graph, reg, &mut operands).is_ok();
+        });
+        let (mode, flags) = (self.func[tree].mode, self.func[tree].flags);
+        if !invariant || !self.cx.target.can_copy(mode) {
+            return None;
+        }
+        let proved_align = self.check_tree(at, tree, None).ok()?;
+        let trial = self.places.trial_register(self.func, mode);
+        let (old, reads_trial) = (self.func[at.inst].clone(), self.func.reg(trial));
+        let (alone, rest) = (Inst::set(trial, tree), with_tree_replaced(self.func, &old, tree, reads_trial));
+        if !self.is_legal(&rest) || !self.is_legal(&alone) {
+            return None;
+        }
+        let saves = self.cost(&old).checked_sub(self.cost(&rest)).filter(|&saves| saves > 0 || operands.len() > 1)?;
+        let sites = smallvec![Site { inst: at.inst, block: at.block, form: Form::Part(tree), saves }];
+        let (cost, certain) = (self.cost(&alone), at.obstacle.is_none());
+        Some(Invariant { sites, operands, mode, cost, flags, certain, proved_align })
+    }
+}
