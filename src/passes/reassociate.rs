@@ -13,7 +13,8 @@ use crate::cfg::{Flow, InstEdits, LoopId};
 use crate::dataflow::{Chains, User};
 use crate::rtl::{BlockId, Dest, Expr, ExprId, Flags, Function, IdMap, Inst, InstId, InstKind, Mode, Op, Reg};
 
-pub(crate) const PASS: Pass = Pass::new("reassociate", "regroups expressions to expose invariant parts", run).for_loops();
+pub(crate) const PASS: Pass =
+    Pass::new("reassociate", "regroups expressions to expose invariant parts", run).for_loops();
 
 /// The most instructions that one expression takes in.
 const MAX_STEPS: usize = 12;
@@ -85,14 +86,16 @@ impl<'a> Ranks<'a> {
     fn operation(&self, func: &Function, inst: InstId) -> Option<Expr> {
         let (_, src) = func[inst].as_plain_set()?;
         let is_flat = func[src].operands().iter().all(|&operand| func[operand].is_leaf());
-        (func[src].mode.is_int() && !func[src].is_leaf() && is_flat && self.chains.is_stable_tree(func, src)).then_some(func[src])
+        (func[src].mode.is_int() && !func[src].is_leaf() && is_flat && self.chains.is_stable_tree(func, src))
+            .then_some(func[src])
     }
 
     /// Adds a term, taken apart if that brings out something of lower rank. Returns whether it did,
     /// or the term is of lower rank itself.
     fn gather(&self, func: &Function, root: Root, term: Term, into: &mut Terms) -> bool {
         if let Some(value) = func.as_int(term.leaf).filter(|_| into.op == Op::Add) {
-            let value = if term.extension == Some(Op::ZExt) { func[term.leaf].mode.unsigned(value) as i64 } else { value };
+            let value =
+                if term.extension == Some(Op::ZExt) { func[term.leaf].mode.unsigned(value) as i64 } else { value };
             into.constant = into.constant.wrapping_add(value.wrapping_mul(term.factor));
             return true;
         }
@@ -133,10 +136,16 @@ impl<'a> Ranks<'a> {
         match (op, constant) {
             _ if outer != Op::Add => op == outer && part(0, 1, None) | part(1, 1, None),
             (Op::Add, _) if is_exact => part(0, 1, term.extension) | part(1, 1, term.extension),
-            (Op::Or, _) if expr.flags.contains(Flags::DISJOINT) => part(0, 1, term.extension) | part(1, 1, term.extension),
+            (Op::Or, _) if expr.flags.contains(Flags::DISJOINT) => {
+                part(0, 1, term.extension) | part(1, 1, term.extension)
+            }
             (Op::Sub, _) if is_exact => part(0, 1, term.extension) | part(1, -1, term.extension),
-            (Op::Mul, Some(factor)) if is_exact && (factor > 0 || term.extension != Some(Op::ZExt)) => part(0, factor, term.extension),
-            (Op::Shl, Some(count)) if is_exact && (0..i64::from(expr.mode.bits()) - 1).contains(&count) => part(0, 1 << count, term.extension),
+            (Op::Mul, Some(factor)) if is_exact && (factor > 0 || term.extension != Some(Op::ZExt)) => {
+                part(0, factor, term.extension)
+            }
+            (Op::Shl, Some(count)) if is_exact && (0..i64::from(expr.mode.bits()) - 1).contains(&count) => {
+                part(0, 1 << count, term.extension)
+            }
             (Op::SExt, _) if term.extension.is_none() => part(0, 1, Some(Op::SExt)),
             (Op::ZExt, _) if term.extension.is_none() => {
                 part(0, 1, Some(if expr.flags.contains(Flags::NNEG) { Op::SExt } else { Op::ZExt }))
@@ -151,7 +160,9 @@ impl<'a> Ranks<'a> {
             let User::Inst(user) = user else { return false };
             let (mut reads, mut as_address) = (0, 0);
             func.for_each_use(&func[user], |read, _| reads += u32::from(read == reg));
-            func.for_each_access(&func[user], |access| as_address += u32::from(func.split_offset(access.address).0 == func.reg(reg)));
+            func.for_each_access(&func[user], |access| {
+                as_address += u32::from(func.split_offset(access.address).0 == func.reg(reg))
+            });
             reads == as_address
         })
     }
@@ -240,7 +251,8 @@ impl Emitter<'_> {
 /// How many instructions of the root's own rank the rebuilt expression has.
 fn instructions_needed(found: &Terms, rank: u32, constant_is_free: bool) -> usize {
     let own = found.terms.iter().filter(|term| term.rank == rank);
-    let each: usize = own.map(|term| 1 + usize::from(term.extension.is_some()) + usize::from(!matches!(term.factor, 1 | -1))).sum();
+    let each: usize =
+        own.map(|term| 1 + usize::from(term.extension.is_some()) + usize::from(!matches!(term.factor, 1 | -1))).sum();
     match found.terms[0] {
         first if first.rank < rank => each,
         first => each - 1 + usize::from(first.factor == -1) + usize::from(found.constant != 0 && !constant_is_free),
@@ -264,7 +276,10 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             let rank = func[src].operands().iter().map(|&operand| ranks.rank(func, operand, block)).max().unwrap_or(0);
             let mut found = Terms { op, terms: SmallVec::new(), constant: 0, absorbed: SmallVec::new() };
             let whole = Term { leaf: src, extension: None, factor: 1, rank };
-            if rank == 0 || !ranks.take_apart(func, Root { block, rank }, inst, whole, &mut found) || found.absorbed.len() < 2 {
+            if rank == 0
+                || !ranks.take_apart(func, Root { block, rank }, inst, whole, &mut found)
+                || found.absorbed.len() < 2
+            {
                 continue;
             }
             let mode = func[src].mode;
@@ -277,10 +292,12 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
                 continue;
             }
             cx.remark(func, || {
-                let remark = Remark::done("regrouped", "its invariant operands now meet first").figure("saved", saved as u32);
+                let remark =
+                    Remark::done("regrouped", "its invariant operands now meet first").figure("saved", saved as u32);
                 remark.in_loop(func, flow.loops.header(id)).about(func, globals, inst)
             });
-            if let Some(src) = (Emitter { func, edits: &mut edits, root: inst, mode }).rebuild(&found, rank, is_address) {
+            if let Some(src) = (Emitter { func, edits: &mut edits, root: inst, mode }).rebuild(&found, rank, is_address)
+            {
                 func[inst].kind = InstKind::Set { dest: Dest::Reg(reg), src };
                 for &unused in &found.absorbed[1..] {
                     absorbed[unused] = true;

@@ -11,7 +11,8 @@ use crate::cfg::{ExitEdits, Flow, InstEdits, LoopId, can_redirect};
 use crate::dataflow::{Chains, User};
 use crate::rtl::{BlockId, ExprId, Function, HashMap, IdMap, InstId, Reg};
 
-pub(crate) const PASS: Pass = Pass::new("sink", "moves to the exits what only code after the loop uses", run).for_loops();
+pub(crate) const PASS: Pass =
+    Pass::new("sink", "moves to the exits what only code after the loop uses", run).for_loops();
 
 /// The most copies of one instruction.
 const MAX_COPIES: usize = 4;
@@ -56,7 +57,9 @@ impl Sinking<'_> {
                     }
                     User::Inst(_) if !chains.is_stable(reg) => return None,
                     User::Inst(user) => match chains.block_of(user).and_then(|block| loops.loop_of(block)) {
-                        Some(own) if own == id => self.is_sunk[user].then(|| self.targets[&user].iter().copied().for_each(add))?,
+                        Some(own) if own == id => {
+                            self.is_sunk[user].then(|| self.targets[&user].iter().copied().for_each(add))?
+                        }
                         Some(inner) if loops.encloses(id, inner) => return None,
                         _ => add(self.exit_to(user, id)?),
                     },
@@ -64,7 +67,8 @@ impl Sinking<'_> {
                 (edges.len() <= MAX_COPIES).then_some(())?;
             }
         }
-        let can_move = !func[reg].is_hard() && !func.has_load(src) && !func.has_freeze(src) && chains.is_stable_tree(func, src);
+        let can_move =
+            !func[reg].is_hard() && !func.has_load(src) && !func.has_freeze(src) && chains.is_stable_tree(func, src);
         Some(edges).filter(|edges| can_move && !edges.is_empty() && edges.iter().all(|edge| can_redirect(func, edge.0)))
     }
 }
@@ -76,7 +80,9 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     for &block in flow.loops.order().iter().rev() {
         let Some(id) = flow.loops.loop_of(block) else { continue };
         for &inst in func[block].insts.iter().rev() {
-            let Some((reg, _)) = func[inst].as_set().filter(|set| cx.target.can_copy(func[set.0].mode())) else { continue };
+            let Some((reg, _)) = func[inst].as_set().filter(|set| cx.target.can_copy(func[set.0].mode())) else {
+                continue;
+            };
             let Some(edges) = sinking.exits_needing(func, inst, block, id) else { continue };
             let frequencies = frequencies.get_or_insert_with(|| Frequencies::new(func, &flow));
             let taken = |&(from, to): &Edge| frequencies.block(from) * frequencies.probability(&flow, from, to);
@@ -90,7 +96,9 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     // A copy to a carrier leaves only to let its source go.
     order.retain(|&(inst, reg, _)| {
         let source = func[inst].as_set().map(|set| set.1).filter(|&src| func[src].is_leaf() && !chains.is_stable(reg));
-        source.is_none_or(|src| func.as_reg(src).and_then(|reg| chains.def_inst(reg)).is_some_and(|def| sinking.is_sunk[def]))
+        source.is_none_or(|src| {
+            func.as_reg(src).and_then(|reg| chains.def_inst(reg)).is_some_and(|def| sinking.is_sunk[def])
+        })
     });
     if order.is_empty() || cx.declines_returns_twice(func) || !cx.allow("sweeps") {
         return Changed::Nothing;

@@ -60,7 +60,8 @@ impl MemoryIndex<'_> {
             && self.near(at, inside.start).any(|&(position, inst, _)| {
                 let stored = func.store_of(&func[inst]).map(|(store, _)| self.alias.locate(func, store));
                 stored.is_some_and(|stored| {
-                    self.alias.overlap(func, &stored, at, None) == Overlap::Exact && stored.mem.type_tag == at.mem.type_tag
+                    self.alias.overlap(func, &stored, at, None) == Overlap::Exact
+                        && stored.mem.type_tag == at.mem.type_tag
                 }) && self.leads_to(position, inst, &anywhere, id)
             })
     }

@@ -7,7 +7,7 @@ use self::plan::{Plan, Planner};
 use super::{Changed, Context, Pass, Remark};
 use crate::analysis::alias::{Alias, Overlap};
 use crate::cfg::{ExitEdits, InstEdits, LoopForm};
-use crate::rtl::{Access, Dest, Function, Inst, InstKind, Op, Reg};
+use crate::rtl::{Access, Dest, ExprId, Function, Inst, InstKind, Op, Reg};
 
 pub(crate) const PASS: Pass = Pass::new("promote", "keeps memory cells in registers through loops", run).for_loops();
 
@@ -61,7 +61,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
 /// Makes a register for the cell, and has the loop read that instead.
 fn replace_loads(func: &mut Function, alias: Alias<'_>, plan: &Plan) -> Reg {
     let reg = func.named_reg(plan.mode, "cell");
-    let mut replace = |func: &mut Function, node| {
+    let mut replace = |func: &mut Function, node: ExprId| {
         let Op::Load(mem) = func[node].op else { return node };
         let load = Access { address: func[node].operand(0), mem, mode: func[node].mode, is_store: false };
         let is_cell = alias.overlap(func, &alias.locate(func, load), &plan.cell, None) == Overlap::Exact;

@@ -85,7 +85,9 @@ impl<'a> Planner<'a> {
             for &inst in &func[block].insts {
                 let Some((store, _)) = func.store_of(&func[inst]) else { continue };
                 let at = alias.locate(func, store);
-                if fixed_base(func, flow, chains, &at, id).is_some() && seen.insert((id, at.base, at.offset, store.mode)) {
+                if fixed_base(func, flow, chains, &at, id).is_some()
+                    && seen.insert((id, at.base, at.offset, store.mode))
+                {
                     seeds.push((id, inst, at, store.mode));
                 }
             }
@@ -149,18 +151,21 @@ impl<'a> Planner<'a> {
     fn members(&self, touch: Touch, cell: &mut Location, mode: Mode, id: LoopId) -> (Vec<InstId>, Option<Conflict>) {
         let (func, mut members, mut mem) = (self.func, Vec::new(), cell.mem);
         let mut other = None;
-        let conflict = self.memory.find(func, touch, cell, &self.memory.positions(id), Some(id), |(inst, at, overlap)| {
-            let mut is_plain = !func[inst].precise && !matches!(func[inst].kind, InstKind::Parallel(_));
-            func.for_each_access(&func[inst], |access| is_plain &= access.mode == mode || access.mode.bytes() != at.size);
-            if overlap == Overlap::Exact && is_plain {
-                members.push(inst);
-                mem = shared(mem, at.mem);
-                return false;
-            }
-            other.get_or_insert(Conflict::With(inst));
-            // Other readers do not end the search for the cell's own loads.
-            touch == Touch::Write
-        });
+        let conflict =
+            self.memory.find(func, touch, cell, &self.memory.positions(id), Some(id), |(inst, at, overlap)| {
+                let mut is_plain = !func[inst].precise && !matches!(func[inst].kind, InstKind::Parallel(_));
+                func.for_each_access(&func[inst], |access| {
+                    is_plain &= access.mode == mode || access.mode.bytes() != at.size
+                });
+                if overlap == Overlap::Exact && is_plain {
+                    members.push(inst);
+                    mem = shared(mem, at.mem);
+                    return false;
+                }
+                other.get_or_insert(Conflict::With(inst));
+                // Other readers do not end the search for the cell's own loads.
+                touch == Touch::Write
+            });
         cell.mem = mem;
         members.sort_by_key(|&inst| self.chains.position(inst));
         members.dedup();
@@ -184,7 +189,8 @@ impl<'a> Planner<'a> {
             let (code, why) = conflict.describe(func);
             (code, why, if let Conflict::With(inst) = conflict { Some(inst) } else { None })
         };
-        let preheader = flow.loops.preheader(func, &flow.cfg, id).ok_or(("no-preheader", "the loop has no preheader", None))?;
+        let preheader =
+            flow.loops.preheader(func, &flow.cfg, id).ok_or(("no-preheader", "the loop has no preheader", None))?;
         // Each round that finds a member with other facts weakens them, so this ends.
         let (stores, loads, reader) = loop {
             let before = cell.mem;
@@ -196,7 +202,8 @@ impl<'a> Planner<'a> {
             }
         };
         let positions = self.memory.positions(id);
-        let releaser = self.memory.releaser(&cell, &positions).filter(|_| matches!(cell.mem.object, Object::Allocation(_)));
+        let releaser =
+            self.memory.releaser(&cell, &positions).filter(|_| matches!(cell.mem.object, Object::Allocation(_)));
         if cell.mem.volatile {
             return Err(("volatile", "the access is volatile", None));
         } else if let Some(call) = releaser {
@@ -219,7 +226,11 @@ impl<'a> Planner<'a> {
                 loads_first = true;
                 Ok(exits)
             }
-            Ok(_) => Err(("conditional", "the loop may end without writing it, and another thread might see a new store", None)),
+            Ok(_) => Err((
+                "conditional",
+                "the loop may end without writing it, and another thread might see a new store",
+                None,
+            )),
             Err(refusal) => Err(refusal),
         };
         let exits = exits.map_err(&mut *stores_stay).ok();
@@ -228,7 +239,8 @@ impl<'a> Planner<'a> {
         if gain <= entries / 2.0 {
             return Err(("no-gain", "it would save too few accesses", None));
         }
-        let group = cell.mem.group.filter(|group| self.memory.alias.domain_holds(func, group.domain, flow.loops.parent(id)));
+        let group =
+            cell.mem.group.filter(|group| self.memory.alias.domain_holds(func, group.domain, flow.loops.parent(id)));
         let align = readable.map_or(cell.mem.align, |proof| proof.align.min(cell.mem.align));
         let outside = Mem { group, align, ..cell.mem };
         Ok(Plan { id, preheader, cell, base, mode, outside, loads, stores, loads_first, exits, gain })
@@ -255,7 +267,8 @@ impl<'a> Planner<'a> {
         // An access that never runs promises nothing about types or groups.
         let bare = Location { mem: Mem { type_tag: None, group: None, ..cell.mem }, ..*cell };
         let positions = self.memory.positions(id);
-        let is_alone = || self.memory.find(self.func, Touch::Write, &bare, &positions, None, |other| !is_own(other.0)).is_none();
+        let is_alone =
+            || self.memory.find(self.func, Touch::Write, &bare, &positions, None, |other| !is_own(other.0)).is_none();
         cell.mem.private && matches!(cell.mem.object, Object::Slot(_)) && is_alone()
             || cell.mem.group.is_none() && self.memory.is_written_before(self.func, cell, id)
     }
