@@ -14,7 +14,12 @@ mod remark;
 pub(crate) mod scalar;
 mod setting;
 pub(crate) mod sink;
+pub mod unroll;
+pub mod unswitch;
+pub mod peel;
+mod body;
 
+pub use body::Refusal;
 pub use context::{Context, Statistics};
 pub use remark::{Choice, ChoiceNode, ClassPressure, InstSite, LoopSite, Remark, Verdict};
 pub use setting::{Setting, SettingKind, Settings};

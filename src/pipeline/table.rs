@@ -33,6 +33,10 @@ pub const PASSES: &[Pass] = &[
     passes::invert::PASS,
 
     // cloning
+    passes::unswitch::PASS,
+    passes::peel::PASS,
+    passes::unroll::FULL_PASS,
+    passes::unroll::PASS,
 
     // machine
 

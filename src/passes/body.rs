@@ -1,0 +1,202 @@
+//! A loop as a region to copy: what unrolling, peeling and unswitching share.
+
+use std::fmt;
+
+use crate::analysis::Frequencies;
+use crate::cfg::{Flow, LoopForm, LoopId, can_clone, clone_blocks, redirect, remove_unreachable};
+use crate::passes::{Changed, Context, Remark};
+use crate::rtl::{BlockId, ExprId, Function, IdMap, Inst, InstId, InstKind, Op};
+
+/// Why a loop was left as it was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Refusal {
+    /// The kind of reason, for programs, as in a [`Remark`].
+    pub code: &'static str,
+    /// The reason, for people.
+    pub reason: &'static str,
+}
+
+impl Refusal {
+    pub(crate) const NO_BUDGET: Refusal = Refusal::new("no-budget", "the function may not grow that much");
+    pub(crate) const SECONDARY: Refusal = Refusal::new("secondary", "it is a remainder or a fallback");
+
+    pub(crate) const fn new(code: &'static str, reason: &'static str) -> Refusal {
+        Refusal { code, reason }
+    }
+
+    pub(crate) fn remark(self, func: &Function, header: BlockId) -> Remark {
+        Remark::declined(self.code, self.reason).in_loop(func, header)
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.reason)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+/// A loop that can be copied. It needs no analysis once made, so many loops can be edited in turn.
+pub(crate) struct Body {
+    pub(crate) preheader: BlockId,
+    pub(crate) header: BlockId,
+    pub(crate) blocks: Vec<BlockId>,
+}
+
+impl Body {
+    pub(crate) fn new(func: &Function, flow: &Flow, id: LoopId) -> Result<Body, Refusal> {
+        let blocks = flow.loops.blocks(id);
+        can_clone(func, blocks).map_err(|reason| Refusal::new("cannot-copy", reason))?;
+        let preheader = flow.loops.preheader(func, &flow.cfg, id);
+        let preheader = preheader.ok_or(Refusal::new("cannot-copy", "a computed goto enters it"))?;
+        Ok(Body { preheader, header: flow.loops.header(id), blocks: blocks.to_vec() })
+    }
+
+    pub(crate) fn insts<'a>(&'a self, func: &'a Function) -> impl Iterator<Item = &'a Inst> {
+        self.blocks.iter().flat_map(|&block| &func[block].insts).map(|&inst| &func[inst])
+    }
+
+    pub(crate) fn is_convergent(&self, func: &Function) -> bool {
+        self.insts(func).any(|inst| inst.effects().is_some_and(|effects| effects.convergent))
+    }
+
+    /// Copies one trip, whose back edges lead to `next`, and gives its first block. Each `settled`
+    /// block of the copy jumps to the block paired with it, both named by their originals.
+    pub(crate) fn copy_trip(&self, func: &mut Function, settled: &[(BlockId, BlockId)], next: BlockId) -> BlockId {
+        let cloned = clone_blocks(func, &self.blocks, Some(self.header));
+        self.link(func, |block| cloned.of(block), settled, next);
+        cloned.of(self.header)
+    }
+
+    /// Does to the loop itself what [`Body::copy_trip`] does to a copy. No copy may be made afterwards.
+    pub(crate) fn link_original(&self, func: &mut Function, settled: &[(BlockId, BlockId)], next: BlockId) {
+        self.link(func, |block| block, settled, next);
+    }
+
+    fn link(&self, func: &mut Function, of: impl Fn(BlockId) -> BlockId, settled: &[(BlockId, BlockId)], next: BlockId) {
+        for &(block, way) in settled {
+            settle(func, of(block), of(way));
+        }
+        for &block in &self.blocks {
+            redirect(func, of(block), of(self.header), next);
+        }
+    }
+
+    /// Makes the code before the loop go to `start`.
+    pub(crate) fn enter_at(&self, func: &mut Function, start: BlockId) {
+        redirect(func, self.preheader, self.header, start);
+    }
+
+    /// A new block with these instructions, at the loop's source position.
+    pub(crate) fn new_block(&self, func: &mut Function, name: &str, insts: impl IntoIterator<Item = Inst>) -> BlockId {
+        let (block, origin) = (func.new_block(), func[func.terminator(self.preheader)].origin);
+        func[block].name = Some(format!("{}.{name}", func[self.header].name.as_deref().unwrap_or("loop")).into());
+        for inst in insts {
+            func.push(block, inst.at(origin));
+        }
+        block
+    }
+}
+
+/// Makes a block's terminator a jump to one of its targets.
+pub(crate) fn settle(func: &mut Function, block: BlockId, way: BlockId) {
+    let terminator = func.terminator(block);
+    func[terminator].kind = InstKind::Jump(way);
+}
+
+/// The condition of a branch, or of the select that an instruction consists of, if testing it has
+/// no effect and cannot fail.
+pub(crate) fn condition_of(func: &Function, inst: InstId) -> Option<ExprId> {
+    let (condition, whole) = match func[inst].kind {
+        InstKind::Branch { condition, .. } => (condition, condition),
+        InstKind::Set { src, .. } if func[src].op == Op::Select => (func[src].operand(0), src),
+        _ => return None,
+    };
+    (func.is_total(whole) && !func[inst].precise).then_some(condition)
+}
+
+/// Makes an instruction that has a [condition](condition_of) do what it does for this outcome.
+pub(crate) fn decide_condition(func: &mut Function, inst: InstId, holds: bool) {
+    func[inst].kind = match func[inst].kind {
+        InstKind::Branch { targets, .. } => InstKind::Jump(targets[usize::from(!holds)]),
+        InstKind::Set { dest, src } => InstKind::Set { dest, src: func[src].operand(if holds { 1 } else { 2 }) },
+        _ => return,
+    };
+}
+
+/// About how many machine instructions one becomes. Copies and jumps mostly vanish.
+pub(crate) fn inst_size(func: &Function, inst: &Inst) -> usize {
+    match &inst.kind {
+        InstKind::Jump(_) => 0,
+        InstKind::Call(call) => 2 + call.arguments.len(),
+        InstKind::Switch(switch) => 2 + switch.cases.len(),
+        InstKind::Table { targets, .. } => 2 + targets.len(),
+        _ => match inst.as_set().map(|(_, src)| (func[src].op, func.tree_size(src))) {
+            Some((_, 1)) => 0,
+            Some((Op::Select, _)) => 2,
+            Some((_, nodes)) => nodes.div_ceil(4),
+            None => 1,
+        },
+    }
+}
+
+pub(crate) fn block_size(func: &Function, block: BlockId) -> usize {
+    func[block].insts.iter().map(|&inst| inst_size(func, &func[inst])).sum()
+}
+
+/// What the policies know about a loop before they look closely.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Outline {
+    /// By [`inst_size`], inner loops included.
+    pub(crate) size: usize,
+    /// The instructions that it executes in one call of the function.
+    pub(crate) work: f64,
+    /// It or a loop around it is a remainder or a fallback.
+    pub(crate) secondary: bool,
+}
+
+pub(crate) fn outline_loops(func: &Function, flow: &Flow, frequencies: &Frequencies) -> IdMap<LoopId, Outline> {
+    let loops = &flow.loops;
+    let mut outlines = IdMap::filled(loops.len(), Outline::default());
+    for id in loops.all() {
+        let inherited = loops.parent(id).is_some_and(|parent| outlines[parent].secondary);
+        outlines[id].secondary = inherited || func[loops.header(id)].hints.secondary;
+    }
+    for id in loops.all().rev() {
+        for block in loops.own_blocks(id) {
+            let size = block_size(func, block);
+            outlines[id].size += size;
+            outlines[id].work += size as f64 * frequencies.block(block);
+        }
+        if let Some(parent) = loops.parent(id) {
+            outlines[parent].size += outlines[id].size;
+            outlines[parent].work += outlines[id].work;
+        }
+    }
+    outlines
+}
+
+/// For a library call: gives loops their preheaders and latches, and finds the one with this header.
+pub(crate) fn find_loop(func: &mut Function, cx: &mut Context<'_>, header: BlockId) -> Result<(LoopId, Body), Refusal> {
+    let not_a_loop = Refusal::new("not-a-loop", "the block heads no loop");
+    // The caller may have edited the function since the context last saw it.
+    cx.invalidate(Changed::ControlFlow);
+    if !func.has_block(header) || cx.flow(func).loops.headed_by(header).is_none() {
+        return Err(not_a_loop);
+    }
+    let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
+    let id = flow.loops.headed_by(header).ok_or(not_a_loop)?;
+    Ok((id, Body::new(func, &flow, id)?))
+}
+
+/// Ends a round of copying: drops the blocks that it left unreachable, and lays the rest out in order.
+pub(crate) fn finish_copying(func: &mut Function, cx: &mut Context<'_>) {
+    cx.invalidate(Changed::ControlFlow);
+    func.selected = false;
+    let flow = cx.flow(func);
+    remove_unreachable(func, &flow.cfg);
+    let labelled = func.layout().iter().filter(|&&block| !flow.cfg.is_reachable(block));
+    func.set_layout(flow.loops.order().iter().chain(labelled).copied().collect());
+}

@@ -1,0 +1,283 @@
+//! Decides which loops to unroll and how far, from hints, the target's limits, the share of a trip
+//! that unrolling saves, and register pressure. The hottest loops get the growth budget first.
+
+use std::cell::OnceCell;
+
+use super::estimate::Estimate;
+use super::plan::{NO_COUNT, Plan, Shape, TOO_LARGE, counted_exit};
+use super::{Factor, Remainder, UnrollOptions};
+use crate::analysis::induction::{ExitCount, Induction, Trips};
+use crate::analysis::{Frequencies, Pressure};
+use crate::cfg::{Flow, LoopForm, LoopId};
+use crate::dataflow::Liveness;
+use crate::passes::body::{Body, Outline, finish_copying, inst_size, outline_loops};
+use crate::passes::{Changed, Context, Pass, Refusal, Remark, Setting};
+use crate::rtl::{BlockId, Function, IdMap, UnrollHint};
+
+const FACTOR: Setting = Setting::number("unroll.factor", 0, 1024, "copies of every innermost loop; 0 lets the pass choose");
+const REMAINDER: Setting =
+    Setting::choice("unroll.remainder", &["auto", "prologue", "epilogue", "none"], "where trips that are left over go");
+const UNROLL_REMAINDER: Setting =
+    Setting::flag("unroll.unroll-remainder", true, "make the remainder straight-line code, not a loop");
+const EXPENSIVE_COUNT: Setting =
+    Setting::flag("unroll.expensive-count", false, "allow a division for counting trips at run time");
+
+pub(crate) const FULL_PASS: Pass =
+    Pass::new("unroll-full", "replaces short counted loops by copies of their bodies", |func, cx| run(func, cx, false))
+        .in_family("unroll")
+        .for_loops();
+
+pub(crate) const PASS: Pass = Pass::new("unroll", "makes several trips per test of a loop's exit", |func, cx| run(func, cx, true))
+    .with_settings(&[FACTOR, REMAINDER, UNROLL_REMAINDER, EXPENSIVE_COUNT])
+    .for_loops();
+
+/// A loop whose trips have only a bound is unrolled fully up to this many.
+const MOST_BOUNDED_TRIPS: u64 = 4;
+/// The least share of a trip's instructions that doubling the factor must save.
+const LEAST_GAIN: f64 = 0.025;
+/// A loop is cold if the hottest of its function does this many times its work.
+const COLD: f64 = 200.0;
+
+fn run(func: &mut Function, cx: &mut Context<'_>, partly: bool) -> Changed {
+    let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
+    let (chains, loops) = (cx.chains(func), &flow.loops);
+    let frequencies = Frequencies::new(func, &flow);
+    let outlines = outline_loops(func, &flow, &frequencies);
+    let innermost = loops.all().filter(|&id| loops.is_innermost(id) && !outlines[id].secondary);
+    let mut policy = Policy {
+        flow: &flow,
+        induction: Induction::new(func, &flow, &chains),
+        frequencies: &frequencies,
+        pressure: OnceCell::new(),
+        hottest: innermost.map(|id| outlines[id].work).fold(0.0, f64::max),
+        outlines,
+        partly,
+    };
+
+    // Inner loops are hotter than those around them, so they come first.
+    let mut order: Vec<LoopId> = loops.all().collect();
+    let mut heat = IdMap::filled(loops.len(), f64::MAX);
+    for id in loops.all().rev() {
+        heat[id] = loops.children(id).map(|child| heat[child]).fold(frequencies.block(loops.header(id)), f64::min);
+    }
+    order.sort_by(|&a, &b| heat[b].total_cmp(&heat[a]).then(loops.depth(b).cmp(&loops.depth(a))));
+
+    let mut plans = Vec::new();
+    let mut is_gone = IdMap::filled(loops.len(), false);
+    for id in order {
+        let header = loops.header(id);
+        let is_flat = loops.children(id).all(|child| is_gone[child]);
+        if !is_flat && matches!(func[header].hints.unroll, UnrollHint::None | UnrollHint::Disable) {
+            continue;
+        }
+        match policy.decide(func, cx, id) {
+            Ok((plan, body)) if cx.allow(kind_of(&plan)) => {
+                cx.remark(func, || describe(&plan).in_loop(func, header));
+                is_gone[id] = is_flat && matches!(plan.shape, Shape::Full(_));
+                plans.push((id, plan, body));
+            }
+            Err(refusal) if partly => cx.remark(func, || refusal.remark(func, header)),
+            _ => {}
+        }
+    }
+    if plans.is_empty() {
+        return Changed::Nothing;
+    }
+
+    // The blocks that unrolling has added to each loop that is itself to be unrolled.
+    let mut added: IdMap<LoopId, Option<Vec<BlockId>>> = IdMap::default();
+    plans.iter().for_each(|plan| added[plan.0] = Some(Vec::new()));
+    for (id, plan, mut body) in plans {
+        let mut new_blocks = added[id].take().unwrap_or_default();
+        body.blocks.extend(&new_blocks);
+        let old_blocks = func.layout().len();
+        plan.carry_out(func, &body);
+        new_blocks.extend(&func.layout()[old_blocks..]);
+        if let Some(outer) = loops.ancestors(Some(id)).find(|&outer| added[outer].is_some()) {
+            added[outer].get_or_insert_default().extend(new_blocks);
+        }
+    }
+    finish_copying(func, cx);
+    Changed::Nothing
+}
+
+fn kind_of(plan: &Plan) -> &'static str {
+    match plan.shape {
+        Shape::Full(_) => "full",
+        Shape::KeepingTests(_) | Shape::Even { .. } => "partial",
+        Shape::Prologue { .. } | Shape::Epilogue { .. } => "run-time",
+    }
+}
+
+fn describe(plan: &Plan) -> Remark {
+    let factor = plan.factor;
+    let message = match &plan.shape {
+        Shape::Full(_) => format!("unrolled fully, into {factor} trips"),
+        Shape::KeepingTests(refusal) => format!("unrolled by {factor} with every exit test, as {refusal}"),
+        Shape::Even { before: 0, .. } => format!("unrolled by {factor}, which divides its trips"),
+        Shape::Even { before, .. } => format!("unrolled by {factor}, after {before} of its trips"),
+        Shape::Prologue { .. } => format!("unrolled by {factor}, with a prologue"),
+        Shape::Epilogue { .. } => format!("unrolled by {factor}, with an epilogue"),
+    };
+    Remark::done(kind_of(plan), message).figure("factor", factor)
+}
+
+struct Policy<'a> {
+    flow: &'a Flow,
+    induction: Induction<'a>,
+    frequencies: &'a Frequencies,
+    pressure: OnceCell<Pressure>,
+    /// Sizes include what is planned so far.
+    outlines: IdMap<LoopId, Outline>,
+    hottest: f64,
+    partly: bool,
+}
+
+/// One loop under study.
+struct Candidate {
+    id: LoopId,
+    size: usize,
+    trips: Trips,
+    estimate: Estimate,
+}
+
+impl Policy<'_> {
+    fn decide(&mut self, func: &mut Function, cx: &mut Context<'_>, id: LoopId) -> Result<(Plan, Body), Refusal> {
+        let (loops, outline) = (&self.flow.loops, self.outlines[id]);
+        let hints = func[loops.header(id)].hints;
+        let forced = Some(cx.setting(&FACTOR) as u32).filter(|&factor| factor > 0 && self.partly && loops.is_innermost(id));
+        let asked = match hints.unroll {
+            UnrollHint::Disable | UnrollHint::Count(0 | 1) => {
+                return Err(Refusal::new("disabled", "a hint forbids it, or it is unrolled already"));
+            }
+            UnrollHint::Full => Some(Factor::Full),
+            UnrollHint::Count(factor) => Some(Factor::By(factor)),
+            _ => forced.map(Factor::By),
+        };
+        let is_wanted = asked.is_some() || hints.unroll == UnrollHint::Enable;
+        if !is_wanted && outline.secondary {
+            return Err(Refusal::SECONDARY);
+        } else if !is_wanted && outline.size > cx.target.limits().full_unroll_size as usize {
+            return Err(TOO_LARGE);
+        } else if outline.size > cx.growth_left(func) + cx.target.limits().peel_size as usize {
+            return Err(Refusal::NO_BUDGET);
+        }
+        let body = Body::new(func, self.flow, id)?;
+        let trips = self.induction.trips(func, id);
+        let is_short = trips.max().is_some_and(|max| max < cx.target.limits().full_unroll_size.into());
+        if !self.partly && !is_short {
+            return Err(TOO_LARGE);
+        }
+        let mut estimate = Estimate::new(func, cx.globals, &mut self.induction, id, &body);
+        let own_size: usize = body.insts(func).map(|inst| inst_size(func, inst)).sum();
+        estimate.full_copy = (estimate.full_copy + outline.size).saturating_sub(own_size);
+        let candidate = Candidate { id, size: outline.size, trips, estimate };
+
+        let factor = match asked {
+            Some(factor) => factor,
+            None if self.suits_full(cx, &candidate, is_wanted) => Factor::Full,
+            None if !self.partly => return Err(TOO_LARGE),
+            None => Factor::By(self.choose_factor(func, cx, &candidate, is_wanted)?),
+        };
+        let is_constant = counted_exit(func, &candidate.trips).is_some_and(|exit| exit.constant().is_some());
+        let remainder = match cx.setting(&REMAINDER) {
+            _ if hints.no_runtime_unroll && !is_constant => Remainder::None,
+            0 if candidate.estimate.masks_counter && !is_constant && self.spare_registers(func, cx, id) > 0 => {
+                Remainder::Epilogue
+            }
+            0 | 1 => Remainder::Prologue,
+            2 => Remainder::Epilogue,
+            _ => Remainder::None,
+        };
+        let (unroll_remainder, expensive_count) = (cx.flag(&UNROLL_REMAINDER), cx.flag(&EXPENSIVE_COUNT));
+        let options = UnrollOptions { factor, remainder, unroll_remainder, expensive_count };
+        let plan = Plan::new(func, &self.induction, &body, &candidate.trips, self.frequencies.trips(id), &options)?;
+        let new_size = match plan.shape {
+            Shape::Full(_) => plan.copies() * candidate.estimate.full_copy,
+            _ if !self.partly => return Err(TOO_LARGE),
+            Shape::KeepingTests(refusal) if !is_wanted => return Err(refusal),
+            _ => plan.copies() * outline.size,
+        };
+        if !cx.spend_growth(func, new_size.saturating_sub(outline.size)) {
+            return Err(Refusal::NO_BUDGET);
+        }
+        for outer in loops.ancestors(Some(id)) {
+            self.outlines[outer].size = self.outlines[outer].size + new_size - outline.size;
+        }
+        Ok((plan, body))
+    }
+
+    fn is_cold(&self, func: &Function, cx: &Context<'_>, id: LoopId) -> bool {
+        let (loops, work) = (&self.flow.loops, self.outlines[id].work);
+        // A program's entry point runs once, so only a nest in it can be hot.
+        let runs_once = loops.depth(id) == 1 && cx.globals[func.symbol].name() == "main";
+        work * COLD < self.hottest || (runs_once && work < self.hottest) || self.frequencies.block(loops.header(id)) < 0.25
+    }
+
+    fn suits_full(&self, cx: &Context<'_>, candidate: &Candidate, is_wanted: bool) -> bool {
+        let Some(trips) = candidate.trips.max().and_then(|max| usize::try_from(max).ok()?.checked_add(1)) else {
+            return false;
+        };
+        let is_exact = |exit: &ExitCount| exit.max as usize + 1 == trips && (exit.constant().is_some() || exit.max_or_zero);
+        let (size, limit) = (trips.saturating_mul(candidate.estimate.full_copy.max(1)), cx.target.limits().full_unroll_size as usize);
+        if trips == 1 || size <= candidate.size {
+            true
+        } else if is_wanted {
+            size <= limit * 4
+        } else if candidate.trips.exits.iter().any(is_exact) && !candidate.estimate.is_slow {
+            // A third of the room is for any loop; the rest is for those that shed much of each trip.
+            let shed = candidate.size.saturating_sub(candidate.estimate.full_copy) as f64 / candidate.size as f64;
+            size <= limit / 3 || (size <= limit && shed >= 0.1)
+        } else {
+            trips as u64 <= MOST_BOUNDED_TRIPS && size <= limit / 5 && !candidate.estimate.is_slow
+        }
+    }
+
+    fn pressure(&self, func: &Function, cx: &Context<'_>) -> &Pressure {
+        self.pressure.get_or_init(|| Pressure::new(func, self.flow, &Liveness::new(func, self.flow), cx.target))
+    }
+
+    /// How many integer registers the loop leaves free.
+    fn spare_registers(&self, func: &Function, cx: &Context<'_>, id: LoopId) -> u32 {
+        cx.target.class_of(cx.target.pointer_mode()).map_or(0, |class| {
+            cx.target.classes()[class].allocatable.saturating_sub(self.pressure(func, cx).of(id)[class].needed())
+        })
+    }
+
+    fn choose_factor(&self, func: &Function, cx: &Context<'_>, candidate: &Candidate, is_wanted: bool) -> Result<u32, Refusal> {
+        let Candidate { id, ref trips, ref estimate, .. } = *candidate;
+        let least = if is_wanted { Ok(2) } else { Err(TOO_LARGE) };
+        let Some(exit) = counted_exit(func, trips) else { return least.or(Err(NO_COUNT)) };
+        if estimate.is_slow {
+            return least.or(Err(Refusal::new("slow-body", "a call or a volatile access outweighs its exit test")));
+        } else if self.is_cold(func, cx, id) {
+            return least.or(Err(Refusal::new("cold", "it runs too seldom to be worth more code")));
+        }
+        // Each copy repeats the spill code too, which makes the body larger and the gain smaller.
+        let classes = cx.target.classes().iter().zip(self.pressure(func, cx).of(id));
+        let spills: u32 = classes.map(|(class, pressure)| pressure.needed().saturating_sub(class.allocatable)).sum();
+        let test = if cx.target.fuses_compare_and_branch() { 1 } else { 2 };
+        let overhead = estimate.increments + test;
+        let limits = cx.target.limits();
+        let best = |size: usize| {
+            let work = (size + test - 1).saturating_sub(overhead).max(1);
+            let per_trip = |factor: u32| work as f64 + overhead as f64 / f64::from(factor);
+            let mut factor = 1;
+            while factor * 2 <= limits.max_unroll_factor
+                && u64::from(factor) * 4 <= exit.max.saturating_add(1)
+                && factor as usize * 2 * work <= limits.partial_unroll_size as usize
+                && 1.0 - per_trip(factor * 2) / per_trip(factor) >= LEAST_GAIN
+            {
+                factor *= 2;
+            }
+            factor
+        };
+        match best(candidate.size + 2 * spills as usize) {
+            1 if best(candidate.size) > 1 => least.or(Err(Refusal::new("pressure", "it has too few registers as it is"))),
+            1 if exit.max < 3 => least.or(Err(Refusal::new("few-trips", "it makes too few trips"))),
+            1 => least,
+            // A slightly smaller factor that divides the trips needs no remainder.
+            factor => Ok((factor / 2 + 1..=factor).rfind(|&near| exit.multiple % u64::from(near) == 0).unwrap_or(factor)),
+        }
+    }
+}
