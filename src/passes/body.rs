@@ -75,7 +75,13 @@ impl Body {
         self.link(func, |block| block, settled, next);
     }
 
-    fn link(&self, func: &mut Function, of: impl Fn(BlockId) -> BlockId, settled: &[(BlockId, BlockId)], next: BlockId) {
+    fn link(
+        &self,
+        func: &mut Function,
+        of: impl Fn(BlockId) -> BlockId,
+        settled: &[(BlockId, BlockId)],
+        next: BlockId,
+    ) {
         for &(block, way) in settled {
             settle(func, of(block), of(way));
         }

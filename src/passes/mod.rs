@@ -1,6 +1,7 @@
 //! The passes, and what one needs in order to be written: a [`Pass`] constant, its [`Setting`]s,
 //! and a [`Context`] for analyses, statistics and [`Remark`]s.
 
+mod body;
 pub(crate) mod coalesce;
 mod context;
 pub(crate) mod copy_prop;
@@ -10,14 +11,13 @@ pub(crate) mod invert;
 pub(crate) mod licm;
 pub(crate) mod promote;
 pub(crate) mod reassociate;
+pub mod peel;
 mod remark;
 pub(crate) mod scalar;
 mod setting;
 pub(crate) mod sink;
 pub mod unroll;
 pub mod unswitch;
-pub mod peel;
-mod body;
 
 pub use body::Refusal;
 pub use context::{Context, Statistics};

@@ -10,10 +10,12 @@ use crate::dataflow::User;
 use crate::passes::scalar::relation::decide_by_bounds;
 use crate::rtl::{BlockId, ExprId, Function, InstId, Op, Reg};
 
-const COUNT: Setting = Setting::number("peel.count", 0, 64, "trips peeled from every innermost loop; 0 lets the pass choose");
+const COUNT: Setting =
+    Setting::number("peel.count", 0, 64, "trips peeled from every innermost loop; 0 lets the pass choose");
 
-pub(crate) const PASS: Pass =
-    Pass::new("peel", "takes first trips out of loops that are simpler without them", run).with_settings(&[COUNT]).for_loops();
+pub(crate) const PASS: Pass = Pass::new("peel", "takes first trips out of loops that are simpler without them", run)
+    .with_settings(&[COUNT])
+    .for_loops();
 
 /// The most trips that the pass chooses to peel.
 const MOST_TRIPS: u32 = 3;
@@ -111,7 +113,8 @@ impl<'a> Study<'a> {
             let leaves = flow.cfg.succs(block).iter().any(|&next| !flow.loops.contains(id, next));
             for &inst in &func[block].insts {
                 let condition = condition_of(func, inst).filter(|_| !leaves || !func[inst].is_terminator());
-                if let Some((trips, holds)) = condition.and_then(|test| self.trips_until_settled(func, id, test, block)) {
+                if let Some((trips, holds)) = condition.and_then(|test| self.trips_until_settled(func, id, test, block))
+                {
                     gain.note(trips, "which settles a condition");
                     gain.settled.push((inst, holds));
                 }
@@ -147,16 +150,24 @@ impl<'a> Study<'a> {
         chains.stable_value(reg).into_iter().flat_map(|value| chains.users(value)).any(|&user| {
             let User::Inst(inst) = user else { return false };
             let is_work = func[inst].as_set().is_some_and(|(_, src)| !func[src].is_leaf());
-            let is_alone = chains.uses(inst).iter().all(|read| read.reg == reg || !chains.is_defined_in(flow, read.value, id));
+            let is_alone =
+                chains.uses(inst).iter().all(|read| read.reg == reg || !chains.is_defined_in(flow, read.value, id));
             let tests_it = condition_of(func, inst).is_some_and(|test| {
                 func[test].operands().iter().all(|&side| side == func.reg(reg) || !func.has_register(side))
             });
-            chains.block_of(inst).is_some_and(|block| flow.loops.contains(id, block)) && (is_work && is_alone || tests_it)
+            chains.block_of(inst).is_some_and(|block| flow.loops.contains(id, block))
+                && (is_work && is_alone || tests_it)
         })
     }
 
     /// After how many trips a comparison of a counter has one outcome for good, and that outcome.
-    fn trips_until_settled(&mut self, func: &Function, id: LoopId, test: ExprId, block: BlockId) -> Option<(u32, bool)> {
+    fn trips_until_settled(
+        &mut self,
+        func: &Function,
+        id: LoopId,
+        test: ExprId,
+        block: BlockId,
+    ) -> Option<(u32, bool)> {
         let test = func[test];
         let Op::Cmp(cond) = test.op else { return None };
         let reading = Reading::exact(!cond.is_unsigned());
@@ -166,7 +177,11 @@ impl<'a> Study<'a> {
         let gap = i128::from(left.start.constant) - i128::from(right.start.constant);
         // Constants near the ends of 64 bits may have wrapped.
         let is_small = |form: i64| i32::try_from(form).is_ok();
-        if step == 0 || left.start.terms != right.start.terms || !is_small(left.start.constant) || !is_small(right.start.constant) {
+        if step == 0
+            || left.start.terms != right.start.terms
+            || !is_small(left.start.constant)
+            || !is_small(right.start.constant)
+        {
             return None;
         }
         (0..=MOST_TRIPS).find_map(|trips| {
@@ -185,7 +200,8 @@ impl<'a> Study<'a> {
         func.for_each_load(src, &mut |load| {
             let at = alias.locate(func, load);
             can_fail |= alias.always_readable(func, &at).is_none();
-            is_fixed &= self.memory.get_or_insert_with(|| MemoryIndex::new(func, alias)).writer_in(func, &at, id).is_none();
+            is_fixed &=
+                self.memory.get_or_insert_with(|| MemoryIndex::new(func, alias)).writer_in(func, &at, id).is_none();
         });
         can_fail && is_fixed
     }

@@ -1,9 +1,7 @@
 //! Loop unswitching: a branch, select or switch whose outcome cannot change in a loop is tested once
 //! before it, and each outcome gets its own version of the loop.
 
-use super::body::{
-    Body, block_size, condition_of, decide_condition, find_loop, finish_copying, outline_loops, settle,
-};
+use super::body::{Body, block_size, condition_of, decide_condition, find_loop, finish_copying, outline_loops, settle};
 use super::{Changed, Context, Pass, Refusal, Remark};
 use crate::analysis::Frequencies;
 use crate::analysis::induction::Emitter;
@@ -123,9 +121,13 @@ fn choose(func: &mut Function, cx: &mut Context<'_>, flow: &Flow, chains: &Chain
         });
         let (header, globals) = (loops.header(id), cx.globals);
         match plan {
-            Ok(plan) if cx.allow(if matches!(func[inst].kind, InstKind::Switch(_)) { "switches" } else { "conditions" }) => {
+            Ok(plan)
+                if cx.allow(if matches!(func[inst].kind, InstKind::Switch(_)) { "switches" } else { "conditions" }) =>
+            {
                 let versions = plan.versions.len() as u32;
-                let remark = || Remark::done("unswitched", "it is now tested once, before the loop").figure("versions", versions);
+                let remark = || {
+                    Remark::done("unswitched", "it is now tested once, before the loop").figure("versions", versions)
+                };
                 cx.remark(func, || remark().in_loop(func, header).about(func, globals, inst));
                 loops.nest(id).chain(loops.ancestors(Some(id))).for_each(|id| is_taken[id] = true);
                 plans.push(plan);
@@ -171,7 +173,9 @@ impl Plan {
         }
         let is_switch = matches!(func[test].kind, InstKind::Switch(_));
         let opposes = |other: ExprId| match (func[tested].op, func[other].op) {
-            (Op::Cmp(ours), Op::Cmp(theirs)) => ours.inverse() == theirs && func[tested].operands() == func[other].operands(),
+            (Op::Cmp(ours), Op::Cmp(theirs)) => {
+                ours.inverse() == theirs && func[tested].operands() == func[other].operands()
+            }
             _ => false,
         };
         let mut decided = Vec::new();
@@ -189,7 +193,8 @@ impl Plan {
             Some(block) => flow.cfg.succs(block).iter().map(|&way| Outcome::Case(way)).collect(),
             None => vec![Outcome::Holds(true), Outcome::Holds(false)],
         };
-        let passes = |&inst: &InstId| !func[inst].precise && func[inst].effects().is_none_or(|effects| effects.falls_through());
+        let passes =
+            |&inst: &InstId| !func[inst].precise && func[inst].effects().is_none_or(|effects| effects.falls_through());
         let is_certain = func.terminator(body.header) == test && func[body.header].insts.iter().all(passes);
         let mut plan = Plan { body, test, tested, decided, versions: Vec::new(), is_certain };
         plan.versions = outcomes.into_iter().map(|outcome| (outcome, plan.reached(func, flow, id, outcome))).collect();
@@ -206,7 +211,9 @@ impl Plan {
             let decided = self.decided.iter().find(|entry| (entry.0, entry.1 + 1) == (block, func[block].insts.len()));
             let only = match (decided, outcome, &func[func.terminator(block)].kind) {
                 (Some(_), Outcome::Case(way), _) => Some(way),
-                (Some(entry), Outcome::Holds(holds), InstKind::Branch { targets, .. }) => Some(targets[usize::from(holds == entry.2)]),
+                (Some(entry), Outcome::Holds(holds), InstKind::Branch { targets, .. }) => {
+                    Some(targets[usize::from(holds == entry.2)])
+                }
                 _ => None,
             };
             let ways = if only.is_some() { only.as_slice() } else { flow.cfg.succs(block) };
@@ -228,7 +235,9 @@ impl Plan {
             let cloned = clone_blocks(func, blocks, None);
             for &(block, place, opposite) in self.decided.iter().filter(|entry| cloned.of(entry.0) != entry.0) {
                 match *outcome {
-                    Outcome::Holds(holds) => decide_condition(func, func[cloned.of(block)].insts[place], holds != opposite),
+                    Outcome::Holds(holds) => {
+                        decide_condition(func, func[cloned.of(block)].insts[place], holds != opposite)
+                    }
                     Outcome::Case(way) => settle(func, cloned.of(block), cloned.of(way)),
                 }
             }
@@ -242,12 +251,15 @@ impl Plan {
         });
         let mut choice = Inst::from(match &func[self.test].kind {
             InstKind::Switch(switch) => InstKind::Switch(switch.clone()),
-            &InstKind::Branch { weights, .. } => InstKind::Branch { condition: tested, targets: [headers[0], headers[1]], weights },
+            &InstKind::Branch { weights, .. } => {
+                InstKind::Branch { condition: tested, targets: [headers[0], headers[1]], weights }
+            }
             _ => Inst::branch(tested, headers[0], headers[1]).kind,
         });
         choice.map_trees(|_| tested);
         choice.map_targets(|target| {
-            let version = self.versions.iter().position(|version| matches!(version.0, Outcome::Case(way) if way == target));
+            let version =
+                self.versions.iter().position(|version| matches!(version.0, Outcome::Case(way) if way == target));
             version.map_or(target, |version| headers[version])
         });
         emitter.code.push(choice);

@@ -60,7 +60,7 @@ const fn loops(passes: &'static [&'static str]) -> Stage {
 /// What comes before `select`. A pass is skipped while the function is as it last left it.
 pub(super) const EARLY: &[Stage] = &[
     scalar(&["flatten", "copy-prop", "const-prop", "fold", "simplify-cfg", "cse", "copy-prop", "dse", "dce"]),
-    scalar(&["split-branch", "fold", "implied", "dce", "simplify-cfg"]),
+    scalar(&["split-branch", "implied", "simplify-cfg"]),
     // Inversion makes bodies certain to run, which is what lets loads leave.
     loops(&[
         "invert",

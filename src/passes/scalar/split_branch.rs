@@ -101,6 +101,8 @@ impl Splitter<'_> {
         };
         let Some(Connective { first, second, deciding, decided }) = self.connective(func, value, depth) else {
             let mut inst = self.model.clone();
+            let test = self.chains.expand(func, value);
+            let value = if matches!(func[test].op, Op::Cmp(_)) { test } else { value };
             inst.kind = InstKind::Branch { condition: value, targets, weights: self.weights };
             return inst;
         };

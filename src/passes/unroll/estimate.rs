@@ -28,7 +28,13 @@ pub(super) struct Estimate {
 }
 
 impl Estimate {
-    pub(super) fn new(func: &Function, globals: &Globals, induction: &mut Induction<'_>, id: LoopId, body: &Body) -> Self {
+    pub(super) fn new(
+        func: &Function,
+        globals: &Globals,
+        induction: &mut Induction<'_>,
+        id: LoopId,
+        body: &Body,
+    ) -> Self {
         let mut estimate = Estimate::default();
         let mut values: HashMap<Reg, Becomes> = HashMap::default();
         for reg in induction.header_registers(func, id) {

@@ -74,7 +74,8 @@ impl Plan {
         let shape = if most_trips == Some(copies) {
             Shape::Full(exits)
         } else {
-            partial_shape(func, induction, body, trips, factor, options, &mut emitter).unwrap_or_else(Shape::KeepingTests)
+            partial_shape(func, induction, body, trips, factor, options, &mut emitter)
+                .unwrap_or_else(Shape::KeepingTests)
         };
         let expected = match trips.only_exit().and_then(ExitCount::constant) {
             Some(back_edges) => back_edges as f64 + 1.0,
@@ -121,9 +122,11 @@ fn partial_shape(
 
     // The loop may stop before it gets to the test, and then the count may be poison.
     let may_stop = |inst: &Inst| inst.precise || inst.effects().is_some_and(|effects| !effects.falls_through());
-    let is_innermost = induction.flow.loops.headed_by(body.header).is_some_and(|id| {
-        induction.flow.loops.is_innermost(id) && !induction.flow.loops.holds_irreducible(id)
-    });
+    let is_innermost = induction
+        .flow
+        .loops
+        .headed_by(body.header)
+        .is_some_and(|id| induction.flow.loops.is_innermost(id) && !induction.flow.loops.holds_irreducible(id));
     let reaches_test = trips.exit_edges == 1 && is_innermost && !body.insts(func).any(may_stop);
     let InstKind::Branch { condition, .. } = func[func.terminator(exit.block)].kind else { return Err(NO_COUNT) };
     let compared = func[induction.chains.expand(func, condition)].operands().first().map(|&left| func[left].mode);

@@ -14,7 +14,8 @@ use crate::passes::body::{Body, Outline, finish_copying, inst_size, outline_loop
 use crate::passes::{Changed, Context, Pass, Refusal, Remark, Setting};
 use crate::rtl::{BlockId, Function, IdMap, UnrollHint};
 
-const FACTOR: Setting = Setting::number("unroll.factor", 0, 1024, "copies of every innermost loop; 0 lets the pass choose");
+const FACTOR: Setting =
+    Setting::number("unroll.factor", 0, 1024, "copies of every innermost loop; 0 lets the pass choose");
 const REMAINDER: Setting =
     Setting::choice("unroll.remainder", &["auto", "prologue", "epilogue", "none"], "where trips that are left over go");
 const UNROLL_REMAINDER: Setting =
@@ -27,9 +28,10 @@ pub(crate) const FULL_PASS: Pass =
         .in_family("unroll")
         .for_loops();
 
-pub(crate) const PASS: Pass = Pass::new("unroll", "makes several trips per test of a loop's exit", |func, cx| run(func, cx, true))
-    .with_settings(&[FACTOR, REMAINDER, UNROLL_REMAINDER, EXPENSIVE_COUNT])
-    .for_loops();
+pub(crate) const PASS: Pass =
+    Pass::new("unroll", "makes several trips per test of a loop's exit", |func, cx| run(func, cx, true))
+        .with_settings(&[FACTOR, REMAINDER, UNROLL_REMAINDER, EXPENSIVE_COUNT])
+        .for_loops();
 
 /// A loop whose trips have only a bound is unrolled fully up to this many.
 const MOST_BOUNDED_TRIPS: u64 = 4;
@@ -145,7 +147,8 @@ impl Policy<'_> {
     fn decide(&mut self, func: &mut Function, cx: &mut Context<'_>, id: LoopId) -> Result<(Plan, Body), Refusal> {
         let (loops, outline) = (&self.flow.loops, self.outlines[id]);
         let hints = func[loops.header(id)].hints;
-        let forced = Some(cx.setting(&FACTOR) as u32).filter(|&factor| factor > 0 && self.partly && loops.is_innermost(id));
+        let forced =
+            Some(cx.setting(&FACTOR) as u32).filter(|&factor| factor > 0 && self.partly && loops.is_innermost(id));
         let asked = match hints.unroll {
             UnrollHint::Disable | UnrollHint::Count(0 | 1) => {
                 return Err(Refusal::new("disabled", "a hint forbids it, or it is unrolled already"));
@@ -211,15 +214,19 @@ impl Policy<'_> {
         let (loops, work) = (&self.flow.loops, self.outlines[id].work);
         // A program's entry point runs once, so only a nest in it can be hot.
         let runs_once = loops.depth(id) == 1 && cx.globals[func.symbol].name() == "main";
-        work * COLD < self.hottest || (runs_once && work < self.hottest) || self.frequencies.block(loops.header(id)) < 0.25
+        work * COLD < self.hottest
+            || (runs_once && work < self.hottest)
+            || self.frequencies.block(loops.header(id)) < 0.25
     }
 
     fn suits_full(&self, cx: &Context<'_>, candidate: &Candidate, is_wanted: bool) -> bool {
         let Some(trips) = candidate.trips.max().and_then(|max| usize::try_from(max).ok()?.checked_add(1)) else {
             return false;
         };
-        let is_exact = |exit: &ExitCount| exit.max as usize + 1 == trips && (exit.constant().is_some() || exit.max_or_zero);
-        let (size, limit) = (trips.saturating_mul(candidate.estimate.full_copy.max(1)), cx.target.limits().full_unroll_size as usize);
+        let is_exact =
+            |exit: &ExitCount| exit.max as usize + 1 == trips && (exit.constant().is_some() || exit.max_or_zero);
+        let (size, limit) =
+            (trips.saturating_mul(candidate.estimate.full_copy.max(1)), cx.target.limits().full_unroll_size as usize);
         if trips == 1 || size <= candidate.size {
             true
         } else if is_wanted {
@@ -244,7 +251,13 @@ impl Policy<'_> {
         })
     }
 
-    fn choose_factor(&self, func: &Function, cx: &Context<'_>, candidate: &Candidate, is_wanted: bool) -> Result<u32, Refusal> {
+    fn choose_factor(
+        &self,
+        func: &Function,
+        cx: &Context<'_>,
+        candidate: &Candidate,
+        is_wanted: bool,
+    ) -> Result<u32, Refusal> {
         let Candidate { id, ref trips, ref estimate, .. } = *candidate;
         let least = if is_wanted { Ok(2) } else { Err(TOO_LARGE) };
         let Some(exit) = counted_exit(func, trips) else { return least.or(Err(NO_COUNT)) };
@@ -273,11 +286,15 @@ impl Policy<'_> {
             factor
         };
         match best(candidate.size + 2 * spills as usize) {
-            1 if best(candidate.size) > 1 => least.or(Err(Refusal::new("pressure", "it has too few registers as it is"))),
+            1 if best(candidate.size) > 1 => {
+                least.or(Err(Refusal::new("pressure", "it has too few registers as it is")))
+            }
             1 if exit.max < 3 => least.or(Err(Refusal::new("few-trips", "it makes too few trips"))),
             1 => least,
             // A slightly smaller factor that divides the trips needs no remainder.
-            factor => Ok((factor / 2 + 1..=factor).rfind(|&near| exit.multiple % u64::from(near) == 0).unwrap_or(factor)),
+            factor => {
+                Ok((factor / 2 + 1..=factor).rfind(|&near| exit.multiple % u64::from(near) == 0).unwrap_or(factor))
+            }
         }
     }
 }

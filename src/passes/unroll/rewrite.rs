@@ -73,7 +73,13 @@ impl Plan {
         next
     }
 
-    fn prologue_loop(&self, func: &mut Function, body: &Body, left_over: ExprId, made: &mut Option<BlockId>) -> BlockId {
+    fn prologue_loop(
+        &self,
+        func: &mut Function,
+        body: &Body,
+        left_over: ExprId,
+        made: &mut Option<BlockId>,
+    ) -> BlockId {
         let (header, blocks) = remainder_loop(func, body);
         let (set, trips, any) = masked(func, left_over, (self.factor.next_power_of_two() - 1).into());
         let (start, latch) = count_down(func, body, trips, [header, body.header], f64::from(self.factor) / 2.0);
@@ -153,7 +159,8 @@ fn count_down(func: &mut Function, body: &Body, from: ExprId, targets: [BlockId;
     let lowered = func.binary_int(Op::Add, func.reg(counter), -1);
     let zero = func.int(func[from].mode, 0);
     let more = func.cmp(Cond::Ne, func.reg(counter), zero);
-    let latch = body.new_block(func, "next", [Inst::set(counter, lowered), weighed_branch(more, targets, odds(expected))]);
+    let latch =
+        body.new_block(func, "next", [Inst::set(counter, lowered), weighed_branch(more, targets, odds(expected))]);
     (Inst::set(counter, from), latch)
 }
 
