@@ -85,11 +85,19 @@ impl Describer<'_, '_> {
             }
             Value::Float(bits) => Some(Words { text: format!("{:?}", f64::from_bits(bits)), ty: None }),
             Value::Local(local) => match self.variables.0[local] {
-                Some(Variable { name, ty, is_address: false }) => Some(Words { text: name.to_owned(), ty }),
+                Some(Variable { name, ty, is_address: false }) if !self.is_update_of(name, operand) => {
+                    Some(Words { text: name.to_owned(), ty })
+                }
                 _ => self.computed(self.body.producer(operand)?, depth.checked_sub(1)?),
             },
             _ => None,
         }
+    }
+
+    /// Whether a value is the next one of a variable, as `i + 1` is: that may be used before `i++`.
+    fn is_update_of(&self, name: &str, value: Operand) -> bool {
+        let update = self.body.producer(value).filter(|producer| matches!(producer.opcode, Opcode::IntBinary(_)));
+        update.and_then(|update| self.variables.name(self.body.operands_of(update)[0].as_local()?)) == Some(name)
     }
 
     fn computed(&mut self, instruction: &Instruction, depth: u32) -> Option<Words> {

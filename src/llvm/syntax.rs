@@ -280,7 +280,7 @@ pub(super) struct LocalInfo<'a> {
     pub name: &'a str,
     pub ty: Ty,
     pub definition: Definition,
-    pub uses: u32,
+    pub is_used: bool,
 }
 
 /// Debug information's word that a local is a source variable, or the address of one.

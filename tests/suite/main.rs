@@ -2,3 +2,5 @@
 
 mod filetests;
 mod text;
+#[cfg(feature = "llvm")]
+mod llvm;

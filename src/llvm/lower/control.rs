@@ -10,16 +10,11 @@ use crate::llvm::lexer::unescape_text;
 use crate::llvm::syntax::{Body, Instruction, Local, Opcode, Operand, Value};
 use crate::llvm::types::Ty;
 use crate::llvm::{Fault, Result};
-use crate::rtl::{BlockId, Cond, Function, Id, IdLists, IdMap, Inst, InstKind, LoopHints, Mode, Op, Switch};
-
-/// How many `and`s and `or`s deep a branch's condition is turned into branches.
-const MAX_SHORT_CIRCUIT_DEPTH: u32 = 4;
+use crate::rtl::{BlockId, Cond, Function, Id, IdLists, IdMap, Inst, InstKind, LoopHints, Mode, Switch};
 
 pub(super) struct Blocks {
     /// For each block of the source that can run.
     ids: Vec<Option<BlockId>>,
-    /// Every block in the order of lowering, with the index of the source's block that it is part of.
-    made: Vec<(usize, BlockId)>,
     /// By a block's label: the phis that it feeds, and with what.
     feeds: IdLists<Local, (Local, Operand)>,
     /// For each header, what all of its back edges so far agree on.
@@ -47,18 +42,13 @@ impl Blocks {
             feeds.extend(incoming.filter_map(|pair| Some((pair[1].as_local()?, (phi.result?, pair[0])))));
         }
         let feeds = IdLists::group(body.locals.len(), feeds.iter().copied());
-        Blocks { ids, made: Vec::with_capacity(flow.order.len()), feeds, hints: IdMap::default() }
+        Blocks { ids, feeds, hints: IdMap::default() }
     }
 }
 
 impl Lowering<'_, '_> {
     pub(super) fn start_block(&mut self, block: usize) {
-        self.continue_in(block, self.blocks.ids[block].unwrap_or(self.out.block));
-    }
-
-    fn continue_in(&mut self, source: usize, block: BlockId) {
-        self.out.block = block;
-        self.blocks.made.push((source, block));
+        self.out.block = self.blocks.ids[block].unwrap_or(self.out.block);
     }
 
     pub(super) fn phi(&mut self, instruction: &Instruction) -> Result<Parts> {
@@ -99,7 +89,8 @@ impl Lowering<'_, '_> {
             (Opcode::Branch, &[label]) => self.out.push(Inst::jump(self.target(label)?)),
             (Opcode::Branch, &[condition, then, otherwise]) => {
                 let targets = [self.target(then)?, self.target(otherwise)?];
-                self.branch(block, condition, targets, weights.try_into().ok(), 0)?;
+                let condition = self.condition(condition)?;
+                self.out.push(InstKind::Branch { condition, targets, weights: weights.try_into().ok() });
             }
             (Opcode::Switch, &[value, default, ref cases @ ..]) => self.switch(value, default, cases, weights)?,
             (Opcode::IndirectBranch, &[address, ref labels @ ..]) => {
@@ -146,53 +137,6 @@ impl Lowering<'_, '_> {
         Ok(())
     }
 
-    /// The operands of a condition that is `a && b`, with 1, or `a || b`, with 0: the index of the
-    /// branch's target that the first can decide alone.
-    fn short_circuit(&self, block: usize, condition: Operand) -> Option<(Operand, Operand, usize)> {
-        let (producer, local) = (self.body.producer(condition)?, condition.as_local()?);
-        let is_here = self.body.instructions_of(block).first().is_some_and(|first| first.offset <= producer.offset)
-            && self.body.instructions_of(block).last().is_some_and(|last| producer.offset < last.offset);
-        if !is_here || self.body.info(local).uses > 1 {
-            return None;
-        }
-        match (producer.opcode, self.body.operands_of(producer)) {
-            (Opcode::IntBinary(Op::And), &[first, second]) => Some((first, second, 1)),
-            (Opcode::IntBinary(Op::Or), &[first, second]) => Some((first, second, 0)),
-            (Opcode::Select, &[first, second, otherwise]) if otherwise.as_int() == Some(0) => Some((first, second, 1)),
-            (Opcode::Select, &[first, then, second]) if then.as_int() == Some(-1) => Some((first, second, 0)),
-            _ => None,
-        }
-    }
-
-    /// Two branches are shorter than combining two truth values, and show a loop's exits one by one.
-    fn branch(
-        &mut self,
-        block: usize,
-        condition: Operand,
-        targets: [BlockId; 2],
-        weights: Option<[u32; 2]>,
-        depth: u32,
-    ) -> Result<()> {
-        let Some((first, second, decided)) =
-            self.short_circuit(block, condition).filter(|_| depth < MAX_SHORT_CIRCUIT_DEPTH)
-        else {
-            let condition = self.condition(condition)?;
-            self.out.push(InstKind::Branch { condition, targets, weights });
-            return Ok(());
-        };
-        let (next, mut first_targets) = (self.out.func.new_block(), targets);
-        first_targets[1 - decided] = next;
-        // Each of the two tests is taken to decide half of the cases that one can decide.
-        let (mut first_weights, mut second_weights) = (weights, weights);
-        if let (Some(first), Some(second)) = (&mut first_weights, &mut second_weights) {
-            second[decided] = second[decided].div_ceil(2);
-            (first[decided], first[1 - decided]) = (second[decided], second[0].saturating_add(second[1]));
-        }
-        self.branch(block, first, first_targets, first_weights, depth + 1)?;
-        self.continue_in(block, next);
-        self.branch(block, second, targets, second_weights, depth + 1)
-    }
-
     fn switch(&mut self, value: Operand, default: Operand, cases: &[Operand], mut weights: Vec<u32>) -> Result<()> {
         let value = self.int(value)?;
         let is_wide = value.limbs.len() > 1;
@@ -222,17 +166,14 @@ impl Lowering<'_, '_> {
         for &(label, symbol) in &self.body.labels {
             // A block that nothing leads to still needs an address of its own.
             let block = self.block_of(label).unwrap_or_else(|| {
-                let block = self.out.func.new_block();
-                self.continue_in(usize::MAX, block);
+                self.out.block = self.out.func.new_block();
                 self.out.push(InstKind::Unreachable);
-                block
+                self.out.block
             });
             self.out.func[block].label = Some(symbol);
         }
-        let mut made = self.blocks.made;
-        self.out.sweep(made.iter().map(|&(_, block)| block), self.carriers.into_iter());
-        made.sort_by_key(|&(source, _)| source);
-        self.out.func.set_layout(made.into_iter().map(|(_, block)| block).collect());
+        let order = self.flow.order.iter().filter_map(|&block| self.blocks.ids[block]);
+        self.out.sweep(order, self.carriers.into_iter());
         self.out.func
     }
 }

@@ -69,7 +69,7 @@ impl<'a> Parser<'a> {
         }
         for local in &self.body.locals {
             match local.definition {
-                Definition::Missing(offset) if local.uses > 0 => {
+                Definition::Missing(offset) if local.is_used => {
                     return Err(Fault::new("this value or block is never defined").at(offset));
                 }
                 Definition::Parameter | Definition::Instruction(_) if local.ty == Ty::LABEL => {

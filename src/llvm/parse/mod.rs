@@ -110,7 +110,7 @@ impl<'a> Parser<'a> {
         };
         if local == fresh {
             let name = if number.is_some() { "" } else { name };
-            self.body.locals.push(LocalInfo { name, ty, definition: Definition::Missing(offset), uses: 0 });
+            self.body.locals.push(LocalInfo { name, ty, definition: Definition::Missing(offset), is_used: false });
         } else if self.body.info(local).ty != ty {
             return Err(Fault::new(format!("{} has another type where it first appears", quoted(name))).at(offset));
         }
@@ -120,7 +120,7 @@ impl<'a> Parser<'a> {
     #[inline]
     fn use_local(&mut self, token: Token<'a>, ty: Ty) -> Result<Local> {
         let local = self.local(token.text, token.number(), ty, token.offset)?;
-        self.body.locals[local.index()].uses += 1;
+        self.body.locals[local.index()].is_used = true;
         Ok(local)
     }
 
