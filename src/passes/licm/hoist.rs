@@ -3,12 +3,17 @@
 
 use smallvec::SmallVec;
 
+use super::choose::Policy;
 use super::graph::{Form, Graph, Invariant, Site};
 use super::parts::with_tree_replaced;
 use super::report::Refusal;
 use super::{Motion, Scope};
+use crate::cfg::{Flow, LoopId};
 use crate::dataflow::{Def, User};
-use crate::rtl::{Dest, Inst, InstId, InstKind, Reg};
+use crate::rtl::{BlockId, Dest, Inst, InstId, InstKind, Reg};
+
+/// The loop depth beyond which invariants skip levels.
+const DEEP: u32 = 6;
 
 impl Motion<'_, '_> {
     pub(super) fn hoist(&mut self, scope: Scope, graph: &Graph, chosen: &[bool]) {
@@ -16,12 +21,11 @@ impl Motion<'_, '_> {
             return;
         }
         let mut results: Vec<Option<Reg>> = Vec::with_capacity(chosen.len());
-        let (mut arrivals, mut leavers) = (Vec::new(), Vec::new());
+        let mut leavers = Vec::new();
         for (invariant, &is_chosen) in graph.invariants.iter().zip(chosen) {
             let is_ready = is_chosen && invariant.dependencies().all(|class| results[class].is_some());
             let moved = is_ready.then(|| self.hoist_one(scope, invariant, &results, &mut leavers)).flatten();
-            arrivals.extend(moved.map(|moved| moved.0));
-            results.push(moved.map(|moved| moved.1));
+            results.push(moved);
         }
         // Sites are rewritten last, as a part is known by a tree that must still read the old registers.
         for parts in [true, false] {
@@ -35,18 +39,16 @@ impl Motion<'_, '_> {
         for block in self.facts.flow.loops.own_blocks(scope.id) {
             self.func[block].insts.retain(|inst| leavers.binary_search(inst).is_err());
         }
-        let insts = &mut self.func[scope.preheader].insts;
-        insts.splice(insts.len() - 1..insts.len() - 1, arrivals);
     }
 
-    /// Makes the instruction that computes an invariant before the loop, and returns it and its register.
+    /// Computes an invariant before the loop, and returns its register.
     fn hoist_one(
         &mut self,
         scope: Scope,
         invariant: &Invariant,
         results: &[Option<Reg>],
         leavers: &mut Vec<InstId>,
-    ) -> Option<(InstId, Reg)> {
+    ) -> Option<Reg> {
         let site = invariant.sites[0];
         let mut inst = self.func[site.inst].clone();
         let result = match site.form {
@@ -82,18 +84,38 @@ impl Motion<'_, '_> {
         }
         self.cx.count("merged", invariant.sites.len() as u64 - 1);
         self.announce(scope, invariant);
+        let landing = self.landing(scope, &inst);
         let moved = if let Form::InPlace(_) = site.form {
             self.func[site.inst] = inst;
-            self.places.record_move(site.inst, scope.preheader);
+            self.places.record_move(site.inst, landing);
             leavers.push(site.inst);
             site.inst
         } else {
             let moved = self.func.new_inst(inst);
-            self.places.record_new(moved, result, scope.preheader, site.inst);
+            self.places.record_new(moved, result, landing, site.inst);
             moved
         };
         self.drop_inner_facts(scope, moved, invariant.proved_align);
-        Some((moved, result))
+        let insts = &mut self.func[landing].insts;
+        insts.insert(insts.len() - 1, moved);
+        Some(result)
+    }
+
+    /// The block that a hoisted instruction goes to. In a deep nest, arithmetic that would be hoisted
+    /// again from every level skips them, as looking at it in each takes quadratic time.
+    fn landing(&self, scope: Scope, inst: &Inst) -> BlockId {
+        let (func, Flow { cfg, loops, .. }) = (&*self.func, self.facts.flow);
+        let skips = loops.depth(scope.id) > DEEP && matches!(self.facts.policy, Policy::Free | Policy::All);
+        if !skips || !inst.as_plain_set().is_some_and(|(_, src)| func.is_total(src)) {
+            return scope.preheader;
+        }
+        let mut regs = SmallVec::<[Reg; 3]>::new();
+        func.for_each_use(inst, |reg, _| regs.push(reg));
+        let is_invariant = |&id: &LoopId| regs.iter().all(|&reg| !self.places.is_set_in(func, reg, id));
+        let outermost = loops.ancestors(loops.parent(scope.id)).take_while(is_invariant).last();
+        let frequency = |block| self.facts.frequencies.block(block);
+        let preheader = outermost.and_then(|id| loops.preheader(func, cfg, id));
+        preheader.filter(|&block| frequency(block) < frequency(scope.preheader)).unwrap_or(scope.preheader)
     }
 
     /// Takes from an instruction's loads what held only inside the loop, or only under a guard.
