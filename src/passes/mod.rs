@@ -18,6 +18,9 @@ mod setting;
 pub(crate) mod sink;
 pub mod unroll;
 pub mod unswitch;
+pub(crate) mod strength;
+pub(crate) mod version;
+pub(crate) mod widen;
 
 pub use body::Refusal;
 pub use context::{Context, Statistics};

@@ -31,6 +31,9 @@ pub const PASSES: &[Pass] = &[
 
     // induction
     passes::invert::PASS,
+    passes::version::PASS,
+    passes::strength::PASS,
+    passes::widen::PASS,
 
     // cloning
     passes::unswitch::PASS,
@@ -58,28 +61,20 @@ const fn loops(passes: &'static [&'static str]) -> Stage {
 }
 
 /// What comes before `select`. A pass is skipped while the function is as it last left it.
+#[rustfmt::skip]
 pub(super) const EARLY: &[Stage] = &[
     scalar(&["flatten", "copy-prop", "const-prop", "fold", "simplify-cfg", "cse", "copy-prop", "dse", "dce"]),
     scalar(&["split-branch", "implied", "simplify-cfg"]),
     // Inversion makes bodies certain to run, which is what lets loads leave.
-    loops(&[
-        "invert",
-        "copy-prop",
-        "reassociate",
-        "licm",
-        "copy-prop",
-        "fold",
-        "cse",
-        "implied",
-        "simplify-cfg",
-        "dce",
-    ]),
+    loops(&["invert", "copy-prop", "fold", "implied", "simplify-cfg", "reassociate", "licm", "copy-prop"]),
+    // Short fixed loops go first, so that the loops around them count as innermost.
+    loops(&["unroll-full", "copy-prop", "fold", "simplify-cfg", "cse", "copy-prop", "dce", "licm"]),
     // Versioning needs invariant bases and bounds, and frees more of them.
     loops(&["version", "copy-prop", "licm", "promote", "copy-prop", "unswitch", "peel", "copy-prop"]),
-    loops(&["fold", "simplify-cfg", "unroll-full", "copy-prop", "fold", "simplify-cfg", "cse", "copy-prop", "dce"]),
+    loops(&["fold", "implied", "simplify-cfg", "cse", "copy-prop", "dce"]),
     scalar(&["if-convert", "simplify-cfg"]),
     // Counters are chosen before partial unrolling, which then only turns steps into offsets.
-    loops(&["licm", "sink", "copy-prop", "widen", "strength", "copy-prop", "dce", "dead-loop"]),
+    loops(&["licm", "sink", "copy-prop", "strength", "copy-prop", "widen", "copy-prop", "dce", "dead-loop"]),
     loops(&["unroll", "copy-prop", "fold", "simplify-cfg", "cse", "copy-prop"]),
     scalar(&["expand", "dce"]),
 ];

@@ -57,10 +57,8 @@ impl Induction<'_> {
                 continue;
             };
             let difference = more.minus(&less);
-            // Numbers this small cannot have wrapped on their way into either form.
-            let is_small = |form: &Form| form.constant.unsigned_abs() < 1 << 40;
             if let Some(factor @ 1..0x1_0000) = form.symbolic().ratio(&difference.symbolic())
-                && [form, &less, &more].into_iter().all(is_small)
+                && less.is_tame_with(&more)
             {
                 let least = i128::from(factor) * i128::from(gap - difference.constant) + i128::from(form.constant);
                 interval = interval.meet(Interval::new(least, interval.most));

@@ -47,6 +47,15 @@ impl Form {
         self.terms.len() > MOST_TERMS
     }
 
+    /// Whether sums and products of this form and `other` stay far from wrapping in every number.
+    /// An exact reading is built only from such, so that it is an identity between whole numbers.
+    pub(crate) fn is_tame_with(&self, other: &Form) -> bool {
+        let size = |form: &Form| {
+            form.terms.iter().fold(form.constant.unsigned_abs() | 1, |bits, term| bits | term.1.unsigned_abs())
+        };
+        size(self).saturating_mul(size(other)) < 1 << 56
+    }
+
     /// Adds `factor` times `other`.
     pub(crate) fn add_scaled(&mut self, other: &Form, factor: i64) {
         self.constant = self.constant.wrapping_add(other.constant.wrapping_mul(factor));
@@ -187,6 +196,9 @@ impl Atoms {
 
     /// The product, unless it is too large.
     pub(crate) fn multiply(&mut self, left: &Form, right: &Form) -> Option<Form> {
+        if let Some(factor) = right.as_constant() {
+            return Some(left.scaled(factor));
+        }
         let mut product = left.scaled(right.constant).plus_scaled(&right.symbolic(), left.constant);
         if left.terms.len() * right.terms.len() > MOST_TERMS {
             return None;

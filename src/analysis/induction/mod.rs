@@ -122,7 +122,11 @@ impl<'a> Induction<'a> {
         for &(atom, coefficient) in &form.terms {
             if self.is_fixed(&atom.into(), id) {
                 start.add_term(atom, coefficient);
-            } else if let Some(part) = self.atom_over_loop(func, id, atom, low_bits) {
+            } else if let Some(part) = self.atom_over_loop(func, id, atom, low_bits)
+                && (low_bits.is_some()
+                    || *form == atom.into()
+                    || form.is_tame_with(&part.start) && form.is_tame_with(&part.step))
+            {
                 start.add_scaled(&part.start, coefficient);
                 step.add_scaled(&part.step, coefficient);
             } else {

@@ -198,7 +198,9 @@ impl Induction<'_> {
 
         let direction = step.signum();
         let mut distance = bound.minus(&start).scaled(direction);
-        let is_ahead = self.guarded_interval(func, &distance, entering).least + slack >= 0;
+        let shortest = if rising { bounds.least - starts.most } else { starts.least - bounds.most };
+        let is_ahead = shortest + slack >= 0
+            || start.is_tame_with(&bound) && self.guarded_interval(func, &distance, entering).least + slack >= 0;
         let gap = test.bound.minus(&test.start).scaled(direction).wrapped(mode).as_constant();
         let fits = longest + slack <= u64::MAX.into() && slack <= i64::MAX.into();
         if fits && !is_ahead && mode != Mode::I64 {

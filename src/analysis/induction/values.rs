@@ -33,39 +33,41 @@ impl Induction<'_> {
             Op::Symbol(_) | Op::Slot(_) => {
                 Some(self.atoms.compound(Atom::Leaf { leaf: tree, signed: reading != Reading::Unsigned }))
             }
-            Op::Reg(reg) => self.register_form(func, reg, reading, depth),
+            Op::Reg(reg) => {
+                // What a finished loop left is an atom, so that no form keeps that loop's counters alive.
+                let home = self.chains[self.chains.stable_value(reg)?].block;
+                if self.flow.loops.loop_of(home).is_some_and(|id| !self.flow.loops.contains(id, block)) {
+                    Some(self.register_atom(func, reg, home, reading))
+                } else {
+                    Some(self.register_form(func, reg, home, reading, depth))
+                }
+            }
             _ => self.operation_form(func, tree, block, reading, depth).filter(|form| !form.is_too_large()),
         }
     }
 
-    fn register_form(&mut self, func: &Function, reg: Reg, reading: Reading, depth: u32) -> Option<Form> {
-        let block = self.chains[self.chains.stable_value(reg)?].block;
+    fn register_form(&mut self, func: &Function, reg: Reg, home: BlockId, reading: Reading, depth: u32) -> Form {
         if let Some(known) = self.forms.get(&(reg, reading)) {
-            return Some(known.clone());
+            return known.clone();
         }
-        let leaf = func.reg(reg);
-        let definition = self.chains.def_inst(reg).filter(|_| depth > 0);
-        let derived = definition.and_then(|inst| {
+        let derived = self.chains.def_inst(reg).filter(|_| depth > 0).and_then(|inst| {
             let (_, src) = func[inst].as_set()?;
             if Self::is_transparent(func, src) {
-                self.form_within(func, src, block, reading, depth - 1)
+                self.form_within(func, src, home, reading, depth - 1)
             } else {
-                self.cell_form(func, inst, block, reading, depth - 1)
+                self.cell_form(func, inst, home, reading, depth - 1)
             }
         });
-        let form = match derived {
-            Some(form) => form,
-            // One atom serves both readings of a value that is never negative.
-            None if reading == Reading::Unsigned && self.ranges.anywhere(func, leaf).read(true).least >= 0 => {
-                self.register_form(func, reg, Reading::Signed, depth)?
-            }
-            None => {
-                let atom = Atom::Leaf { leaf, signed: reading != Reading::Unsigned };
-                self.atoms.intern_at(atom, self.flow.loops.place(block)).into()
-            }
-        };
+        let form = derived.unwrap_or_else(|| self.register_atom(func, reg, home, reading));
         self.forms.insert((reg, reading), form.clone());
-        Some(form)
+        form
+    }
+
+    fn register_atom(&mut self, func: &Function, reg: Reg, home: BlockId, reading: Reading) -> Form {
+        let leaf = func.reg(reg);
+        // One atom serves both readings of a value that is never negative.
+        let signed = reading != Reading::Unsigned || self.ranges.anywhere(func, leaf).read(true).least >= 0;
+        self.atoms.intern_at(Atom::Leaf { leaf, signed }, self.flow.loops.place(home)).into()
     }
 
     fn cell_form(
@@ -116,26 +118,27 @@ impl Induction<'_> {
             let by = func.as_int(*expr.operands().get(1)?).filter(|_| expr.op == Op::Add && !signed)?;
             let ideal = self.ranges.at(func, expr.operand(0), block).read(false).plus(Interval::point(by.into()));
             return if ideal.is_within(Interval::of(expr.mode, false)) {
-                Some(operand(self, 0, reading)?.offset(by))
+                operand(self, 0, reading).filter(|left| left.is_tame_with(&by.into())).map(|left| left.offset(by))
             } else {
                 None
             };
         }
         let left = operand(self, 0, reading)?;
-        match expr.op {
-            Op::Add | Op::Or => Some(left.plus(&operand(self, 1, reading)?)),
-            Op::Sub => Some(left.minus(&operand(self, 1, reading)?)),
-            Op::Mul => {
-                let right = operand(self, 1, reading)?;
-                self.atoms.multiply(&left, &right)
-            }
+        let right = match expr.op {
             Op::Shl => {
                 let by =
                     func.as_int(expr.operand(1)).filter(|&by| (0..expr.mode.bits().min(63).into()).contains(&by))?;
-                Some(left.scaled(1 << by))
+                Form::from(1 << by)
             }
-            Op::Neg => Some(left.scaled(-1)),
-            _ => Some(left),
+            Op::Neg => Form::from(-1),
+            Op::Trunc => Form::from(1),
+            _ => operand(self, 1, reading)?,
+        };
+        match expr.op {
+            _ if reading != Reading::Wrapping && !left.is_tame_with(&right) => None,
+            Op::Add | Op::Or => Some(left.plus(&right)),
+            Op::Sub => Some(left.minus(&right)),
+            _ => self.atoms.multiply(&left, &right),
         }
     }
 }

@@ -1,0 +1,156 @@
+//! Chooses the set of counters: a local search over sets of candidates, each need taking its
+//! cheapest recipe, with a price on registers beyond those to spare.
+
+use super::model::{Model, Recipe};
+use crate::analysis::induction::Form;
+
+/// A set of candidates is a bit mask.
+pub(super) const MOST_CANDIDATES: usize = 64;
+/// Instructions per trip for each register that the loop does not have.
+const SPILL_COST: f32 = 1.0;
+/// Breaks ties towards fewer registers.
+const REGISTER_COST: f32 = 0.03;
+/// A test for inequality is the easier one to count and unroll, so it wins ties.
+const OLD_TEST_COST: f32 = 0.05;
+
+/// Which counters a loop gets, and how they serve it.
+pub(super) struct Plan {
+    pub(super) counters: Vec<usize>,
+    /// For each cluster that is still needed, its candidate and recipe.
+    pub(super) recipes: Vec<Option<(usize, Recipe)>>,
+    /// The candidate that the exit test moves to, and its last value.
+    pub(super) test: Option<(usize, Form)>,
+    pub(super) cost: f32,
+}
+
+/// A recipe or a moved test, with the number of the invariant that it keeps in a register.
+struct Offer<T> {
+    what: T,
+    cost: f32,
+    invariant: Option<usize>,
+}
+
+struct Search<'a> {
+    model: &'a Model<'a>,
+    upkeep: Vec<(f32, i32)>,
+    /// By cluster, then by candidate.
+    recipes: Vec<Vec<Option<Offer<Recipe>>>>,
+    tests: Vec<Option<Offer<Form>>>,
+    /// Scratch: the invariants counted so far.
+    counted: Vec<usize>,
+}
+
+fn members(set: u64) -> impl Iterator<Item = usize> {
+    let rests = std::iter::successors(Some(set), |rest| Some(rest & rest.wrapping_sub(1)));
+    rests.take_while(|&rest| rest != 0).map(|rest| rest.trailing_zeros() as usize)
+}
+
+fn cheapest<T>(offers: &[Option<Offer<T>>], set: u64) -> Option<(usize, &Offer<T>)> {
+    let price = |offer: &Offer<T>| offer.cost + if offer.invariant.is_some() { REGISTER_COST } else { 0.0 };
+    let open = members(set).filter_map(|candidate| Some((candidate, offers[candidate].as_ref()?)));
+    open.min_by(|a, b| price(a.1).total_cmp(&price(b.1)))
+}
+
+pub(super) fn choose(model: &Model<'_>) -> Option<Plan> {
+    let mut search = Search::new(model);
+    let all = u64::MAX >> (64 - model.candidates.len());
+    // One start has a counter for every cluster; the other adds counters only while needs go unmet.
+    let own = search.recipes.iter().filter_map(|offers| cheapest(offers, all)).fold(0, |set, offer| set | 1 << offer.0);
+    let starts = [own, 0].map(|start| search.descend(start, all));
+    let (set, _) = starts.into_iter().min_by(|a, b| a.1.total_cmp(&b.1))?;
+    search.plan(set)
+}
+
+impl<'a> Search<'a> {
+    fn new(model: &'a Model<'a>) -> Search<'a> {
+        let mut invariants: Vec<Form> = Vec::new();
+        let mut number = |form: &Form| {
+            (!form.is_zero()).then(|| {
+                invariants.iter().position(|known| known == form).unwrap_or_else(|| {
+                    invariants.push(form.clone());
+                    invariants.len() - 1
+                })
+            })
+        };
+        let mut recipes = Vec::new();
+        for cluster in &model.clusters {
+            let offers = model.candidates.iter().map(|candidate| model.recipe(cluster, candidate));
+            let offers =
+                offers.map(|found| found.map(|what| Offer { cost: what.cost, invariant: number(&what.kept), what }));
+            recipes.push(offers.collect());
+        }
+        let tests = model.candidates.iter().map(|candidate| model.moved_test(candidate));
+        let tests =
+            tests.map(|found| found.map(|(what, cost)| Offer { cost, invariant: number(&what), what })).collect();
+        let upkeep = model.candidates.iter().map(|candidate| model.upkeep(candidate)).collect();
+        Search { model, upkeep, recipes, tests, counted: Vec::new() }
+    }
+
+    /// Takes the best single addition, removal or exchange until none helps.
+    fn descend(&mut self, start: u64, all: u64) -> (u64, f32) {
+        const MOST_EXCHANGES: u32 = 200;
+        let mut best = (start, self.cost(start));
+        loop {
+            let (set, before) = best;
+            let few = set.count_ones() * (all & !set).count_ones() <= MOST_EXCHANGES;
+            let exchanges =
+                members(set).filter(|_| few).flat_map(|old| members(all & !set).map(move |new| 1 << old | 1 << new));
+            for next in members(all).map(|one| 1 << one).chain(exchanges).map(|change: u64| set ^ change) {
+                let cost = self.cost(next);
+                if cost < best.1 - 1e-4 {
+                    best = (next, cost);
+                }
+            }
+            if best.1 >= before {
+                return best;
+            }
+        }
+    }
+
+    fn cost(&mut self, set: u64) -> f32 {
+        self.cost_with(set, false).min(self.cost_with(set, true))
+    }
+
+    fn cost_with(&mut self, set: u64, moves_test: bool) -> f32 {
+        const UNMET: f32 = 1000.0;
+        self.counted.clear();
+        let (mut cost, mut registers) = (0.0, 0);
+        if moves_test {
+            let Some((_, offer)) = cheapest(&self.tests, set) else { return f32::INFINITY };
+            cost += offer.cost;
+            self.counted.extend(offer.invariant);
+        } else {
+            cost += self.model.test_cost() + OLD_TEST_COST;
+            registers += 1;
+        }
+        for (upkeep, taken) in members(set).map(|candidate| self.upkeep[candidate]) {
+            cost += upkeep;
+            registers += taken;
+        }
+        for (cluster, offers) in self.model.clusters.iter().zip(&self.recipes) {
+            if !(moves_test && cluster.for_exit) {
+                let offer = cheapest(offers, set).map(|found| found.1);
+                cost += offer.map_or(UNMET, |offer| offer.cost);
+                let invariant = offer.and_then(|offer| offer.invariant).filter(|number| !self.counted.contains(number));
+                self.counted.extend(invariant);
+            }
+        }
+        registers += self.counted.len() as i32;
+        cost + REGISTER_COST * registers as f32
+            + SPILL_COST * (registers - self.model.spare_registers.max(0)).max(0) as f32
+    }
+
+    fn plan(&mut self, set: u64) -> Option<Plan> {
+        let moves_test = self.cost_with(set, true) < self.cost_with(set, false);
+        let cost = self.cost(set);
+        let test =
+            cheapest(&self.tests, set).filter(|_| moves_test).map(|(candidate, offer)| (candidate, offer.what.clone()));
+        let mut recipes = Vec::new();
+        for (cluster, offers) in self.model.clusters.iter().zip(&self.recipes) {
+            let is_needed = !(moves_test && cluster.for_exit);
+            let recipe = if is_needed { Some(cheapest(offers, set)?) } else { None };
+            recipes.push(recipe.map(|(candidate, offer)| (candidate, offer.what.clone())));
+        }
+        Some(Plan { counters: members(set).collect(), recipes, test, cost })
+    }
+}

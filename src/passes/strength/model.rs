@@ -1,0 +1,330 @@
+//! The counters that a loop could have, and what each need costs on each of them. Costs are in
+//! instructions per trip.
+
+use super::uses::{Need, Site, Survey};
+use crate::analysis::induction::{AtomId, Form, Induction, Recurrence};
+use crate::cfg::LoopId;
+use crate::dataflow::Def;
+use crate::rtl::{BlockId, Function, HashSet, InstId, Mode, Op, UnrollHint};
+use crate::target::{AddressShape, Target};
+
+/// Trips per entry, when the count is not a constant.
+const USUAL_TRIPS: f32 = 12.0;
+/// How many trips share one step, once a small loop is unrolled.
+const USUAL_UNROLLING: f32 = 3.0;
+const TEMPORARIES: usize = 2;
+
+/// Needs that one register serves: accesses a constant apart, or one value.
+pub(super) struct Cluster {
+    pub(super) needs: Vec<usize>,
+    /// That of the need which gets offset 0.
+    pub(super) value: Recurrence,
+    pub(super) mode: Mode,
+    /// The mode accessed, for addresses.
+    pub(super) access: Option<Mode>,
+    /// Whether it is just for the exit test, and so goes if that moves.
+    pub(super) for_exit: bool,
+    has_offsets: bool,
+    /// How often it runs per trip.
+    weight: f32,
+    is_certain: bool,
+}
+
+/// A counter that the loop could have.
+#[derive(Clone, PartialEq)]
+pub(super) struct Candidate {
+    pub(super) value: Recurrence,
+    pub(super) mode: Mode,
+}
+
+/// A cluster as `factor × counter + rest`.
+#[derive(Clone)]
+pub(super) struct Recipe {
+    pub(super) factor: i64,
+    /// What is kept in a register through the loop; zero for nothing.
+    pub(super) kept: Form,
+    /// What is left of the rest as an immediate.
+    pub(super) immediate: i64,
+    pub(super) cost: f32,
+}
+
+pub(super) struct Model<'a> {
+    survey: &'a Survey,
+    induction: &'a Induction<'a>,
+    target: &'a Target,
+    pub(super) clusters: Vec<Cluster>,
+    pub(super) candidates: Vec<Candidate>,
+    /// Atoms that cannot be poison unless the loop fails on its first trip anyway.
+    sound: HashSet<AtomId>,
+    /// Whether nothing but its exits can end a trip.
+    is_quiet: bool,
+    /// The cost of an instruction that unrolling shares between trips.
+    shared: f32,
+    /// The cost of an instruction before the loop.
+    setup: f32,
+    /// How many registers counters and their invariants can have for free.
+    pub(super) spare_registers: i32,
+}
+
+impl<'a> Model<'a> {
+    pub(super) fn new(
+        func: &Function,
+        survey: &'a Survey,
+        induction: &'a Induction<'a>,
+        target: &'a Target,
+        may_unroll: bool,
+    ) -> Model<'a> {
+        let loops = &induction.flow.loops;
+        let mut insts = loops.blocks(survey.id).iter().flat_map(|&block| &func[block].insts).map(|&inst| &func[inst]);
+        let has_call = insts.clone().any(|inst| inst.effects().is_some());
+        let is_quiet = !has_call && !insts.any(|inst| inst.precise || inst.any_tree(|tree| func.has_volatile(tree)));
+        let hints = func[loops.header(survey.id)].hints;
+        let size = loops.size(func, survey.id).saturating_sub(survey.arithmetic.len());
+        let will_unroll = may_unroll
+            && is_quiet
+            && survey.exit.is_some()
+            && loops.is_innermost(survey.id)
+            && !hints.secondary
+            && hints.unroll != UnrollHint::Disable
+            && 2 * size <= target.limits().partial_unroll_size as usize;
+        let trips = survey.exit.as_ref().map_or(USUAL_TRIPS, |exit| match exit.count.constant() {
+            Some(count) => count as f32 + 1.0,
+            None => USUAL_TRIPS.min(exit.count.max as f32 + 1.0),
+        });
+        let class = target.class_of(target.pointer_mode()).map(|class| &target.classes()[class]);
+        let available = class.map_or(0, |class| if has_call { class.preserved } else { class.allocatable });
+        let replaced = survey.arithmetic.iter().copied().chain(survey.exit.as_ref().map(|exit| exit.branch)).collect();
+        let busy = registers_needed(func, induction, survey.id, &replaced) + if has_call { 0 } else { TEMPORARIES };
+        let mut model = Model {
+            survey,
+            induction,
+            target,
+            clusters: Vec::new(),
+            candidates: Vec::new(),
+            sound: HashSet::default(),
+            is_quiet,
+            shared: if will_unroll { 1.0 / USUAL_UNROLLING } else { 1.0 },
+            setup: 1.0 / trips,
+            spare_registers: available as i32 - busy as i32,
+        };
+        survey.needs.iter().enumerate().for_each(|(index, need)| model.add_need(index, need));
+        if let Some(exit) = survey.exit.as_ref().filter(|exit| model.is_certain(exit.count.block)) {
+            model.sound.extend(exit.exact.terms.iter().map(|term| term.0));
+        }
+        model.add_candidates();
+        model
+    }
+
+    /// Whether the first trip is certain to get through this block.
+    fn is_certain(&self, block: BlockId) -> bool {
+        let mut ends = self.survey.exits.iter().map(|exit| exit.0).chain([self.survey.latch]);
+        self.is_quiet && ends.all(|end| self.induction.flow.doms.dominates(block, end))
+    }
+
+    fn has_address(&self, offset: i64, scale: i64, access: Mode) -> bool {
+        scale >= 0 && self.target.is_legal_address(AddressShape { offset, scale: scale as u64 }, access)
+    }
+
+    fn add_need(&mut self, index: usize, need: &Need) {
+        let access = if let Site::Address(access) = need.site { Some(access.mode) } else { None };
+        let is_final = matches!(need.site, Site::Final(_));
+        if is_final && self.survey.exit.as_ref().is_some_and(|exit| exit.is_only) && need.value.step.terms.is_empty() {
+            return;
+        }
+        let for_exit = self.survey.exit.as_ref().is_some_and(|exit| exit.branch == need.inst);
+        let every_trip = self.induction.flow.doms.dominates(need.block, self.survey.latch);
+        let weight = if is_final {
+            self.setup
+        } else if every_trip {
+            1.0
+        } else {
+            0.5
+        };
+        let is_certain = access.is_some() && self.is_certain(need.block);
+        if is_certain {
+            self.sound.extend(need.value.start.terms.iter().map(|term| term.0));
+        }
+        let mut value = need.value.clone();
+        if need.block == self.survey.latch && matches!(need.site, Site::Operand(_)) {
+            // The latch's test comes after the counters' steps.
+            value.start = value.start.minus(&value.step);
+        }
+        let near = access.and_then(|access| {
+            self.clusters.iter().rposition(|cluster| {
+                let gap = value.start.constant.wrapping_sub(cluster.value.start.constant);
+                (cluster.access.is_some() && cluster.mode == need.mode && cluster.value.step == value.step)
+                    && cluster.value.start.terms == value.start.terms
+                    && self.has_address(gap, 0, access)
+            })
+        });
+        if let Some(cluster) = near.map(|near| &mut self.clusters[near]) {
+            cluster.needs.push(index);
+            cluster.has_offsets |= cluster.value != value;
+            cluster.weight = cluster.weight.max(weight);
+            cluster.is_certain |= is_certain;
+        } else {
+            let (needs, mode) = (vec![index], need.mode);
+            self.clusters.push(Cluster {
+                needs,
+                value,
+                mode,
+                access,
+                for_exit,
+                has_offsets: false,
+                weight,
+                is_certain,
+            });
+        }
+    }
+
+    fn add_candidates(&mut self) {
+        let counter = |start: Form, step: Form, mode| Candidate { value: Recurrence { start, step }, mode };
+        let own = self.clusters.iter().map(|cluster| Candidate { value: cluster.value.clone(), mode: cluster.mode });
+        let old = self.survey.counters.iter().map(|(value, mode)| Candidate { value: value.clone(), mode: *mode });
+        let mut found: Vec<Candidate> = own.chain(old).filter(|each| !each.value.step.is_zero()).collect();
+        let mut steps = vec![(Form::from(-1), self.target.pointer_mode())];
+        for cluster in self.clusters.iter().filter(|cluster| !cluster.value.step.is_zero()) {
+            let Some(access) = cluster.access else { continue };
+            let scale = Some(access.bytes().into()).filter(|&scale| self.has_address(0, scale, access)).unwrap_or(1);
+            let step = cluster.value.step.divided(scale).unwrap_or_else(|| cluster.value.step.clone());
+            found.push(counter(Form::default(), step.clone(), cluster.mode));
+            // The part of the address that a scaled index covers, such as an old counter made wide.
+            let mut index = Form::default();
+            for &(atom, by) in cluster.value.start.terms.iter().filter(|term| scale > 1 && term.1 % scale == 0) {
+                index.add_term(atom, by / scale);
+            }
+            found.push(counter(index, step.clone(), cluster.mode));
+            steps.push((step, cluster.mode));
+        }
+        for (step, mode) in steps {
+            let to_zero = self.travel(&step).map(|travel| counter(travel.scaled(-1).wrapped(mode), step, mode));
+            found.extend(to_zero);
+        }
+        for candidate in found {
+            if !self.candidates.contains(&candidate) {
+                self.candidates.push(candidate);
+            }
+        }
+    }
+
+    /// How far a counter with this step has moved when the exit test fails.
+    fn travel(&self, step: &Form) -> Option<Form> {
+        let exit = self.survey.exit.as_ref()?;
+        Some(exit.exact.offset((exit.count.block == self.survey.latch).into()).scaled(step.as_constant()?))
+    }
+
+    /// Whether the counter is poison only where this form is, or the loop fails anyway.
+    fn can_serve(&self, candidate: &Candidate, form: &Form) -> bool {
+        let is_shared = |atom| self.sound.contains(&atom) || form.terms.iter().any(|term| term.0 == atom);
+        candidate.value.start.terms.iter().all(|term| is_shared(term.0))
+    }
+
+    /// What it takes to compute a form before the loop. What is fixed in the loop around is free.
+    fn setup_cost(&self, form: &Form) -> f32 {
+        let outer = self.induction.flow.loops.parent(self.survey.id);
+        let is_new = |atom: AtomId| outer.is_none_or(|outer| !self.induction.is_fixed(&atom.into(), outer));
+        let new = form.terms.iter().filter(|term| is_new(term.0));
+        let steps: usize = new.map(|term| 1 + usize::from(term.1.unsigned_abs() != 1)).sum();
+        let is_ready = form.constant == 0 && matches!(form.terms[..], [(_, 1)]);
+        if is_ready { 0.0 } else { (steps + usize::from(form.constant != 0 && steps > 0)) as f32 * self.setup + 0.002 }
+    }
+
+    /// The cost of having a counter, and the registers that it takes.
+    pub(super) fn upkeep(&self, candidate: &Candidate) -> (f32, i32) {
+        let start = self.setup + self.setup_cost(&candidate.value.start);
+        let Some(step) = candidate.value.step.as_constant() else {
+            return (1.0 + start + self.setup_cost(&candidate.value.step), 2);
+        };
+        let rides_along = self.clusters.iter().any(|cluster| {
+            cluster.value == candidate.value
+                && (cluster.weight >= 1.0 && !cluster.has_offsets)
+                && cluster.access.is_some_and(|access| self.target.allows_post_increment(access, step))
+        });
+        let registers = 2 - i32::from(self.target.is_legal_immediate(Op::Add, candidate.mode, step));
+        (start + self.shared * if rides_along { 0.2 } else { 1.0 }, registers)
+    }
+
+    pub(super) fn recipe(&self, cluster: &Cluster, candidate: &Candidate) -> Option<Recipe> {
+        let factor = cluster.value.step.ratio(&candidate.value.step.wrapped(cluster.mode))?;
+        if candidate.mode < cluster.mode || !self.can_serve(candidate, &cluster.value.start) {
+            return None;
+        }
+        let rest = cluster.value.start.plus_scaled(&candidate.value.start, factor.wrapping_neg()).wrapped(cluster.mode);
+        let scaling = match factor {
+            1 => 0.0,
+            _ if factor.unsigned_abs().is_power_of_two() => 1.0,
+            _ => self.target.op_cost(Op::Mul, cluster.mode).speed as f32 / 8.0 + 0.5,
+        };
+        let (immediate, work) = if let Some(access) = cluster.access {
+            let is_indexed = !rest.terms.is_empty() || !self.has_address(rest.constant, 0, access);
+            let takes_offset = self.has_address(rest.constant, if is_indexed { factor } else { 0 }, access);
+            let takes_any = self.has_address(access.bytes().into(), factor, access);
+            let work = match is_indexed {
+                false => scaling,
+                // Slightly behind a plain base, which is shorter and never slower.
+                true if takes_any => 0.02,
+                true if self.has_address(0, factor, access) => f32::from(cluster.has_offsets || self.shared < 1.0),
+                true => 1.0 + scaling,
+            };
+            let is_shared = candidate.value.step.terms.is_empty();
+            (if takes_offset { rest.constant } else { 0 }, work * if is_shared { self.shared } else { 1.0 })
+        } else {
+            let is_immediate =
+                rest.terms.is_empty() && self.target.is_legal_immediate(Op::Add, cluster.mode, rest.constant);
+            let is_narrowed =
+                candidate.mode > cluster.mode && self.target.extension_is_free(Op::SExt, cluster.mode, candidate.mode);
+            let work = (scaling + f32::from(!rest.is_zero())).max(is_narrowed.into());
+            let work = if cluster.for_exit { work * self.shared } else { work.max(1.0 - self.shared) };
+            (if is_immediate { rest.constant } else { 0 }, work)
+        };
+        let kept = rest.offset(immediate.wrapping_neg());
+        Some(Recipe { factor, immediate, cost: work * cluster.weight + self.setup_cost(&kept), kept })
+    }
+
+    /// The cost of the old exit test, its operands aside.
+    pub(super) fn test_cost(&self) -> f32 {
+        if self.target.fuses_compare_and_branch() { 0.0 } else { self.shared }
+    }
+
+    /// The value at which a counter could end the loop, and the cost of testing for it.
+    pub(super) fn moved_test(&self, candidate: &Candidate) -> Option<(Form, f32)> {
+        let exit = self.survey.exit.as_ref()?;
+        let end = candidate.value.start.plus(&self.travel(&candidate.value.step)?).wrapped(candidate.mode);
+        // The counter must not come to its last value early. One that walks through memory on every
+        // trip cannot, as no object fills the address space.
+        let distance = u128::from(exit.count.max) * u128::from(candidate.value.step.constant.unsigned_abs());
+        let walks_memory = |cluster: &Cluster| {
+            let small_step = cluster.value.step.as_constant().is_some_and(|step| step.unsigned_abs() < 1 << 12);
+            (cluster.is_certain && small_step && cluster.mode == candidate.mode)
+                && cluster.value.step.ratio(&candidate.value.step).is_some_and(|factor| factor != 0)
+        };
+        let stays_apart =
+            distance <= candidate.mode.mask().into() || exit.is_only && self.clusters.iter().any(walks_memory);
+        let is_free = end.is_zero() && exit.count.block == self.survey.latch && self.target.compares_with_zero_free();
+        let cost = if is_free { 0.0 } else { self.test_cost() + self.setup_cost(&end) };
+        (stays_apart && self.can_serve(candidate, &exit.exact)).then_some((end, cost))
+    }
+}
+
+/// Roughly how many integer registers a loop holds throughout, less those of `replaced`: the values
+/// that it reads from outside, those that it carries, and the most that an inner loop needs.
+fn registers_needed(func: &Function, induction: &Induction<'_>, id: LoopId, replaced: &HashSet<InstId>) -> usize {
+    let (flow, chains) = (induction.flow, induction.chains);
+    let mut held = HashSet::default();
+    for &inst in flow.loops.own_blocks(id).flat_map(|block| &func[block].insts).filter(|inst| !replaced.contains(*inst))
+    {
+        let lasts = |value| {
+            !chains.is_defined_in(flow, value, id)
+                || (chains[value].def, chains[value].block) == (Def::Merge, flow.loops.header(id))
+        };
+        held.extend(
+            chains
+                .uses(inst)
+                .iter()
+                .filter(|read| func[read.reg].mode().is_int() && lasts(read.value))
+                .map(|read| read.reg),
+        );
+    }
+    held.len()
+        + flow.loops.children(id).map(|inner| registers_needed(func, induction, inner, replaced)).max().unwrap_or(0)
+}

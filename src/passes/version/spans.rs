@@ -1,0 +1,209 @@
+//! The memory that a loop's accesses cover over all of its trips, gathered into spans that a test
+//! before the loop can tell apart.
+
+use crate::analysis::alias::{Alias, Location};
+use crate::analysis::induction::{Atom, ExitCount, Form, Induction, Reading, Recurrence};
+use crate::analysis::ranges::Interval;
+use crate::cfg::LoopId;
+use crate::rtl::{Access, BlockId, Function, InstId, MemId, Mode, Op};
+
+/// Constant offsets and table indexes stay below this, so that their sums cannot overflow.
+const NEAR: i64 = 1 << 20;
+
+/// One load or store of the loop.
+pub(super) struct Touch {
+    pub(super) inst: InstId,
+    pub(super) access: Access,
+    pub(super) location: Location,
+    pub(super) span: usize,
+    /// The first byte that it can touch on the first trip, from its span's base.
+    pub(super) offset: i64,
+    /// How many bytes from there.
+    pub(super) extent: i64,
+    pub(super) every_trip: bool,
+}
+
+/// Accesses a constant apart.
+pub(super) struct Span {
+    /// Without its constant. `None` if nothing is known about the addresses.
+    pub(super) base: Option<Recurrence>,
+    /// Whether its addresses also depend on a bounded index that is no counter.
+    pub(super) is_table: bool,
+    pub(super) first: i64,
+    pub(super) end: i64,
+    /// Whether the first trip is certain to touch it, so that its base is not poison.
+    pub(super) is_certain: bool,
+}
+
+impl Span {
+    /// Whether each of its accesses touches the same bytes on every trip.
+    pub(super) fn is_cell(&self) -> bool {
+        !self.is_table && self.base.as_ref().is_some_and(|base| base.step.is_zero())
+    }
+}
+
+pub(super) struct Footprint {
+    pub(super) id: LoopId,
+    pub(super) touches: Vec<Touch>,
+    pub(super) spans: Vec<Span>,
+    /// The loop's first exit, if its count is exact and cheap. No more trips than that can run.
+    pub(super) exit: Option<(Form, ExitCount)>,
+}
+
+impl Footprint {
+    /// Surveys a loop that has no inner loop and nothing that can stop a trip but its exits.
+    pub(super) fn new(
+        func: &Function,
+        induction: &mut Induction<'_>,
+        alias: Alias<'_>,
+        id: LoopId,
+        latch: BlockId,
+    ) -> Footprint {
+        let flow = induction.flow;
+        let ends: Vec<_> = flow.loops.exits(&flow.cfg, id).map(|exit| exit.0).chain([latch]).collect();
+        let is_certain = |block| ends.iter().all(|&end| flow.doms.dominates(block, end));
+        let mut found = Vec::new();
+        for &block in flow.loops.blocks(id) {
+            for &inst in &func[block].insts {
+                func.for_each_access(&func[inst], |access| {
+                    found.push((block, inst, access, alias.locate(func, access)))
+                });
+            }
+        }
+
+        // Bases and bounds are often loaded from cells that the loop's stores might overwrite. They
+        // are read before the loop, and the test then shows that no store can reach them.
+        let mut stored = false;
+        for &(block, inst, access, at) in &found {
+            stored |= access.is_store;
+            let is_load = func[inst]
+                .as_set()
+                .is_some_and(|(_, src)| matches!(func[src].op, Op::Load(_)) && func[src].operand(0) == access.address);
+            let is_written = || {
+                found.iter().any(|other| {
+                    other.2.is_store && other.3.base == at.base && alias.may_overlap_in(func, &at, &other.3, id)
+                })
+            };
+            if is_load
+                && is_certain(block)
+                && !is_written()
+                && let Some(address) = induction.form(func, access.address, block, Reading::Wrapping)
+                && induction.is_fixed(&address, id)
+                // An earlier store of the first trip might be what makes a loaded pointer valid.
+                && (!stored || cells_in(induction, &address).is_empty())
+            {
+                induction.assume_fixed(inst);
+            }
+        }
+
+        let exit = induction.trips(func, id).exits.into_iter().find(|exit| is_certain(exit.block));
+        let exit =
+            exit.and_then(|exit| Some((exit.exact.clone().filter(|exact| !induction.is_expensive(exact))?, exit)));
+        let mut footprint = Footprint { id, touches: Vec::new(), spans: Vec::new(), exit };
+        for (block, inst, access, location) in found {
+            let (base, reach) = footprint.describe(func, induction, access, block).unzip();
+            let reach = reach.unwrap_or(Interval::point(0));
+            let (offset, extent) =
+                (reach.least as i64, (reach.most - reach.least) as i64 + i64::from(access.mode.bytes()));
+            let is_table = reach.least != reach.most;
+            let spans = &mut footprint.spans;
+            let span =
+                spans.iter().position(|span| span.base == base && span.is_table == is_table).unwrap_or_else(|| {
+                    spans.push(Span { base, is_table, first: offset, end: offset, is_certain: false });
+                    spans.len() - 1
+                });
+            spans[span].first = spans[span].first.min(offset);
+            spans[span].end = spans[span].end.max(offset + extent);
+            spans[span].is_certain |= is_certain(block);
+            let every_trip = flow.doms.dominates(block, latch);
+            footprint.touches.push(Touch { inst, access, location, span, offset, extent, every_trip });
+        }
+        footprint
+    }
+
+    /// An address as a recurrence without a constant, and the offsets that may be added to it.
+    fn describe(
+        &self,
+        func: &Function,
+        induction: &mut Induction<'_>,
+        access: Access,
+        block: BlockId,
+    ) -> Option<(Recurrence, Interval)> {
+        let form = induction.form(func, access.address, block, Reading::Wrapping)?;
+        let (mut base, rest) = induction.partly_over_loop(func, self.id, &form, Some(func[access.address].mode));
+        let reach = induction.interval(func, &rest.offset(base.start.constant), block);
+        base.start = base.start.symbolic();
+        let is_bounded = base.step.is_zero() || self.exit.is_some();
+        let is_gentle = base.step.as_constant().is_none_or(|step| step.unsigned_abs() < NEAR as u64);
+        (is_bounded && is_gentle && reach.is_within(Interval::new((-NEAR).into(), NEAR.into())))
+            .then_some((base, reach))
+    }
+
+    /// The accesses that are read early in order to work out where a span lies.
+    pub(super) fn cells_behind(&self, induction: &Induction<'_>, span: usize) -> Vec<usize> {
+        let Some(base) = &self.spans[span].base else { return Vec::new() };
+        let count = self.exit.as_ref().map(|exit| &exit.0).filter(|_| !base.step.is_zero());
+        let cells: Vec<_> =
+            [&base.start, &base.step].into_iter().chain(count).flat_map(|form| cells_in(induction, form)).collect();
+        let is_read = |touch: &Touch| {
+            let address = self.spans[touch.span].base.as_ref().map(|base| base.start.offset(touch.offset));
+            let same = |cell: &Form| {
+                address.as_ref().is_none_or(|address| cell.wrapped(Mode::I32) == address.wrapped(Mode::I32))
+            };
+            !touch.access.is_store && cells.iter().any(|cell| cell.1 == touch.access.mem && same(&cell.0))
+        };
+        (0..self.touches.len()).filter(|&index| is_read(&self.touches[index])).collect()
+    }
+
+    /// Whether two accesses fall on different parts of elements of one size, as two fields of the
+    /// structs of one array do, whichever elements those are.
+    pub(super) fn interleave(&self, func: &Function, induction: &Induction<'_>, a: &Touch, b: &Touch) -> bool {
+        let (Some(first), Some(second)) = (&self.spans[a.span].base, &self.spans[b.span].base) else { return false };
+        let (Some(first_step), Some(second_step)) = (first.step.as_constant(), second.step.as_constant()) else {
+            return false;
+        };
+        let gap = first.start.minus(&second.start);
+        let numbers = gap.terms.iter().map(|term| term.1).chain([first_step, second_step]);
+        let mut period = numbers.fold(0, |common, number| gcd(common, number.unsigned_abs()));
+        let limit = 1i128 << (func[a.access.address].mode.bits() - 3);
+        let travel = self
+            .exit
+            .as_ref()
+            .map_or(0, |exit| i128::from(exit.1.max) * i128::from(first_step.abs().max(second_step.abs())));
+        let header = induction.flow.loops.header(self.id);
+        if travel > limit || !induction.interval(func, &gap, header).is_within(Interval::new(-limit, limit)) {
+            // Only a power of two survives wrapping.
+            period &= period.wrapping_neg();
+        }
+        let Ok(period @ 1..NEAR) = i64::try_from(period) else { return false };
+        let ahead = (b.offset - a.offset).rem_euclid(period);
+        ahead >= a.extent && period - ahead >= b.extent
+    }
+}
+
+fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
+/// The address and description of each cell that a form reads.
+fn cells_in(induction: &Induction<'_>, form: &Form) -> Vec<(Form, MemId)> {
+    let mut cells = Vec::new();
+    let mut pending: Vec<_> = form.terms.iter().map(|term| term.0).collect();
+    while let Some(atom) = pending.pop() {
+        let inner = match induction.atoms.get(atom) {
+            Atom::Leaf { .. } => &[],
+            Atom::Product(factors) => {
+                pending.extend(factors);
+                &[][..]
+            }
+            Atom::Extended { form, .. } | Atom::Quotient { form, .. } => std::slice::from_ref(form),
+            Atom::Extreme { forms, .. } => forms,
+            Atom::Cell { address, mem, .. } => {
+                cells.push((address.clone(), *mem));
+                std::slice::from_ref(address)
+            }
+        };
+        pending.extend(inner.iter().flat_map(|form| &form.terms).map(|term| term.0));
+    }
+    cells
+}
