@@ -1,0 +1,62 @@
+//! IR from real compilers, with the constructs that the benchmark programs lack.
+
+use std::path::Path;
+use std::process::Command;
+
+use super::{LOOPHOIST, MACHINES, stdout_of};
+
+/// Links statically, so that the panic routines of Rust's `core`, which never run, may be missing.
+fn link_and_run(machine: &str, code: &Path) -> String {
+    let program = code.with_extension("exe");
+    let flags = ["-lm", "-static", "-Wl,--unresolved-symbols=ignore-all", "-o"];
+    stdout_of(Command::new(format!("{machine}-linux-gnu-gcc")).arg(code).args(flags).arg(&program));
+    stdout_of(Command::new(format!("qemu-{machine}")).arg(&program))
+}
+
+/// Compares the interpreter and the backend with what LLVM makes of the same IR.
+fn check(machine: &str, ir: &Path) {
+    let (object, assembly) = (ir.with_extension("o"), ir.with_extension("s"));
+    stdout_of(
+        Command::new("llc-22").args(["-O0", "-filetype=obj", "-relocation-model=pic"]).arg(ir).arg("-o").arg(&object),
+    );
+    let expected = link_and_run(machine, &object);
+    assert!(!expected.is_empty());
+    assert_eq!(stdout_of(Command::new(LOOPHOIST).arg("run").arg(ir)), expected, "{}", ir.display());
+    stdout_of(Command::new(LOOPHOIST).args(["compile", "--verify-each"]).arg(ir).arg("-o").arg(&assembly));
+    assert_eq!(link_and_run(machine, &assembly), expected, "{}", ir.display());
+}
+
+#[test]
+fn c_constructs() {
+    let folder = tempfile::tempdir().unwrap();
+    for machine in MACHINES {
+        for (clang, level) in [("clang-14", "-O0"), ("clang-14", "-O2"), ("clang-22", "-O0"), ("clang-22", "-O2")] {
+            let ir = folder.path().join(format!("{machine}-{clang}{level}.ll"));
+            let flags = [
+                level,
+                "-g",
+                "-ffp-contract=off",
+                "-fno-math-errno",
+                "-fno-vectorize",
+                "-fno-slp-vectorize",
+                "-S",
+                "-emit-llvm",
+            ];
+            let source = [&format!("--target={machine}-linux-gnu"), "tests/tools/data/constructs.c", "-o"];
+            stdout_of(Command::new(clang).args(flags).args(source).arg(&ir));
+            check(machine, &ir);
+        }
+    }
+}
+
+#[test]
+fn a_rust_crate() {
+    let folder = tempfile::tempdir().unwrap();
+    for level in ["0", "2"] {
+        let ir = folder.path().join(format!("level{level}.ll"));
+        let flags = ["--edition=2024", "-g", "-Cpanic=abort", "-Cno-vectorize-loops", "-Cno-vectorize-slp"];
+        let source = [&format!("-Copt-level={level}"), "--emit=llvm-ir", "tests/tools/data/no_std.rs", "-o"];
+        stdout_of(Command::new("rustc").args(flags).args(source).arg(&ir));
+        check(std::env::consts::ARCH, &ir);
+    }
+}
