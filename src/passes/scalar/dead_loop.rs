@@ -1,5 +1,6 @@
 //! Removes loops that are known to end, have no effect, and leave nothing for later code.
 
+use crate::analysis::induction::Induction;
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::{Chains, Def, ValueId};
 use crate::passes::dce::moves_frame;
@@ -28,9 +29,11 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     }
 
     let outputs = Outputs::new(func, &flow, &chains);
+    let mut induction = Induction::new(func, &flow, &chains);
     let mut ends = IdMap::filled(loops.len(), false);
     for id in loops.all().rev().filter(|&id| is_idle[id]) {
-        ends[id] = loops.children(id).all(|child| ends[child]) && func[loops.header(id)].hints.must_progress;
+        ends[id] = loops.children(id).all(|child| ends[child])
+            && (func[loops.header(id)].hints.must_progress || induction.trips(func, id).max().is_some());
     }
     let mut removed: Option<LoopId> = None;
     for id in loops.all().filter(|&id| is_idle[id] && !outputs.computes[id]) {

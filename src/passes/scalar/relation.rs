@@ -43,13 +43,3 @@ pub(crate) fn decide_by_relation(known: Cond, asked: Cond) -> Option<bool> {
     let mixed = (known.is_signed() && asked.is_unsigned()) || (known.is_unsigned() && asked.is_signed());
     if mixed || known.is_float() || asked.is_float() { None } else { decide(asked, accepted(known)) }
 }
-
-/// The bounds of a value within `bounds` that stands in this relation to one within `other`.
-pub(crate) fn narrow_bounds(bounds: Bounds, cond: Cond, other: Bounds) -> Bounds {
-    let orders = accepted(cond);
-    let strict = i128::from(orders & EQUAL == 0);
-    let is_excluded = |end: i128| i128::from(cond == Cond::Ne && other == (end, end));
-    let least = if orders & LESS == 0 { bounds.0.max(other.0 + strict) } else { bounds.0 + is_excluded(bounds.0) };
-    let most = if orders & GREATER == 0 { bounds.1.min(other.1 - strict) } else { bounds.1 - is_excluded(bounds.1) };
-    (least, most)
-}

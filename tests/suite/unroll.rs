@@ -1,0 +1,1 @@
+//! The library calls that unroll, peel and unswitch, judged by the interpreter.
