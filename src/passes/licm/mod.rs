@@ -13,7 +13,9 @@ mod merge;
 mod parts;
 mod places;
 mod report;
+mod room;
 mod undo;
+mod values;
 mod weigh;
 
 use self::choose::Policy;

@@ -7,7 +7,7 @@ use self::plan::{Plan, Planner};
 use super::{Changed, Context, Pass, Remark};
 use crate::analysis::alias::{Alias, Overlap};
 use crate::cfg::{ExitEdits, InstEdits, LoopForm};
-use crate::rtl::{Access, Dest, ExprId, Function, Inst, InstKind, Op, Reg};
+use crate::rtl::{Access, Cond, Dest, Expr, ExprId, Function, IdMap, Inst, InstId, InstKind, Mode, Op, Reg};
 
 pub(crate) const PASS: Pass = Pass::new("promote", "keeps memory cells in registers through loops", run).for_loops();
 
@@ -30,6 +30,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         let header = flow.loops.header(plan.id);
         cx.remark(func, || Remark::done(code, what).in_loop(func, header).about(func, globals, plan.stores[0]));
     }
+    let mut guards = IdMap::default();
     // Loads go first, as the value of one cell's store may read another cell.
     let regs: Vec<Reg> = plans.iter().map(|plan| replace_loads(func, alias, plan)).collect();
     for (plan, reg) in plans.iter().zip(regs) {
@@ -39,9 +40,15 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             let load = func.load(plan.mode, address, plan.outside);
             edits.append(func, plan.preheader, Inst::set(reg, load).at(origin));
         }
+        let first = plan.if_changed.then(|| func.new_reg_like(reg));
+        if let Some(first) = first {
+            edits.append(func, plan.preheader, Inst::set(first, value).at(origin));
+        }
         for &edge in plan.exits.iter().flatten() {
             let mem = func.intern_mem(plan.outside);
-            on_exits.push(edge, func.new_inst(Inst::store(address, mem, value).at(origin)));
+            let store = func.new_inst(Inst::store(address, mem, value).at(origin));
+            guards[store] = first.map(|first| [reg, first]);
+            on_exits.push(edge, store);
         }
         for &store in &plan.stores {
             let InstKind::Set { dest, src } = &mut func[store].kind else { continue };
@@ -54,8 +61,40 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         }
     }
     edits.apply(func);
-    let added_blocks = on_exits.apply(func, &flow.cfg);
+    let mut added_blocks = on_exits.apply(func, &flow.cfg);
+    if plans.iter().any(|plan| plan.if_changed) {
+        guard_stores(func, &guards);
+        added_blocks = true;
+    }
     Changed::ControlFlow.when(added_blocks).max(Changed::Instructions.when(!plans.is_empty()))
+}
+
+/// Makes each store that has a pair of registers run only if their bits differ.
+fn guard_stores(func: &mut Function, guards: &IdMap<InstId, Option<[Reg; 2]>>) {
+    for block in func.layout().to_vec() {
+        for index in (0..func[block].insts.len()).rev() {
+            let store = func[block].insts[index];
+            let Some(pair) = guards[store] else { continue };
+            let (then, rest, origin) = (func.new_block(), func.new_block(), func[store].origin);
+            func[rest].insts = func[block].insts.split_off(index + 1);
+            func[then].insts = func[block].insts.split_off(index);
+            func.push(then, Inst::jump(rest).at(origin));
+            let mode = Mode::int_with_bits(func[pair[0]].mode().bits()).unwrap_or(Mode::I64);
+            let emit = |func: &mut Function, op: Op, operands: &[ExprId]| {
+                let (reg, tree) = (func.new_reg(mode), func.intern(Expr::new(op, mode, operands)));
+                func.push(block, Inst::set(reg, tree).at(origin));
+                func.reg(reg)
+            };
+            let bits = pair.map(|reg| {
+                let value = func.reg(reg);
+                if func[reg].mode() == mode { value } else { emit(func, Op::Bitcast, &[value]) }
+            });
+            let difference = emit(func, Op::Xor, &bits);
+            let (frozen, zero) = (emit(func, Op::Freeze, &[difference]), func.int(mode, 0));
+            let differs = func.cmp(Cond::Ne, frozen, zero);
+            func.push(block, Inst::branch(differs, then, rest).at(origin));
+        }
+    }
 }
 
 /// Makes a register for the cell, and has the loop read that instead.

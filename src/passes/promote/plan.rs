@@ -6,7 +6,7 @@ use crate::analysis::certainty::Certainty;
 use crate::cfg::{Flow, LoopId, can_redirect};
 use crate::dataflow::Chains;
 use crate::passes::{Context, Remark};
-use crate::rtl::{BlockId, ExprId, Function, HashSet, IdMap, InstId, InstKind, LaneMask, Mem, Mode, Object};
+use crate::rtl::{BlockId, ExprId, Function, HashSet, IdMap, InstId, InstKind, LaneMask, Mem, Mode, Object, Op};
 
 /// How many loops out from a store are tried.
 const MAX_LEVELS: usize = 6;
@@ -32,6 +32,8 @@ pub(super) struct Plan {
     pub(super) loads_first: bool,
     /// Where to store it; `None` if the stores stay in the loop.
     pub(super) exits: Option<Vec<Edge>>,
+    /// Whether an exit stores it only if it differs from its value on entry.
+    pub(super) if_changed: bool,
     /// Accesses saved, for one call of the function.
     gain: f64,
 }
@@ -120,7 +122,11 @@ impl<'a> Planner<'a> {
                 let Some(base) = fixed_base(func, flow, chains, &at, id) else { break };
                 match planner.plan(id, at, base, mode, &mut |refusal| decline(cx, id, inst, refusal)) {
                     Ok(plan) if best.as_ref().is_none_or(|best| plan.gain > best.gain) => best = Some(plan),
-                    Ok(_) => {}
+                    Ok(exits) if loads_first && self.most_exits > 1 && stores.iter().all(|&store| self.accumulates(store, &loads)) => {
+                if_changed = true;
+                Ok(exits)
+            }
+            Ok(_) => {}
                     Err(refusal) => decline(cx, id, inst, refusal),
                 }
             }
@@ -220,10 +226,15 @@ impl<'a> Planner<'a> {
         if loads_first && readable.is_none() {
             return Err(("may-fail", "reading it before the loop might fail", None));
         }
+        let mut if_changed = false;
         let exits = match reader.map_or_else(|| self.storable_exits(id, &cell), |reader| Err(blame(reader))) {
             Ok(exits) if exits.iter().all(|edge| is_set_before(func.terminator(edge.0))) => Ok(exits),
             Ok(exits) if readable.is_some() && self.may_rewrite(id, &cell, &stores) => {
                 loads_first = true;
+                Ok(exits)
+            }
+            Ok(exits) if loads_first && self.most_exits > 1 && stores.iter().all(|&store| self.accumulates(store, &loads)) => {
+                if_changed = true;
                 Ok(exits)
             }
             Ok(_) => Err((
@@ -234,7 +245,7 @@ impl<'a> Planner<'a> {
             Err(refusal) => Err(refusal),
         };
         let exits = exits.map_err(&mut *stores_stay).ok();
-        let stores_saved = if exits.is_some() { self.frequency(&stores) - entries } else { 0.0 };
+        let stores_saved = if exits.is_some() { self.frequency(&stores) - entries * if if_changed { 2.0 } else { 1.0 } } else { 0.0 };
         let gain = self.frequency(&loads) - if loads_first { entries } else { 0.0 } + stores_saved;
         if gain <= entries / 2.0 {
             return Err(("no-gain", "it would save too few accesses", None));
@@ -243,7 +254,25 @@ impl<'a> Planner<'a> {
             cell.mem.group.filter(|group| self.memory.alias.domain_holds(func, group.domain, flow.loops.parent(id)));
         let align = readable.map_or(cell.mem.align, |proof| proof.align.min(cell.mem.align));
         let outside = Mem { group, align, ..cell.mem };
-        Ok(Plan { id, preheader, cell, base, mode, outside, loads, stores, loads_first, exits, gain })
+        Ok(Plan { id, preheader, cell, base, mode, outside, loads, stores, loads_first, exits, if_changed, gain })
+    }
+
+    /// Whether a store's value is a few operations away from one of the cell's loads. A cell that was
+    /// poison then stays poison, so it is safe to skip a store of bits that seem unchanged.
+    fn accumulates(&self, store: InstId, loads: &[InstId]) -> bool {
+        fn stems_from(planner: &Planner<'_>, tree: ExprId, loads: &[InstId], steps: u32) -> bool {
+            let func = planner.func;
+            let Some(definition) = func.as_reg(tree).and_then(|reg| planner.chains.def_inst(reg)) else { return false };
+            match func[definition].as_set().map(|(_, src)| &func[src]) {
+                Some(expr) if matches!(expr.op, Op::Load(_)) => func.is_total(expr.operand(0)) && loads.contains(&definition),
+                Some(expr) if steps > 0 && !matches!(expr.op, Op::Select | Op::Freeze) => {
+                    expr.operands().iter().any(|&operand| stems_from(planner, operand, loads, steps - 1))
+                }
+                _ => false,
+            }
+        }
+        let value = self.func.store_of(&self.func[store]).filter(|store| store.0.mode.lanes() == 1);
+        value.is_some_and(|(_, value)| stems_from(self, value, loads, 3))
     }
 
     /// The loop's exits, if they are the only ways for anything to see the cell again.
