@@ -12,7 +12,7 @@ pub(crate) use index::{Conflict, MemoryIndex, Touch};
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::Chains;
 use crate::rtl::{
-    Access, Call, ExprId, FrameOp, Function, Globals, Inst, InstKind, LaneMask, Mem, Object, Op, PassingKind,
+    Access, Call, ExprId, FrameOp, Function, Globals, Inst, InstKind, LaneMask, Mem, Mode, Object, Op, PassingKind,
 };
 
 /// How many definitions are followed from an address to its base.
@@ -188,8 +188,9 @@ impl<'a> Alias<'a> {
     /// Whether a location is among the memory that a call, an opaque instruction or a frame
     /// operation can get at.
     fn reaches(&self, func: &Function, inst: &Inst, at: &Location) -> bool {
+        let narrowest = if let InstKind::Call(call) = &inst.kind { func[call.callee].mode } else { Mode::I8 };
         let points_into = |pointer: ExprId| {
-            let could_be_pointer = func[pointer].mode.is_int() && func.as_int(pointer).is_none();
+            let could_be_pointer = func[pointer].mode.is_int() && func[pointer].mode >= narrowest && func.as_int(pointer).is_none();
             let object = Self::object_at(func, self.split(func, pointer).0);
             could_be_pointer && self.objects_may_meet(func, &Mem { object, ..Mem::default() }, &at.mem)
         };

@@ -122,11 +122,7 @@ impl<'a> Planner<'a> {
                 let Some(base) = fixed_base(func, flow, chains, &at, id) else { break };
                 match planner.plan(id, at, base, mode, &mut |refusal| decline(cx, id, inst, refusal)) {
                     Ok(plan) if best.as_ref().is_none_or(|best| plan.gain > best.gain) => best = Some(plan),
-                    Ok(exits) if loads_first && self.most_exits > 1 && stores.iter().all(|&store| self.accumulates(store, &loads)) => {
-                if_changed = true;
-                Ok(exits)
-            }
-            Ok(_) => {}
+                    Ok(_) => {}
                     Err(refusal) => decline(cx, id, inst, refusal),
                 }
             }
@@ -233,7 +229,11 @@ impl<'a> Planner<'a> {
                 loads_first = true;
                 Ok(exits)
             }
-            Ok(exits) if loads_first && self.most_exits > 1 && stores.iter().all(|&store| self.accumulates(store, &loads)) => {
+            Ok(exits)
+                if loads_first
+                    && self.most_exits > 1
+                    && stores.iter().all(|&store| self.accumulates(store, &loads)) =>
+            {
                 if_changed = true;
                 Ok(exits)
             }
@@ -245,7 +245,8 @@ impl<'a> Planner<'a> {
             Err(refusal) => Err(refusal),
         };
         let exits = exits.map_err(&mut *stores_stay).ok();
-        let stores_saved = if exits.is_some() { self.frequency(&stores) - entries * if if_changed { 2.0 } else { 1.0 } } else { 0.0 };
+        let stores_saved =
+            if exits.is_some() { self.frequency(&stores) - entries * if if_changed { 2.0 } else { 1.0 } } else { 0.0 };
         let gain = self.frequency(&loads) - if loads_first { entries } else { 0.0 } + stores_saved;
         if gain <= entries / 2.0 {
             return Err(("no-gain", "it would save too few accesses", None));
@@ -264,7 +265,9 @@ impl<'a> Planner<'a> {
             let func = planner.func;
             let Some(definition) = func.as_reg(tree).and_then(|reg| planner.chains.def_inst(reg)) else { return false };
             match func[definition].as_set().map(|(_, src)| &func[src]) {
-                Some(expr) if matches!(expr.op, Op::Load(_)) => func.is_total(expr.operand(0)) && loads.contains(&definition),
+                Some(expr) if matches!(expr.op, Op::Load(_)) => {
+                    func.is_total(expr.operand(0)) && loads.contains(&definition)
+                }
                 Some(expr) if steps > 0 && !matches!(expr.op, Op::Select | Op::Freeze) => {
                     expr.operands().iter().any(|&operand| stems_from(planner, operand, loads, steps - 1))
                 }
