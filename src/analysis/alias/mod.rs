@@ -190,7 +190,8 @@ impl<'a> Alias<'a> {
     fn reaches(&self, func: &Function, inst: &Inst, at: &Location) -> bool {
         let narrowest = if let InstKind::Call(call) = &inst.kind { func[call.callee].mode } else { Mode::I8 };
         let points_into = |pointer: ExprId| {
-            let could_be_pointer = func[pointer].mode.is_int() && func[pointer].mode >= narrowest && func.as_int(pointer).is_none();
+            let could_be_pointer =
+                func[pointer].mode.is_int() && func[pointer].mode >= narrowest && func.as_int(pointer).is_none();
             let object = Self::object_at(func, self.split(func, pointer).0);
             could_be_pointer && self.objects_may_meet(func, &Mem { object, ..Mem::default() }, &at.mem)
         };
