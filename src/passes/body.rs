@@ -67,6 +67,8 @@ impl Body {
     pub(crate) fn copy_trip(&self, func: &mut Function, settled: &[(BlockId, BlockId)], next: BlockId) -> BlockId {
         let cloned = clone_blocks(func, &self.blocks, Some(self.header));
         self.link(func, |block| cloned.of(block), settled, next);
+        // Only the loop itself keeps its name, by which remarks know it.
+        func[cloned.of(self.header)].name = None;
         cloned.of(self.header)
     }
 

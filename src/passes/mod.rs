@@ -16,9 +16,9 @@ mod remark;
 pub(crate) mod scalar;
 mod setting;
 pub(crate) mod sink;
+pub(crate) mod strength;
 pub mod unroll;
 pub mod unswitch;
-pub(crate) mod strength;
 pub(crate) mod version;
 pub(crate) mod widen;
 

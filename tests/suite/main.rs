@@ -1,6 +1,8 @@
 //! The tests that need only Rust and a C compiler.
 
+mod division;
 mod filetests;
-mod text;
 #[cfg(feature = "llvm")]
 mod llvm;
+mod text;
+mod unroll;
