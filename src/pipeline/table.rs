@@ -32,6 +32,8 @@ pub const PASSES: &[Pass] = &[
     // induction
     passes::invert::PASS,
     passes::version::PASS,
+    passes::strength::carry::PASS,
+    passes::strength::float_counter::PASS,
     passes::strength::PASS,
     passes::widen::PASS,
 
@@ -74,7 +76,8 @@ pub(super) const EARLY: &[Stage] = &[
     loops(&["fold", "implied", "simplify-cfg", "cse", "copy-prop", "dce"]),
     scalar(&["if-convert", "simplify-cfg"]),
     // Counters are chosen before partial unrolling, which then only turns steps into offsets.
-    loops(&["licm", "sink", "copy-prop", "strength", "copy-prop", "widen", "copy-prop", "dce", "dead-loop"]),
+    loops(&["licm", "sink", "copy-prop", "carry", "float-counter", "copy-prop", "dce"]),
+    loops(&["strength", "copy-prop", "widen", "copy-prop", "dce", "dead-loop"]),
     loops(&["unroll", "copy-prop", "fold", "simplify-cfg", "cse", "copy-prop"]),
     scalar(&["expand", "dce"]),
 ];

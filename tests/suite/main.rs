@@ -6,3 +6,4 @@ mod filetests;
 mod llvm;
 mod text;
 mod unroll;
+mod trip_counts;

@@ -2,7 +2,7 @@
 
 use super::{Atom, AtomId, Form, Induction, Reading};
 use crate::analysis::ranges::Interval;
-use crate::rtl::{BlockId, Cond, Function, Mode, Op};
+use crate::rtl::{BlockId, Cond, ExprId, Function, Mode, Op};
 
 impl Induction<'_> {
     /// The values that a form would have in `block` if nothing wrapped.
@@ -89,6 +89,29 @@ impl Induction<'_> {
             Some(exact) if self.guarded_interval(func, form, block).is_within(Interval::of(Mode::I64, false)) => exact,
             _ => self.atoms.compound(Atom::Quotient { form: form.clone(), divisor }),
         }
+    }
+
+    /// A form's value, given that of each register and address in it. `None` if one is not given.
+    pub fn evaluate(&self, func: &Function, form: &Form, value_of: &dyn Fn(ExprId) -> Option<i64>) -> Option<i64> {
+        let evaluate = |form: &Form| self.evaluate(func, form, value_of);
+        let extend = |value: i64, from: Mode, signed: bool| if signed { from.wrap(value) } else { from.unsigned(value) as i64 };
+        form.terms.iter().try_fold(form.constant, |sum, &(atom, coefficient)| {
+            let value = match self.atoms.get(atom) {
+                &Atom::Leaf { leaf, signed } => extend(func.as_int(leaf).or_else(|| value_of(leaf))?, func[leaf].mode, signed),
+                Atom::Product(factors) => {
+                    factors.iter().try_fold(1i64, |product, &factor| Some(product.wrapping_mul(evaluate(&factor.into())?)))?
+                }
+                Atom::Extended { form, from, signed } => extend(evaluate(form)?, *from, *signed),
+                Atom::Extreme { forms, greater, signed } => {
+                    let (first, second) = (evaluate(&forms[0])?, evaluate(&forms[1])?);
+                    let is_less = if *signed { first < second } else { (first as u64) < second as u64 };
+                    if is_less == *greater { second } else { first }
+                }
+                Atom::Quotient { form, divisor } => (evaluate(form)? as u64 / divisor) as i64,
+                Atom::Cell { .. } => return None,
+            };
+            Some(sum.wrapping_add(value.wrapping_mul(coefficient)))
+        })
     }
 
     /// Whether computing the form takes a division.

@@ -5,7 +5,9 @@
 //! `choose` picks the set, and `rewrite` carries it out. Inner loops go first, and what they need
 //! before they start becomes a need of the loop around them.
 
+pub(crate) mod carry;
 mod choose;
+pub(crate) mod float_counter;
 mod model;
 mod rewrite;
 mod uses;
