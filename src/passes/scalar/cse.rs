@@ -200,7 +200,8 @@ impl Eliminator<'_> {
         let held = func[earlier.value].mode;
         let conversion = match load.mode {
             mode if mode == held => None,
-            mode if mode.is_int() && held.is_int() && mode < held => Some(Op::Trunc),
+            // One poisoned byte spoils all of a wider load.
+            mode if held.is_int() && mode < held && func.store_of(&func[earlier.inst]).is_some() => Some(Op::Trunc),
             mode if mode.bits() == held.bits() && mode.is_float() != held.is_float() => Some(Op::Bitcast),
             _ => return None,
         };

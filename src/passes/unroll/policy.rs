@@ -168,7 +168,7 @@ impl Policy<'_> {
         let body = Body::new(func, self.flow, id)?;
         let trips = self.induction.trips(func, id);
         let is_short = trips.max().is_some_and(|max| max < cx.target.limits().full_unroll_size.into());
-        if !self.partly && !is_short {
+        if !self.partly && !is_short && !is_wanted {
             return Err(TOO_LARGE);
         }
         let mut estimate = Estimate::new(func, cx.globals, &mut self.induction, id, &body);
