@@ -5,11 +5,15 @@ pub mod filetest;
 mod fuzz;
 mod generate;
 mod passes;
+mod prove;
 mod random;
 mod reduce;
+mod validate;
 
 pub use compare::{CheckOptions, Comparison, Difference, compare};
 pub use fuzz::Case;
 pub use generate::generate;
 pub use passes::{Failure, Report, Symptom, check_passes};
+pub use prove::{Kinship, Unproved, prove};
 pub use reduce::reduce;
+pub use validate::{Refutation, Tally, Validation, optimise_validated, prove_module};

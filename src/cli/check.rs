@@ -42,11 +42,17 @@ pub(super) fn run(args: &Args) -> Status {
     let Input { module, target, .. } = Input::load(&args.input, &args.target, Positions::FromText)?;
     if let Some(path) = &args.after {
         let after = Input::load(path, &args.target, Positions::FromText)?;
-        let comparison = check::compare(&module, &after.module, &target, &options);
-        if let Some(difference) = &comparison.difference {
+        let Err((function, unproved)) = check::prove_module(&module, &after.module, &target) else {
+            return output::write(None, b"the two files behave alike: proved for all inputs\n");
+        };
+        let mut comparison = check::compare(&module, &after.module, &target, &options);
+        if let Some(difference) = &mut comparison.difference {
+            let suspect = after.module.function(&function).zip(unproved.inst);
+            let suspect = suspect.map(|(func, inst)| func.show(&after.module.globals, inst).to_string());
+            difference.instruction = difference.instruction.take().or(suspect);
             return Err(Failure::new(format_args!("`{}` behaves differently: {difference}", after.source.name)));
         }
-        return conclude("the two files behave alike", &comparison);
+        return conclude("the two files behave alike, as tested", &comparison);
     }
     let report = check::check_passes(&module, &target, &pipeline, &options);
     if let Some(failure) = report.failure {

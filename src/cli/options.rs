@@ -5,6 +5,7 @@ use std::num::NonZero;
 use std::time::Duration;
 
 use super::{Failure, output};
+use crate::check::{self, Validation};
 use crate::pipeline::{self, Level, Options, Outcome};
 use crate::rtl::Module;
 use crate::target::Target;
@@ -99,6 +100,9 @@ pub(super) struct PipelineArgs {
     /// Optimise N functions at once; 0 is one per processor
     #[arg(short, long, value_name = "N", default_value_t = 1)]
     jobs: usize,
+    /// Prove each change right, or else test it
+    #[arg(long, help_heading = "Passes")]
+    validate: bool,
     /// Show what each pass did
     #[arg(long, help_heading = "Reports")]
     stats: bool,
@@ -130,7 +134,10 @@ impl PipelineArgs {
 
     /// Runs the pipeline, and writes the reports that were asked for.
     pub(super) fn optimise(&self, module: &mut Module, target: &Target, options: &Options) -> Result<Outcome, Failure> {
-        let outcome = pipeline::optimise(module, target, options)?;
+        let (outcome, validation) = match self.validate {
+            true => check::optimise_validated(module, target, options)?,
+            false => (pipeline::optimise(module, target, options)?, Validation::default()),
+        };
         let mut report = String::new();
         for dump in &outcome.dumps {
             writeln!(report, "; after {}\n{}", dump.pass, dump.text)?;
@@ -145,11 +152,14 @@ impl PipelineArgs {
             let mut times: Vec<(&str, Duration)> = outcome.times.iter().map(|(&pass, &time)| (pass, time)).collect();
             times.sort_by_key(|&(_, time)| std::cmp::Reverse(time));
             times.push(("all passes", outcome.times.values().sum()));
+            times.extend(
+                self.validate.then(|| ("proofs", validation.tallies.values().map(|tally| tally.proof_time).sum())),
+            );
             times
                 .iter()
                 .try_for_each(|(pass, time)| writeln!(report, "{:>9.3} ms  {pass}", time.as_secs_f64() * 1e3))?;
         }
-        output::note(&report);
-        Ok(outcome)
+        output::note(&format!("{report}{validation}"));
+        validation.refutation.map_or(Ok(outcome), |refutation| Err(Failure::new(refutation)))
     }
 }

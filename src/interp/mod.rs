@@ -237,6 +237,11 @@ impl<'a> Interpreter<'a> {
         &self.addresses
     }
 
+    /// For each function, whether it has been called since the module was loaded.
+    pub(crate) fn called(&self) -> impl Iterator<Item = bool> {
+        self.code.iter().map(Option::is_some)
+    }
+
     /// The program's memory.
     pub fn memory(&self) -> &Memory {
         &self.state.memory

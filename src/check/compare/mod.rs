@@ -166,6 +166,8 @@ pub(crate) struct Baseline<'a> {
     fuel: u64,
     runs: Vec<(Input, Outcome)>,
     inconclusive: Comparison,
+    /// Whether the run of the whole program calls each function.
+    called: Vec<bool>,
 }
 
 impl<'a> Baseline<'a> {
@@ -178,6 +180,7 @@ impl<'a> Baseline<'a> {
             fuel,
             runs: Vec::new(),
             inconclusive: Comparison::default(),
+            called: Vec::new(),
         }
     }
 
@@ -187,6 +190,7 @@ impl<'a> Baseline<'a> {
         let run = baseline.load(program).map(|mut interpreter| {
             let end = baseline.run(&mut interpreter, &Input::default(), 0, baseline.fuel);
             baseline.keep(Input::default(), end, &interpreter);
+            baseline.called = interpreter.called().collect();
         });
         run.unwrap_or_else(|stop| baseline.give_up(stop.to_string()));
         Some(baseline)
@@ -209,6 +213,10 @@ impl<'a> Baseline<'a> {
 
     pub(crate) fn is_conclusive(&self) -> bool {
         !self.runs.is_empty()
+    }
+
+    pub(crate) fn calls(&self, function: usize) -> bool {
+        self.called.get(function) == Some(&true)
     }
 
     /// Runs an input until it has all the memory that it needs.

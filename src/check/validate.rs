@@ -1,0 +1,176 @@
+//! Validates a compilation while it runs: each change is proved right or, failing that, tested.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
+
+use super::compare::{Baseline, Program};
+use super::prove::Prover;
+use super::{CheckOptions, Difference, Kinship, Unproved, prove};
+use crate::pipeline::{self, Outcome, Step, optimise_observed};
+use crate::rtl::{Globals, IdMap, Module};
+use crate::target::Target;
+
+/// The whole program is run once for each change that has no other evidence, so it must be short.
+const MAIN_FUEL: u64 = 30_000_000;
+
+/// The verdicts on the runs of one pass that changed something.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tally {
+    /// Right for all inputs.
+    pub proved: u32,
+    /// Right in every conclusive run, of which there was at least one.
+    pub tested: u32,
+    /// Not proved, and no run was conclusive.
+    pub unknown: u32,
+    /// Wrong in some run.
+    pub refuted: u32,
+    /// The time spent on proofs, those that failed too.
+    pub proof_time: Duration,
+}
+
+/// A change that is wrong.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Refutation {
+    /// The pass that made it.
+    pub pass: &'static str,
+    /// The function that it was made in.
+    pub function: String,
+    /// A run that shows it. Unless an instruction fails in it, it names the one where the proof did.
+    pub counterexample: Difference,
+}
+
+impl fmt::Display for Refutation {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            out,
+            "pass `{}` changes what `{}` does: {}",
+            self.pass,
+            self.function.escape_debug(),
+            self.counterexample
+        )
+    }
+}
+
+/// The verdicts on a compilation. It is displayed as one line per pass.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Validation {
+    /// By pass.
+    pub tallies: BTreeMap<&'static str, Tally>,
+    /// The change at which the compilation was stopped. The module is then as that change left it.
+    pub refutation: Option<Refutation>,
+}
+
+impl fmt::Display for Validation {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.tallies.iter().try_for_each(|(pass, Tally { proved, tested, unknown, refuted, .. })| {
+            writeln!(out, "validated {pass}: {proved} proved, {tested} tested, {unknown} unknown, {refuted} refuted")
+        })
+    }
+}
+
+/// As [`optimise`](pipeline::optimise), on one thread, with a verdict on every change.
+pub fn optimise_validated(
+    module: &mut Module,
+    target: &Target,
+    options: &pipeline::Options,
+) -> Result<(Outcome, Validation), pipeline::Error> {
+    let original = module.clone();
+    let mut validator = Validator {
+        original: Program::of(&original),
+        target,
+        options: CheckOptions { runs: 12, fuel: 50_000, main_fuel: MAIN_FUEL, ..CheckOptions::default() },
+        prover: Prover::default(),
+        current: None,
+        alone: None,
+        whole: None,
+        validation: Validation::default(),
+    };
+    let outcome = optimise_observed(module, target, options, |step| validator.judge(&step))?;
+    Ok((outcome, validator.validation))
+}
+
+struct Validator<'a> {
+    original: Program<'a>,
+    target: &'a Target,
+    options: CheckOptions,
+    prover: Prover,
+    /// The function that the last step was about.
+    current: Option<usize>,
+    /// The runs of that function on generated inputs, and of the program, once they are needed.
+    alone: Option<Baseline<'a>>,
+    whole: Option<Option<Baseline<'a>>>,
+    validation: Validation,
+}
+
+impl Validator<'_> {
+    fn judge(&mut self, step: &Step<'_>) -> ControlFlow<()> {
+        if self.current.replace(step.index) != Some(step.index) {
+            self.prover.forget();
+            self.alone = None;
+        }
+        let start = Instant::now();
+        let proof = self.prover.prove(step.before, step.after, Kinship::Edited, step.globals, self.target);
+        let tally = self.validation.tallies.entry(step.pass).or_default();
+        tally.proof_time += start.elapsed();
+        let Err(Unproved { why, inst }) = proof else {
+            tally.proved += 1;
+            return ControlFlow::Continue(());
+        };
+        let function = step.globals[step.after.symbol].name();
+        let inst = || inst.map(|inst| step.after.show(step.globals, inst).to_string());
+        log::debug!(
+            "{} on `{}` is not proved: {why}: {}",
+            step.pass,
+            function.escape_debug(),
+            inst().unwrap_or_default()
+        );
+
+        // Earlier steps have passed, so a difference from the original is this step's.
+        let (original, target, options) = (&self.original, self.target, &self.options);
+        let changed = original.with(step.index, step.after);
+        let alone = self.alone.get_or_insert_with(|| Baseline::of_function(original, step.index, target, options));
+        let mut comparison = alone.compare(&changed);
+        if comparison.conclusive == 0 {
+            let whole = self.whole.get_or_insert_with(|| Baseline::of_main(original, target, options));
+            whole.iter().filter(|whole| whole.calls(step.index)).for_each(|whole| comparison = whole.compare(&changed));
+        }
+        match comparison.difference {
+            None if comparison.conclusive == 0 => tally.unknown += 1,
+            None => tally.tested += 1,
+            Some(mut counterexample) => {
+                tally.refuted += 1;
+                counterexample.instruction = counterexample.instruction.or_else(inst);
+                self.validation.refutation =
+                    Some(Refutation { pass: step.pass, function: function.to_owned(), counterexample });
+                return ControlFlow::Break(());
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// Tries to prove that each function of `after` refines the one with its name in `before`. The two
+/// modules must verify, and declare the same things in the same order for there to be a proof.
+pub fn prove_module(before: &Module, after: &Module, target: &Target) -> Result<(), (String, Unproved)> {
+    if !same_globals(&before.globals, &after.globals) || before.functions.len() != after.functions.len() {
+        return Err((String::new(), Unproved { why: "the modules declare different things", inst: None }));
+    }
+    let mut bodies = IdMap::default();
+    after.functions.iter().for_each(|func| bodies[func.symbol] = Some(func));
+    before.functions.iter().try_for_each(|old| {
+        let new = bodies[old.symbol].ok_or(Unproved { why: "the function is missing", inst: None });
+        let proof = new.and_then(|new| prove(old, new, Kinship::Separate, &before.globals, target));
+        proof.map_err(|unproved| (before.globals[old.symbol].name().to_owned(), unproved))
+    })
+}
+
+fn same_globals(first: &Globals, second: &Globals) -> bool {
+    first.symbols().map(|id| &first[id]).eq(second.symbols().map(|id| &second[id]))
+        && first.types().map(|id| &first[id]).eq(second.types().map(|id| &second[id]))
+        && (&first.constructors, &first.destructors) == (&second.constructors, &second.destructors)
+}
