@@ -1,9 +1,9 @@
-//! What instructions cost, and the questions that passes ask before there are instructions.
+//! Whether the machine has an instruction, and what it costs.
 
 use std::ops::{Add, AddAssign, Mul};
 
-use super::{Abi, Target};
-use crate::rtl::{ExprId, Function, Globals, Inst, InstKind, Mode, Op};
+use super::{Action, Matcher, Place, Price, Role, Target, View};
+use crate::rtl::{Dest, Expr, ExprId, FrameOp, Function, Globals, Inst, InstKind, Mode, Op, Symbol, SymbolId};
 
 /// The price of some code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,93 +45,161 @@ impl Mul<u32> for Cost {
     }
 }
 
-/// An address of the form `base + index * scale + offset`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct AddressShape {
-    /// In bytes.
-    pub offset: i64,
-    /// 0 when there is no index.
-    pub scale: u64,
+/// A call and its return, without the arguments or what the callee does.
+const CALL: Cost = Cost { speed: 16, size: 5 };
+
+/// An instruction just as it is written.
+struct Exact<'a> {
+    func: &'a Function,
+    globals: &'a Globals,
 }
 
-/// Legality and cost.
+/// An instruction any part of which may be computed beforehand, at the price of a simple
+/// instruction for each node.
+struct Splittable<'a>(Exact<'a>);
+
+impl View for Exact<'_> {
+    #[inline]
+    fn expr(&self, id: ExprId) -> &Expr {
+        &self.func[id]
+    }
+
+    fn symbol(&self, id: SymbolId) -> Option<&Symbol> {
+        Some(&self.globals[id])
+    }
+}
+
+impl View for Splittable<'_> {
+    #[inline]
+    fn expr(&self, id: ExprId) -> &Expr {
+        self.0.expr(id)
+    }
+
+    fn symbol(&self, id: SymbolId) -> Option<&Symbol> {
+        self.0.symbol(id)
+    }
+
+    #[inline]
+    fn register_price(&self, id: ExprId, _: Place) -> Option<Price> {
+        let func = self.0.func;
+        Some(if func.as_reg(id).is_some() { 0 } else { Cost::SIMPLE.price() * func.tree_size(id) as Price })
+    }
+}
+
+/// Legality and cost of instructions.
 impl Target {
-    /// Whether the machine has this instruction.
-    pub fn is_legal(&self, func: &Function, _globals: &Globals, inst: &Inst) -> bool {
-        !inst.any_tree(|tree| func.tree_size(tree) > 4)
+    /// Whether the machine has this instruction. Its clobbers are not judged. On a target without a
+    /// backend, an instruction in a mode that no pattern has is legal.
+    pub fn is_legal(&self, func: &Function, globals: &Globals, inst: &Inst) -> bool {
+        if Target::has_lanes(func, inst) {
+            return self.is_legal_on_lanes(func, inst);
+        }
+        let view = Exact { func, globals };
+        let matches = |actions: &[Action<ExprId>]| Matcher::new(&self.grammar, &view, actions).run().is_some();
+        let is_legal = match (&inst.kind, inst.action()) {
+            (_, Some(Action::Value(src))) if func.as_reg(src).is_some() => self.can_copy(func[src].mode),
+            (_, Some(Action::Value(src))) if self.register_operation_cost(func, src).is_some() => true,
+            (_, Some(action)) => matches(&[action]),
+            (InstKind::Parallel(sets), _) => pair_of(sets).is_some_and(|pair| matches(&pair)),
+            (InstKind::Set { .. } | InstKind::Switch(_), _) => false,
+            (InstKind::Frame(FrameOp::Allocate { .. } | FrameOp::Restore(_) | FrameOp::VaStart(_)), _) => {
+                !inst.any_tree(|tree| func.as_reg(tree).is_none())
+            }
+            (InstKind::Opaque(_), _) => true,
+            _ => !inst.any_tree(|tree| !func[tree].is_leaf()),
+        };
+        is_legal || (self.abi.is_none() && inst.any_tree(|tree| self.has_unknown_mode(func, tree)))
+    }
+
+    /// Whether a tree has a mode that no pattern computes.
+    pub(crate) fn has_unknown_mode(&self, func: &Function, tree: ExprId) -> bool {
+        !self.operations.knows(func[tree].mode)
+            || func[tree].operands().iter().any(|&operand| self.has_unknown_mode(func, operand))
     }
 
     /// The cost of the instruction's pattern, or, if it is not legal, an estimate of what it becomes.
-    pub fn inst_cost(&self, func: &Function, _globals: &Globals, inst: &Inst) -> Cost {
-        fn tree(target: &Target, func: &Function, id: ExprId) -> Cost {
-            let own = if func[id].is_leaf() { Cost::ZERO } else { target.op_cost(func[id].op, func[id].mode) };
-            func[id].operands().iter().fold(own, |sum, &operand| sum + tree(target, func, operand))
+    pub fn inst_cost(&self, func: &Function, globals: &Globals, inst: &Inst) -> Cost {
+        if Target::has_lanes(func, inst) {
+            return self.cost_on_lanes(func, inst);
         }
-        let mut cost =
-            if let InstKind::Opaque(op) = &inst.kind { Cost { speed: op.cost, size: 4 } } else { Cost::ZERO };
-        inst.for_each_tree(|id| cost += tree(self, func, id));
-        cost.max(Cost::SIMPLE)
-    }
-
-    /// The cost of one operation on registers, whose result has this mode; for a comparison, whose
-    /// operands have. It is an estimate where the machine lacks the operation.
-    pub fn op_cost(&self, op: Op, mode: Mode) -> Cost {
-        let cycles = match op {
-            _ if op.is_division() => 20,
-            Op::FDiv | Op::Sqrt => 14,
-            Op::Mul | Op::SMulHigh | Op::UMulHigh => 3,
-            Op::Load(_) => 2,
-            _ if mode.is_float() => 4,
-            _ => 1,
-        };
-        Cost { speed: 4 * cycles, size: 4 }
-    }
-
-    /// Whether a pattern does this operation, so that it needs no expansion. Modes are as for
-    /// [`Target::op_cost`].
-    pub fn has_op(&self, op: Op, _mode: Mode) -> bool {
-        op != Op::Select || self.abi != Some(Abi::Lp64d)
-    }
-
-    /// The cost of putting the constant with these bits in a register.
-    pub fn constant_cost(&self, mode: Mode, _bits: u64) -> Cost {
-        if mode.is_float() { Cost::SIMPLE * 2 } else { Cost::SIMPLE }
-    }
-
-    /// Whether the operation can take this constant as its right operand at no further cost.
-    pub fn is_legal_immediate(&self, _op: Op, _mode: Mode, value: i64) -> bool {
-        (-2048..2048).contains(&value)
-    }
-
-    /// Whether loads and stores of this mode can use such an address.
-    pub fn is_legal_address(&self, shape: AddressShape, access: Mode) -> bool {
-        let small = (-2048..2048).contains(&shape.offset);
-        match self.abi {
-            Some(Abi::SysV) => i32::try_from(shape.offset).is_ok() && matches!(shape.scale, 0 | 1 | 2 | 4 | 8),
-            Some(Abi::Aapcs64) if shape.scale != 0 => {
-                shape.offset == 0 && (shape.scale == 1 || shape.scale == access.bytes().into())
+        let view = Splittable(Exact { func, globals });
+        if let Some(action) = inst.action() {
+            return self.action_cost(&view, action);
+        }
+        let mut cost = match &inst.kind {
+            InstKind::Parallel(sets) => {
+                let whole = pair_of(sets).and_then(|pair| self.cover_cost(&view, &pair));
+                let parts = sets.iter().map(|&(dest, src)| Action::of_set(dest, src).unwrap_or(Action::Value(src)));
+                return whole.unwrap_or_else(|| parts.fold(Cost::ZERO, |sum, part| sum + self.action_cost(&view, part)));
             }
-            _ => small && shape.scale == 0,
+            InstKind::Call(call) => CALL + Cost::SIMPLE * call.arguments.len() as u32,
+            InstKind::Opaque(opaque) => Cost { speed: opaque.cost, ..Cost::SIMPLE },
+            InstKind::Switch(switch) => Cost { speed: 24, size: 20 + switch.cases.len() as u32 },
+            InstKind::Set { .. } | InstKind::Frame(_) => Cost::SIMPLE * 3,
+            InstKind::Unreachable => Cost::ZERO,
+            _ => Cost::SIMPLE,
+        };
+        inst.for_each_tree(|tree| cost += if func[tree].is_leaf() { Cost::ZERO } else { self.tree_cost(&view, tree) });
+        cost
+    }
+
+    fn action_cost(&self, view: &Splittable<'_>, action: Action<ExprId>) -> Cost {
+        let func = view.0.func;
+        match action {
+            Action::Value(src) if func.as_reg(src).is_some() => {
+                self.class_of(func[src].mode).map_or(Cost::SIMPLE, |class| self.classes[class].copy)
+            }
+            Action::Value(src) => self.tree_cost(view, src),
+            _ => self.cover_cost(view, &[action]).unwrap_or_else(|| self.tree_cost(view, action.subject()) + Cost::SIMPLE),
         }
     }
 
-    /// Whether a load or store of this mode can also add `step` to its address register.
-    pub fn allows_post_increment(&self, _access: Mode, step: i64) -> bool {
-        self.abi == Some(Abi::Aapcs64) && (-256..256).contains(&step)
+    /// The cost of having a tree in a register.
+    fn tree_cost(&self, view: &Splittable<'_>, tree: ExprId) -> Cost {
+        let func = view.0.func;
+        let expr = &func[tree];
+        if matches!(expr.op, Op::Reg(_)) {
+            return Cost::ZERO;
+        }
+        let known = self.register_operation_cost(func, tree).or_else(|| self.reduced_cost(func, expr));
+        known.or_else(|| self.cover_cost(view, &[Action::Value(tree)])).unwrap_or_else(|| {
+            let mode = if let Op::Cmp(_) = expr.op { func[expr.operand(0)].mode } else { expr.mode };
+            expr.operands().iter().fold(self.op_cost(expr.op, mode), |sum, &operand| sum + self.tree_cost(view, operand))
+        })
     }
 
-    /// Whether an add or subtract also sets what a branch needs to compare its result with zero.
-    pub fn compares_with_zero_free(&self) -> bool {
-        matches!(self.abi, Some(Abi::SysV | Abi::Aapcs64))
+    /// The cost of a product or quotient of a register and a constant, which `select` makes cheaper.
+    fn reduced_cost(&self, func: &Function, expr: &Expr) -> Option<Cost> {
+        let &[left, right] = expr.operands() else { return None };
+        let constant = func.as_int(right).filter(|_| func.as_reg(left).is_some())?;
+        let shift = self.op_cost(Op::Shl, expr.mode);
+        match (expr.op, expr.mode.unsigned(constant).is_power_of_two()) {
+            (Op::Mul | Op::UDiv | Op::URem, true) => Some(shift),
+            (Op::SDiv | Op::SRem, true) => Some(shift * 4),
+            (Op::UDiv | Op::SDiv, false) => Some(self.op_cost(Op::Mul, expr.mode) + shift * 3),
+            (Op::URem | Op::SRem, false) => Some((self.op_cost(Op::Mul, expr.mode) + shift * 2) * 2),
+            _ => None,
+        }
     }
 
-    /// Whether one instruction compares two registers and branches.
-    pub fn fuses_compare_and_branch(&self) -> bool {
-        !self.compares_with_zero_free()
+    fn cover_cost(&self, view: &Splittable<'_>, actions: &[Action<ExprId>]) -> Option<Cost> {
+        let mut matcher = Matcher::new(&self.grammar, view, actions);
+        let (rule, _) = matcher.run()?;
+        let operands = matcher.bindings.iter().filter(|binding| matches!(binding.role, Role::Register(_)));
+        Some(operands.fold(matcher.cost(rule), |sum, operand| sum + self.tree_cost(view, operand.tree)))
     }
 
-    /// Whether this extension of a value just computed in `from` needs no instruction.
-    pub fn extension_is_free(&self, op: Op, from: Mode, to: Mode) -> bool {
-        (from, to) == (Mode::I32, Mode::I64) && (op == Op::SExt) == (self.abi == Some(Abi::Lp64d))
+    /// The cost of one native operation on registers alone: most instructions, found without matching.
+    #[inline]
+    fn register_operation_cost(&self, func: &Function, tree: ExprId) -> Option<Cost> {
+        let expr = &func[tree];
+        let first: Mode = func[*expr.operands().first()?].mode;
+        let is_on_registers = expr.operands().iter().all(|&operand| func.as_reg(operand).is_some());
+        self.operations.get(expr.op, expr.mode, first).filter(|_| is_on_registers).map(|native| native.cost)
     }
+}
+
+fn pair_of(sets: &[(Dest, ExprId)]) -> Option<[Action<ExprId>; 2]> {
+    let &[first, second] = sets else { return None };
+    Some([Action::of_set(first.0, first.1)?, Action::of_set(second.0, second.1)?])
 }

@@ -6,9 +6,10 @@ use std::path::Path;
 use toml::de::DeTable;
 
 use super::error::{Fault, Source};
+use super::probe::Operations;
 use super::table::{Entry, entries, mode_named};
 use super::{Abi, RegClass, Target, TargetError};
-use crate::rtl::Mode;
+use crate::rtl::{Extension, Mode};
 
 /// The target files that are built in.
 const BUILTIN: &[(&str, &str)] = &[
@@ -34,10 +35,21 @@ const KEYS: &[&str] = &[
     "frame_pointer",
     "limits",
     "float",
+    "upper_bits",
+    "modes",
+    "immediates",
+    "suffixes",
+    "families",
+    "without",
+    "forms",
+    "patterns",
 ];
 
 const ABIS: &[(&str, Option<Abi>)] =
     &[("sysv", Some(Abi::SysV)), ("lp64d", Some(Abi::Lp64d)), ("aapcs64", Some(Abi::Aapcs64)), ("none", None)];
+
+const UPPER_BITS: &[(&str, Extension)] =
+    &[("zero", Extension::Zero), ("sign", Extension::Sign), ("unspecified", Extension::None)];
 
 /// Loading.
 impl Target {
@@ -71,7 +83,8 @@ impl Target {
             let fault = Fault::new("the target has no register class");
             return Err(fault.suggest("add a `[classes.NAME]` table, or `extends = \"tiny\"`").in_file(path));
         }
-        target.finish();
+        target.grammar.index();
+        target.operations = Operations::probe(&target);
         Ok(target)
     }
 
@@ -102,7 +115,9 @@ impl Target {
         }
         let folder = Path::new(path).parent().unwrap_or(Path::new(""));
         let (path, text) = find(entry.string()?, folder).map_err(|fault| entry.error(fault))?;
-        self.read_file(Source { path: &path, text: &text }, depth + 1)
+        self.read_file(Source { path: &path, text: &text }, depth + 1)?;
+        self.inherited_rules = self.grammar.rules.len();
+        Ok(())
     }
 
     fn read_entry(&mut self, entry: &Entry<'_>) -> Result<(), TargetError> {
@@ -111,12 +126,20 @@ impl Target {
             "name" => self.name = entry.string()?.into(),
             "description" => self.description = entry.string()?.into(),
             "pointer" => self.pointer_mode = pointer_mode(entry.string()?).map_err(place)?,
-            "abi" => self.abi = abi_named(entry.string()?).map_err(place)?,
+            "abi" => self.abi = choice("calling convention", entry.string()?, ABIS).map_err(place)?,
             "classes" => entry.table()?.iter().try_for_each(|class| self.read_class(class))?,
             "stack_pointer" => self.stack_pointer = Some(self.read_register(entry)?),
             "frame_pointer" => self.frame_pointer = Some(self.read_register(entry)?),
             "limits" => self.limits.read(entry)?,
             "float" => self.float_rules.read(entry)?,
+            "upper_bits" => self.upper_bits = choice("extension", entry.string()?, UPPER_BITS).map_err(place)?,
+            "modes" => entry.table()?.iter().try_for_each(|set| self.grammar.read_mode_set(set))?,
+            "immediates" => entry.table()?.iter().try_for_each(|set| self.grammar.read_immediates(set))?,
+            "suffixes" => entry.table()?.iter().try_for_each(|table| self.grammar.read_suffixes(table))?,
+            "families" => entry.table()?.iter().try_for_each(|family| self.grammar.read_family(family))?,
+            "without" => self.grammar.read_without(entry)?,
+            "forms" => entry.table()?.iter().try_for_each(|form| self.read_form(form))?,
+            "patterns" => entry.table()?.iter().try_for_each(|group| self.read_rules(group, None))?,
             _ => return Err(entry.unknown_key(KEYS)),
         }
         Ok(())
@@ -145,9 +168,9 @@ fn pointer_mode(name: &str) -> Result<Mode, Fault> {
     if matches!(mode, Mode::I32 | Mode::I64) { Ok(mode) } else { Err(Fault::new("a pointer is `i32` or `i64`")) }
 }
 
-fn abi_named(name: &str) -> Result<Option<Abi>, Fault> {
-    let found = ABIS.iter().find(|abi| abi.0 == name).map(|abi| abi.1);
-    found.ok_or_else(|| Fault::unknown("calling convention", name, ABIS.iter().map(|abi| abi.0)))
+fn choice<T: Copy>(what: &str, name: &str, choices: &[(&str, T)]) -> Result<T, Fault> {
+    let found = choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1);
+    found.ok_or_else(|| Fault::unknown(what, name, choices.iter().map(|choice| choice.0)))
 }
 
 fn unknown_target(name: &str) -> Fault {

@@ -4,17 +4,30 @@
 
 mod cost;
 mod error;
+mod grammar;
+mod immediate;
+mod lanes;
 mod load;
+mod matcher;
+mod pattern;
+mod probe;
+mod shape;
+mod template;
 mod registers;
 mod settings;
 mod table;
 
-pub use cost::{AddressShape, Cost};
+pub use cost::Cost;
+pub use probe::AddressShape;
+pub(crate) use matcher::{Binding, Bindings, Matcher, Path, Price, Role, Unfolding, View};
+pub(crate) use pattern::{Action, Grammar, Place, Rule, RuleId};
+#[cfg(feature = "backend")]
+pub(crate) use template::{Label, Piece, RESULTS, Show};
 pub use error::TargetError;
 pub use registers::{HardRegister, RegClass};
 pub use settings::{FloatRules, Limits};
 
-use crate::rtl::Mode;
+use crate::rtl::{Extension, Mode};
 
 /// A calling convention, and with it a backend.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +54,12 @@ pub struct Target {
     frame_pointer: Option<String>,
     limits: Limits,
     float_rules: FloatRules,
+    /// What patterns leave in a register above an `i32` result.
+    pub(crate) upper_bits: Extension,
+    pub(crate) grammar: Grammar,
+    /// How many rules come from extended files, and so may be replaced.
+    inherited_rules: usize,
+    operations: probe::Operations,
 }
 
 impl Target {
@@ -56,10 +75,12 @@ impl Target {
             frame_pointer: None,
             limits: Limits::default(),
             float_rules: FloatRules::default(),
+            upper_bits: Extension::None,
+            grammar: Grammar::default(),
+            inherited_rules: 0,
+            operations: probe::Operations::default(),
         }
     }
-
-    fn finish(&mut self) {}
 
     /// Its name.
     pub fn name(&self) -> &str {
@@ -80,6 +101,11 @@ impl Target {
     /// Its calling convention; a target without one has no backend.
     pub fn abi(&self) -> Option<Abi> {
         self.abi
+    }
+
+    /// How many instruction patterns and operand alternatives it has, once families are expanded.
+    pub fn pattern_count(&self) -> usize {
+        self.grammar.rules.len()
     }
 
     /// How far the loop passes may grow code.

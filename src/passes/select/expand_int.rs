@@ -1,0 +1,179 @@
+//! Integer operations in terms of simpler or wider ones. No expansion makes poison that its
+//! operation would not have.
+
+use super::legalise::Legaliser;
+use crate::rtl::{Cond, Expr, ExprId, Mode, Op, Shape};
+
+/// A byte, repeated across 64 bits.
+const fn bytes_of(byte: u8) -> i64 {
+    i64::from_ne_bytes([byte; 8])
+}
+
+impl Legaliser<'_> {
+    /// The value of a node over leaves, if it is an integer operation that can be expanded.
+    pub(super) fn expand_int(&mut self, expr: &Expr) -> Option<ExprId> {
+        let (mode, x) = (expr.mode, expr.operand(0));
+        let y = expr.operands().get(1).copied().unwrap_or(x);
+        if let Op::Cmp(cond) = expr.op {
+            return self.expand_comparison(cond, mode, x, y);
+        } else if expr.op == Op::Select {
+            return self.expand_select(x, y, expr.operand(2));
+        } else if !mode.is_int() || !self.func[x].mode.is_int() {
+            return None;
+        }
+        let width = i64::from(mode.bits());
+        Some(match expr.op {
+            Op::RotL | Op::RotR => self.rotate(expr.op, x, y),
+            Op::Bswap => self.swap_bytes(x),
+            Op::SMulHigh | Op::UMulHigh if mode < Mode::I64 => {
+                let wide = if mode == Mode::I32 { Mode::I64 } else { Mode::I32 };
+                let [x, y] = [x, y].map(|operand| self.resize(extension_for(expr.op), wide, operand));
+                let product = self.binary(Op::Mul, x, y);
+                let high = self.with_int(if expr.op == Op::SMulHigh { Op::AShr } else { Op::LShr }, product, width);
+                self.resize(Op::ZExt, mode, high)
+            }
+            _ if mode < Mode::I32 && expr.op.shape() != Shape::Convert => self.widen(expr)?,
+            Op::SMin => self.choose(Cond::Lt, [x, y], x, y),
+            Op::SMax => self.choose(Cond::Gt, [x, y], x, y),
+            Op::UMin => self.choose(Cond::Ltu, [x, y], x, y),
+            Op::UMax => self.choose(Cond::Gtu, [x, y], x, y),
+            Op::Abs => {
+                let sign = self.with_int(Op::AShr, x, width - 1);
+                let flipped = self.binary(Op::Xor, x, sign);
+                self.binary(Op::Sub, flipped, sign)
+            }
+            Op::Not => self.with_int(Op::Xor, x, -1),
+            Op::Neg => {
+                let flipped = self.unary(Op::Not, x);
+                self.with_int(Op::Add, flipped, 1)
+            }
+            Op::SRem | Op::URem => {
+                let quotient = self.binary(if expr.op == Op::SRem { Op::SDiv } else { Op::UDiv }, x, y);
+                let whole = self.binary(Op::Mul, quotient, y);
+                self.binary(Op::Sub, x, whole)
+            }
+            Op::Clz => {
+                let smeared = (0..width.ilog2()).fold(x, |bits, step| {
+                    let shifted = self.with_int(Op::LShr, bits, 1 << step);
+                    self.binary(Op::Or, bits, shifted)
+                });
+                let leading = self.unary(Op::Not, smeared);
+                self.unary(Op::Popcount, leading)
+            }
+            Op::Ctz => {
+                let (flipped, borrowed) = (self.unary(Op::Not, x), self.with_int(Op::Add, x, -1));
+                let trailing = self.binary(Op::And, flipped, borrowed);
+                self.unary(Op::Popcount, trailing)
+            }
+            Op::Popcount => self.count_bits(x),
+            _ => self.widen(expr)?,
+        })
+    }
+
+    /// Does an operation in the next wider mode.
+    fn widen(&mut self, expr: &Expr) -> Option<ExprId> {
+        let (op, mode) = (expr.op, expr.mode);
+        if mode == Mode::I64 || !matches!(op.shape(), Shape::IntUnary | Shape::IntBinary) {
+            return None;
+        }
+        let wide = if mode == Mode::I32 { Mode::I64 } else { Mode::I32 };
+        let mut operands = *expr;
+        operands.operands_mut().iter_mut().for_each(|operand| *operand = self.resize(extension_for(op), wide, *operand));
+        if op == Op::Ctz {
+            operands.operands_mut()[0] = self.with_int(Op::Or, operands.operand(0), 1 << mode.bits());
+        }
+        let mut result = self.op(op, wide, operands.operands());
+        if op == Op::Clz {
+            result = self.with_int(Op::Sub, result, (wide.bits() - mode.bits()).into());
+        }
+        Some(self.resize(Op::ZExt, mode, result))
+    }
+
+    fn expand_comparison(&mut self, cond: Cond, mode: Mode, x: ExprId, y: ExprId) -> Option<ExprId> {
+        let from = self.func[x].mode;
+        if mode != Mode::I32 {
+            let holds = self.compare(cond, x, y);
+            Some(self.resize(Op::ZExt, mode, holds))
+        } else if self.target.has_pattern(Op::Cmp(cond.inverse()), mode, from) {
+            let fails = self.compare(cond.inverse(), x, y);
+            Some(self.with_int(Op::Xor, fails, 1))
+        } else if from < Mode::I64 {
+            let wide = if from == Mode::I32 { Mode::I64 } else { Mode::I32 };
+            let extension = if cond.is_signed() { Op::SExt } else { Op::ZExt };
+            let [x, y] = [x, y].map(|operand| self.resize(extension, wide, operand));
+            Some(self.compare(cond, x, y))
+        } else {
+            None
+        }
+    }
+
+    /// Picks by masking. Both arms are frozen, since a select passes on the poison of only one.
+    fn expand_select(&mut self, condition: ExprId, then: ExprId, otherwise: ExprId) -> Option<ExprId> {
+        let mode = self.func[then].mode;
+        let bits = Mode::int_with_bits(mode.bits()).filter(|_| mode != Mode::Flags)?;
+        let mut holds = self.emit(condition);
+        if !matches!(self.func[condition].op, Op::Cmp(_) | Op::Test(_)) {
+            let zero = self.func.int(self.func[holds].mode, 0);
+            holds = self.compare(Cond::Ne, holds, zero);
+        }
+        let [then, otherwise] = [then, otherwise].map(|arm| {
+            let arm = if mode == bits { arm } else { self.op(Op::Bitcast, bits, &[arm]) };
+            self.unary(Op::Freeze, arm)
+        });
+        let holds = self.resize(Op::ZExt, bits, holds);
+        let (mask, difference) = (self.unary(Op::Neg, holds), self.binary(Op::Xor, then, otherwise));
+        let change = self.binary(Op::And, difference, mask);
+        let picked = self.binary(Op::Xor, otherwise, change);
+        Some(if mode == bits { picked } else { self.op(Op::Bitcast, mode, &[picked]) })
+    }
+
+    fn rotate(&mut self, op: Op, x: ExprId, count: ExprId) -> ExprId {
+        let mode = self.func[x].mode;
+        let (opposite, shifts) = if op == Op::RotL { (Op::RotR, [Op::Shl, Op::LShr]) } else { (Op::RotL, [Op::LShr, Op::Shl]) };
+        let back = self.unary(Op::Neg, count);
+        let mut reduced = |count: ExprId| match self.func.as_int(count) {
+            Some(count) => self.func.int(mode, count & i64::from(mode.bits() - 1)),
+            None => self.with_int(Op::And, count, (mode.bits() - 1).into()),
+        };
+        let (forth, back) = (reduced(count), reduced(back));
+        if self.target.has_pattern(opposite, mode, mode) {
+            return self.binary(opposite, x, back);
+        }
+        let (kept, wrapped) = (self.binary(shifts[0], x, forth), self.binary(shifts[1], x, back));
+        self.binary(Op::Or, kept, wrapped)
+    }
+
+    /// Exchanges neighbouring bytes, then neighbouring pairs of them, and last the two halves.
+    fn swap_bytes(&mut self, mut x: ExprId) -> ExprId {
+        let width = i64::from(self.func[x].mode.bits());
+        for (distance, mask) in [(8, 0x00ff_00ff_00ff_00ff), (16, 0x0000_ffff_0000_ffff)] {
+            if 2 * distance < width {
+                let (low, high) = (self.with_int(Op::And, x, mask), self.with_int(Op::LShr, x, distance));
+                let (raised, lowered) = (self.with_int(Op::Shl, low, distance), self.with_int(Op::And, high, mask));
+                x = self.binary(Op::Or, raised, lowered);
+            }
+        }
+        if width == 8 { x } else { self.with_int(Op::RotL, x, width / 2) }
+    }
+
+    /// Sums bits in fields of two, four and eight, then all the bytes by a multiplication.
+    fn count_bits(&mut self, x: ExprId) -> ExprId {
+        let halved = self.with_int(Op::LShr, x, 1);
+        let odd = self.with_int(Op::And, halved, bytes_of(0x55));
+        let pairs = self.binary(Op::Sub, x, odd);
+        let upper = self.with_int(Op::LShr, pairs, 2);
+        let [lower, upper] = [pairs, upper].map(|fields| self.with_int(Op::And, fields, bytes_of(0x33)));
+        let nibbles = self.binary(Op::Add, lower, upper);
+        let upper = self.with_int(Op::LShr, nibbles, 4);
+        let sums = self.binary(Op::Add, nibbles, upper);
+        let bytes = self.with_int(Op::And, sums, bytes_of(0x0f));
+        let total = self.with_int(Op::Mul, bytes, bytes_of(1));
+        self.with_int(Op::LShr, total, (self.func[x].mode.bits() - 8).into())
+    }
+}
+
+/// The extension under which an operation gives the same low bits.
+fn extension_for(op: Op) -> Op {
+    let is_signed = matches!(op, Op::SDiv | Op::SRem | Op::AShr | Op::SMin | Op::SMax | Op::Abs | Op::SMulHigh);
+    if is_signed { Op::SExt } else { Op::ZExt }
+}

@@ -1,0 +1,181 @@
+//! Turns each switch into a balanced tree of comparisons, with jump tables where cases are dense.
+
+use crate::passes::Context;
+use crate::rtl::{BlockId, Cond, Expr, ExprId, Flags, Function, Inst, InstKind, Mode, Op, Origin, Switch};
+
+/// A table may have this many entries for each run of cases in it.
+const SPARSEST_TABLE: i128 = 10;
+/// This many clusters are tested one after another rather than halved.
+const LONGEST_CHAIN: usize = 3;
+/// A table starts at 0 if that wastes no more entries than this, which saves a subtraction.
+const MOST_PADDING: i64 = 64;
+
+/// Consecutive values that lead to one block.
+#[derive(Clone, Copy)]
+struct Run {
+    first: i64,
+    last: i64,
+    target: BlockId,
+    weight: u64,
+}
+
+/// One run, or the runs of one table.
+type Cluster<'a> = &'a [Run];
+
+/// Returns whether the function had a switch.
+pub(super) fn lower(func: &mut Function, cx: &mut Context<'_>) -> bool {
+    let mut changed = false;
+    for place in 0..func.layout().len() {
+        let block = func.layout()[place];
+        let id = func.terminator(block);
+        let InstKind::Switch(switch) = &func[id].kind else { continue };
+        let switch = switch.clone();
+        let default_is_dead = matches!(func[func[switch.default].insts[0]].kind, InstKind::Unreachable);
+
+        // The switch becomes the set of its value, so that its clobbers and its trap stay in place.
+        let (mode, origin) = (func[switch.value].mode, func[id].origin);
+        let wide = mode.max(Mode::I32);
+        let src = if mode == wide { switch.value } else { func.convert(Op::ZExt, wide, switch.value) };
+        let value = if func.as_reg(src).is_some() && func[func[id].clobbers].is_empty() {
+            func.retain_insts(block, |inst, _| inst != id);
+            src
+        } else {
+            let reg = func.new_reg(wide);
+            func[id].kind = Inst::set(reg, src).kind;
+            func.reg(reg)
+        };
+        let runs = runs_of(&switch, mode);
+        let default_weight = switch.weights.last().map_or(1, |&weight| weight.into());
+        let mut tree = Tree { func, value, origin, default: switch.default, default_weight, default_is_dead };
+        tree.build(block, &clusters_of(&runs, cx.target.limits().min_jump_table_cases.max(2) as usize));
+        cx.count("switches", 1);
+        changed = true;
+    }
+    changed
+}
+
+/// The cases in rising order. Those of a narrow mode are zero-extended.
+fn runs_of(switch: &Switch, mode: Mode) -> Vec<Run> {
+    let run = |(index, &(value, target)): (usize, &(i64, BlockId))| {
+        let value = if mode < Mode::I32 { mode.unsigned(value) as i64 } else { value };
+        Run { first: value, last: value, target, weight: switch.weights.get(index).map_or(1, |&weight| weight.into()) }
+    };
+    let mut runs: Vec<Run> = switch.cases.iter().enumerate().map(run).filter(|run| run.target != switch.default).collect();
+    runs.sort_by_key(|run| run.first);
+    runs.dedup_by(|next, run| {
+        let continues = run.target == next.target && run.last + 1 == next.first;
+        if continues {
+            (run.last, run.weight) = (next.last, run.weight + next.weight);
+        }
+        continues
+    });
+    runs
+}
+
+fn clusters_of(mut runs: &[Run], fewest: usize) -> Vec<Cluster<'_>> {
+    let mut clusters = Vec::new();
+    while let Some(start) = runs.first() {
+        // The first few runs are allowed the room of a whole table, as dense ones may follow.
+        let is_dense = |&(index, run): &(usize, &Run)| {
+            i128::from(run.last) - i128::from(start.first) < SPARSEST_TABLE * (index + 1).max(2 * fewest) as i128
+        };
+        let dense = runs.iter().enumerate().take_while(is_dense).count();
+        let (cluster, rest) = runs.split_at(if dense >= fewest { dense } else { 1 });
+        clusters.push(cluster);
+        runs = rest;
+    }
+    clusters
+}
+
+fn weight_of(clusters: &[Cluster<'_>]) -> u64 {
+    clusters.iter().copied().flatten().map(|run| run.weight).sum()
+}
+
+struct Tree<'a> {
+    func: &'a mut Function,
+    value: ExprId,
+    origin: Origin,
+    default: BlockId,
+    default_weight: u64,
+    default_is_dead: bool,
+}
+
+impl Tree<'_> {
+    /// Ends `block` with the tests for these clusters. It recurses on halves, so not deeply.
+    fn build(&mut self, mut block: BlockId, clusters: &[Cluster<'_>]) {
+        if clusters.len() > LONGEST_CHAIN {
+            let (low, high) = clusters.split_at(clusters.len() / 2);
+            let sides = [self.func.new_block(), self.func.new_block()];
+            let is_low = self.compare(Cond::Lt, self.value, high[0][0].first);
+            self.branch(block, is_low, sides, [weight_of(low), weight_of(high)]);
+            self.build(sides[0], low);
+            return self.build(sides[1], high);
+        }
+        if clusters.is_empty() {
+            self.func.push(block, Inst::jump(self.default).at(self.origin));
+        }
+        let mut chain = clusters.to_vec();
+        chain.sort_by_key(|&cluster| std::cmp::Reverse(weight_of(&[cluster])));
+        for (index, cluster) in chain.iter().enumerate() {
+            let rest = &chain[index + 1..];
+            let next = if rest.is_empty() { self.default } else { self.func.new_block() };
+            let miss = (!rest.is_empty() || !self.default_is_dead).then_some(next);
+            self.test(block, cluster, miss, weight_of(rest) + self.default_weight);
+            block = next;
+        }
+    }
+
+    /// Ends `block` with the test for one cluster. Without a block for a `miss`, there is none.
+    fn test(&mut self, block: BlockId, cluster: Cluster<'_>, miss: Option<BlockId>, miss_weight: u64) {
+        let (mut first, last) = (cluster[0].first, cluster[cluster.len() - 1].last);
+        let is_table = cluster.len() > 1;
+        if is_table && (0..=MOST_PADDING).contains(&first) && miss.is_none_or(|miss| miss == self.default) {
+            first = 0;
+        }
+        let offset = if first == 0 || first == last { self.value } else { self.offset_from(block, first) };
+        let hit = if is_table { self.table(offset, cluster, first) } else { cluster[0].target };
+        let Some(miss) = miss else {
+            self.func.push(block, Inst::jump(hit).at(self.origin));
+            return;
+        };
+        let is_hit = if first == last {
+            self.compare(Cond::Eq, offset, first)
+        } else {
+            self.compare(Cond::Ltu, offset, last - first + 1)
+        };
+        self.branch(block, is_hit, [hit, miss], [weight_of(&[cluster]), miss_weight]);
+    }
+
+    fn offset_from(&mut self, block: BlockId, first: i64) -> ExprId {
+        let offset = self.func.new_reg(self.func[self.value].mode);
+        let difference = self.func.binary_int(Op::Add, self.value, first.wrapping_neg());
+        self.func.push(block, Inst::set(offset, difference).at(self.origin));
+        self.func.reg(offset)
+    }
+
+    fn table(&mut self, offset: ExprId, cluster: Cluster<'_>, first: i64) -> BlockId {
+        let mut targets = Vec::new();
+        for run in cluster {
+            targets.resize((run.first - first) as usize, self.default);
+            targets.resize((run.last - first) as usize + 1, run.target);
+        }
+        let index = if self.func[offset].mode == Mode::I64 {
+            offset
+        } else {
+            self.func.intern(Expr::new(Op::ZExt, Mode::I64, &[offset]).with_flags(Flags::NNEG))
+        };
+        let block = self.func.new_block();
+        self.func.push(block, Inst::from(InstKind::Table { index, targets: targets.into() }).at(self.origin));
+        block
+    }
+
+    fn compare(&mut self, cond: Cond, left: ExprId, right: i64) -> ExprId {
+        let right = self.func.int(self.func[left].mode, right);
+        self.func.cmp(cond, left, right)
+    }
+
+    fn branch(&mut self, block: BlockId, condition: ExprId, targets: [BlockId; 2], weights: [u64; 2]) {
+        let weights = Some(super::jumps::narrow_weights(weights));
+        self.func.push(block, Inst::from(InstKind::Branch { condition, targets, weights }).at(self.origin));
+    }
+}

@@ -1,0 +1,288 @@
+//! Instruction patterns and operand forms, as they are kept once read.
+
+use std::hash::{Hash, Hasher};
+
+use smallvec::SmallVec;
+
+use super::immediate::Immediates;
+use super::template::Template;
+use super::{Cost, HardRegister};
+use crate::rtl::{Cond, Mode, Op, dense_id};
+
+dense_id! {
+    /// A pattern, or one alternative of a form.
+    pub(crate) RuleId;
+}
+
+/// A set of modes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ModeSet(u16);
+
+impl ModeSet {
+    pub(super) const ALL: ModeSet = ModeSet(u16::MAX);
+
+    #[inline]
+    pub(crate) fn contains(self, mode: Mode) -> bool {
+        self.0 >> mode as u16 & 1 != 0
+    }
+}
+
+impl FromIterator<Mode> for ModeSet {
+    fn from_iter<I: IntoIterator<Item = Mode>>(modes: I) -> ModeSet {
+        ModeSet(modes.into_iter().fold(0, |set, mode| set | 1 << mode as u16))
+    }
+}
+
+/// A small number for an operation, blind to all that it carries but a comparison's condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct OpKey(u8);
+
+impl OpKey {
+    pub(super) const COUNT: usize = Cond::ALL.len() + Op::PLAIN.len() + Self::WITH_PAYLOAD;
+    /// At least the number of operations that are not in [`Op::PLAIN`].
+    const WITH_PAYLOAD: usize = 16;
+
+    #[inline]
+    pub(super) fn of(op: Op) -> OpKey {
+        if let Op::Cmp(cond) = op {
+            return OpKey(cond as u8);
+        }
+        // Hashing is the safe way to the number inside a discriminant.
+        let mut variant = LastByte(0);
+        std::mem::discriminant(&op).hash(&mut variant);
+        OpKey(Cond::ALL.len() as u8 + variant.0)
+    }
+
+    #[inline]
+    pub(super) fn index(self) -> usize {
+        self.0.into()
+    }
+}
+
+struct LastByte(u8);
+
+impl Hasher for LastByte {
+    fn finish(&self) -> u64 {
+        self.0.into()
+    }
+
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = bytes.iter().fold(0, |all, byte| all | byte);
+    }
+}
+
+/// Where a register operand must be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// In any register of its class.
+    Register,
+    /// In the register that takes the last result.
+    Tied,
+    /// In a register or a spill slot.
+    Anywhere,
+    /// In the register at this position of its class.
+    Fixed(u16),
+}
+
+/// How code reaches a symbol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Reach {
+    Near,
+    Far,
+    NearThreadLocal,
+    FarThreadLocal,
+}
+
+/// What one node of a shape accepts.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Accepts {
+    /// An operation over the nodes at these indices.
+    Op(OpKey, [u8; 3]),
+    Register(Place),
+    /// A constant from the set with this index.
+    Immediate(u16),
+    Literal(i64),
+    Symbol(Reach),
+    Slot,
+    Form(u16),
+    /// The tree that this node's name already stands for.
+    Same,
+    /// The address just after that of the first access of a pair.
+    Next,
+}
+
+/// One node of a shape.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Node {
+    pub(super) accepts: Accepts,
+    pub(super) modes: ModeSet,
+    /// The letter by which templates refer to it.
+    pub(super) name: u8,
+}
+
+/// What an instruction, or one half of a pair, does with trees of type `T`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action<T> {
+    /// Sets a register.
+    Value(T),
+    /// Sets the memory at an address to a value.
+    Store(T, T),
+    Branch(T),
+    Table(T),
+    Goto(T),
+}
+
+impl<T: Copy> Action<T> {
+    /// The built-in form that lists patterns of this kind.
+    #[inline]
+    pub(super) fn form(self) -> usize {
+        match self {
+            Action::Value(_) => 0,
+            Action::Store(..) => 1,
+            Action::Branch(_) => 2,
+            Action::Table(_) => 3,
+            Action::Goto(_) => 4,
+        }
+    }
+
+    /// The tree by which patterns are looked up.
+    #[inline]
+    pub(crate) fn subject(self) -> T {
+        let (Action::Value(tree) | Action::Store(_, tree) | Action::Branch(tree) | Action::Table(tree) | Action::Goto(tree)) =
+            self;
+        tree
+    }
+}
+
+/// The built-in form that lists pairs; it is the last of them.
+pub(super) const PAIRS: usize = 5;
+
+/// A register that a pattern needs for itself.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Temporary {
+    pub(crate) name: u8,
+    pub(crate) mode: Mode,
+    pub(crate) place: Place,
+}
+
+/// What a pattern says after its shape.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Notes {
+    /// The position in its class of the register that takes the result.
+    pub(crate) result: Option<u16>,
+    /// The result is written before the last operand is read.
+    pub(crate) early: bool,
+    pub(crate) temporaries: Vec<Temporary>,
+    pub(crate) clobbers: Vec<HardRegister>,
+    /// The template is the name of a C library function.
+    pub(crate) call: bool,
+    /// It branches inside, so it is no gain over a branch.
+    pub(crate) branches: bool,
+    /// It leaves the flags that a comparison of its result with zero would.
+    pub(crate) sets_flags: bool,
+    /// It leaves the flags alone, once the setup of its operands has run.
+    pub(crate) keeps_flags: bool,
+    /// Its setup only compares its operand with zero.
+    pub(crate) tests_zero: bool,
+}
+
+/// A pattern, or one alternative of a form.
+#[derive(Clone, Debug)]
+pub(crate) struct Rule {
+    /// The shape as written, without notes.
+    pub(super) shape: Box<str>,
+    pub(super) form: usize,
+    pub(super) nodes: Vec<Node>,
+    pub(super) actions: SmallVec<[Action<u8>; 2]>,
+    pub(crate) cost: Cost,
+    pub(crate) notes: Notes,
+    /// Instructions that come before the one that has this operand.
+    pub(crate) setup: Template,
+    pub(crate) text: Template,
+}
+
+/// A named choice of shapes, indexed by the operation at their root.
+#[derive(Clone, Debug)]
+pub(super) struct Form {
+    pub(super) name: String,
+    /// How deeply other forms nest inside it.
+    pub(super) depth: u32,
+    pub(super) by_key: Vec<Vec<RuleId>>,
+}
+
+/// All the patterns of a target, and the names that they use.
+#[derive(Clone, Debug)]
+pub(crate) struct Grammar {
+    pub(super) rules: Vec<Rule>,
+    pub(super) forms: Vec<Form>,
+    pub(super) mode_sets: Vec<(String, ModeSet)>,
+    pub(super) immediates: Vec<(String, Immediates)>,
+    /// Each has a text for every mode.
+    pub(super) suffixes: Vec<(String, Vec<String>)>,
+    /// Each has rows of words.
+    pub(super) families: Vec<(String, Vec<Vec<String>>)>,
+}
+
+impl Default for Grammar {
+    fn default() -> Grammar {
+        let form = Form { name: String::new(), depth: 0, by_key: Vec::new() };
+        Grammar {
+            rules: Vec::new(),
+            forms: vec![form; PAIRS + 1],
+            mode_sets: Vec::new(),
+            immediates: Vec::new(),
+            suffixes: Vec::new(),
+            families: Vec::new(),
+        }
+    }
+}
+
+impl Grammar {
+    #[inline]
+    pub(crate) fn rule(&self, id: RuleId) -> &Rule {
+        &self.rules[id.0 as usize]
+    }
+
+    /// Whether any pattern destroys a hard register.
+    pub(crate) fn has_clobbers(&self) -> bool {
+        self.rules.iter().any(|rule| !rule.notes.clobbers.is_empty())
+    }
+
+    /// The text of a suffix table for a mode.
+    pub(crate) fn suffix(&self, table: u16, mode: Mode) -> &str {
+        &self.suffixes[usize::from(table)].1[mode as usize]
+    }
+
+    /// Lists each rule under every operation that its root may be. A form uses only earlier ones,
+    /// and the built-in ones use any.
+    pub(super) fn index(&mut self) {
+        for form in (PAIRS + 1..self.forms.len()).chain(0..=PAIRS) {
+            let mut by_key = vec![Vec::new(); OpKey::COUNT];
+            for (id, rule) in self.rules.iter().enumerate().filter(|(_, rule)| rule.form == form) {
+                let root = rule.nodes[usize::from(rule.actions[0].subject())];
+                self.for_each_key(root, |key| by_key[key].push(RuleId::new(id)));
+            }
+            self.forms[form].by_key = by_key;
+        }
+    }
+
+    fn for_each_key(&self, root: Node, mut visit: impl FnMut(usize)) {
+        let mut each = |ops: &[Op]| ops.iter().for_each(|&op| visit(OpKey::of(op).index()));
+        match root.accepts {
+            Accepts::Op(key, _) => {
+                visit(key.index());
+                let cond = Cond::ALL.get(key.index()).filter(|cond| cond.swapped() != **cond);
+                cond.into_iter().for_each(|cond| visit(OpKey::of(Op::Cmp(cond.swapped())).index()));
+            }
+            Accepts::Immediate(_) | Accepts::Literal(_) => each(&[Op::Int(0), Op::Float(0)]),
+            Accepts::Symbol(_) => each(&[Op::Symbol(crate::rtl::SymbolId::new(0)), Op::Add]),
+            Accepts::Slot => each(&[Op::Slot(crate::rtl::SlotId::new(0)), Op::Add]),
+            Accepts::Form(form) => {
+                let by_key = &self.forms[usize::from(form)].by_key;
+                (0..OpKey::COUNT).filter(|&key| !by_key[key].is_empty()).for_each(visit);
+            }
+            Accepts::Register(_) | Accepts::Same | Accepts::Next => (0..OpKey::COUNT).for_each(visit),
+        }
+    }
+}
