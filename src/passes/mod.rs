@@ -14,6 +14,7 @@ pub(crate) mod promote;
 pub(crate) mod reassociate;
 mod remark;
 pub(crate) mod scalar;
+pub(crate) mod select;
 mod setting;
 pub(crate) mod sink;
 pub(crate) mod strength;

@@ -44,6 +44,7 @@ pub const PASSES: &[Pass] = &[
     passes::unroll::PASS,
 
     // machine
+    passes::select::PASS,
 
     passes::coalesce::PASS,
 ];

@@ -73,7 +73,7 @@ impl Grammar {
     }
 }
 
-/// Replaces `<name>` by the first word of `row`, and `<name.2>` by the second.
+/// Replaces `<name>` by the first word of `row`, and `<name.2>` by the second. `-` is the empty word.
 fn fill_in(text: &str, name: &str, row: &[String]) -> Result<String, Fault> {
     let mut parts = text.split('<');
     let mut filled = String::with_capacity(text.len() + 8);
@@ -84,7 +84,7 @@ fn fill_in(text: &str, name: &str, row: &[String]) -> Result<String, Fault> {
                 let number = column.get(1..).map_or(Some(1), |digits| digits.parse::<usize>().ok());
                 let word = number.and_then(|number| row.get(number.checked_sub(1)?));
                 let missing = || Fault::new(format!("a row of the family has no word for `<{name}{column}>`"));
-                filled.extend([word.ok_or_else(missing)?, rest]);
+                filled.extend([word.map(|word| if word == "-" { "" } else { word }).ok_or_else(missing)?, rest]);
             }
             _ => filled.extend(["<", part]),
         }
@@ -158,6 +158,9 @@ impl Target {
         if form.is_some() {
             self.check_alternative(&rule)?;
         }
+        if self.abi.is_some() && form.is_none() && text.is_empty() && !rule.is_on_one_register() {
+            return Err(Fault::new("only a conversion of one register can have an empty template"));
+        }
         rule.setup = self.grammar.parse_template(&rule, setup)?;
         rule.text = self.grammar.parse_template(&rule, text)?;
 
@@ -175,6 +178,9 @@ impl Target {
     fn check_alternative(&mut self, rule: &Rule) -> Result<(), Fault> {
         if !matches!(rule.actions[..], [Action::Value(_)]) {
             return Err(Fault::new("an alternative of a form is one expression"));
+        }
+        if rule.notes.result.is_some() || rule.notes.early || rule.notes.call || !rule.notes.temporaries.is_empty() {
+            return Err(Fault::new("only a pattern can have the notes `result`, `early`, `temp` and `call`"));
         }
         let forms = &mut self.grammar.forms;
         for node in &rule.nodes {

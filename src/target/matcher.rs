@@ -324,6 +324,11 @@ impl<'a, V: View> Matcher<'a, V> {
                 let reach = reach_of(self.view.symbol(symbol)?);
                 reach == wanted && (addend == 0 || matches!(reach, Reach::Near | Reach::NearThreadLocal))
             }
+            (Accepts::Aligned, Op::Symbol(symbol)) => {
+                let (symbol, size) = (self.view.symbol(symbol)?, self.view.expr(self.actions[0].subject()).mode.bytes());
+                let is_aligned = symbol.final_data().is_some_and(|data| data.align >= size);
+                is_aligned && reach_of(symbol) == Reach::Near && addend % i64::from(size) == 0
+            }
             _ => false,
         };
         let fits = fits && (-LARGEST_ADDEND..LARGEST_ADDEND).contains(&addend);

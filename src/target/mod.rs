@@ -56,6 +56,8 @@ pub struct Target {
     float_rules: FloatRules,
     /// What patterns leave in a register above an `i32` result.
     pub(crate) upper_bits: Extension,
+    /// Assembly that templates refer to, for the end of each file.
+    pub(crate) trailer: String,
     pub(crate) grammar: Grammar,
     /// How many rules come from extended files, and so may be replaced.
     inherited_rules: usize,
@@ -76,6 +78,7 @@ impl Target {
             limits: Limits::default(),
             float_rules: FloatRules::default(),
             upper_bits: Extension::None,
+            trailer: String::new(),
             grammar: Grammar::default(),
             inherited_rules: 0,
             operations: probe::Operations::default(),

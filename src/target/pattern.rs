@@ -104,6 +104,8 @@ pub(super) enum Accepts {
     Immediate(u16),
     Literal(i64),
     Symbol(Reach),
+    /// A near symbol whose address is a multiple of the size of the access.
+    Aligned,
     Slot,
     Form(u16),
     /// The tree that this node's name already stands for.
@@ -202,6 +204,14 @@ pub(crate) struct Rule {
     pub(crate) text: Template,
 }
 
+impl Rule {
+    /// Whether its shape is one operation on one register.
+    pub(super) fn is_on_one_register(&self) -> bool {
+        matches!(self.actions[..], [Action::Value(_)])
+            && matches!(self.nodes[..], [Node { accepts: Accepts::Register(_), .. }, _])
+    }
+}
+
 /// A named choice of shapes, indexed by the operation at their root.
 #[derive(Clone, Debug)]
 pub(super) struct Form {
@@ -244,6 +254,12 @@ impl Grammar {
         &self.rules[id.0 as usize]
     }
 
+    /// Whether any pattern does two things at once.
+    #[cfg(feature = "backend")]
+    pub(crate) fn has_pairs(&self) -> bool {
+        self.forms[PAIRS].by_key.iter().any(|rules| !rules.is_empty())
+    }
+
     /// Whether any pattern destroys a hard register.
     pub(crate) fn has_clobbers(&self) -> bool {
         self.rules.iter().any(|rule| !rule.notes.clobbers.is_empty())
@@ -276,7 +292,7 @@ impl Grammar {
                 cond.into_iter().for_each(|cond| visit(OpKey::of(Op::Cmp(cond.swapped())).index()));
             }
             Accepts::Immediate(_) | Accepts::Literal(_) => each(&[Op::Int(0), Op::Float(0)]),
-            Accepts::Symbol(_) => each(&[Op::Symbol(crate::rtl::SymbolId::new(0)), Op::Add]),
+            Accepts::Symbol(_) | Accepts::Aligned => each(&[Op::Symbol(crate::rtl::SymbolId::new(0)), Op::Add]),
             Accepts::Slot => each(&[Op::Slot(crate::rtl::SlotId::new(0)), Op::Add]),
             Accepts::Form(form) => {
                 let by_key = &self.forms[usize::from(form)].by_key;

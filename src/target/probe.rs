@@ -66,6 +66,8 @@ pub(super) struct Native {
     pub(super) cost: Cost,
     /// The pattern is a call, or has a branch inside.
     is_emulated: bool,
+    /// The result is the operand's register as it is.
+    is_copy: bool,
 }
 
 /// The pattern for each operation, mode of result and mode of first operand.
@@ -97,7 +99,7 @@ impl Operations {
                 let value = sample.node(op, result, &operands[..op.arity()]);
                 if let Some((rule, cost)) = sample.matched(target, &[Action::Value(value)]) {
                     let is_emulated = rule.notes.call || rule.notes.branches;
-                    table[Operations::position(op, result, first)] = Some(Native { cost, is_emulated });
+                    table[Operations::position(op, result, first)] = Some(Native { cost, is_emulated, is_copy: rule.text.is_empty() });
                     known.push(result);
                 }
             }
@@ -139,6 +141,12 @@ impl Target {
     #[inline]
     pub(crate) fn has_pattern(&self, op: Op, result: Mode, first_operand: Mode) -> bool {
         self.operations.get(op, result, first_operand).is_some()
+    }
+
+    /// Whether the pattern for this conversion emits nothing.
+    #[cfg(feature = "backend")]
+    pub(crate) fn converts_in_place(&self, op: Op, result: Mode, operand: Mode) -> bool {
+        self.operations.get(op, result, operand).is_some_and(|native| native.is_copy)
     }
 
     fn native(&self, op: Op, mode: Mode) -> Option<Native> {

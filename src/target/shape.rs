@@ -19,6 +19,7 @@ const OPERAND_KINDS: &[(&str, Accepts)] = &[
     ("spillable", Accepts::Register(Place::Anywhere)),
     ("slot", Accepts::Slot),
     ("near", Accepts::Symbol(Reach::Near)),
+    ("aligned", Accepts::Aligned),
     ("far", Accepts::Symbol(Reach::Far)),
     ("near_tls", Accepts::Symbol(Reach::NearThreadLocal)),
     ("far_tls", Accepts::Symbol(Reach::FarThreadLocal)),

@@ -16,7 +16,8 @@ pub(crate) enum Show {
     /// The text for its mode in the suffix table with this index.
     Suffix(u16),
     Negated,
-    Unsigned,
+    /// As a float.
+    Decimal,
     /// The position of its highest set bit.
     Log2,
     /// Two to its power.
@@ -56,7 +57,7 @@ pub(crate) type Template = Vec<Piece>;
 
 const FOR_CONSTANTS: &[(&str, Show)] = &[
     ("neg", Show::Negated),
-    ("unsigned", Show::Unsigned),
+    ("decimal", Show::Decimal),
     ("log2", Show::Log2),
     ("exp2", Show::Exp2),
     ("ones", Show::Ones),

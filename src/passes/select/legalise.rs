@@ -5,9 +5,8 @@
 use std::cmp::Ordering;
 
 use crate::passes::Context;
-use crate::rtl::eval::{Evaluated, evaluate};
 use crate::rtl::{
-    Cond, Dest, Expr, ExprId, Flags, Function, IdMap, Inst, InstId, InstKind, Mode, Op, Origin, Reg,
+    Evaluated, evaluate, Cond, Dest, Expr, ExprId, Flags, Function, IdMap, Inst, InstId, InstKind, Mode, Op, Origin, Reg,
 };
 use crate::target::Target;
 
