@@ -1,6 +1,8 @@
 //! A loop optimiser at the register-transfer level.
 
 pub mod analysis;
+#[cfg(feature = "backend")]
+pub mod backend;
 pub mod cfg;
 pub mod check;
 #[cfg(feature = "cli")]

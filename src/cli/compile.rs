@@ -3,6 +3,8 @@
 use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 
+use crate::backend::{self, BackendOptions};
+use crate::pipeline::Level;
 use super::input::{Input, Positions};
 use super::options::PipelineArgs;
 use super::{Failure, Status, output};
@@ -29,6 +31,11 @@ pub(super) fn run(args: &Args) -> Status {
     let mut input = ManuallyDrop::new(Input::load(&args.input, &args.pipeline.target, Positions::FromText)?);
     let Input { module, target, .. } = &mut *input;
     args.pipeline.optimise(module, target, &options)?;
-    let assembly: String = Err(Failure::new("there is no backend yet"))?;
+    let backend = BackendOptions {
+        check_allocation: options.verify_each,
+        threads: options.threads,
+        for_size: options.level == Level::Os,
+    };
+    let assembly = backend::compile(module, target, &backend)?;
     output::write(args.output.as_deref(), assembly.as_bytes())
 }

@@ -111,6 +111,13 @@ impl Target {
         is_legal || (self.abi.is_none() && inst.any_tree(|tree| self.has_unknown_mode(func, tree)))
     }
 
+    /// Whether one pattern does both of these instructions, in this order.
+    #[cfg(feature = "backend")]
+    pub(crate) fn has_pair(&self, func: &Function, globals: &Globals, pair: [crate::rtl::InstId; 2]) -> bool {
+        let [Some(first), Some(second)] = pair.map(|id| func[id].action()) else { return false };
+        Matcher::new(&self.grammar, &Exact { func, globals }, &[first, second]).run().is_some()
+    }
+
     /// Whether a tree has a mode that no pattern computes.
     pub(crate) fn has_unknown_mode(&self, func: &Function, tree: ExprId) -> bool {
         !self.operations.knows(func[tree].mode)

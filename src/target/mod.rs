@@ -25,6 +25,8 @@ pub(crate) use pattern::{Action, Grammar, Place, Rule, RuleId};
 pub(crate) use template::{Label, Piece, RESULTS, Show};
 pub use error::TargetError;
 pub use registers::{HardRegister, RegClass};
+#[cfg(feature = "backend")]
+pub(crate) use registers::Register;
 pub use settings::{FloatRules, Limits};
 
 use crate::rtl::{Extension, Mode};

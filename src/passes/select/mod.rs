@@ -1,6 +1,6 @@
 //! Instruction selection: makes every instruction one that the target has, as cheaply as it can.
 //!
-//! 1. [`switch`] and [`jumps`] rewrite control flow that no machine has, or that is cheaper as branches.
+//! 1. [`switch`] and [`indirect`] rewrite control flow that no machine has.
 //! 2. [`legalise`] leaves one operation per instruction, and expands those that the target lacks.
 //! 3. [`fold`] merges definitions into their users where one pattern covers both.
 //! 4. [`operands`] gives constants and addresses that fit no pattern instructions of their own.
@@ -11,7 +11,7 @@ mod clobbers;
 mod expand_float;
 mod expand_int;
 mod fold;
-mod jumps;
+mod indirect;
 mod legalise;
 mod operands;
 mod order;
@@ -29,7 +29,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     cx.invalidate(Changed::ControlFlow.when(remove_unreachable(func, &flow.cfg)));
     // Without patterns there is nothing to choose from, and every instruction is legal.
     if cx.target.pattern_count() > 0 {
-        let rerouted = jumps::split_conditions(func, cx) | jumps::merge_indirect(func, cx) | switch::lower(func, cx);
+        let rerouted = indirect::merge(func, cx) | switch::lower(func, cx);
         cx.invalidate(Changed::ControlFlow.when(rerouted));
         let legalised = legalise::run(func, cx);
         cx.invalidate(Changed::Instructions.when(legalised));

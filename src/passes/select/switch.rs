@@ -175,7 +175,8 @@ impl Tree<'_> {
     }
 
     fn branch(&mut self, block: BlockId, condition: ExprId, targets: [BlockId; 2], weights: [u64; 2]) {
-        let weights = Some(super::jumps::narrow_weights(weights));
+        let excess = (weights[0] | weights[1] | 1).ilog2().saturating_sub(31);
+        let weights = Some(weights.map(|weight| (weight >> excess) as u32));
         self.func.push(block, Inst::from(InstKind::Branch { condition, targets, weights }).at(self.origin));
     }
 }

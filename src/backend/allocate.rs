@@ -1,0 +1,39 @@
+//! Runs regalloc2.
+
+use regalloc2::checker::Checker;
+use regalloc2::{Algorithm, Ctx, MachineEnv, Output, PRegSet, RegClass, RegallocOptions};
+
+use super::code::Code;
+use super::frame::Pointers;
+use super::{Refusal, Unit};
+
+pub(super) fn allocate<'a>(
+    unit: &Unit<'_>,
+    context: &'a mut Ctx,
+    code: &Code,
+    pointers: Pointers,
+) -> Result<&'a Output, Refusal> {
+    let by_class = |registers: PRegSet| {
+        [RegClass::Int, RegClass::Float, RegClass::Vector].map(|class| {
+            let usable = |register: &_| pointers.reserved().all(|reserved| reserved != *register);
+            registers.into_iter().filter(|register| register.class() == class).filter(usable).collect()
+        })
+    };
+    // A preserved register costs a save and a restore, so it is the second choice.
+    let environment = MachineEnv {
+        preferred_regs_by_class: by_class(unit.registers.volatile),
+        non_preferred_regs_by_class: by_class(unit.registers.preserved),
+        scratch_by_class: [None; 3],
+        fixed_stack_slots: Vec::new(),
+    };
+    let is_checked = unit.options.check_allocation;
+    let options = RegallocOptions { verbose_log: false, validate_ssa: is_checked, algorithm: Algorithm::Ion };
+    let output = regalloc2::run_with_ctx(code, &environment, &options, context)
+        .map_err(|error| format!("register allocation failed: {error}"))?;
+    if is_checked {
+        let mut checker = Checker::new(code, &environment);
+        checker.prepare(output);
+        checker.run().map_err(|errors| format!("the register allocation is wrong: {errors:?}"))?;
+    }
+    Ok(output)
+}

@@ -1,0 +1,199 @@
+//! Machine instructions over virtual registers: what regalloc2 allocates and the emitter prints.
+
+use std::ops::Range;
+
+use regalloc2::{Block, Inst, InstRange, Operand, PRegSet, RegClass, VReg};
+
+use crate::rtl::{Mode, SlotId, SymbolId};
+use crate::target::RuleId;
+
+/// A part of one of the lists of a [`Code`].
+pub(super) type Span = Range<u32>;
+
+#[inline]
+pub(super) fn part<'a, T>(list: &'a [T], span: &Span) -> &'a [T] {
+    &list[span.start as usize..span.end as usize]
+}
+
+/// The items of a list from `start` on.
+pub(super) fn since<T>(start: usize, list: &[T]) -> Span {
+    start as u32..list.len() as u32
+}
+
+/// What a letter in a template stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Meaning {
+    /// The instruction's operand with this index.
+    Operand(u16),
+    Constant(i64),
+    Symbol(SymbolId, i32),
+    /// A slot, an offset in it, and the size of the access, or 0 if its address is all that is wanted.
+    Slot(SlotId, i32, u8),
+    /// An alternative of a form, whose own arguments are the next `len`.
+    Form { rule: RuleId, len: u16 },
+}
+
+/// One argument of a template.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Arg {
+    pub(super) name: u8,
+    pub(super) mode: Mode,
+    pub(super) meaning: Meaning,
+}
+
+/// What is called.
+#[derive(Clone, Debug)]
+pub(super) enum Callee {
+    Symbol(SymbolId),
+    /// A function of the C library.
+    Library(Box<str>),
+    /// The address in the convention's register.
+    Indirect,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Kind {
+    /// Defines parameters or unset registers, and is no code.
+    Define,
+    Pattern { rule: RuleId, args: Span, reads_memory: bool },
+    /// For a variadic callee, `floats` counts the float registers that hold arguments.
+    Call { callee: Callee, floats: Option<u8> },
+    /// Leaves the frame and jumps to a function, which returns to this one's caller.
+    TailCall { callee: Callee },
+    Allocate { align: u32 },
+    SaveStack,
+    RestoreStack,
+    Jump,
+    Return,
+    Trap,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct MachineInst {
+    pub(super) kind: Kind,
+    pub(super) operands: Span,
+    /// An index into [`Code::clobber_sets`].
+    pub(super) clobbers: u32,
+    pub(super) is_branch: bool,
+}
+
+/// How a block ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Exit {
+    #[default]
+    Jump,
+    /// To its first target if the condition holds, else to its second.
+    Branch,
+    Table,
+    Indirect,
+    /// By a return, a tail call or a trap.
+    Leave,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct CodeBlock {
+    pub(super) insts: Span,
+    pub(super) exit: Exit,
+    /// In [`Code::blocks_listed`]: its targets with repeats, the same without, and its predecessors.
+    pub(super) targets: Span,
+    pub(super) succs: Span,
+    pub(super) preds: Span,
+    /// In [`Code::vregs_listed`]: the values merged here, and those that its jump passes on.
+    pub(super) params: Span,
+    pub(super) passed: Span,
+    pub(super) frequency: f64,
+    /// The chance that its branch goes to the first target.
+    pub(super) taken: f64,
+    pub(super) is_cold: bool,
+    pub(super) loop_depth: u32,
+    pub(super) in_innermost_loop: bool,
+    pub(super) label: Option<SymbolId>,
+}
+
+/// One function. Its blocks keep each loop contiguous, as regalloc2 wants.
+#[derive(Debug, Default)]
+pub(super) struct Code {
+    pub(super) blocks: Vec<CodeBlock>,
+    pub(super) insts: Vec<MachineInst>,
+    pub(super) operands: Vec<Operand>,
+    pub(super) args: Vec<Arg>,
+    pub(super) blocks_listed: Vec<Block>,
+    pub(super) vregs_listed: Vec<VReg>,
+    /// The first is empty.
+    pub(super) clobber_sets: Vec<PRegSet>,
+    pub(super) vreg_count: usize,
+}
+
+impl Code {
+    pub(super) fn targets(&self, block: usize) -> &[Block] {
+        part(&self.blocks_listed, &self.blocks[block].targets)
+    }
+
+    /// The slots that instructions name, with repeats.
+    pub(super) fn slots(&self) -> impl Iterator<Item = SlotId> {
+        self.args.iter().filter_map(|arg| if let Meaning::Slot(slot, ..) = arg.meaning { Some(slot) } else { None })
+    }
+}
+
+impl regalloc2::Function for Code {
+    fn num_insts(&self) -> usize {
+        self.insts.len()
+    }
+
+    fn num_blocks(&self) -> usize {
+        self.blocks.len()
+    }
+
+    fn entry_block(&self) -> Block {
+        Block::new(0)
+    }
+
+    fn block_insns(&self, block: Block) -> InstRange {
+        let insts = &self.blocks[block.index()].insts;
+        InstRange::new(Inst::new(insts.start as usize), Inst::new(insts.end as usize))
+    }
+
+    fn block_succs(&self, block: Block) -> &[Block] {
+        part(&self.blocks_listed, &self.blocks[block.index()].succs)
+    }
+
+    fn block_preds(&self, block: Block) -> &[Block] {
+        part(&self.blocks_listed, &self.blocks[block.index()].preds)
+    }
+
+    fn block_params(&self, block: Block) -> &[VReg] {
+        part(&self.vregs_listed, &self.blocks[block.index()].params)
+    }
+
+    fn is_ret(&self, inst: Inst) -> bool {
+        matches!(self.insts[inst.index()].kind, Kind::Return | Kind::Trap | Kind::TailCall { .. })
+    }
+
+    fn is_branch(&self, inst: Inst) -> bool {
+        self.insts[inst.index()].is_branch
+    }
+
+    fn branch_blockparams(&self, block: Block, _: Inst, _: usize) -> &[VReg] {
+        part(&self.vregs_listed, &self.blocks[block.index()].passed)
+    }
+
+    fn inst_operands(&self, inst: Inst) -> &[Operand] {
+        part(&self.operands, &self.insts[inst.index()].operands)
+    }
+
+    fn inst_clobbers(&self, inst: Inst) -> PRegSet {
+        self.clobber_sets[self.insts[inst.index()].clobbers as usize]
+    }
+
+    fn num_vregs(&self) -> usize {
+        self.vreg_count
+    }
+
+    fn spillslot_size(&self, _: RegClass) -> usize {
+        1
+    }
+
+    fn is_block_cold(&self, block: Block) -> bool {
+        self.blocks[block.index()].is_cold
+    }
+}

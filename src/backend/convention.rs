@@ -1,0 +1,125 @@
+//! Where arguments go. The three calling conventions differ only in the fields of [`Convention`].
+
+use regalloc2::{PReg, RegClass};
+
+use super::Unit;
+use super::registers::class_of;
+use crate::rtl::{Mode, Passing, PassingKind};
+
+/// What happens to an array or a wide integer for which too few registers are left.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Overflow {
+    /// It goes on the stack, and later arguments may still take the registers.
+    Skips,
+    /// It goes on the stack with its parts packed, and so do later arguments of its class.
+    Exhausts,
+    /// It takes the registers that are left, and the rest goes on the stack.
+    Straddles,
+}
+
+/// The layout of a `va_list`, and of the registers that are saved for it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum VaList {
+    /// Two offsets into the saved registers, the next stack argument, and the saved registers.
+    Offsets,
+    /// One pointer; the registers are saved just below the stack arguments.
+    Pointer,
+    /// The next stack argument, the ends of two areas of saved registers, and an offset from each.
+    Tops,
+}
+
+/// A calling convention. Pairs are for integers and then floats, and lists have spaces between names.
+pub(super) struct Convention {
+    pub(super) arguments: [&'static str; 2],
+    /// Past the first few, these extend the convention for functions with more results than C has.
+    pub(super) results: [&'static str; 2],
+    /// For the address of a large result, if that is not an ordinary argument.
+    pub(super) struct_return: Option<&'static str>,
+    /// Whether that address is also the function's result.
+    pub(super) returns_struct_address: bool,
+    /// For the address of an indirect call.
+    pub(super) callee: &'static str,
+    /// For the return address, if a call does not push it.
+    pub(super) link: Option<&'static str>,
+    pub(super) stack_pointer: &'static str,
+    pub(super) frame_pointer: &'static str,
+    /// For slots, in a frame that is both realigned and of varying size.
+    pub(super) base_pointer: &'static str,
+    /// The mode to which `signext` and `zeroext` widen.
+    pub(super) extends_to: Mode,
+    /// Unnamed floats, and named ones for which no float register is left, go in integer registers.
+    pub(super) floats_use_integers: bool,
+    /// Whether a 16-byte-aligned pair starts at an even register, when named and when not.
+    pub(super) even_pairs: [bool; 2],
+    pub(super) overflow: Overflow,
+    pub(super) va_list: VaList,
+    /// How many bytes below the stack pointer a function that calls nothing may use.
+    pub(super) red_zone: u64,
+}
+
+/// Where one argument is.
+#[derive(Clone, Copy)]
+pub(super) enum Location {
+    Register(PReg),
+    /// At this offset from the first stack argument.
+    Stack(u64),
+}
+
+/// Hands out locations to the arguments of one call, in order.
+pub(super) struct Assigner<'a> {
+    unit: &'a Unit<'a>,
+    /// How many registers of each class are taken.
+    pub(super) taken: [usize; 2],
+    end: u64,
+    /// How many more parts of a group must go on the stack.
+    parts_on_stack: u8,
+}
+
+impl<'a> Assigner<'a> {
+    pub(super) fn new(unit: &'a Unit<'a>) -> Self {
+        Assigner { unit, taken: [0; 2], end: 0, parts_on_stack: 0 }
+    }
+
+    /// The bytes of stack arguments so far.
+    pub(super) fn stack_size(&self) -> u64 {
+        self.end.next_multiple_of(8)
+    }
+
+    pub(super) fn place(&mut self, mode: Mode, passing: Passing, is_named: bool) -> Location {
+        let (convention, registers) = (self.unit.machine.convention(), &self.unit.registers);
+        let mut class = class_of(mode) as usize;
+        if convention.floats_use_integers && (!is_named || self.taken[class] >= registers.arguments[class].len()) {
+            class = RegClass::Int as usize;
+        }
+        let size = u64::from(mode.bytes());
+        if self.parts_on_stack > 0 {
+            self.parts_on_stack -= 1;
+            return self.on_stack(size, if convention.overflow == Overflow::Exhausts { size } else { 8 });
+        }
+        match (passing.kind, registers.struct_return) {
+            (PassingKind::ByValue { size, align }, _) => return self.on_stack(size.into(), align.clamp(8, 16).into()),
+            (PassingKind::StructReturn, Some(register)) => return Location::Register(register),
+            (PassingKind::Group { parts, align }, _) => {
+                if align >= 16 && !mode.is_float() && convention.even_pairs[usize::from(!is_named)] {
+                    self.taken[class] = self.taken[class].next_multiple_of(2);
+                }
+                let left = registers.arguments[class].len().saturating_sub(self.taken[class]);
+                if left == 0 || (left < parts.into() && convention.overflow != Overflow::Straddles) {
+                    self.taken[class] += if convention.overflow == Overflow::Exhausts { left } else { 0 };
+                    self.parts_on_stack = parts.saturating_sub(1);
+                    return self.on_stack(size, align.clamp(8, 16).into());
+                }
+            }
+            _ => {}
+        }
+        let Some(&register) = registers.arguments[class].get(self.taken[class]) else { return self.on_stack(size, 8) };
+        self.taken[class] += 1;
+        Location::Register(register)
+    }
+
+    fn on_stack(&mut self, size: u64, align: u64) -> Location {
+        let offset = self.end.next_multiple_of(align);
+        self.end = offset + size;
+        Location::Stack(offset)
+    }
+}

@@ -1,0 +1,121 @@
+//! The layout of a stack frame. From the top down: the caller's stack arguments, the return address
+//! or saved argument registers, saved registers, slots, spill slots, and arguments for calls.
+
+use regalloc2::{Edit, Output, PReg, PRegSet};
+
+use super::code::{Code, Kind};
+use super::prepare::Prepared;
+use super::{Refusal, Unit};
+use crate::rtl::{Function, IdMap, SlotId};
+
+/// What the stack pointer is a multiple of at each call.
+pub(super) const STACK_ALIGN: u64 = 16;
+/// The largest frame, which leaves room for offsets within 32 bits.
+const LARGEST_FRAME: u64 = 1 << 30;
+
+/// The registers that a frame needs besides the stack pointer.
+#[derive(Clone, Copy)]
+pub(super) struct Pointers {
+    /// Keeps the stack pointer of just after the prologue, if that changes afterwards.
+    pub(super) anchor: Option<PReg>,
+    /// Keeps the realigned stack pointer, if that changes too.
+    pub(super) base: Option<PReg>,
+    /// The alignment of the most aligned slot.
+    pub(super) align: u64,
+}
+
+impl Pointers {
+    pub(super) fn needed(unit: &Unit<'_>, func: &Function, code: &Code) -> Pointers {
+        let grows = code.insts.iter().any(|inst| matches!(inst.kind, Kind::Allocate { .. } | Kind::RestoreStack));
+        let align = code.slots().map(|slot| u64::from(func[slot].align)).fold(STACK_ALIGN, u64::max);
+        let is_realigned = align > STACK_ALIGN;
+        Pointers {
+            anchor: (grows || is_realigned).then_some(unit.registers.frame_pointer),
+            base: (grows && is_realigned).then_some(unit.registers.base_pointer),
+            align,
+        }
+    }
+
+    pub(super) fn reserved(self) -> impl Iterator<Item = PReg> {
+        self.anchor.into_iter().chain(self.base)
+    }
+}
+
+pub(super) struct Frame {
+    pub(super) pointers: Pointers,
+    /// The registers to save, from the highest address down.
+    pub(super) saved: Vec<PReg>,
+    /// The bytes between the top of the frame and the saved registers.
+    pub(super) above_saved: u64,
+    /// The bytes between the top of the frame and the stack pointer, after the prologue.
+    pub(super) size: u64,
+    /// The bytes for the stack arguments of calls.
+    pub(super) outgoing: u64,
+    /// The register from which slots count, and the offset of the first spill slot.
+    pub(super) spills: (PReg, i64),
+    places: IdMap<SlotId, (PReg, i64)>,
+}
+
+impl Frame {
+    pub(super) fn new(
+        unit: &Unit<'_>,
+        prepared: &Prepared<'_>,
+        code: &Code,
+        allocation: &Output,
+        pointers: Pointers,
+    ) -> Result<Frame, Refusal> {
+        let (func, registers) = (&*prepared.func, &unit.registers);
+        let calls = code.insts.iter().any(|inst| matches!(inst.kind, Kind::Call { .. }));
+        let written = written_registers(code, allocation) & registers.preserved;
+        let saved: Vec<PReg> = registers.link.filter(|_| calls).into_iter().chain(pointers.reserved()).chain(written).collect();
+        let above_saved = if registers.link.is_none() { 8 } else { prepared.below_incoming.next_multiple_of(STACK_ALIGN) };
+
+        let outgoing = prepared.outgoing.map_or(0, |slot| func[slot].size.next_multiple_of(STACK_ALIGN));
+        let mut end = outgoing + 8 * allocation.num_spillslots as u64;
+        let mut slots: Vec<SlotId> = code.slots().collect();
+        slots.retain(|&slot| Some(slot) != prepared.incoming && Some(slot) != prepared.outgoing);
+        // Small slots go first, where short offsets reach them.
+        slots.sort_unstable_by_key(|&slot| (func[slot].size, slot));
+        slots.dedup();
+        let mut offsets = Vec::with_capacity(slots.len());
+        for &slot in &slots {
+            offsets.push(end.next_multiple_of(func[slot].align.into()));
+            end = offsets[offsets.len() - 1].saturating_add(func[slot].size.max(1));
+            if end > LARGEST_FRAME {
+                return Err(format!("its stack frame is larger than {} MiB", LARGEST_FRAME >> 20));
+            }
+        }
+
+        let top = above_saved + 8 * saved.len() as u64;
+        let whole = (top + end).next_multiple_of(STACK_ALIGN);
+        let is_leaf = !calls && pointers.anchor.is_none();
+        let red_zone = unit.machine.convention().red_zone;
+        let size = if is_leaf && red_zone > 0 && (end == 0 || whole - top <= red_zone) { top } else { whole };
+        let shift = size as i64 - whole as i64;
+        let is_realigned = pointers.align > STACK_ALIGN;
+        let base = pointers.base.or(pointers.anchor.filter(|_| !is_realigned)).unwrap_or(registers.stack_pointer);
+        let mut places = IdMap::filled(0, (registers.stack_pointer, 0));
+        slots.into_iter().zip(offsets).for_each(|(slot, offset)| places[slot] = (base, offset as i64 + shift));
+        if let Some(slot) = prepared.incoming {
+            places[slot] = (pointers.anchor.unwrap_or(registers.stack_pointer), size as i64);
+        }
+        Ok(Frame { pointers, saved, above_saved, size, outgoing, spills: (base, outgoing as i64 + shift), places })
+    }
+
+    /// A register, and the offset of a slot from it.
+    pub(super) fn place(&self, slot: SlotId) -> (PReg, i64) {
+        self.places[slot]
+    }
+
+    /// The bytes between the top of the frame and the end of the saved registers.
+    pub(super) fn saved_end(&self) -> u64 {
+        self.above_saved + 8 * self.saved.len() as u64
+    }
+}
+
+fn written_registers(code: &Code, allocation: &Output) -> PRegSet {
+    let moved_to = allocation.edits.iter().map(|(_, Edit::Move { to, .. })| to);
+    let mut written: PRegSet = allocation.allocs.iter().chain(moved_to).filter_map(|place| place.as_reg()).collect();
+    code.clobber_sets.iter().for_each(|&set| written.union_from(set));
+    written
+}

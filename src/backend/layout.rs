@@ -1,0 +1,103 @@
+//! The order of blocks in the output, chosen after allocation so that few jumps are executed.
+//!
+//! Blocks are joined into chains along their edges (Pettis and Hansen, "Profile guided code
+//! positioning"). Edges that would otherwise cost a jump go first; a branch costs the same
+//! instruction whether it is taken or not.
+
+use regalloc2::Output;
+
+use super::code::{Code, Exit};
+
+/// A block that runs less often than this, for each run of the block that it jumps to, stands aside.
+const RARE_SHARE: f64 = 0.12;
+
+pub(super) struct Layout {
+    /// The blocks that are emitted, in order.
+    pub(super) order: Vec<usize>,
+    /// For each block, where control really goes: past any block that only jumps.
+    destinations: Vec<usize>,
+    /// For each block, its instructions and moves.
+    pub(super) sizes: Vec<u32>,
+}
+
+impl Layout {
+    pub(super) fn new(code: &Code, allocation: &Output) -> Layout {
+        let mut edits = allocation.edits.iter().peekable();
+        let size_of = |block: &super::code::CodeBlock| {
+            let moves = std::iter::from_fn(|| edits.next_if(|edit| edit.0.inst().index() < block.insts.end as usize));
+            block.insts.len() as u32 + moves.count() as u32
+        };
+        let sizes = code.blocks.iter().map(size_of).collect();
+        let mut layout = Layout { order: Vec::new(), destinations: Vec::new(), sizes };
+        layout.thread_jumps(code);
+        layout.chain(code);
+        layout
+    }
+
+    /// Where a block's edge with this index really leads.
+    pub(super) fn target(&self, code: &Code, block: usize, index: usize) -> usize {
+        self.destinations[code.targets(block)[index].index()]
+    }
+
+    fn thread_jumps(&mut self, code: &Code) {
+        let is_empty = |block: usize| {
+            block != 0 && self.sizes[block] == 1 && code.blocks[block].exit == Exit::Jump && code.blocks[block].label.is_none()
+        };
+        let mut known: Vec<Option<usize>> = vec![None; code.blocks.len()];
+        let mut path = Vec::new();
+        for start in 0..code.blocks.len() {
+            let mut at = start;
+            while known[at].is_none() && is_empty(at) {
+                // Until the end is found, it leads to itself, which is right for a cycle of empty blocks.
+                known[at] = Some(at);
+                path.push(at);
+                at = code.targets(at)[0].index();
+            }
+            let end = *known[at].get_or_insert(at);
+            path.drain(..).for_each(|block| known[block] = Some(end));
+        }
+        self.destinations = known.into_iter().flatten().collect();
+    }
+
+    /// The edges along which control may fall through, the most deserving first.
+    fn edges(&self, code: &Code) -> Vec<(usize, usize)> {
+        let mut edges = Vec::new();
+        for (from, block) in code.blocks.iter().enumerate().filter(|&(from, _)| self.destinations[from] == from) {
+            let mut add = |rank: u8, weight: f64, to| edges.push((rank, weight, from, to));
+            match block.exit {
+                Exit::Jump => {
+                    let to = self.target(code, from, 0);
+                    add(u8::from(block.frequency < RARE_SHARE * code.blocks[to].frequency), block.frequency, to);
+                }
+                Exit::Branch => {
+                    for (index, chance) in [block.taken, 1.0 - block.taken].into_iter().enumerate() {
+                        let to = self.target(code, from, index);
+                        // The branch at the bottom of a loop is the one to take.
+                        add(if to <= from { 2 } else { 1 }, block.frequency * chance, to);
+                    }
+                }
+                _ => {}
+            }
+        }
+        edges.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
+        edges.into_iter().map(|edge| (edge.2, edge.3)).collect()
+    }
+
+    fn chain(&mut self, code: &Code) {
+        let count = code.blocks.len();
+        let (mut next, mut follows) = (vec![None; count], vec![false; count]);
+        // For the first and the last block of a chain, its other end.
+        let mut other_end: Vec<usize> = (0..count).collect();
+        for (from, to) in self.edges(code) {
+            if next[from].is_none() && !follows[to] && other_end[from] != to {
+                (next[from], follows[to]) = (Some(to), true);
+                let (first, last) = (other_end[from], other_end[to]);
+                (other_end[first], other_end[last]) = (last, first);
+            }
+        }
+        let mut heads: Vec<usize> = (0..count).filter(|&block| self.destinations[block] == block && !follows[block]).collect();
+        let chain_from = |head| std::iter::successors(Some(head), |&block: &usize| next[block]);
+        heads.sort_by_cached_key(|&head| chain_from(head).all(|block| code.blocks[block].is_cold));
+        self.order = heads.into_iter().flat_map(chain_from).collect();
+    }
+}

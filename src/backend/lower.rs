@@ -1,0 +1,453 @@
+//! From selected RTL to [`Code`]: blocks, edges and calls. [`super::operands`] does the patterns.
+
+use regalloc2::{Block, Operand, OperandConstraint, OperandKind, OperandPos, PReg, PRegSet, VReg};
+use smallvec::SmallVec;
+
+use super::code::{Callee, Code, CodeBlock, Exit, Kind, MachineInst, since};
+use super::pairs::{Fate, Pairs};
+use super::prepare::Prepared;
+use super::registers::class_of;
+use super::values::Values;
+use super::{Refusal, Unit};
+use crate::analysis::Frequencies;
+use crate::dataflow::{Def, ValueId};
+use crate::rtl::{BlockId, Call, ExprId, FrameOp, Function, HashMap, Id, IdMap, InstId, InstKind, Mode, Op};
+use crate::target::Action;
+
+/// A block that runs less often than this, for each trip of its loop, is cold.
+const COLD_SHARE: f64 = 0.02;
+
+/// A block of the function, or a new one on an edge of it.
+#[derive(Clone, Copy)]
+enum Site {
+    Block(BlockId),
+    Edge(BlockId, BlockId),
+}
+
+pub(super) struct Lowering<'a> {
+    pub(super) unit: &'a Unit<'a>,
+    prepared: &'a Prepared<'a>,
+    pub(super) func: &'a Function,
+    pub(super) values: &'a Values<'a>,
+    frequencies: &'a Frequencies,
+    pub(super) code: Code,
+    /// The block being lowered.
+    pub(super) block: BlockId,
+    /// For each value, the merge whose register it took over through tied operands.
+    pub(super) origins: IdMap<ValueId, Option<ValueId>>,
+    numbers: IdMap<BlockId, u32>,
+    edge_numbers: HashMap<(BlockId, BlockId), u32>,
+    /// The constants that are made on the edges that need them, and not where the RTL has them.
+    deferred: IdMap<ValueId, Option<ExprId>>,
+    pairs: Pairs,
+    /// Whether nothing in the frame can be in use during a call that ends the function.
+    allows_tail_calls: bool,
+}
+
+pub(super) fn lower(
+    unit: &Unit<'_>,
+    prepared: &Prepared<'_>,
+    values: &Values<'_>,
+    frequencies: &Frequencies,
+) -> Result<Code, Refusal> {
+    let func = &*prepared.func;
+    let vreg_count = values.chains.values().len();
+    let grows_stack = |(_, id): (_, InstId)| matches!(func[id].kind, InstKind::Frame(_));
+    let mut this = Lowering {
+        unit,
+        prepared,
+        func,
+        values,
+        frequencies,
+        code: Code { vreg_count, clobber_sets: vec![PRegSet::empty()], ..Code::default() },
+        block: func.entry(),
+        origins: IdMap::filled(vreg_count, None),
+        numbers: IdMap::filled(func.block_bound(), 0),
+        edge_numbers: HashMap::default(),
+        deferred: IdMap::default(),
+        pairs: Pairs::find(unit, func, values),
+        allows_tail_calls: func.slots().len() == 0 && !func.all_insts().any(grows_stack),
+    };
+    let sites = this.order_sites()?;
+    this.defer_constants();
+    sites.into_iter().try_for_each(|site| this.site(site))?;
+    this.list_predecessors();
+    Ok(this.code)
+}
+
+/// Blocks and edges.
+impl Lowering<'_> {
+    /// Numbers the blocks, with a new one on each edge whose moves neither end can take. One on a back
+    /// edge goes at the end of its loop, and any other just before its target.
+    fn order_sites(&mut self) -> Result<Vec<Site>, Refusal> {
+        let (func, loops, cfg) = (self.func, &self.values.flow.loops, &self.values.flow.cfg);
+        let mut sites = Vec::new();
+        let mut indirect_jumps = 0;
+        for &from in loops.order() {
+            sites.push(((loops.place(from), 1, 0), Site::Block(from)));
+            let terminator = &func[func.terminator(from)].kind;
+            indirect_jumps += u32::from(matches!(terminator, InstKind::IndirectJump { .. }));
+            let needs_block = |&&to: &&BlockId| cfg.preds(to).len() > 1 && !matches!(terminator, InstKind::Jump(_));
+            for &to in cfg.succs(from).iter().filter(needs_block) {
+                let key = match loops.headed_by(to).filter(|&id| loops.contains(id, from)) {
+                    Some(id) => (loops.place(to) + loops.blocks(id).len() as u32 - 1, 2, u32::MAX - loops.depth(id)),
+                    None if loops.place(to) <= loops.place(from) => (loops.place(from), 2, 0),
+                    None => (loops.place(to), 0, 0),
+                };
+                sites.push((key, Site::Edge(from, to)));
+            }
+        }
+        if indirect_jumps > 1 {
+            return Err("it has several indirect jumps; run `select` on it".into());
+        }
+        sites.sort_by_key(|site| site.0);
+        for (number, site) in sites.iter().enumerate() {
+            match site.1 {
+                Site::Block(block) => self.numbers[block] = number as u32,
+                Site::Edge(from, to) => _ = self.edge_numbers.insert((from, to), number as u32),
+            }
+        }
+        Ok(sites.into_iter().map(|site| site.1).collect())
+    }
+
+    /// A constant that only a merge reads is set before a branch, on behalf of one of its edges.
+    fn defer_constants(&mut self) {
+        let (func, values, flow) = (self.func, self.values, self.values.flow);
+        for &block in flow.loops.order() {
+            for &merge in values.chains.merges(block) {
+                for (&input, &pred) in values.chains.merge_inputs(merge).iter().zip(flow.cfg.preds(block)) {
+                    let root = values.root(input);
+                    if let Def::Inst(id) = values.chains[root].def
+                        && let Some((_, src)) = func[id].as_set()
+                        && func[src].is_leaf()
+                        && values.result(id) == Some(root)
+                        && values.read_count(root) == 1
+                        && flow.cfg.succs(pred).len() <= 2
+                        && self.edge_frequency(pred, block) < 0.45 * self.frequencies.block(values.chains[root].block)
+                    {
+                        self.deferred[root] = Some(src);
+                    }
+                }
+            }
+        }
+    }
+
+    fn edge_frequency(&self, from: BlockId, to: BlockId) -> f64 {
+        let succs = self.values.flow.cfg.succs(from).len();
+        let chance = if succs > 2 { 1.0 / succs as f64 } else { self.frequencies.probability(self.values.flow, from, to) };
+        self.frequencies.block(from) * chance
+    }
+
+    fn successor(&self, from: BlockId, to: BlockId) -> Block {
+        Block::new(self.edge_numbers.get(&(from, to)).copied().unwrap_or(self.numbers[to]) as usize)
+    }
+
+    fn site(&mut self, site: Site) -> Result<(), Refusal> {
+        let (func, loops, start) = (self.func, &self.values.flow.loops, self.code.insts.len());
+        let (home, frequency, label) = match site {
+            Site::Block(block) => (block, self.frequencies.block(block), func[block].label),
+            Site::Edge(from, to) => {
+                let outer = if loops.block_depth(from) < loops.block_depth(to) { from } else { to };
+                (outer, self.edge_frequency(from, to), None)
+            }
+        };
+        let around = loops.loop_of(home);
+        let trips = around.map_or(1.0, |id| self.frequencies.block(loops.header(id)));
+        self.code.blocks.push(CodeBlock {
+            frequency,
+            label,
+            is_cold: frequency < COLD_SHARE * trips && frequency < 1.0,
+            loop_depth: loops.block_depth(home),
+            in_innermost_loop: around.is_some_and(|id| loops.is_innermost(id)),
+            ..CodeBlock::default()
+        });
+        match site {
+            Site::Block(block) => self.body(block)?,
+            Site::Edge(from, to) => self.jump(from, to)?,
+        }
+        self.current().insts = since(start, &self.code.insts);
+        let is_branch = self.current().exit != Exit::Leave;
+        self.code.insts.last_mut().into_iter().for_each(|last| last.is_branch = is_branch);
+        Ok(())
+    }
+
+    fn current(&mut self) -> &mut CodeBlock {
+        let last = self.code.blocks.len() - 1;
+        &mut self.code.blocks[last]
+    }
+
+    fn list_predecessors(&mut self) {
+        let code = &mut self.code;
+        let mut edges: Vec<(Block, Block)> = Vec::with_capacity(2 * code.blocks.len());
+        for (from, block) in code.blocks.iter().enumerate() {
+            edges.extend(super::code::part(&code.blocks_listed, &block.succs).iter().map(|&to| (to, Block::new(from))));
+        }
+        edges.sort_unstable();
+        for into_one in edges.chunk_by(|a, b| a.0 == b.0) {
+            let start = code.blocks_listed.len();
+            code.blocks_listed.extend(into_one.iter().map(|edge| edge.1));
+            code.blocks[into_one[0].0.index()].preds = since(start, &code.blocks_listed);
+        }
+        // An indirect jump lands on its edge's block, so the label belongs there.
+        let indirect = self.edge_numbers.iter().filter(|(edge, _)| {
+            matches!(self.func[self.func.terminator(edge.0)].kind, InstKind::IndirectJump { .. })
+        });
+        for (&(_, to), &edge) in indirect {
+            code.blocks[edge as usize].label = code.blocks[self.numbers[to] as usize].label.take();
+        }
+    }
+
+    fn jump(&mut self, from: BlockId, to: BlockId) -> Result<(), Refusal> {
+        let (chains, start) = (self.values.chains, self.code.vregs_listed.len());
+        let index = self.values.flow.cfg.pred_index(to, from).unwrap_or(0);
+        for &merge in chains.merges(to) {
+            let root = self.values.root(chains.merge_inputs(merge)[index]);
+            let vreg = match self.deferred[root] {
+                Some(constant) => self.constant(constant)?,
+                None => self.vreg(root),
+            };
+            self.code.vregs_listed.push(vreg);
+        }
+        self.current().passed = since(start, &self.code.vregs_listed);
+        self.code.blocks_listed.push(Block::new(self.numbers[to] as usize));
+        let only = since(self.code.blocks_listed.len() - 1, &self.code.blocks_listed);
+        (self.current().targets, self.current().succs) = (only.clone(), only);
+        self.push(Kind::Jump, self.code.operands.len(), PRegSet::empty());
+        Ok(())
+    }
+
+    fn branch(&mut self, id: InstId, exit: Exit) -> Result<(), Refusal> {
+        let (block, flow, start) = (self.block, self.values.flow, self.code.blocks_listed.len());
+        let mut targets: SmallVec<[BlockId; 2]> = SmallVec::new();
+        self.func[id].for_each_target(|target| targets.push(target));
+        for &to in targets.iter().chain(flow.cfg.succs(block)) {
+            self.code.blocks_listed.push(self.successor(block, to));
+        }
+        let (middle, end) = ((start + targets.len()) as u32, self.code.blocks_listed.len() as u32);
+        let taken = targets.first().map_or(0.0, |&first| self.frequencies.probability(flow, block, first));
+        let current = self.current();
+        (current.targets, current.succs, current.exit, current.taken) = (start as u32..middle, middle..end, exit, taken);
+        self.pattern(&[id])
+    }
+}
+
+/// Instructions.
+impl Lowering<'_> {
+    #[inline]
+    pub(super) fn vreg(&self, root: ValueId) -> VReg {
+        VReg::new(root.index(), class_of(self.func[self.values.chains[root].reg].mode()))
+    }
+
+    pub(super) fn new_vreg(&mut self, mode: Mode) -> VReg {
+        self.code.vreg_count += 1;
+        VReg::new(self.code.vreg_count - 1, class_of(mode))
+    }
+
+    /// Adds an instruction whose operands are the last ones, from `first_operand` on.
+    pub(super) fn push(&mut self, kind: Kind, first_operand: usize, clobbered: PRegSet) {
+        let sets = &mut self.code.clobber_sets;
+        let clobbers = sets.iter().position(|&set| set == clobbered).unwrap_or_else(|| {
+            sets.push(clobbered);
+            sets.len() - 1
+        }) as u32;
+        let operands = since(first_operand, &self.code.operands);
+        self.code.insts.push(MachineInst { kind, operands, clobbers, is_branch: false });
+    }
+
+    fn simple(&mut self, kind: Kind, operands: &[Operand]) {
+        self.code.operands.extend(operands);
+        self.push(kind, self.code.operands.len() - operands.len(), PRegSet::empty());
+    }
+
+    /// Defines a value that no instruction sets.
+    fn undefined(&mut self, value: ValueId) {
+        if self.values.read_count(value) > 0 {
+            let anywhere = Operand::new(self.vreg(value), OperandConstraint::Any, OperandKind::Def, OperandPos::Late);
+            self.simple(Kind::Define, &[anywhere]);
+        }
+    }
+
+    fn entry(&mut self) {
+        let chains = self.values.chains;
+        let on_entry = chains.values().rev().take_while(|&value| !matches!(chains[value].def, Def::Inst(_)));
+        let (mut params, mut unset) = (Vec::new(), Vec::new());
+        for value in on_entry.filter(|&value| chains[value].def == Def::Entry && self.values.read_count(value) > 0) {
+            match self.prepared.params.iter().find(|param| param.0 == chains[value].reg) {
+                Some(&(_, register)) => params.push(Operand::reg_fixed_def(self.vreg(value), register)),
+                None => unset.push(value),
+            }
+        }
+        self.simple(Kind::Define, &params);
+        unset.into_iter().for_each(|value| self.undefined(value));
+    }
+
+    fn body(&mut self, block: BlockId) -> Result<(), Refusal> {
+        let (func, chains, start) = (self.func, self.values.chains, self.code.vregs_listed.len());
+        self.block = block;
+        for &merge in chains.merges(block) {
+            self.code.vregs_listed.push(self.vreg(merge));
+            self.origins[merge] = Some(merge);
+        }
+        self.current().params = since(start, &self.code.vregs_listed);
+        if block == func.entry() {
+            self.entry();
+        }
+        for (place, &id) in func[block].insts.iter().enumerate() {
+            chains.defs(id).take(func[func[id].clobbers].len()).for_each(|value| self.undefined(value));
+            match &func[id].kind {
+                InstKind::Call(call) if self.is_tail_call(id, call, &func[block].insts[place + 1..]) => {
+                    self.current().exit = Exit::Leave;
+                    return self.call(id, call, true);
+                }
+                _ => self.instruction(id)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn instruction(&mut self, id: InstId) -> Result<(), Refusal> {
+        let (func, values) = (self.func, self.values);
+        let last_def = || values.chains.defs(id).next_back();
+        match &func[id].kind {
+            InstKind::Set { .. } => match self.pairs.fate(id) {
+                _ if values.is_copy(id) || values.result(id).is_some_and(|value| self.deferred[value].is_some()) => {}
+                Fate::Alone => self.pattern(&[id])?,
+                Fate::Hosts(pair) => self.pattern(&pair)?,
+                Fate::Joined => {}
+            },
+            InstKind::Call(call) => self.call(id, call, false)?,
+            InstKind::Opaque(opaque) => {
+                let inputs = opaque.inputs.iter().map(|&input| self.leaf(id, input)).collect::<Result<Vec<_>, _>>()?;
+                self.library_call(opaque.name.as_str().into(), &inputs, None);
+            }
+            InstKind::Frame(FrameOp::Allocate { size, align, .. }) => {
+                let (size, address) = (self.leaf(id, *size)?, last_def().map(|value| self.vreg(value)));
+                let operands: Vec<Operand> = address.map(Operand::reg_def_at_start).into_iter().chain([Operand::reg_use(size)]).collect();
+                self.simple(Kind::Allocate { align: *align }, &operands);
+            }
+            InstKind::Frame(FrameOp::Save(_)) => {
+                let mark = last_def().map(|value| Operand::reg_def(self.vreg(value)));
+                self.simple(Kind::SaveStack, mark.as_slice());
+            }
+            InstKind::Frame(FrameOp::Restore(mark)) => {
+                let mark = self.leaf(id, *mark)?;
+                self.simple(Kind::RestoreStack, &[Operand::reg_use(mark)]);
+            }
+            InstKind::Frame(FrameOp::VaStart(_)) => {}
+            InstKind::Jump(to) => self.jump(self.block, *to)?,
+            InstKind::Branch { .. } => self.branch(id, Exit::Branch)?,
+            InstKind::Table { .. } => self.branch(id, Exit::Table)?,
+            InstKind::IndirectJump { targets, .. } if !targets.is_empty() => self.branch(id, Exit::Indirect)?,
+            InstKind::Return(results) => {
+                let vregs = results.iter().map(|&result| self.leaf(id, result)).collect::<Result<Vec<_>, _>>()?;
+                let operands = self.in_result_registers(&vregs, Operand::reg_fixed_use)?;
+                self.current().exit = Exit::Leave;
+                self.simple(Kind::Return, &operands);
+            }
+            InstKind::Unreachable | InstKind::IndirectJump { .. } => {
+                self.current().exit = Exit::Leave;
+                self.simple(Kind::Trap, &[]);
+            }
+            InstKind::Parallel(_) | InstKind::Switch(_) => return Err(self.no_instruction(id)),
+        }
+        Ok(())
+    }
+
+    pub(super) fn no_instruction(&self, id: InstId) -> Refusal {
+        let advice = if self.func.selected { "" } else { "; run `select` on it" };
+        format!("`{}` is no instruction of {}{advice}", self.func.show(self.unit.globals, id), self.unit.target.name())
+    }
+
+    /// A virtual register with the value of a leaf.
+    fn leaf(&mut self, id: InstId, tree: ExprId) -> Result<VReg, Refusal> {
+        let expr = &self.func[tree];
+        if !expr.is_leaf() || !(expr.mode.is_int() || expr.mode.is_float()) {
+            return Err(self.no_instruction(id));
+        }
+        match self.values.read(id, tree) {
+            Some(root) => Ok(self.vreg(root)),
+            None => self.constant(tree),
+        }
+    }
+
+    fn constant(&mut self, tree: ExprId) -> Result<VReg, Refusal> {
+        let vreg = self.new_vreg(self.func[tree].mode);
+        let unmatched = || format!("no pattern makes `{}`", self.func.show(self.unit.globals, tree));
+        let refusal = (!self.matched(&[Action::Value(tree)], &[], &[(vreg, self.func[tree].mode)])).then(unmatched);
+        refusal.map_or(Ok(vreg), Err)
+    }
+}
+
+/// Calls.
+impl Lowering<'_> {
+    /// Whether all that follows a call is to return its results just as they are.
+    fn is_tail_call(&self, id: InstId, call: &Call, rest: &[InstId]) -> bool {
+        let (func, values) = (self.func, self.values);
+        let is_ordinary = self.allows_tail_calls && !call.effects.returns_twice && call.named_arguments.is_none();
+        let Some(&last) = rest.iter().find(|&&next| !values.is_copy(next)).filter(|_| is_ordinary) else { return false };
+        let InstKind::Return(returned) = &func[last].kind else { return false };
+        let results = values.chains.defs(id).skip(func[func[id].clobbers].len());
+        returned.is_empty() || returned.iter().map(|&value| values.read(last, value)).eq(results.map(Some))
+    }
+
+    fn call(&mut self, id: InstId, call: &Call, is_tail: bool) -> Result<(), Refusal> {
+        let (func, registers) = (self.func, &self.unit.registers);
+        let places = &self.prepared.argument_registers[self.prepared.arguments[id] as usize..];
+        let mut operands: SmallVec<[Operand; 12]> = SmallVec::new();
+        for (argument, &register) in call.arguments.iter().zip(places) {
+            operands.push(Operand::reg_fixed_use(self.leaf(id, argument.value)?, register));
+        }
+        let floats = operands.iter().filter(|operand| operand.class() == regalloc2::RegClass::Float).count() as u8;
+        let callee = match func[call.callee].op {
+            Op::Symbol(symbol) if !self.unit.globals[symbol].thread_local => Callee::Symbol(symbol),
+            _ => {
+                operands.push(Operand::reg_fixed_use(self.leaf(id, call.callee)?, registers.callee));
+                Callee::Indirect
+            }
+        };
+        if is_tail {
+            self.simple(Kind::TailCall { callee }, &operands);
+            return Ok(());
+        }
+        let results = self.values.chains.defs(id).skip(func[func[id].clobbers].len());
+        let results: SmallVec<[VReg; 2]> = results.map(|value| self.vreg(value)).collect();
+        operands.extend(self.in_result_registers(&results, Operand::reg_fixed_def)?);
+        self.push_call(Kind::Call { callee, floats: call.named_arguments.map(|_| floats) }, &operands);
+        Ok(())
+    }
+
+    /// Calls a function of the C library whose few arguments all fit in registers.
+    pub(super) fn library_call(&mut self, name: Box<str>, inputs: &[VReg], result: Option<VReg>) {
+        let registers = &self.unit.registers;
+        let mut operands = in_order(inputs, &registers.arguments, Operand::reg_fixed_use);
+        operands.extend(in_order(result.as_slice(), &registers.results, Operand::reg_fixed_def));
+        self.push_call(Kind::Call { callee: Callee::Library(name), floats: None }, &operands);
+    }
+
+    fn push_call(&mut self, kind: Kind, operands: &[Operand]) {
+        let mut clobbered = self.unit.registers.volatile;
+        for operand in operands.iter().filter(|operand| operand.kind() == OperandKind::Def) {
+            if let OperandConstraint::FixedReg(register) = operand.constraint() {
+                clobbered.remove(register);
+            }
+        }
+        self.code.operands.extend(operands);
+        self.push(kind, self.code.operands.len() - operands.len(), clobbered);
+    }
+
+    fn in_result_registers(&self, vregs: &[VReg], fix: Fix) -> Result<SmallVec<[Operand; 4]>, Refusal> {
+        let operands = in_order(vregs, &self.unit.registers.results, fix);
+        if operands.len() < vregs.len() {
+            return Err(format!("{} results do not fit in the registers for results", vregs.len()));
+        }
+        Ok(operands)
+    }
+}
+
+type Fix = fn(VReg, PReg) -> Operand;
+
+/// Gives each value the next register of its class, as long as there is one.
+fn in_order(vregs: &[VReg], registers: &[Vec<PReg>; 2], fix: Fix) -> SmallVec<[Operand; 4]> {
+    let mut free = [registers[0].iter(), registers[1].iter()];
+    vregs.iter().filter_map(|&vreg| Some(fix(vreg, *free[vreg.class() as usize].next()?))).collect()
+}

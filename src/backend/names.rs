@@ -1,0 +1,68 @@
+//! The spelling of symbols in assembly. A name from the input must stay a name, whatever it holds.
+
+use std::fmt::Write;
+
+use super::BackendError;
+use crate::rtl::{Id, Linkage, Module, Symbol, SymbolId, SymbolKind};
+
+pub(super) struct Names {
+    spellings: Vec<String>,
+    /// Whether the module defines each symbol.
+    defined: Vec<bool>,
+}
+
+impl Names {
+    pub(super) fn new(module: &Module) -> Result<Names, BackendError> {
+        let globals = &module.globals;
+        let mut defined: Vec<bool> =
+            globals.symbols().map(|id| matches!(globals[id].kind, SymbolKind::Data(_) | SymbolKind::Label)).collect();
+        module.functions.iter().for_each(|func| defined[func.symbol.index()] = true);
+        let spell = |id: SymbolId| {
+            let symbol = &globals[id];
+            spelling(id, symbol, defined[id.index()]).map_err(|cause| BackendError::Symbol { name: symbol.name().into(), cause })
+        };
+        Ok(Names { spellings: globals.symbols().map(spell).collect::<Result<_, _>>()?, defined })
+    }
+
+    #[inline]
+    pub(super) fn of(&self, symbol: SymbolId) -> &str {
+        &self.spellings[symbol.index()]
+    }
+
+    pub(super) fn is_defined(&self, symbol: SymbolId) -> bool {
+        self.defined[symbol.index()]
+    }
+}
+
+fn spelling(id: SymbolId, symbol: &Symbol, is_defined: bool) -> Result<String, &'static str> {
+    let name = symbol.name();
+    let is_plain = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte));
+    let is_private = symbol.kind == SymbolKind::Label || (symbol.linkage == Linkage::Internal && is_defined);
+    if symbol.section.as_ref().is_some_and(|section| section.is_empty() || section.contains('\0')) {
+        Err("the name of its section is empty or holds a NUL")
+    } else if is_private && (!is_plain || symbol.kind == SymbolKind::Label) {
+        Ok(format!(".Ls{}", id.index()))
+    } else if is_plain {
+        Ok(name.into())
+    } else if name.is_empty() || name.starts_with('.') {
+        Err("a name that other modules can see must not be empty or start with a dot")
+    } else if name.contains(|letter: char| letter.is_control() || "\"\\@,;".contains(letter)) {
+        Err("a name that other modules can see must not hold a control character or any of \" \\ @ , ;")
+    } else {
+        Ok(format!("\"{name}\""))
+    }
+}
+
+/// Writes any bytes as a string literal.
+pub(super) fn write_string(out: &mut String, bytes: &[u8]) {
+    out.push('"');
+    for &byte in bytes {
+        if matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\') {
+            out.push(byte.into());
+        } else {
+            let _ = write!(out, "\\{byte:03o}");
+        }
+    }
+    out.push('"');
+}

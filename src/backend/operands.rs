@@ -1,0 +1,169 @@
+//! Lowers an instruction by its pattern: each binding becomes an operand for the allocator, an
+//! argument for the template, or both.
+
+use regalloc2::{Operand, PReg, PRegSet, VReg};
+use smallvec::SmallVec;
+
+use super::Refusal;
+use super::code::{Arg, Kind, Meaning, since};
+use super::lower::Lowering;
+use crate::rtl::{Expr, ExprId, InstId, Mode, Op, Symbol, SymbolId};
+use crate::target::{Action, Cost, Matcher, Piece, Place, Price, RESULTS, Role, Rule, Show, View};
+
+/// For tying the operand that is not on its way to the result's merge. It outweighs a few bytes only.
+const DETOUR: Price = Cost { speed: 0, size: 4 }.price();
+
+/// Among patterns that are all legal, prefers the one that needs no copy of a tied operand.
+struct Allocating<'a> {
+    lowering: &'a Lowering<'a>,
+    insts: &'a [InstId],
+}
+
+impl View for Allocating<'_> {
+    #[inline]
+    fn expr(&self, id: ExprId) -> &Expr {
+        &self.lowering.func[id]
+    }
+
+    fn symbol(&self, id: SymbolId) -> Option<&Symbol> {
+        Some(&self.lowering.unit.globals[id])
+    }
+
+    #[inline]
+    fn register_price(&self, tree: ExprId, place: Place) -> Option<Price> {
+        let Lowering { func, values, block, origins, .. } = self.lowering;
+        func.as_reg(tree)?;
+        let (Place::Tied, &[id]) = (place, self.insts) else { return Some(0) };
+        let root = values.read(id, tree)?;
+        let goal = values.result(id).and_then(|result| values.goal(result));
+        Some(match goal {
+            _ if values.outlives(root, id, *block) => Cost::SIMPLE.price(),
+            Some(_) if origins[root] == goal => 0,
+            // Another merge's register is needed back for that merge.
+            Some(_) if origins[root].is_some() => DETOUR + 1,
+            Some(_) => DETOUR,
+            None => Price::from(origins[root].is_some()),
+        })
+    }
+}
+
+impl Lowering<'_> {
+    /// Lowers one instruction, or two as a pair.
+    pub(super) fn pattern(&mut self, insts: &[InstId]) -> Result<(), Refusal> {
+        let (func, values) = (self.func, self.values);
+        let actions: Option<SmallVec<[_; 2]>> = insts.iter().map(|&id| func[id].action()).collect();
+        let results: SmallVec<[_; 2]> = (insts.iter().filter_map(|&id| values.result(id)))
+            .map(|value| (self.vreg(value), func[values.chains[value].reg].mode()))
+            .collect();
+        let is_scalar = |mode: Mode| mode.is_int() || mode.is_float();
+        let actions = actions.filter(|actions| actions.iter().all(|action| is_scalar(func[action.subject()].mode)));
+        if actions.is_some_and(|actions| self.matched(&actions, insts, &results)) {
+            Ok(())
+        } else {
+            Err(self.no_instruction(insts[0]))
+        }
+    }
+
+    /// Adds the cheapest pattern for the actions of `insts`. Returns whether there is one.
+    pub(super) fn matched(&mut self, actions: &[Action<ExprId>], insts: &[InstId], results: &[(VReg, Mode)]) -> bool {
+        let (func, values, grammar) = (self.func, self.values, &self.unit.target.grammar);
+        let view = Allocating { lowering: self, insts };
+        let mut matcher = Matcher::new(grammar, &view, actions);
+        let Some((id, _)) = matcher.run() else { return false };
+        let (rule, bindings) = (grammar.rule(id), matcher.bindings);
+        let read = |tree| insts.iter().find_map(|&id| values.read(id, tree));
+        if rule.notes.call {
+            let inputs: Vec<VReg> = bindings.iter().filter_map(|each| read(each.tree)).map(|root| self.vreg(root)).collect();
+            self.library_call(self.library_name(rule, results[0].1), &inputs, Some(results[0].0));
+            return true;
+        }
+
+        let (first_operand, first_arg) = (self.code.operands.len(), self.code.args.len());
+        let mut clobbers: PRegSet = self.clobbers_of(rule).collect();
+        let mut tied = None;
+        for binding in &bindings {
+            let mode = func[binding.tree].mode;
+            let meaning = match (binding.role, func[binding.tree].op) {
+                (Role::Register(place), _) => {
+                    let Some(root) = read(binding.tree) else { return false };
+                    if place == Place::Tied {
+                        tied = Some(self.code.operands.len() - first_operand);
+                        let result = insts.last().and_then(|&id| values.result(id));
+                        result.into_iter().for_each(|result| self.origins[result] = self.origins[root]);
+                    }
+                    self.operand(first_operand, use_of(self.vreg(root), place))
+                }
+                (Role::Form { rule, len }, _) => {
+                    self.clobbers_of(grammar.rule(rule)).for_each(|register| clobbers.add(register));
+                    Meaning::Form { rule, len }
+                }
+                (Role::Address(addend), Op::Symbol(symbol)) => Meaning::Symbol(symbol, addend),
+                (Role::Address(addend), Op::Slot(slot)) => Meaning::Slot(slot, addend, self.access_size(actions[0])),
+                (Role::Constant, Op::Int(value)) => Meaning::Constant(value),
+                (Role::Constant, Op::Float(bits)) => Meaning::Constant(bits as i64),
+                _ => Meaning::Constant(0),
+            };
+            self.code.args.push(Arg { name: binding.name, mode, meaning });
+        }
+        for (index, (&(vreg, mode), name)) in results.iter().zip(RESULTS).enumerate() {
+            let def = definition(rule, vreg, tied.filter(|_| index + 1 == results.len()));
+            let meaning = self.operand(first_operand, def);
+            self.code.args.push(Arg { name, mode, meaning });
+        }
+        for temporary in &rule.notes.temporaries {
+            let vreg = self.new_vreg(temporary.mode);
+            let def = match temporary.place {
+                Place::Fixed(index) => Operand::reg_fixed_def_at_start(vreg, PReg::new(index.into(), vreg.class())),
+                _ => Operand::reg_temp(vreg),
+            };
+            let meaning = self.operand(first_operand, def);
+            self.code.args.push(Arg { name: temporary.name, mode: temporary.mode, meaning });
+        }
+        let reads_memory = func.has_load(actions[0].subject());
+        self.push(Kind::Pattern { rule: id, args: since(first_arg, &self.code.args), reads_memory }, first_operand, clobbers);
+        true
+    }
+
+    fn operand(&mut self, first_operand: usize, operand: Operand) -> Meaning {
+        self.code.operands.push(operand);
+        Meaning::Operand((self.code.operands.len() - 1 - first_operand) as u16)
+    }
+
+    fn clobbers_of(&self, rule: &Rule) -> impl Iterator<Item = PReg> {
+        rule.notes.clobbers.iter().filter_map(|&hard| self.unit.registers.physical(hard))
+    }
+
+    /// The bytes that an instruction moves to or from the slot that it names.
+    fn access_size(&self, action: Action<ExprId>) -> u8 {
+        let mut size = if let Action::Store(_, value) = action { self.func[value].mode.bytes() } else { 0 };
+        self.func.for_each_load(action.subject(), &mut |load| size = load.mode.bytes());
+        size as u8
+    }
+
+    fn library_name(&self, rule: &Rule, mode: Mode) -> Box<str> {
+        let text = |piece: &Piece| match piece {
+            Piece::Text(text) => text.to_string(),
+            Piece::Operand(_, Show::Suffix(table)) => self.unit.target.grammar.suffix(*table, mode).into(),
+            _ => String::new(),
+        };
+        rule.text.iter().map(text).collect::<String>().into()
+    }
+}
+
+fn use_of(vreg: VReg, place: Place) -> Operand {
+    match place {
+        Place::Register | Place::Tied => Operand::reg_use(vreg),
+        Place::Anywhere => Operand::any_use(vreg),
+        Place::Fixed(index) => Operand::reg_fixed_use(vreg, PReg::new(index.into(), vreg.class())),
+    }
+}
+
+fn definition(rule: &Rule, vreg: VReg, tied: Option<usize>) -> Operand {
+    match (tied, rule.notes.result.map(|index| PReg::new(index.into(), vreg.class())), rule.notes.early) {
+        (Some(operand), ..) => Operand::reg_reuse_def(vreg, operand),
+        (None, Some(register), true) => Operand::reg_fixed_def_at_start(vreg, register),
+        (None, Some(register), false) => Operand::reg_fixed_def(vreg, register),
+        (None, None, true) => Operand::reg_def_at_start(vreg),
+        (None, None, false) => Operand::reg_def(vreg),
+    }
+}

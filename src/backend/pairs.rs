@@ -1,0 +1,144 @@
+//! Finds two instructions of a block that one pattern does together: neighbouring loads or stores,
+//! and an access with the step of its pointer.
+//!
+//! This waits for the backend because RTL has no instruction with two stores, and because a pair
+//! could not be moved by `licm`.
+
+use super::Unit;
+use super::values::Values;
+use crate::dataflow::ValueId;
+use crate::rtl::{Access, BlockId, ExprId, Function, IdMap, InstId, Op};
+
+/// How many instructions apart the two halves of a pair may be.
+const WINDOW: usize = 24;
+
+/// What becomes of an instruction.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Fate {
+    #[default]
+    Alone,
+    /// These two, in the order of their pattern, stand in its place.
+    Hosts([InstId; 2]),
+    /// It is part of a pair that stands elsewhere.
+    Joined,
+}
+
+#[derive(Default)]
+pub(super) struct Pairs(IdMap<InstId, Fate>);
+
+/// A plain access at a constant distance from a value.
+#[derive(Clone, Copy)]
+struct Located {
+    access: Access,
+    base: ValueId,
+    offset: i64,
+}
+
+struct Finder<'a> {
+    unit: &'a Unit<'a>,
+    func: &'a Function,
+    values: &'a Values<'a>,
+    pairs: Pairs,
+}
+
+impl Pairs {
+    pub(super) fn find(unit: &Unit<'_>, func: &Function, values: &Values<'_>) -> Pairs {
+        let mut finder = Finder { unit, func, values, pairs: Pairs::default() };
+        if unit.target.grammar.has_pairs() {
+            for &block in values.flow.loops.order() {
+                (0..func[block].insts.len()).for_each(|place| finder.pair_neighbours(&func[block].insts[place..]));
+                (0..func[block].insts.len()).for_each(|place| finder.pair_step(block, place));
+            }
+        }
+        finder.pairs
+    }
+
+    #[inline]
+    pub(super) fn fate(&self, id: InstId) -> Fate {
+        self.0[id]
+    }
+}
+
+impl Finder<'_> {
+    fn locate(&self, id: InstId) -> Option<Located> {
+        let (func, mut accesses) = (self.func, (None, 0));
+        func[id].action()?;
+        func.for_each_access(&func[id], |access| accesses = (Some(access), accesses.1 + 1));
+        let access = accesses.0.filter(|access| accesses.1 == 1 && !func[access.mem].volatile && !func[id].precise)?;
+        let (base, offset) = func.split_offset(access.address);
+        Some(Located { access, base: self.values.read(id, base)?, offset })
+    }
+
+    /// Joins two instructions at `host`, if a pattern has them in this order.
+    fn join(&mut self, pair: [InstId; 2], host: InstId) -> bool {
+        let is_free = pair.iter().all(|&id| self.pairs.fate(id) == Fate::Alone);
+        let joins = is_free && self.have_one_meaning(pair) && self.unit.target.has_pair(self.func, self.unit.globals, pair);
+        if joins {
+            pair.iter().for_each(|&id| self.pairs.0[id] = if id == host { Fate::Hosts(pair) } else { Fate::Joined });
+        }
+        joins
+    }
+
+    /// Whether each register that both instructions read has the same value at both.
+    fn have_one_meaning(&self, [first, second]: [InstId; 2]) -> bool {
+        let chains = self.values.chains;
+        chains.uses(first).iter().all(|read| chains.value_read(second, read.reg).is_none_or(|value| value == read.value))
+    }
+
+    /// A later load moves up to the first instruction; the first moves down to a later store.
+    fn pair_neighbours(&mut self, insts: &[InstId]) {
+        let Some(first) = self.locate(insts[0]).filter(|_| self.pairs.fate(insts[0]) == Fate::Alone) else { return };
+        let size = i64::from(first.access.mode.bytes());
+        // The offsets that the pair may touch, whichever side its other half is on.
+        let reach = first.offset.saturating_sub(size)..first.offset.saturating_add(2 * size);
+        let mut blocked = [false; 2];
+        for &id in insts.iter().skip(1).take(WINDOW) {
+            let other = self.locate(id).filter(|other| other.base == first.base);
+            if let Some(other) = other.filter(|other| other.access.is_store == first.access.is_store) {
+                let host = if first.access.is_store { id } else { insts[0] };
+                let is_above = other.offset == first.offset.wrapping_add(size);
+                let pair = if is_above { [insts[0], id] } else { [id, insts[0]] };
+                if !blocked[usize::from(is_above)] && reach.contains(&other.offset) && self.join(pair, host) {
+                    return;
+                }
+            }
+            let inst = &self.func[id];
+            if !self.func.has_effect(inst) && !(first.access.is_store && self.reads_memory(id)) {
+                continue;
+            }
+            // A joined access happens elsewhere, so it is not judged by its place here.
+            let Some(other) = other.filter(|_| self.pairs.fate(id) == Fate::Alone) else { return };
+            let touches = |offset: i64| {
+                other.offset < offset.saturating_add(size)
+                    && offset < other.offset.saturating_add(other.access.mode.bytes().into())
+            };
+            for (side, offset) in [reach.start, reach.end - size].into_iter().enumerate() {
+                blocked[side] |= touches(if first.access.is_store { first.offset } else { offset });
+            }
+        }
+    }
+
+    fn reads_memory(&self, id: InstId) -> bool {
+        let inst = &self.func[id];
+        inst.effects().is_some() || inst.any_tree(|tree: ExprId| self.func.has_load(tree))
+    }
+
+    /// Joins `next = pointer + step` to the access before it that is the last other reader of `pointer`.
+    fn pair_step(&mut self, block: BlockId, place: usize) {
+        let (func, values, insts) = (self.func, self.values, &self.func[block].insts);
+        let step = insts[place];
+        let Some((_, sum)) = func[step].as_set().filter(|&(_, src)| func[src].op == Op::Add) else { return };
+        let Some(pointer) = values.read(step, func.split_offset(sum).0) else { return };
+        let reads = |id: InstId| values.chains.uses(id).iter().filter(|read| values.root(read.value) == pointer).count();
+        if values.outlives(pointer, step, block) {
+            return;
+        }
+        let before = insts[..place].iter().rev().take(4 * WINDOW);
+        if let Some(&access) = before.into_iter().find(|&&id| reads(id) > 0 && !values.is_copy(id))
+            && reads(access) == 1
+            && self.locate(access).is_some_and(|located| located.base == pointer)
+        {
+            self.join([access, step], access);
+        }
+    }
+}
