@@ -30,7 +30,10 @@ pub(super) enum Meaning {
     /// A slot, an offset in it, and the size of the access, or 0 if its address is all that is wanted.
     Slot(SlotId, i32, u8),
     /// An alternative of a form, whose own arguments are the next `len`.
-    Form { rule: RuleId, len: u16 },
+    Form {
+        rule: RuleId,
+        len: u16,
+    },
 }
 
 /// One argument of a template.
@@ -55,12 +58,23 @@ pub(super) enum Callee {
 pub(super) enum Kind {
     /// Defines parameters or unset registers, and is no code.
     Define,
-    Pattern { rule: RuleId, args: Span, reads_memory: bool },
+    Pattern {
+        rule: RuleId,
+        args: Span,
+        reads_memory: bool,
+    },
     /// For a variadic callee, `floats` counts the float registers that hold arguments.
-    Call { callee: Callee, floats: Option<u8> },
+    Call {
+        callee: Callee,
+        floats: Option<u8>,
+    },
     /// Leaves the frame and jumps to a function, which returns to this one's caller.
-    TailCall { callee: Callee },
-    Allocate { align: u32 },
+    TailCall {
+        callee: Callee,
+    },
+    Allocate {
+        align: u32,
+    },
     SaveStack,
     RestoreStack,
     Jump,

@@ -102,9 +102,16 @@ fn write_datum(out: &mut String, unit: &Unit<'_>, id: SymbolId, data: &Data) {
 }
 
 fn write_address(out: &mut String, unit: &Unit<'_>, relocation: &Relocation) {
-    let directive = if relocation.mode == Mode::I8 { "byte".into() } else { format!("{}byte", relocation.mode.bytes()) };
+    let directive =
+        if relocation.mode == Mode::I8 { "byte".into() } else { format!("{}byte", relocation.mode.bytes()) };
     let (name, minus) = (unit.names.of(relocation.symbol), relocation.minus.map(|minus| unit.names.of(minus)));
-    put!(out, ".{directive} {name}{:+}{}{}", relocation.addend, if minus.is_some() { "-" } else { "" }, minus.unwrap_or(""));
+    put!(
+        out,
+        ".{directive} {name}{:+}{}{}",
+        relocation.addend,
+        if minus.is_some() { "-" } else { "" },
+        minus.unwrap_or("")
+    );
 }
 
 fn write_bytes(out: &mut String, data: &Data, mut start: u64, end: u64) {

@@ -54,7 +54,14 @@ struct Emitter<'a> {
     far_labels: usize,
 }
 
-pub(super) fn emit(unit: &Unit<'_>, number: usize, func: &Function, code: &Code, allocation: &Output, frame: &Frame) -> Compiled {
+pub(super) fn emit(
+    unit: &Unit<'_>,
+    number: usize,
+    func: &Function,
+    code: &Code,
+    allocation: &Output,
+    frame: &Frame,
+) -> Compiled {
     let layout = Layout::new(code, allocation);
     let mut entrances = vec![0; code.blocks.len()];
     for &block in &layout.order {
@@ -98,7 +105,11 @@ impl Emitter<'_> {
         let (unit, code, name) = (self.unit, self.code, self.unit.names.of(func.symbol));
         data::write_section(&mut self.out, &unit.globals[func.symbol], ".text", "ax", "progbits");
         data::write_linkage(&mut self.out, unit, func.symbol);
-        put!(self.out, ".type {name},@function; .balign {}", unit.machine.syntax().function_align[usize::from(unit.options.for_size)]);
+        put!(
+            self.out,
+            ".type {name},@function; .balign {}",
+            unit.machine.syntax().function_align[usize::from(unit.options.for_size)]
+        );
         self.out.extend([name, ":\n\t.cfi_startproc\n"]);
         self.prologue();
         let aligned = self.loop_tops();
@@ -120,7 +131,8 @@ impl Emitter<'_> {
         }
         // The label of a block that nothing reaches still needs an address.
         let placed: Vec<_> = code.blocks.iter().filter_map(|block| block.label).collect();
-        for label in func.layout().iter().filter_map(|&block| func[block].label).filter(|label| !placed.contains(label)) {
+        for label in func.layout().iter().filter_map(|&block| func[block].label).filter(|label| !placed.contains(label))
+        {
             put!(self.out, "{}: {}", unit.names.of(label), unit.machine.syntax().trap);
         }
         put!(self.out, ".cfi_endproc; .size {name},.-{name}");
@@ -140,7 +152,8 @@ impl Emitter<'_> {
         for &from in self.layout.order.iter().filter(|_| !self.unit.options.for_size) {
             seen[from] = true;
             let block = &code.blocks[from];
-            for index in (0..code.targets(from).len()).filter(|_| block.in_innermost_loop && block.exit != Exit::Table) {
+            for index in (0..code.targets(from).len()).filter(|_| block.in_innermost_loop && block.exit != Exit::Table)
+            {
                 let to = self.layout.target(code, from, index);
                 let is_hot = block.frequency >= ALIGNED_FREQUENCY.max(code.blocks[to].frequency / 2.0);
                 tops[to] |= seen[to] && is_hot && code.blocks[to].loop_depth == block.loop_depth;
@@ -174,7 +187,8 @@ impl Emitter<'_> {
     fn jump(&mut self, to: usize) {
         let syntax = self.unit.machine.syntax();
         if self.at.1 != Some(to) {
-            let [before, after] = if self.is_beyond(to, syntax.jump_reach) { syntax.far_jump } else { [syntax.jump, ""] };
+            let [before, after] =
+                if self.is_beyond(to, syntax.jump_reach) { syntax.far_jump } else { [syntax.jump, ""] };
             put!(self.out, "{before} {}{after}", self.label(to));
         }
     }
@@ -197,7 +211,8 @@ impl Emitter<'_> {
             Exit::Leave => true,
             _ => source.loop_depth > 0 && source.loop_depth <= target.loop_depth,
         };
-        let is_hot = !source.is_cold && (source.frequency >= COPY_SHARE * target.frequency || target.exit != Exit::Branch);
+        let is_hot =
+            !source.is_cold && (source.frequency >= COPY_SHARE * target.frequency || target.exit != Exit::Branch);
         gains && is_hot && size <= LARGEST_COPY && self.at.1 != Some(to) && !self.unit.options.for_size
     }
 
@@ -234,7 +249,12 @@ impl Emitter<'_> {
         let (machine, registers) = (self.unit.machine, &self.unit.registers);
         let (register, slot, is_store) = match (from.as_reg(), to.as_reg()) {
             (Some(from), Some(to)) => {
-                return machine.copy(&mut self.out, registers.whole(to), registers.whole(from), to.class() == RegClass::Float);
+                return machine.copy(
+                    &mut self.out,
+                    registers.whole(to),
+                    registers.whole(from),
+                    to.class() == RegClass::Float,
+                );
             }
             (Some(from), None) => (from, to, true),
             (None, Some(to)) => (to, from, false),
@@ -246,7 +266,14 @@ impl Emitter<'_> {
             machine.add(&mut self.out, machine.syntax().scratch, base, offset);
             (base, offset) = (machine.syntax().scratch, 0);
         }
-        machine.transfer(&mut self.out, is_store, registers.whole(register), register.class() == RegClass::Float, base, offset);
+        machine.transfer(
+            &mut self.out,
+            is_store,
+            registers.whole(register),
+            register.class() == RegClass::Float,
+            base,
+            offset,
+        );
     }
 
     fn instruction(&mut self, block: usize, inst: Inst) {
@@ -260,7 +287,9 @@ impl Emitter<'_> {
             Kind::Pattern { .. } if machine_inst.is_branch && code.blocks[block].exit == Exit::Branch => {
                 return self.branch(block, inst);
             }
-            Kind::Pattern { .. } => return self.pattern(inst, Sides { labels: [self.label(block); 2], is_inverted: false }),
+            Kind::Pattern { .. } => {
+                return self.pattern(inst, Sides { labels: [self.label(block); 2], is_inverted: false });
+            }
             Kind::Call { callee, floats } => {
                 floats.iter().for_each(|&floats| machine.count_floats(&mut self.out, floats));
                 self.call(callee, syntax.call);
@@ -301,12 +330,15 @@ impl Emitter<'_> {
     fn pattern(&mut self, inst: Inst, sides: Sides) {
         let (unit, code) = (self.unit, self.code);
         let Kind::Pattern { rule, args, reads_memory } = &code.insts[inst.index()].kind else { return };
-        let (rule, args, operands) = (unit.target.grammar.rule(*rule), part(&code.args, args), code.inst_operands(inst));
+        let (rule, args, operands) =
+            (unit.target.grammar.rule(*rule), part(&code.args, args), code.inst_operands(inst));
         let slot_is_in_scratch = self.reach_slot(args);
         let (places, constants) = (self.allocation.inst_allocs(inst), &mut self.constants);
         let mut printer = Printer { unit, frame: self.frame, places, sides, slot_is_in_scratch, constants };
         let vregs = |args: &[Arg]| -> SmallVec<[VReg; 2]> {
-            let vreg = |arg: &Arg| if let Meaning::Operand(index) = arg.meaning { Some(operands[usize::from(index)].vreg()) } else { None };
+            let vreg = |arg: &Arg| {
+                if let Meaning::Operand(index) = arg.meaning { Some(operands[usize::from(index)].vreg()) } else { None }
+            };
             args.iter().filter_map(vreg).collect()
         };
         for (index, arg) in args.iter().enumerate().rev() {
@@ -358,7 +390,12 @@ impl Emitter<'_> {
         let entered = machine.saving_depth(frame);
         machine.save(out, &unit.registers, frame);
         for (index, &register) in frame.saved.iter().enumerate() {
-            put!(out, ".cfi_offset {}, -{}", unit.registers.whole(register), frame.above_saved + 8 * (index as u64 + 1));
+            put!(
+                out,
+                ".cfi_offset {}, -{}",
+                unit.registers.whole(register),
+                frame.above_saved + 8 * (index as u64 + 1)
+            );
         }
         if entered < frame.size {
             machine.add(out, stack, stack, entered as i64 - frame.size as i64);

@@ -67,8 +67,10 @@ impl Frame {
         let (func, registers) = (&*prepared.func, &unit.registers);
         let calls = code.insts.iter().any(|inst| matches!(inst.kind, Kind::Call { .. }));
         let written = written_registers(code, allocation) & registers.preserved;
-        let saved: Vec<PReg> = registers.link.filter(|_| calls).into_iter().chain(pointers.reserved()).chain(written).collect();
-        let above_saved = if registers.link.is_none() { 8 } else { prepared.below_incoming.next_multiple_of(STACK_ALIGN) };
+        let saved: Vec<PReg> =
+            registers.link.filter(|_| calls).into_iter().chain(pointers.reserved()).chain(written).collect();
+        let above_saved =
+            if registers.link.is_none() { 8 } else { prepared.below_incoming.next_multiple_of(STACK_ALIGN) };
 
         let outgoing = prepared.outgoing.map_or(0, |slot| func[slot].size.next_multiple_of(STACK_ALIGN));
         let mut end = outgoing + 8 * allocation.num_spillslots as u64;

@@ -41,7 +41,10 @@ impl Layout {
 
     fn thread_jumps(&mut self, code: &Code) {
         let is_empty = |block: usize| {
-            block != 0 && self.sizes[block] == 1 && code.blocks[block].exit == Exit::Jump && code.blocks[block].label.is_none()
+            block != 0
+                && self.sizes[block] == 1
+                && code.blocks[block].exit == Exit::Jump
+                && code.blocks[block].label.is_none()
         };
         let mut known: Vec<Option<usize>> = vec![None; code.blocks.len()];
         let mut path = Vec::new();
@@ -95,7 +98,8 @@ impl Layout {
                 (other_end[first], other_end[last]) = (last, first);
             }
         }
-        let mut heads: Vec<usize> = (0..count).filter(|&block| self.destinations[block] == block && !follows[block]).collect();
+        let mut heads: Vec<usize> =
+            (0..count).filter(|&block| self.destinations[block] == block && !follows[block]).collect();
         let chain_from = |head| std::iter::successors(Some(head), |&block: &usize| next[block]);
         heads.sort_by_cached_key(|&head| chain_from(head).all(|block| code.blocks[block].is_cold));
         self.order = heads.into_iter().flat_map(chain_from).collect();

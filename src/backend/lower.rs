@@ -134,7 +134,8 @@ impl Lowering<'_> {
 
     fn edge_frequency(&self, from: BlockId, to: BlockId) -> f64 {
         let succs = self.values.flow.cfg.succs(from).len();
-        let chance = if succs > 2 { 1.0 / succs as f64 } else { self.frequencies.probability(self.values.flow, from, to) };
+        let chance =
+            if succs > 2 { 1.0 / succs as f64 } else { self.frequencies.probability(self.values.flow, from, to) };
         self.frequencies.block(from) * chance
     }
 
@@ -189,9 +190,10 @@ impl Lowering<'_> {
             code.blocks[into_one[0].0.index()].preds = since(start, &code.blocks_listed);
         }
         // An indirect jump lands on its edge's block, so the label belongs there.
-        let indirect = self.edge_numbers.iter().filter(|(edge, _)| {
-            matches!(self.func[self.func.terminator(edge.0)].kind, InstKind::IndirectJump { .. })
-        });
+        let indirect = self
+            .edge_numbers
+            .iter()
+            .filter(|(edge, _)| matches!(self.func[self.func.terminator(edge.0)].kind, InstKind::IndirectJump { .. }));
         for (&(_, to), &edge) in indirect {
             code.blocks[edge as usize].label = code.blocks[self.numbers[to] as usize].label.take();
         }
@@ -226,7 +228,8 @@ impl Lowering<'_> {
         let (middle, end) = ((start + targets.len()) as u32, self.code.blocks_listed.len() as u32);
         let taken = targets.first().map_or(0.0, |&first| self.frequencies.probability(flow, block, first));
         let current = self.current();
-        (current.targets, current.succs, current.exit, current.taken) = (start as u32..middle, middle..end, exit, taken);
+        (current.targets, current.succs, current.exit, current.taken) =
+            (start as u32..middle, middle..end, exit, taken);
         self.pattern(&[id])
     }
 }
@@ -322,7 +325,8 @@ impl Lowering<'_> {
             }
             InstKind::Frame(FrameOp::Allocate { size, align, .. }) => {
                 let (size, address) = (self.leaf(id, *size)?, last_def().map(|value| self.vreg(value)));
-                let operands: Vec<Operand> = address.map(Operand::reg_def_at_start).into_iter().chain([Operand::reg_use(size)]).collect();
+                let operands: Vec<Operand> =
+                    address.map(Operand::reg_def_at_start).into_iter().chain([Operand::reg_use(size)]).collect();
                 self.simple(Kind::Allocate { align: *align }, &operands);
             }
             InstKind::Frame(FrameOp::Save(_)) => {
@@ -384,7 +388,9 @@ impl Lowering<'_> {
     fn is_tail_call(&self, id: InstId, call: &Call, rest: &[InstId]) -> bool {
         let (func, values) = (self.func, self.values);
         let is_ordinary = self.allows_tail_calls && !call.effects.returns_twice && call.named_arguments.is_none();
-        let Some(&last) = rest.iter().find(|&&next| !values.is_copy(next)).filter(|_| is_ordinary) else { return false };
+        let Some(&last) = rest.iter().find(|&&next| !values.is_copy(next)).filter(|_| is_ordinary) else {
+            return false;
+        };
         let InstKind::Return(returned) = &func[last].kind else { return false };
         let results = values.chains.defs(id).skip(func[func[id].clobbers].len());
         returned.is_empty() || returned.iter().map(|&value| values.read(last, value)).eq(results.map(Some))

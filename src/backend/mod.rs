@@ -132,7 +132,12 @@ impl Unit<'_> {
         functions.iter().enumerate().map(|func| each(&mut context, func)).collect()
     }
 
-    fn compile_function(&self, context: &mut regalloc2::Ctx, number: usize, func: &Function) -> Result<Compiled, Refusal> {
+    fn compile_function(
+        &self,
+        context: &mut regalloc2::Ctx,
+        number: usize,
+        func: &Function,
+    ) -> Result<Compiled, Refusal> {
         let flow = Flow::new(func);
         let prepared = prepare::Prepared::new(self, func, &flow)?;
         let func = &*prepared.func;

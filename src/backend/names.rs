@@ -19,7 +19,8 @@ impl Names {
         module.functions.iter().for_each(|func| defined[func.symbol.index()] = true);
         let spell = |id: SymbolId| {
             let symbol = &globals[id];
-            spelling(id, symbol, defined[id.index()]).map_err(|cause| BackendError::Symbol { name: symbol.name().into(), cause })
+            spelling(id, symbol, defined[id.index()])
+                .map_err(|cause| BackendError::Symbol { name: symbol.name().into(), cause })
         };
         Ok(Names { spellings: globals.symbols().map(spell).collect::<Result<_, _>>()?, defined })
     }

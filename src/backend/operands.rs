@@ -73,7 +73,8 @@ impl Lowering<'_> {
         let (rule, bindings) = (grammar.rule(id), matcher.bindings);
         let read = |tree| insts.iter().find_map(|&id| values.read(id, tree));
         if rule.notes.call {
-            let inputs: Vec<VReg> = bindings.iter().filter_map(|each| read(each.tree)).map(|root| self.vreg(root)).collect();
+            let inputs: Vec<VReg> =
+                bindings.iter().filter_map(|each| read(each.tree)).map(|root| self.vreg(root)).collect();
             self.library_call(self.library_name(rule, results[0].1), &inputs, Some(results[0].0));
             return true;
         }
@@ -120,7 +121,11 @@ impl Lowering<'_> {
             self.code.args.push(Arg { name: temporary.name, mode: temporary.mode, meaning });
         }
         let reads_memory = func.has_load(actions[0].subject());
-        self.push(Kind::Pattern { rule: id, args: since(first_arg, &self.code.args), reads_memory }, first_operand, clobbers);
+        self.push(
+            Kind::Pattern { rule: id, args: since(first_arg, &self.code.args), reads_memory },
+            first_operand,
+            clobbers,
+        );
         true
     }
 

@@ -72,7 +72,8 @@ impl Finder<'_> {
     /// Joins two instructions at `host`, if a pattern has them in this order.
     fn join(&mut self, pair: [InstId; 2], host: InstId) -> bool {
         let is_free = pair.iter().all(|&id| self.pairs.fate(id) == Fate::Alone);
-        let joins = is_free && self.have_one_meaning(pair) && self.unit.target.has_pair(self.func, self.unit.globals, pair);
+        let joins =
+            is_free && self.have_one_meaning(pair) && self.unit.target.has_pair(self.func, self.unit.globals, pair);
         if joins {
             pair.iter().for_each(|&id| self.pairs.0[id] = if id == host { Fate::Hosts(pair) } else { Fate::Joined });
         }
@@ -82,7 +83,10 @@ impl Finder<'_> {
     /// Whether each register that both instructions read has the same value at both.
     fn have_one_meaning(&self, [first, second]: [InstId; 2]) -> bool {
         let chains = self.values.chains;
-        chains.uses(first).iter().all(|read| chains.value_read(second, read.reg).is_none_or(|value| value == read.value))
+        chains
+            .uses(first)
+            .iter()
+            .all(|read| chains.value_read(second, read.reg).is_none_or(|value| value == read.value))
     }
 
     /// A later load moves up to the first instruction; the first moves down to a later store.
@@ -129,7 +133,8 @@ impl Finder<'_> {
         let step = insts[place];
         let Some((_, sum)) = func[step].as_set().filter(|&(_, src)| func[src].op == Op::Add) else { return };
         let Some(pointer) = values.read(step, func.split_offset(sum).0) else { return };
-        let reads = |id: InstId| values.chains.uses(id).iter().filter(|read| values.root(read.value) == pointer).count();
+        let reads =
+            |id: InstId| values.chains.uses(id).iter().filter(|read| values.root(read.value) == pointer).count();
         if values.outlives(pointer, step, block) {
             return;
         }

@@ -14,8 +14,8 @@ use super::{Refusal, Unit};
 use crate::cfg::Flow;
 use crate::dataflow::Liveness;
 use crate::rtl::{
-    Argument, BlockId, Call, Effects, ExprId, Extension, FrameOp, Function, IdMap, Inst, InstId, InstKind, Mem, Mode, Op,
-    Opaque, PassingKind, Reg, SlotId,
+    Argument, BlockId, Call, Effects, ExprId, Extension, FrameOp, Function, IdMap, Inst, InstId, InstKind, Mem, Mode,
+    Op, Opaque, PassingKind, Reg, SlotId,
 };
 
 /// The largest struct that is copied without calling `memcpy`.
@@ -70,11 +70,14 @@ impl<'f> Prepared<'f> {
             let mut list: Option<Vec<InstId>> = None;
             for (place, &id) in func[block].insts.iter().enumerate() {
                 this.instruction(func, id)?;
-                if let Some(liveness) = liveness.as_ref().filter(|_| func[id].effects().is_some_and(|does| does.returns_twice)) {
+                if let Some(liveness) =
+                    liveness.as_ref().filter(|_| func[id].effects().is_some_and(|does| does.returns_twice))
+                {
                     this.save_across(live_across(func, flow, liveness, block, place));
                 }
                 if !this.before.is_empty() || !this.after.is_empty() {
-                    let (list, new) = (list.get_or_insert_with(|| func[block].insts[..place].to_vec()), this.out.func.to_mut());
+                    let (list, new) =
+                        (list.get_or_insert_with(|| func[block].insts[..place].to_vec()), this.out.func.to_mut());
                     list.extend(this.before.drain(..).map(|inst| new.new_inst(inst)));
                     list.push(id);
                     list.extend(this.after.drain(..).map(|inst| new.new_inst(inst)));
@@ -276,13 +279,16 @@ impl Preparer<'_, '_> {
             InstKind::Frame(FrameOp::VaStart(list)) => self.va_start(*list),
             InstKind::Return(values) => {
                 let results = values.iter().zip(&func.signature.results);
-                let mut new: SmallVec<[ExprId; 4]> = results.map(|(&value, result)| self.extend(value, result.1)).collect();
+                let mut new: SmallVec<[ExprId; 4]> =
+                    results.map(|(&value, result)| self.extend(value, result.1)).collect();
                 new.extend(self.struct_address.map(|reg| self.out.func.reg(reg)));
                 if new[..] != values[..] {
                     self.func()[id].kind = InstKind::Return(new[..].into());
                 }
             }
-            InstKind::Opaque(opaque) => return Err(format!("opaque instruction {:?} has no machine code", opaque.name)),
+            InstKind::Opaque(opaque) => {
+                return Err(format!("opaque instruction {:?} has no machine code", opaque.name));
+            }
             _ => {}
         }
         Ok(())
@@ -293,7 +299,8 @@ impl Preparer<'_, '_> {
         let mut assigner = Assigner::new(self.unit);
         let mut in_registers: SmallVec<[Argument; 8]> = SmallVec::new();
         for (index, &Argument { value, passing }) in call.arguments.iter().enumerate() {
-            let (mode, is_named) = (self.mode_of(value), call.named_arguments.is_none_or(|named| index < named as usize));
+            let (mode, is_named) =
+                (self.mode_of(value), call.named_arguments.is_none_or(|named| index < named as usize));
             let mut value = self.extend(value, passing.extension);
             match (assigner.place(mode, passing, is_named), passing.kind) {
                 (Location::Register(register), _) => {
@@ -305,7 +312,10 @@ impl Preparer<'_, '_> {
                 }
                 (Location::Stack(offset), PassingKind::ByValue { size, .. }) => self.copy_to_stack(offset, value, size),
                 (Location::Stack(offset), _) => {
-                    if mode == Mode::I32 && self.unit.target.upper_bits == Extension::Sign && self.mode_of(value) == mode {
+                    if mode == Mode::I32
+                        && self.unit.target.upper_bits == Extension::Sign
+                        && self.mode_of(value) == mode
+                    {
                         value = self.convert(Op::SExt, Mode::I64, value);
                     }
                     let address = self.outgoing(offset, 8);

@@ -198,7 +198,9 @@ impl Values<'_> {
             Op::Cmp(_) => 1,
             Op::ZExt => operand(0).min(from()),
             Op::SExt if operand(0) < from() => operand(0),
-            Op::Freeze | Op::Trunc | Op::SExt if self.func.as_reg(expr.operand(0)).is_none() && expr.op != Op::SExt => FULL,
+            Op::Freeze | Op::Trunc | Op::SExt if self.func.as_reg(expr.operand(0)).is_none() && expr.op != Op::SExt => {
+                FULL
+            }
             Op::Freeze | Op::Trunc | Op::SExt
                 if self.target.converts_in_place(expr.op, expr.mode, self.func[expr.operand(0)].mode) =>
             {

@@ -3,11 +3,11 @@
 use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 
-use crate::backend::{self, BackendOptions};
-use crate::pipeline::Level;
 use super::input::{Input, Positions};
 use super::options::PipelineArgs;
 use super::{Failure, Status, output};
+use crate::backend::{self, BackendOptions};
+use crate::pipeline::Level;
 
 #[derive(clap::Args)]
 #[command(

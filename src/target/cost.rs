@@ -137,7 +137,8 @@ impl Target {
             InstKind::Parallel(sets) => {
                 let whole = pair_of(sets).and_then(|pair| self.cover_cost(&view, &pair));
                 let parts = sets.iter().map(|&(dest, src)| Action::of_set(dest, src).unwrap_or(Action::Value(src)));
-                return whole.unwrap_or_else(|| parts.fold(Cost::ZERO, |sum, part| sum + self.action_cost(&view, part)));
+                return whole
+                    .unwrap_or_else(|| parts.fold(Cost::ZERO, |sum, part| sum + self.action_cost(&view, part)));
             }
             InstKind::Call(call) => CALL + Cost::SIMPLE * call.arguments.len() as u32,
             InstKind::Opaque(opaque) => Cost { speed: opaque.cost, ..Cost::SIMPLE },
@@ -157,7 +158,9 @@ impl Target {
                 self.class_of(func[src].mode).map_or(Cost::SIMPLE, |class| self.classes[class].copy)
             }
             Action::Value(src) => self.tree_cost(view, src),
-            _ => self.cover_cost(view, &[action]).unwrap_or_else(|| self.tree_cost(view, action.subject()) + Cost::SIMPLE),
+            _ => self
+                .cover_cost(view, &[action])
+                .unwrap_or_else(|| self.tree_cost(view, action.subject()) + Cost::SIMPLE),
         }
     }
 
@@ -171,7 +174,9 @@ impl Target {
         let known = self.register_operation_cost(func, tree).or_else(|| self.reduced_cost(func, expr));
         known.or_else(|| self.cover_cost(view, &[Action::Value(tree)])).unwrap_or_else(|| {
             let mode = if let Op::Cmp(_) = expr.op { func[expr.operand(0)].mode } else { expr.mode };
-            expr.operands().iter().fold(self.op_cost(expr.op, mode), |sum, &operand| sum + self.tree_cost(view, operand))
+            expr.operands()
+                .iter()
+                .fold(self.op_cost(expr.op, mode), |sum, &operand| sum + self.tree_cost(view, operand))
         })
     }
 

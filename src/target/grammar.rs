@@ -13,7 +13,7 @@ const MOST_RULES: usize = 20_000;
 /// The most entries in each table of names.
 const MOST_NAMES: usize = 256;
 /// How deeply forms may nest.
-const DEEPEST_FORM: u32 = 4;
+const DEEPEST_FORM: u32 = 8;
 
 /// One line of a list of patterns: the shape, the setup and the text.
 type Texts<'a> = [&'a str; 3];

@@ -75,7 +75,10 @@ pub(crate) enum Role {
     /// A symbol or a slot, and what is added to it.
     Address(i32),
     /// An alternative of a form, whose own bindings are the next `len`.
-    Form { rule: RuleId, len: u16 },
+    Form {
+        rule: RuleId,
+        len: u16,
+    },
     /// A register that its definition replaces.
     Unfolded,
     /// A repeat of the tree at this path.
@@ -325,7 +328,8 @@ impl<'a, V: View> Matcher<'a, V> {
                 reach == wanted && (addend == 0 || matches!(reach, Reach::Near | Reach::NearThreadLocal))
             }
             (Accepts::Aligned, Op::Symbol(symbol)) => {
-                let (symbol, size) = (self.view.symbol(symbol)?, self.view.expr(self.actions[0].subject()).mode.bytes());
+                let (symbol, size) =
+                    (self.view.symbol(symbol)?, self.view.expr(self.actions[0].subject()).mode.bytes());
                 let is_aligned = symbol.final_data().is_some_and(|data| data.align >= size);
                 is_aligned && reach_of(symbol) == Reach::Near && addend % i64::from(size) == 0
             }

@@ -11,23 +11,23 @@ mod load;
 mod matcher;
 mod pattern;
 mod probe;
-mod shape;
-mod template;
 mod registers;
 mod settings;
+mod shape;
 mod table;
+mod template;
 
 pub use cost::Cost;
-pub use probe::AddressShape;
+pub use error::TargetError;
 pub(crate) use matcher::{Binding, Bindings, Matcher, Path, Price, Role, Unfolding, View};
 pub(crate) use pattern::{Action, Grammar, Place, Rule, RuleId};
-#[cfg(feature = "backend")]
-pub(crate) use template::{Label, Piece, RESULTS, Show};
-pub use error::TargetError;
-pub use registers::{HardRegister, RegClass};
+pub use probe::AddressShape;
 #[cfg(feature = "backend")]
 pub(crate) use registers::Register;
+pub use registers::{HardRegister, RegClass};
 pub use settings::{FloatRules, Limits};
+#[cfg(feature = "backend")]
+pub(crate) use template::{Label, Piece, RESULTS, Show};
 
 use crate::rtl::{Extension, Mode};
 

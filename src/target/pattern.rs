@@ -151,8 +151,11 @@ impl<T: Copy> Action<T> {
     /// The tree by which patterns are looked up.
     #[inline]
     pub(crate) fn subject(self) -> T {
-        let (Action::Value(tree) | Action::Store(_, tree) | Action::Branch(tree) | Action::Table(tree) | Action::Goto(tree)) =
-            self;
+        let (Action::Value(tree)
+        | Action::Store(_, tree)
+        | Action::Branch(tree)
+        | Action::Table(tree)
+        | Action::Goto(tree)) = self;
         tree
     }
 }

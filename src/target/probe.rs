@@ -89,7 +89,9 @@ impl Operations {
         let comparisons = Cond::ALL.iter().map(|&cond| Op::Cmp(cond));
         let ops = Op::PLAIN.iter().copied().chain(comparisons).chain([Op::Load(MemId::new(0)), Op::Test(Cond::Eq)]);
         for op in ops.filter(|&op| !target.grammar.forms[0].by_key[OpKey::of(op).index()].is_empty()) {
-            for (result, first) in Mode::ALL.iter().flat_map(|&result| Mode::ALL.iter().map(move |&first| (result, first))) {
+            for (result, first) in
+                Mode::ALL.iter().flat_map(|&result| Mode::ALL.iter().map(move |&first| (result, first)))
+            {
                 if !is_plausible(op, result, first, target) {
                     continue;
                 }
@@ -99,7 +101,8 @@ impl Operations {
                 let value = sample.node(op, result, &operands[..op.arity()]);
                 if let Some((rule, cost)) = sample.matched(target, &[Action::Value(value)]) {
                     let is_emulated = rule.notes.call || rule.notes.branches;
-                    table[Operations::position(op, result, first)] = Some(Native { cost, is_emulated, is_copy: rule.text.is_empty() });
+                    table[Operations::position(op, result, first)] =
+                        Some(Native { cost, is_emulated, is_copy: rule.text.is_empty() });
                     known.push(result);
                 }
             }
@@ -155,9 +158,11 @@ impl Target {
             Shape::Compare => get(Mode::I32, mode).or_else(|| get(Mode::Flags, mode)),
             Shape::Load => get(mode, self.pointer_mode),
             Shape::Select => get(mode, Mode::I32),
-            Shape::Convert => {
-                [Mode::I32, Mode::F64].iter().chain(Mode::ALL).filter(|&&from| from != mode).find_map(|&from| get(mode, from))
-            }
+            Shape::Convert => [Mode::I32, Mode::F64]
+                .iter()
+                .chain(Mode::ALL)
+                .filter(|&&from| from != mode)
+                .find_map(|&from| get(mode, from)),
             _ => get(mode, mode),
         }
     }
@@ -172,7 +177,9 @@ impl Target {
             _ if !self.operations.knows(mode) || op.arity() == 0 => Cost::SIMPLE,
             _ if mode < Mode::I32 => self.op_cost(op, Mode::I32) + Cost::SIMPLE,
             Op::Clz | Op::Ctz | Op::Popcount | Op::Bswap => Cost::SIMPLE * 16,
-            Op::FMin | Op::FMax | Op::Fract | Op::Recip | Op::RecipSqrt | Op::SMulHigh | Op::UMulHigh => Cost::SIMPLE * 10,
+            Op::FMin | Op::FMax | Op::Fract | Op::Recip | Op::RecipSqrt | Op::SMulHigh | Op::UMulHigh => {
+                Cost::SIMPLE * 10
+            }
             _ if op.is_division() => Cost::SIMPLE * 24,
             _ => Cost::SIMPLE * 3,
         }
@@ -236,9 +243,8 @@ impl Target {
     /// Whether a branch on a sum or difference being zero needs no comparison, because arithmetic
     /// sets the flags or because the branch tests the register itself.
     pub fn compares_with_zero_free(&self) -> bool {
-        self.grammar.rules.iter().any(|rule| rule.notes.sets_flags) || self.branches_alone(|sample, left| {
-            sample.with_int(Op::Cmp(Cond::Ne), left, 0)
-        })
+        self.grammar.rules.iter().any(|rule| rule.notes.sets_flags)
+            || self.branches_alone(|sample, left| sample.with_int(Op::Cmp(Cond::Ne), left, 0))
     }
 
     /// Whether one instruction compares two registers and branches.

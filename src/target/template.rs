@@ -77,7 +77,8 @@ impl Grammar {
                 pieces.push(Piece::Text(text.replace("; ", "\n\t").into()));
             }
             let Some(after) = after.strip_prefix('{') else { break };
-            let (hole, after) = after.split_once('}').ok_or_else(|| Fault::new("the template has a `{` without a `}`"))?;
+            let (hole, after) =
+                after.split_once('}').ok_or_else(|| Fault::new("the template has a `{` without a `}`"))?;
             pieces.push(self.parse_hole(rule, hole)?);
             rest = after;
         }

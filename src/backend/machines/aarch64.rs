@@ -102,7 +102,12 @@ impl Machine for AArch64 {
         } else if amount < 1 << 24 {
             put!(out, "{mnemonic} {to}, {from}, #{high}; {mnemonic} {to}, {to}, #{low}");
         } else {
-            put!(out, "mov x16, #{}; movk x16, #{}, lsl #16; {mnemonic} {to}, {from}, x16", amount & 0xffff, amount >> 16);
+            put!(
+                out,
+                "mov x16, #{}; movk x16, #{}, lsl #16; {mnemonic} {to}, {from}, x16",
+                amount & 0xffff,
+                amount >> 16
+            );
         }
     }
 

@@ -16,7 +16,14 @@ impl RiscV64 {
     fn transfer_saved(&self, out: &mut String, is_store: bool, registers: &Registers<'_>, frame: &Frame) {
         let top = (self.saving_depth(frame) - frame.above_saved) as i64;
         for (&register, index) in frame.saved.iter().zip(1..) {
-            self.transfer(out, is_store, registers.whole(register), register.class() == RegClass::Float, "sp", top - 8 * index);
+            self.transfer(
+                out,
+                is_store,
+                registers.whole(register),
+                register.class() == RegClass::Float,
+                "sp",
+                top - 8 * index,
+            );
         }
     }
 }

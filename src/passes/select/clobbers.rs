@@ -48,6 +48,9 @@ fn destroyed_by(func: &Function, cx: &Context<'_>, id: InstId) -> Vec<HardRegist
     let (grammar, view, actions) = (&cx.target.grammar, Vantage::new(func, cx, None), [action]);
     let mut matcher = Matcher::new(grammar, &view, &actions);
     let Some((rule, _)) = matcher.run() else { return Vec::new() };
-    let forms = matcher.bindings.iter().filter_map(|each| if let Role::Form { rule, .. } = each.role { Some(rule) } else { None });
+    let forms = matcher
+        .bindings
+        .iter()
+        .filter_map(|each| if let Role::Form { rule, .. } = each.role { Some(rule) } else { None });
     forms.chain([rule]).flat_map(|rule| grammar.rule(rule).notes.clobbers.iter().copied()).collect()
 }

@@ -78,7 +78,10 @@ impl Legaliser<'_> {
         }
         let wide = if mode == Mode::I32 { Mode::I64 } else { Mode::I32 };
         let mut operands = *expr;
-        operands.operands_mut().iter_mut().for_each(|operand| *operand = self.resize(extension_for(op), wide, *operand));
+        operands
+            .operands_mut()
+            .iter_mut()
+            .for_each(|operand| *operand = self.resize(extension_for(op), wide, *operand));
         if op == Op::Ctz {
             operands.operands_mut()[0] = self.with_int(Op::Or, operands.operand(0), 1 << mode.bits());
         }
@@ -129,7 +132,8 @@ impl Legaliser<'_> {
 
     fn rotate(&mut self, op: Op, x: ExprId, count: ExprId) -> ExprId {
         let mode = self.func[x].mode;
-        let (opposite, shifts) = if op == Op::RotL { (Op::RotR, [Op::Shl, Op::LShr]) } else { (Op::RotL, [Op::LShr, Op::Shl]) };
+        let (opposite, shifts) =
+            if op == Op::RotL { (Op::RotR, [Op::Shl, Op::LShr]) } else { (Op::RotL, [Op::LShr, Op::Shl]) };
         let back = self.unary(Op::Neg, count);
         let mut reduced = |count: ExprId| match self.func.as_int(count) {
             Some(count) => self.func.int(mode, count & i64::from(mode.bits() - 1)),

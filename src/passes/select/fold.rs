@@ -132,7 +132,8 @@ pub(super) fn run(func: &mut Function, cx: &mut Context<'_>) -> Folded {
     chains.insts().for_each(|id| folder.choose(view, id));
 
     let needed = folder.find_needed(func, |_, _| {});
-    func.regs().for_each(|reg| folder.kept[reg] |= needed[reg] && folder.candidates[reg].is_some_and(|def| def.uses > 1));
+    func.regs()
+        .for_each(|reg| folder.kept[reg] |= needed[reg] && folder.candidates[reg].is_some_and(|def| def.uses > 1));
     let needed = folder.find_needed(func, |folder, id| {
         if folder.swallowed_by(id).iter().any(|&reg| folder.kept[reg]) {
             folder.choose(view, id);
@@ -166,7 +167,8 @@ impl Folder<'_> {
                 let memory = if func.is_total(tree) { u32::MAX } else { next_effect };
                 let holds_until = reads.iter().map(|read| next_write[read.reg]).fold(memory, u32::min);
                 let is_portable = func.is_total(tree) && reads.iter().all(|read| chains.is_stable(read.reg));
-                self.candidates[reg] = Some(Candidate { tree, block, holds_until, is_portable, uses: uses[reg], net: 0 });
+                self.candidates[reg] =
+                    Some(Candidate { tree, block, holds_until, is_portable, uses: uses[reg], net: 0 });
             } else if func.has_effect(inst) {
                 next_effect = position;
             }

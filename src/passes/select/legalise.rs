@@ -6,7 +6,8 @@ use std::cmp::Ordering;
 
 use crate::passes::Context;
 use crate::rtl::{
-    Evaluated, evaluate, Cond, Dest, Expr, ExprId, Flags, Function, IdMap, Inst, InstId, InstKind, Mode, Op, Origin, Reg,
+    Cond, Dest, Evaluated, Expr, ExprId, Flags, Function, IdMap, Inst, InstId, InstKind, Mode, Op, Origin, Reg,
+    evaluate,
 };
 use crate::target::Target;
 
@@ -32,7 +33,8 @@ pub(super) fn run(func: &mut Function, cx: &mut Context<'_>) -> bool {
     let lacks_flags = target.abi().is_some() && !target.has_pattern(Op::Compare, Mode::Flags, Mode::I32);
     let shadows = (lacks_flags && !passes_flags_around(func)).then(IdMap::default);
     let origin = Origin::default();
-    let mut this = Legaliser { func, target, out: Vec::new(), origin, precise: false, depth: 0, expansions: 0, shadows };
+    let mut this =
+        Legaliser { func, target, out: Vec::new(), origin, precise: false, depth: 0, expansions: 0, shadows };
     let mut changed = false;
     for place in 0..this.func.layout().len() {
         let block = this.func.layout()[place];
@@ -189,7 +191,11 @@ impl Legaliser<'_> {
 
     fn address(&mut self, tree: ExprId) -> ExprId {
         let has_offset = self.func.split_offset(tree).0 != tree;
-        if has_offset && self.func[tree].mode == self.target.pointer_mode() { self.flat(tree) } else { self.pointer(tree) }
+        if has_offset && self.func[tree].mode == self.target.pointer_mode() {
+            self.flat(tree)
+        } else {
+            self.pointer(tree)
+        }
     }
 
     fn condition(&mut self, tree: ExprId) -> ExprId {

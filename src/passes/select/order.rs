@@ -49,11 +49,13 @@ impl Sweep {
                 && let Some(old) = func.as_reg(old).filter(|&old| old != next && func[step].is_leaf())
             {
                 let step = func.as_reg(step).unwrap_or(old);
-                let obstacles = [self.next_read[next], self.next_write[next], self.next_write[old], self.next_write[step]];
+                let obstacles =
+                    [self.next_read[next], self.next_write[next], self.next_write[old], self.next_write[step]];
                 let limit = obstacles.into_iter().filter(|&at| at >= start).fold(end, u32::min);
                 let is_plain = [next, old, step].iter().all(|&reg| !func[reg].is_hard());
                 // A step that would otherwise be dead by then costs as much as the move saves.
-                let keeps_step = step == old || self.last_read[step] < start || self.last_read[step] >= self.last_read[old];
+                let keeps_step =
+                    step == old || self.last_read[step] < start || self.last_read[step] >= self.last_read[old];
                 if is_plain && keeps_step && (start..limit).contains(&self.last_read[old]) {
                     key = 2 * self.last_read[old] + 1;
                     moved = true;

@@ -60,7 +60,8 @@ fn runs_of(switch: &Switch, mode: Mode) -> Vec<Run> {
         let value = if mode < Mode::I32 { mode.unsigned(value) as i64 } else { value };
         Run { first: value, last: value, target, weight: switch.weights.get(index).map_or(1, |&weight| weight.into()) }
     };
-    let mut runs: Vec<Run> = switch.cases.iter().enumerate().map(run).filter(|run| run.target != switch.default).collect();
+    let mut runs: Vec<Run> =
+        switch.cases.iter().enumerate().map(run).filter(|run| run.target != switch.default).collect();
     runs.sort_by_key(|run| run.first);
     runs.dedup_by(|next, run| {
         let continues = run.target == next.target && run.last + 1 == next.first;
