@@ -131,3 +131,12 @@ pub fn kind_of(text: &str) -> Result<Kind, Diagnostic> {
         None => Ok(Kind::Llvm),
     }
 }
+
+/// The known word that a mistyped one most likely stands for, if any is near.
+pub(crate) fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    // Measuring the distance takes time in proportion to the product of the lengths.
+    const LONGEST: usize = 64;
+    let plausible = known.into_iter().filter(|word| word.len().max(typed.len()) <= LONGEST);
+    let (distance, word) = plausible.map(|word| (strsim::damerau_levenshtein(typed, word), word)).min()?;
+    (distance <= 1 + typed.len() / 3).then_some(word)
+}

@@ -10,6 +10,7 @@ mod data;
 mod emit;
 mod frame;
 mod layout;
+mod listing;
 mod lower;
 mod machines;
 mod names;
@@ -96,8 +97,11 @@ struct Compiled {
 }
 
 /// GNU assembler text for a module whose functions have all been through `select`. It links as a
-/// position-independent executable.
+/// position-independent executable. For a four-lane machine it is a listing.
 pub fn compile(module: &Module, target: &Target, options: &BackendOptions) -> Result<String, BackendError> {
+    if let Some(rules) = target.lanes().filter(|_| target.abi().is_none()) {
+        return listing::write(module, target, rules);
+    }
     let name = || target.name().to_owned();
     let machine = machines::for_abi(target.abi().ok_or_else(|| BackendError::NoBackend { target: name() })?);
     let registers = registers::Registers::new(target, machine.convention())

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::options::{DEFAULT_TARGET, PassArgs, TargetArgs, load_target};
+use super::options::{PassArgs, TargetArgs, load_target};
 use super::{Failure, Status, output};
 use crate::check::{self, Case};
 use crate::pipeline::PASSES;
@@ -53,7 +53,7 @@ struct Totals {
 
 pub(super) fn run(args: &Args) -> Status {
     let fixed = args.passes.options()?;
-    let name = args.target.target.as_deref().unwrap_or(DEFAULT_TARGET);
+    let name = args.target.target.as_deref().unwrap_or(Target::DEFAULT_NAME);
     let target = load_target(name)?;
     // The bar draws nothing unless standard error is a terminal.
     let bar = ProgressBar::new(args.cases)

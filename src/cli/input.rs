@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use super::Failure;
-use super::options::{DEFAULT_TARGET, TargetArgs};
+use super::options::TargetArgs;
 use crate::llvm;
 use crate::rtl::{self, Module};
 use crate::source::{self, Diagnostic, Kind, MAX_FILE_SIZE};
@@ -74,6 +74,10 @@ impl Input {
             Kind::Rtl => rtl::parse(&source.text),
         };
         let mut module = parsed.map_err(|error| source.failure(&error))?;
+        if kind == Kind::Llvm {
+            rtl::verify(&module)
+                .map_err(|error| source.failure(&Diagnostic::whole(format!("the IR is not valid {error}"))))?;
+        }
         let target = choose_target(asked, module.globals.target.as_deref(), kind);
         let target = args.limit(target.map_err(|error| source.failure(&error))?);
         for func in module.functions.iter_mut().filter(|func| func.selected) {
@@ -95,7 +99,7 @@ fn choose_target(asked: Option<Target>, own: Option<&str>, kind: Kind) -> Result
             Err(Diagnostic::whole(message).with_help("calls and sizes differ; make it again with clang's `--target`"))
         }
         (Some(target), _) => Ok(target),
-        (None, own) => Target::builtin(own.unwrap_or(DEFAULT_TARGET)).map_err(|error| {
+        (None, own) => Target::builtin(own.unwrap_or(Target::DEFAULT_NAME)).map_err(|error| {
             Diagnostic::whole(format!("the input asks for an {}", error.cause)).with_help("choose one with `-t`")
         }),
     }

@@ -10,9 +10,6 @@ use crate::pipeline::{self, Level, Options, Outcome};
 use crate::rtl::Module;
 use crate::target::Target;
 
-/// For input that names no target.
-pub(super) const DEFAULT_TARGET: &str = "x86_64";
-
 /// Which machine.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Target")]

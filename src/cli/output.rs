@@ -42,7 +42,8 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    // The library's own message would name the temporary file, which means nothing to the user.
+    // The library's own errors name the temporary file, which means nothing to the user.
+    fs::metadata(folder)?;
     let mut file = builder.prefix(".loophoist").tempfile_in(folder).map_err(|error| error.kind())?;
     if let Some(metadata) = existing {
         if metadata.permissions().readonly() {

@@ -39,6 +39,7 @@ fn describe(text: &mut String, target: &Target) -> fmt::Result {
     writeln!(text, "{}: {}", plain(target.name()), plain(target.description()))?;
     writeln!(text, "pointer   {}", target.pointer_mode())?;
     writeln!(text, "abi       {}", target.abi().map_or("none".to_owned(), |abi| format!("{abi:?}").to_lowercase()))?;
+    writeln!(text, "patterns  {}", target.pattern_count())?;
     for class in target.classes() {
         let modes: Vec<&str> = class.modes().iter().map(|mode| mode.name()).collect();
         write!(text, "class     {} ({}): ", plain(&class.name), modes.join(" "))?;

@@ -8,6 +8,7 @@ pub(crate) mod copy_prop;
 pub(crate) mod dce;
 pub(crate) mod flatten;
 pub(crate) mod invert;
+pub(crate) mod lanes;
 pub(crate) mod licm;
 pub mod peel;
 pub(crate) mod promote;

@@ -2,6 +2,7 @@
 
 use super::{Error, PASSES};
 use crate::passes::{Context, Pass, Setting, Settings};
+use crate::source::nearest;
 
 /// How much to optimise.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -91,9 +92,4 @@ pub fn find_pass(name: &str) -> Result<&'static Pass, Error> {
 
 fn all_settings() -> impl Iterator<Item = &'static Setting> {
     GENERAL_SETTINGS.iter().chain(PASSES.iter().flat_map(|pass| pass.settings))
-}
-
-fn nearest(typed: &str, names: impl Iterator<Item = &'static str>) -> Option<&'static str> {
-    let scored = names.map(|name| (strsim::jaro_winkler(typed, name), name)).filter(|&(score, _)| score > 0.75);
-    scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }

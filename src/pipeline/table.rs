@@ -22,6 +22,15 @@ pub const PASSES: &[Pass] = &[
     passes::scalar::expand::PASS,
 
     // lanes
+    passes::lanes::rename::PASS,
+    passes::lanes::mask::PASS,
+    passes::lanes::fold::PASS,
+    passes::lanes::copy::PASS,
+    passes::lanes::cse::PASS,
+    passes::lanes::combine::PASS,
+    passes::lanes::select::PASS,
+    passes::lanes::split::PASS,
+    passes::lanes::presubtract::PASS,
 
     // motion
     passes::reassociate::PASS,
@@ -68,6 +77,11 @@ const fn loops(passes: &'static [&'static str]) -> Stage {
 pub(super) const EARLY: &[Stage] = &[
     scalar(&["flatten", "copy-prop", "const-prop", "fold", "simplify-cfg", "cse", "copy-prop", "dse", "dce"]),
     scalar(&["split-branch", "implied", "simplify-cfg"]),
+    scalar(passes::lanes::CLEAN_UP),
+    scalar(&["lane-select"]),
+    scalar(passes::lanes::CLEAN_UP),
+    scalar(passes::lanes::CLEAN_UP),
+    loops(&["lane-split", "lane-rename"]),
     // Inversion makes bodies certain to run, which is what lets loads leave.
     loops(&["invert", "copy-prop", "fold", "implied", "simplify-cfg", "reassociate", "licm", "copy-prop"]),
     // Short fixed loops go first, so that the loops around them count as innermost.
@@ -80,6 +94,9 @@ pub(super) const EARLY: &[Stage] = &[
     loops(&["licm", "sink", "copy-prop", "carry", "float-counter", "copy-prop", "dce"]),
     loops(&["strength", "copy-prop", "widen", "copy-prop", "dce", "dead-loop"]),
     loops(&["unroll", "copy-prop", "fold", "simplify-cfg", "cse", "copy-prop"]),
+    scalar(passes::lanes::CLEAN_UP),
+    scalar(passes::lanes::CLEAN_UP),
+    scalar(&["presubtract"]),
     scalar(&["expand", "dce"]),
 ];
 

@@ -1,6 +1,6 @@
 //! Walking and rewriting instructions: the registers and memory that they read and write.
 
-use super::{Dest, ExprId, Function, Inst, InstId, InstKind, LaneMask, MemId, Mode, Op, Reg, Shape};
+use super::{Dest, ExprId, Function, Inst, InstId, InstKind, LaneMask, MemId, Mode, Op, Reg};
 
 /// One read or write of memory by a load or a store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,14 +32,7 @@ impl Function {
 
     fn for_each_operand_read(&self, tree: ExprId, wanted: LaneMask, visit: &mut impl FnMut(Reg, LaneMask)) {
         let expr = &self[tree];
-        let wanted = match expr.op {
-            Op::Extract(lane) => LaneMask::single(lane),
-            _ if expr.mode != Mode::V4F32 => LaneMask::ALL,
-            Op::Swizzle(swizzle) => swizzle.reads(wanted),
-            Op::Dot3 if !wanted.is_empty() => LaneMask::XYZ,
-            op if op.shape() == Shape::Dot && !wanted.is_empty() => LaneMask::ALL,
-            _ => wanted,
-        };
+        let wanted = expr.lanes_read(wanted);
         for &operand in expr.operands() {
             self.for_each_read(operand, wanted, visit);
         }

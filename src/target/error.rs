@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::source::nearest;
+
 /// Why a target could not be loaded.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -63,15 +65,6 @@ impl Fault {
     pub(super) fn in_file(self, file: &str) -> TargetError {
         TargetError { file: file.into(), line: 0, key: String::new(), cause: self.cause, suggestion: self.suggestion }
     }
-}
-
-fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    const LONGEST_NAME: usize = 64;
-    if name.len() > LONGEST_NAME {
-        return None;
-    }
-    let distances = known.into_iter().map(|each| (strsim::damerau_levenshtein(name, each), each));
-    distances.min_by_key(|pair| pair.0).filter(|pair| pair.0 <= 1 + name.len() / 3).map(|pair| pair.1)
 }
 
 /// The file being read.

@@ -17,6 +17,7 @@ const BUILTIN: &[(&str, &str)] = &[
     ("riscv64", include_str!("../../targets/riscv64.toml")),
     ("aarch64", include_str!("../../targets/aarch64.toml")),
     ("i386", include_str!("../../targets/i386.toml")),
+    ("r300", include_str!("../../targets/r300.toml")),
     ("tiny", include_str!("../../targets/tiny.toml")),
 ];
 
@@ -35,6 +36,7 @@ const KEYS: &[&str] = &[
     "frame_pointer",
     "limits",
     "float",
+    "lanes",
     "upper_bits",
     "trailer",
     "modes",
@@ -54,6 +56,9 @@ const UPPER_BITS: &[(&str, Extension)] =
 
 /// Loading.
 impl Target {
+    /// The target for input that names none.
+    pub(crate) const DEFAULT_NAME: &str = "x86_64";
+
     /// The names of the built-in targets.
     pub fn builtin_names() -> impl Iterator<Item = &'static str> + Clone {
         BUILTIN.iter().map(|builtin| builtin.0)
@@ -133,6 +138,7 @@ impl Target {
             "frame_pointer" => self.frame_pointer = Some(self.read_register(entry)?),
             "limits" => self.limits.read(entry)?,
             "float" => self.float_rules.read(entry)?,
+            "lanes" => self.lanes.get_or_insert_default().read(entry)?,
             "upper_bits" => self.upper_bits = choice("extension", entry.string()?, UPPER_BITS).map_err(place)?,
             "trailer" => self.trailer = entry.string()?.into(),
             "modes" => entry.table()?.iter().try_for_each(|set| self.grammar.read_mode_set(set))?,

@@ -19,6 +19,7 @@ mod template;
 
 pub use cost::Cost;
 pub use error::TargetError;
+pub(crate) use lanes::{Flaw, LaneRules, is_presubtraction};
 pub(crate) use matcher::{Binding, Bindings, Matcher, Path, Price, Role, Unfolding, View};
 pub(crate) use pattern::{Action, Grammar, Place, Rule, RuleId};
 pub use probe::AddressShape;
@@ -56,6 +57,7 @@ pub struct Target {
     frame_pointer: Option<String>,
     limits: Limits,
     float_rules: FloatRules,
+    lanes: Option<LaneRules>,
     /// What patterns leave in a register above an `i32` result.
     pub(crate) upper_bits: Extension,
     /// Assembly that templates refer to, for the end of each file.
@@ -79,6 +81,7 @@ impl Target {
             frame_pointer: None,
             limits: Limits::default(),
             float_rules: FloatRules::default(),
+            lanes: None,
             upper_bits: Extension::None,
             trailer: String::new(),
             grammar: Grammar::default(),

@@ -6,7 +6,6 @@ use crate::rtl::Module;
 use crate::source::Diagnostic;
 use crate::target::Target;
 
-const DEFAULT_TARGET: &str = "x86_64";
 /// A comment that starts with a word one letter away from these is taken for a mistake.
 const KEYWORDS: [&str; 11] =
     ["targets", "passes", "level", "disable", "registers", "check", "count", "remark", "output", "error", "unchanged"];
@@ -101,7 +100,7 @@ impl<'a> Plan<'a> {
 
     pub(super) fn target_names<'m>(&'m self, module: &'m Module) -> Vec<&'m str> {
         if self.targets.is_empty() {
-            vec![module.globals.target.as_deref().unwrap_or(DEFAULT_TARGET)]
+            vec![module.globals.target.as_deref().unwrap_or(Target::DEFAULT_NAME)]
         } else {
             self.targets.clone()
         }

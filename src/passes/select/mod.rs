@@ -27,6 +27,8 @@ pub(crate) const PASS: Pass =
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let flow = cx.flow(func);
     cx.invalidate(Changed::ControlFlow.when(remove_unreachable(func, &flow.cfg)));
+    let mended = super::lanes::select::run(func, cx);
+    cx.invalidate(mended);
     // Without patterns there is nothing to choose from, and every instruction is legal.
     if cx.target.pattern_count() > 0 {
         let rerouted = indirect::merge(func, cx) | switch::lower(func, cx);

@@ -5,29 +5,10 @@ use std::fmt::{self, Write};
 
 use crate::rtl::{Effects, Lane};
 
-/// Each source of a lane with its letter.
-pub(super) const LANES: [(Lane, char); 7] = [
-    (Lane::X, 'x'),
-    (Lane::Y, 'y'),
-    (Lane::Z, 'z'),
-    (Lane::W, 'w'),
-    (Lane::Zero, '0'),
-    (Lane::One, '1'),
-    (Lane::Half, 'h'),
-];
-
-pub(super) fn lane_letter(lane: Lane) -> char {
-    LANES[lane as usize].1
-}
-
-pub(super) fn lane_named(letter: char) -> Option<Lane> {
-    LANES.iter().find(|entry| entry.1 == letter).map(|entry| entry.0)
-}
-
 /// Where the dot is, if a register token ends in lanes. `%v.xy` and `%v.0001` do; `%i.1` does not.
 pub(super) fn lane_suffix_start(token: &str) -> Option<usize> {
     let (name, suffix) = token.rsplit_once('.')?;
-    let all_lanes = suffix.len() <= 4 && suffix.chars().all(|letter| lane_named(letter).is_some());
+    let all_lanes = suffix.len() <= 4 && suffix.chars().all(|letter| Lane::from_letter(letter).is_some());
     (all_lanes && (suffix.len() == 4 || suffix.contains(['x', 'y', 'z', 'w']))).then_some(name.len())
 }
 

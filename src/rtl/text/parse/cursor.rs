@@ -6,7 +6,7 @@ use super::Parsed;
 use crate::rtl::Mode;
 use crate::rtl::text::spelling::unquote;
 use crate::rtl::text::token::{Kind, Token, tokenise};
-use crate::source::Diagnostic;
+use crate::source::{Diagnostic, nearest};
 
 /// How much of a token an error quotes.
 const QUOTED_LENGTH: usize = 40;
@@ -153,12 +153,9 @@ impl<'a> Cursor<'a> {
 
 /// Adds the nearest of the `known` words to an error, if one is near.
 pub(super) fn suggest<'k>(error: Diagnostic, word: &str, known: impl IntoIterator<Item = &'k str>) -> Diagnostic {
-    let plausible = known.into_iter().filter(|known| word.len() <= QUOTED_LENGTH && known.len() <= QUOTED_LENGTH);
-    match plausible.map(|known| (strsim::damerau_levenshtein(word, known), known)).min() {
-        Some((distance, known)) if distance <= word.len().div_ceil(3) => {
-            error.with_help(format!("did you mean `{}`?", known.escape_debug()))
-        }
-        _ => error,
+    match nearest(word, known) {
+        Some(near) => error.with_help(format!("did you mean `{}`?", near.escape_debug())),
+        None => error,
     }
 }
 

@@ -6,7 +6,6 @@ use super::cursor::{list, suggest};
 use super::function::Body;
 use super::literal::Literal;
 use crate::rtl::text::infer::{self, Inferred};
-use crate::rtl::text::spelling::lane_named;
 use crate::rtl::text::token::{Kind, Token};
 use crate::rtl::{Cond, Expr, ExprId, Flags, Lane, LaneMask, MAX_TREE_SIZE, Mem, Mode, Op, Swizzle, VerifyErrorKind};
 use crate::source::Diagnostic;
@@ -149,7 +148,7 @@ impl<'a> Body<'_, 'a> {
                     .ok_or_else(|| cursor.error_about(token, "needs a condition, as in `test.lt`"))?,
             ),
             "extract" => Op::Extract(
-                (parts.next().and_then(|letter| lane_named(letter.parse().ok()?)?.source()))
+                (parts.next().and_then(|letter| Lane::from_letter(letter.parse().ok()?)?.source()))
                     .ok_or_else(|| cursor.error_about(token, "needs a lane, as in `extract.x`"))?,
             ),
             name => Op::from_name(name).ok_or_else(|| {
@@ -221,11 +220,11 @@ impl<'a> Body<'_, 'a> {
         let cursor = &mut self.outer.cursor;
         let token = cursor.peek();
         let signed: Vec<(Option<Lane>, bool, bool)> = if token.kind == Kind::Lanes {
-            cursor.next().text[1..].chars().map(|letter| (lane_named(letter), false, false)).collect()
+            cursor.next().text[1..].chars().map(|letter| (Lane::from_letter(letter), false, false)).collect()
         } else if cursor.eat(".{") {
             list!(cursor, "}", {
                 let (negate, absolute) = (cursor.eat("-"), cursor.eat("|"));
-                let lane = cursor.next().text.parse().ok().and_then(lane_named);
+                let lane = cursor.next().text.parse().ok().and_then(Lane::from_letter);
                 if absolute {
                     cursor.expect("|")?;
                 }

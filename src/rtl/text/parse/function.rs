@@ -153,7 +153,7 @@ impl<'a> Body<'_, 'a> {
             suggest(
                 error.with_help("set it above, or write its mode, as in `%x:i32`"),
                 token.text,
-                self.regs.keys().copied(),
+                self.regs.keys().copied().filter(|name| name.len() > 3),
             )
         })
     }

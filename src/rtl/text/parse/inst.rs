@@ -4,11 +4,11 @@ use super::Parsed;
 use super::cursor::list;
 use super::function::Body;
 use crate::rtl::text::infer::ADDRESS;
-use crate::rtl::text::spelling::{effect_words, lane_named};
+use crate::rtl::text::spelling::effect_words;
 use crate::rtl::text::token::{Kind, Token};
 use crate::rtl::{
-    Argument, BlockId, Call, Dest, Effects, ExprId, FrameOp, Inst, InstKind, LaneMask, Mode, Opaque, Origin, Passing,
-    Reg, Switch,
+    Argument, BlockId, Call, Dest, Effects, ExprId, FrameOp, Inst, InstKind, Lane, LaneMask, Mode, Opaque, Origin,
+    Passing, Reg, Switch,
 };
 
 const KEYWORDS: [&str; 13] = [
@@ -118,7 +118,7 @@ impl<'a> Body<'_, 'a> {
     fn write_mask(&mut self) -> Parsed<LaneMask> {
         let token = self.outer.cursor.next();
         let later = |mask: LaneMask, letter| {
-            let lane = LaneMask::single(lane_named(letter)?.source()?);
+            let lane = LaneMask::single(Lane::from_letter(letter)?.source()?);
             (lane.bits() > mask.bits()).then_some(mask | lane)
         };
         (token.text[1..].chars().try_fold(LaneMask::NONE, later))

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter, Write};
 use super::globals::type_name;
 use super::{Show, separated};
 use crate::rtl::text::infer::{self, ADDRESS, Inferred};
-use crate::rtl::text::spelling::{Spelled, lane_letter};
+use crate::rtl::text::spelling::Spelled;
 use crate::rtl::{Expr, ExprId, Flags, Id, LaneMask, Mem, MemId, Mode, Object, Op, Swizzle};
 
 impl Show<'_> {
@@ -55,7 +55,7 @@ impl Show<'_> {
         out.write_str(expr.op.name())?;
         match expr.op {
             Op::Test(cond) => write!(out, ".{}", cond.name())?,
-            Op::Extract(lane) => write!(out, ".{}", lane_letter(Swizzle::IDENTITY.lanes[lane as usize % 4]))?,
+            Op::Extract(lane) => write!(out, ".{}", LaneMask::single(lane).letters())?,
             _ => {}
         }
         for (_, name) in Flags::NAMED.iter().filter(|(flag, _)| expr.flags.contains(*flag)) {
@@ -78,33 +78,13 @@ impl Show<'_> {
     }
 
     fn swizzle(&self, out: &mut Formatter<'_>, swizzle: Swizzle, base: ExprId) -> fmt::Result {
-        let uniform = |mask: LaneMask| mask.is_empty() || mask == LaneMask::ALL;
         let base = fmt::from_fn(|out| {
             let [open, close] = if self.func[base].is_leaf() { ["", ""] } else { ["(", ")"] };
             out.write_str(open)?;
             self.expr(out, base, Some(Mode::V4F32))?;
             out.write_str(close)
         });
-        let signed = |out: &mut Formatter<'_>, lane: u8, value: &dyn Display| {
-            let minus = if swizzle.negate.contains(lane) { "-" } else { "" };
-            let bar = if swizzle.absolute.contains(lane) { "|" } else { "" };
-            write!(out, "{minus}{bar}{value}{bar}")
-        };
-        if !uniform(swizzle.negate) || !uniform(swizzle.absolute) {
-            write!(out, "{base}.{{")?;
-            separated(out, 0..4, |out, lane| signed(out, lane, &lane_letter(swizzle.lanes[lane as usize])))?;
-            return out.write_char('}');
-        }
-        let lanes = match swizzle.lanes {
-            lanes if lanes == Swizzle::IDENTITY.lanes && swizzle != Swizzle::IDENTITY => &[],
-            [first, ..] if swizzle.lanes == [first; 4] && first.source().is_some() => &swizzle.lanes[..1],
-            _ => &swizzle.lanes[..],
-        };
-        let picked = fmt::from_fn(|out| {
-            write!(out, "{base}{}", if lanes.is_empty() { "" } else { "." })?;
-            lanes.iter().try_for_each(|&lane| out.write_char(lane_letter(lane)))
-        });
-        signed(out, 0, &picked)
+        swizzle.around(&base).fmt(out)
     }
 
     /// An address in brackets, and what is known about the access in braces.

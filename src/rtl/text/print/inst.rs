@@ -4,10 +4,10 @@ use std::fmt::{self, Display, Formatter, Write};
 
 use super::{Show, flag, passing, separated};
 use crate::rtl::text::infer::ADDRESS;
-use crate::rtl::text::spelling::{Spelled, effect_words, lane_letter};
+use crate::rtl::text::spelling::{Spelled, effect_words};
 use crate::rtl::{
     BlockId, Call, ClobberSet, Dest, Effects, ExprId, FrameOp, Inst, InstId, InstKind, Mode, NameId, Opaque, Origin,
-    Reg, Switch, Swizzle,
+    Reg, Switch,
 };
 
 impl Show<'_> {
@@ -96,8 +96,7 @@ impl Show<'_> {
             Dest::Reg(reg) => self.set_register(out, reg, id),
             Dest::Low(reg) => out.write_str("low ").and_then(|()| self.set_register(out, reg, id)),
             Dest::Lanes { reg, mask, saturate } => {
-                write!(out, "{}{}.", if saturate { "sat " } else { "" }, self.part(reg))?;
-                mask.iter().try_for_each(|lane| out.write_char(lane_letter(Swizzle::IDENTITY.lanes[lane as usize])))
+                write!(out, "{}{}.{}", if saturate { "sat " } else { "" }, self.part(reg), mask.letters())
             }
             Dest::Mem { address, mem } => self.memory(out, address, mem),
         }

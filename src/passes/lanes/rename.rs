@@ -1,0 +1,95 @@
+//! Gives each web of a four-lane register a register of its own. A web is the values that some
+//! instruction sets or reads together, or that meet at a block's head. Shader front ends reuse a few
+//! temporaries, which would otherwise hide copies and invariants.
+
+use super::FAMILY;
+use crate::dataflow::{Chains, Def, ValueId};
+use crate::passes::{Changed, Context, Pass};
+use crate::rtl::{Function, IdMap, Mode, Reg};
+
+pub(crate) const PASS: Pass =
+    Pass::new("lane-rename", "gives unrelated lives of a four-lane register their own registers", run)
+        .in_family(FAMILY)
+        .keeping_legal();
+
+/// Disjoint sets of values.
+struct Webs(IdMap<ValueId, Option<ValueId>>);
+
+impl Webs {
+    fn find(&mut self, mut value: ValueId) -> ValueId {
+        while let Some(parent) = self.0[value] {
+            self.0[value] = self.0[parent].or(Some(parent));
+            value = parent;
+        }
+        value
+    }
+
+    fn join(&mut self, first: ValueId, second: ValueId) {
+        let (first, second) = (self.find(first), self.find(second));
+        self.0[second] = (first != second).then_some(first);
+    }
+
+    fn of(chains: &Chains, is_renamed: impl Fn(Reg) -> bool) -> Webs {
+        let mut webs = Webs(IdMap::filled(chains.values().len(), None));
+        let mut first_of: IdMap<Reg, Option<ValueId>> = IdMap::default();
+        let mut join_by_register = |webs: &mut Webs, values: &[ValueId]| {
+            values.iter().for_each(|&value| webs.join(*first_of[chains[value].reg].get_or_insert(value), value));
+            values.iter().for_each(|&value| first_of[chains[value].reg] = None);
+        };
+        let is_wanted = |&value: &ValueId| is_renamed(chains[value].reg);
+        let on_entry = chains.values().filter(|&value| chains[value].def == Def::Entry).filter(is_wanted);
+        join_by_register(&mut webs, &on_entry.collect::<Vec<_>>());
+
+        let mut read = Vec::new();
+        for inst in chains.insts() {
+            join_by_register(&mut webs, &chains.defs(inst).filter(is_wanted).collect::<Vec<_>>());
+            let start = read.len();
+            read.extend(chains.uses(inst).iter().map(|each| each.value).filter(is_wanted));
+            join_by_register(&mut webs, &read[start..]);
+        }
+        // Only merges that something reads tie their inputs together.
+        let mut seen = IdMap::filled(chains.values().len(), false);
+        while let Some(value) = read.pop() {
+            if !std::mem::replace(&mut seen[value], true) {
+                chains.merge_inputs(value).iter().for_each(|&input| webs.join(value, input));
+                read.extend(chains.merge_inputs(value));
+            }
+        }
+        webs
+    }
+}
+
+fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
+    if !func.has_lane_regs() || func.calls_returns_twice() {
+        return Changed::Nothing;
+    }
+    let chains = cx.chains(func);
+    let is_renamed = |func: &Function, reg: Reg| func[reg].mode() == Mode::V4F32 && !func[reg].is_hard();
+    let mut webs = Webs::of(&chains, |reg| is_renamed(func, reg));
+
+    // The web that a register has on entry keeps it, and failing that the first.
+    let mut homes: IdMap<ValueId, Option<Reg>> = IdMap::default();
+    let mut is_taken = IdMap::filled(func.reg_bound(), false);
+    let on_entry = chains.values().filter(|&value| chains[value].def == Def::Entry);
+    let mut changed = false;
+    for value in on_entry.chain(chains.insts().flat_map(|inst| chains.defs(inst))) {
+        let reg = chains[value].reg;
+        if is_renamed(func, reg) {
+            homes[webs.find(value)].get_or_insert_with(|| {
+                let moves = std::mem::replace(&mut is_taken[reg], true) && cx.allow("webs");
+                changed |= moves;
+                if moves { func.new_reg_like(reg) } else { reg }
+            });
+        }
+    }
+    for inst in chains.insts().filter(|_| changed) {
+        let mut home = |value: Option<ValueId>, reg| value.and_then(|value| homes[webs.find(value)]).unwrap_or(reg);
+        func[inst].map_dest_regs(|reg| home(chains.defs(inst).find(|&value| chains[value].reg == reg), reg));
+        func.map_inst_trees(inst, |func, tree| {
+            func.rewrite(tree, &mut |func, node| {
+                func.as_reg(node).map_or(node, |reg| func.reg(home(chains.value_read(inst, reg), reg)))
+            })
+        });
+    }
+    Changed::Instructions.when(changed)
+}

@@ -1,0 +1,78 @@
+//! Splits the invariant lanes off an instruction in a loop, so that `licm` can hoist them.
+//!
+//! An instruction costs the same for one lane as for four, so this alone gains nothing. It is done
+//! where another instruction, all of whose lanes are invariant, depends on those lanes.
+
+use super::FAMILY;
+use super::sets::{LaneSet, is_repeatable, value_read};
+use crate::cfg::{Flow, InstEdits};
+use crate::dataflow::{Chains, Def, ValueId};
+use crate::passes::{Changed, Context, Pass};
+use crate::rtl::{Function, IdMap, Inst, InstId, LaneMask};
+
+pub(crate) const PASS: Pass =
+    Pass::new("lane-split", "splits invariant lanes off instructions in loops", run).in_family(FAMILY);
+
+fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
+    if !func.has_lane_regs() || cx.flow(func).loops.is_empty() {
+        return Changed::Nothing;
+    }
+    let (flow, chains) = (cx.flow(func), cx.chains(func));
+    let is_invariant = invariant_values(func, &flow, &chains);
+    let mut is_wanted = IdMap::filled(chains.values().len(), false);
+    let mut edits = InstEdits::default();
+    for id in chains.insts().rev() {
+        let Some(set) = LaneSet::of(func, &func[id]) else { continue };
+        let is_whole = chains.defs(id).all(|value| is_invariant[value]);
+        let leaving = chains.defs(id).filter(|&value| is_invariant[value] && (is_whole || is_wanted[value]));
+        let lanes = leaving.fold(LaneMask::NONE, |mask, value| mask | LaneMask::single(chains[value].lane));
+        if lanes.is_empty() || !is_whole && reads_own_lanes(&chains, id, &set) {
+            continue;
+        }
+        let loop_of = |block| flow.loops.loop_of(block);
+        for_each_value_read(func, &chains, (id, &set), lanes, |value| {
+            is_wanted[value] |= loop_of(chains[value].block) == chains.block_of(id).and_then(loop_of);
+        });
+        if !is_whole && cx.allow("split") {
+            let invariant = Inst::from(LaneSet { mask: lanes, ..set }.kind()).at(func[id].origin);
+            edits.insert_before(func, id, invariant);
+            func[id].kind = LaneSet { mask: set.mask & !lanes, ..set }.kind();
+        }
+    }
+    Changed::Instructions.when(edits.apply(func))
+}
+
+/// Whether one half of the instruction could overwrite what the other reads.
+fn reads_own_lanes(chains: &Chains, id: InstId, set: &LaneSet) -> bool {
+    chains.uses(id).iter().any(|read| read.reg == set.reg && set.mask.contains(read.lane))
+}
+
+fn for_each_value_read(
+    func: &Function,
+    chains: &Chains,
+    (id, set): (InstId, &LaneSet),
+    lanes: LaneMask,
+    mut visit: impl FnMut(ValueId),
+) {
+    func.for_each_read(set.src, lanes, &mut |reg, lanes| {
+        lanes.iter().filter_map(|lane| value_read(chains, id, reg, lane)).for_each(&mut visit);
+    });
+}
+
+/// The lanes that are set in a loop, and are the same on every trip of the innermost.
+fn invariant_values(func: &Function, flow: &Flow, chains: &Chains) -> IdMap<ValueId, bool> {
+    let mut is_invariant = IdMap::filled(chains.values().len(), false);
+    for value in chains.insts().flat_map(|inst| chains.defs(inst)) {
+        let (Def::Inst(id), Some(within)) = (chains[value].def, flow.loops.loop_of(chains[value].block)) else {
+            continue;
+        };
+        let Some(set) = LaneSet::of(func, &func[id]).filter(|set| is_repeatable(func, set.src)) else { continue };
+        let mut is_fixed = true;
+        for_each_value_read(func, chains, (id, &set), LaneMask::single(chains[value].lane), |read| {
+            let is_hoistable = is_invariant[read] && flow.loops.loop_of(chains[read].block) == Some(within);
+            is_fixed &= is_hoistable || !chains.is_defined_in(flow, read, within);
+        });
+        is_invariant[value] = is_fixed;
+    }
+    is_invariant
+}

@@ -1,0 +1,72 @@
+//! Legality and cost of instructions on four-lane values, which patterns do not describe. They come
+//! from the `[lanes]` table of a target file. A target without one has all such instructions if it
+//! has no backend, and otherwise none.
+
+mod flaws;
+mod rules;
+
+pub(crate) use flaws::{Flaw, is_presubtraction};
+pub(crate) use rules::LaneRules;
+
+use super::{Cost, Target};
+use crate::rtl::{Dest, ExprId, Function, Inst, InstKind, LaneMask, Mode, Op};
+
+impl Target {
+    /// Whether an instruction computes a four-lane value, or takes a lane out of one.
+    #[inline]
+    pub(crate) fn has_lanes(func: &Function, inst: &Inst) -> bool {
+        inst.any_tree(|tree| is_on_lanes(func, tree))
+    }
+
+    /// What the `[lanes]` table says, if there is one.
+    pub(crate) fn lanes(&self) -> Option<&LaneRules> {
+        self.lanes.as_ref()
+    }
+
+    pub(super) fn is_legal_on_lanes(&self, func: &Function, inst: &Inst) -> bool {
+        match &self.lanes {
+            Some(rules) => rules.lacks(func, inst).is_none() && rules.flaws(func, inst).is_empty(),
+            None => self.abi.is_none(),
+        }
+    }
+
+    pub(super) fn cost_on_lanes(&self, func: &Function, inst: &Inst) -> Cost {
+        let Some(rules) = &self.lanes else { return Cost::SIMPLE };
+        let own = match &inst.kind {
+            InstKind::Set { src, .. } => rules.cost(func[*src].op),
+            InstKind::Parallel(sets) => sets.iter().fold(Cost::ZERO, |sum, set| sum + rules.cost(func[set.1].op)),
+            InstKind::Opaque(opaque) => Cost { speed: opaque.cost, ..Cost::SIMPLE },
+            _ => Cost::SIMPLE,
+        };
+        rules.flaws(func, inst).iter().fold(own, |sum, flaw| sum + self.cost_of_mending(rules, func, flaw, own))
+    }
+
+    fn cost_of_mending(&self, rules: &LaneRules, func: &Function, flaw: &Flaw, own: Cost) -> Cost {
+        match *flaw {
+            Flaw::Lanes(ref groups) => own * (groups.len() as u32 - 1),
+            Flaw::Operand { tree, .. } if !is_on_lanes(func, tree) => Cost::SIMPLE,
+            Flaw::Operand { tree, lanes, .. } => {
+                let own = rules.cost(func[tree].op);
+                let flaws = rules.flaws_of_value(func, tree, lanes);
+                flaws.iter().fold(own, |sum, flaw| sum + self.cost_of_mending(rules, func, flaw, own))
+            }
+        }
+    }
+}
+
+#[inline]
+fn is_on_lanes(func: &Function, tree: ExprId) -> bool {
+    func[tree].mode == Mode::V4F32 || matches!(func[tree].op, Op::Extract(_))
+}
+
+impl Dest {
+    /// The lanes of a four-lane value that it takes.
+    pub(crate) fn lanes(self) -> LaneMask {
+        if let Dest::Lanes { mask, .. } = self { mask } else { LaneMask::ALL }
+    }
+
+    /// Whether it clamps the value first.
+    pub(crate) fn saturates(self) -> bool {
+        matches!(self, Dest::Lanes { saturate: true, .. })
+    }
+}
