@@ -151,14 +151,14 @@ impl<'a, V: View> Matcher<'a, V> {
         let form = if actions.len() == 2 { PAIRS } else { actions[0].form() };
         let root = |tree, path| At { tree, path, share: 1 };
         self.cheapest(form, root(actions[0].subject(), Path::SUBJECT), |matcher, rule| {
-            let mut price = 0;
+            let (mut price, frame) = (0, matcher.bindings.len());
             for (&shape, &action) in rule.actions.iter().zip(actions) {
                 if let (Action::Store(node, _), Action::Store(address, _)) = (shape, action) {
-                    price += matcher.node(rule, node, root(address, Path::ADDRESS), 0)?;
+                    price += matcher.node(rule, node, root(address, Path::ADDRESS), frame)?;
                 } else if shape.form() != action.form() {
                     return None;
                 }
-                price += matcher.node(rule, shape.subject(), root(action.subject(), Path::SUBJECT), 0)?;
+                price += matcher.node(rule, shape.subject(), root(action.subject(), Path::SUBJECT), frame)?;
             }
             Some(price)
         })
