@@ -107,24 +107,25 @@ impl Driver<'_> {
         let mut next = ControlFlow::Continue(());
         // The passes that have run since the function last changed.
         let mut settled: Vec<&str> = Vec::new();
+        let mut before = observer.is_some().then(|| func.clone());
         let last_select = built_in("select").filter(|_| self.options.select);
         for (place, pass) in self.passes.iter().chain(&last_select).enumerate() {
             let is_spare = place == self.passes.len() && func.selected;
             if is_spare || (self.options.passes.is_none() && settled.contains(&pass.name)) {
                 continue;
             }
-            let before = observer.is_some().then(|| func.clone());
             let was_selected = func.selected;
             let changed = self.run_pass(pass, func, &mut cx, &mut outcome)? != Changed::Nothing;
             if changed || func.selected != was_selected {
                 settled.clear();
             }
             settled.push(pass.name);
-            if let (Some(observer), Some(before), true) = (observer.as_mut(), &before, changed) {
+            if let (Some(observer), Some(before), true) = (observer.as_mut(), &mut before, changed || func.selected != was_selected) {
                 next = observer(Step { pass: pass.name, index, globals: self.globals, before, after: func });
                 if next.is_break() {
                     break;
                 }
+                before.clone_from(func);
             }
         }
         *limit = cx.transformations_left;
