@@ -1,6 +1,8 @@
 //! Gives the two sides of a copy one register wherever their lives do not clash, inner loops first.
 //! This takes out the carriers of split form, so that the RTL handed back has only real moves.
 
+use smallvec::SmallVec;
+
 use super::{Changed, Context, Pass};
 use crate::cfg::Flow;
 use crate::dataflow::Liveness;
@@ -28,6 +30,23 @@ impl Classes {
 fn as_copy(func: &Function, inst: &Inst) -> Option<(Reg, Reg)> {
     let (dest, src) = inst.as_plain_set()?;
     func.as_reg(src).filter(|&src| !func[src].is_hard() && !func[dest].is_hard()).map(|src| (dest, src))
+}
+
+/// If the last instruction is a copy, the registers that already hold its value: its source, and the
+/// copies of that just before it, such as the carrier of another merge.
+fn equal_registers(func: &Function, insts: &[InstId]) -> SmallVec<[Reg; 4]> {
+    const MOST_COPIES: usize = 32;
+    let (mut equal, mut overwritten) = (SmallVec::new(), SmallVec::<[Reg; 8]>::new());
+    let Some((_, source)) = insts.last().and_then(|&last| as_copy(func, &func[last])) else { return equal };
+    equal.push(source);
+    let earlier = insts.iter().rev().skip(1).take(MOST_COPIES).map_while(|&id| func[id].as_set());
+    for (dest, src) in earlier.take_while(|&(dest, _)| dest != source) {
+        if src == func.reg(source) && !overwritten.contains(&dest) {
+            equal.push(dest);
+        }
+        overwritten.push(dest);
+    }
+    equal
 }
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
@@ -96,8 +115,8 @@ impl Clashes {
         for &block in flow.loops.order() {
             liveness.live_out(flow, block).for_each(|(reg, _)| clashes.make_live(reg));
             let mut touched: Vec<Reg> = liveness.live_out(flow, block).map(|live| live.0).collect();
-            for &id in func[block].insts.iter().rev() {
-                clashes.step_back(func, &func[id]);
+            for (place, &id) in func[block].insts.iter().enumerate().rev() {
+                clashes.step_back(func, &func[id], &equal_registers(func, &func[block].insts[..=place]));
                 func.for_each_use(&func[id], |reg, _| touched.push(reg));
                 func.for_each_def(&func[id], |reg, _| touched.push(reg));
             }
@@ -107,7 +126,7 @@ impl Clashes {
                 // The entry writes every parameter and every unset register.
                 for &reg in &touched {
                     if clashes.is_live(reg) {
-                        clashes.write(reg, None);
+                        clashes.write(reg, &[]);
                     }
                 }
             }
@@ -129,11 +148,10 @@ impl Clashes {
         }
     }
 
-    fn step_back(&mut self, func: &Function, inst: &Inst) {
-        let copied = as_copy(func, inst).map(|(_, src)| src);
+    fn step_back(&mut self, func: &Function, inst: &Inst, equal: &[Reg]) {
         // Results of one instruction clash with each other even when they are dead.
         func.for_each_def(inst, |reg, _| self.make_live(reg));
-        func.for_each_def(inst, |reg, _| self.write(reg, copied));
+        func.for_each_def(inst, |reg, _| self.write(reg, equal));
         inst.for_each_dest(|dest| {
             if let Dest::Reg(reg) | Dest::Lanes { reg, mask: LaneMask::ALL, .. } = dest
                 && let Some(family) = self.family[reg]
@@ -144,9 +162,9 @@ impl Clashes {
         func.for_each_use(inst, |reg, _| self.make_live(reg));
     }
 
-    fn write(&mut self, reg: Reg, equal: Option<Reg>) {
+    fn write(&mut self, reg: Reg, equal: &[Reg]) {
         let Some(family) = self.family[reg].filter(|&family| !self.crowded[family]) else { return };
-        for &other in self.live[family].iter().filter(|&&other| other != reg && Some(other) != equal) {
+        for &other in self.live[family].iter().filter(|&&other| other != reg && !equal.contains(&other)) {
             self.with[reg].insert(other);
             self.with[other].insert(reg);
         }
