@@ -61,6 +61,18 @@ fn is_fixed(func: &Function, flow: &Flow, chains: &Chains, inst: InstId, tree: E
     fixed
 }
 
+/// The tests in a block that are fixed in a loop around it.
+pub(super) fn fixed_tests<'a>(
+    func: &'a Function,
+    flow: &'a Flow,
+    chains: &'a Chains,
+    block: BlockId,
+    id: LoopId,
+) -> impl Iterator<Item = (InstId, ExprId)> {
+    let tested = func[block].insts.iter().filter_map(|&inst| Some((inst, tested_tree(func, inst)?)));
+    tested.filter(move |&(inst, tree)| is_fixed(func, flow, chains, inst, tree, id))
+}
+
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     for round in 0..ROUNDS {
         let flow = cx.loops_in_form(func, LoopForm::Preheader);
@@ -82,9 +94,7 @@ fn choose(func: &mut Function, cx: &mut Context<'_>, flow: &Flow, chains: &Chain
     let loops = &flow.loops;
     let mut tests = Vec::new();
     for (block, inner) in loops.order().iter().filter_map(|&block| Some((block, loops.loop_of(block)?))) {
-        let tested = func[block].insts.iter().filter_map(|&inst| Some((inst, tested_tree(func, inst)?)));
-        let fixed = tested.filter(|&(inst, tree)| is_fixed(func, flow, chains, inst, tree, inner));
-        tests.extend(fixed.map(|test| (block, inner, test)));
+        tests.extend(fixed_tests(func, flow, chains, block, inner).map(|test| (block, inner, test)));
     }
     if tests.is_empty() {
         return Vec::new();

@@ -34,7 +34,8 @@ impl Shape {
     fn function(self, start: &str, bound: &str, prologue: &str) -> Function {
         let Shape { step, flag, .. } = self;
         let (cond, tested) = (self.cond.name(), if self.tests_next { "%next" } else { "%i" });
-        let enter = if self.guarded { format!("branch ({cond} {start}, {bound}), before, done") } else { "jump before".into() };
+        let enter =
+            if self.guarded { format!("branch ({cond} {start}, {bound}), before, done") } else { "jump before".into() };
         let text = format!(
             "rtl 1\nfunction @f(%a:i8, %b:i8) {{\nentry:\n{prologue}\n{enter}\nbefore:\n%c:i8 = {start}\njump loop\n\
              loop:\n%i:i8 = %c\n%next:i8 = add{flag} %i, {step}\n%c = %next\n\
@@ -81,7 +82,11 @@ impl Shape {
             assert_eq!((taken + 1) % multiple, 0, "{}", case());
             let value_of = |leaf| Some(if func[func.as_reg(leaf)?].name() == Some("a") { start } else { bound }.into());
             let claimed = exact.as_ref().map(|exact| induction.evaluate(func, exact, &value_of));
-            assert!(claimed.is_none_or(|claimed| claimed == Some(taken as i64)), "{}: {claimed:?}, not {taken}", case());
+            assert!(
+                claimed.is_none_or(|claimed| claimed == Some(taken as i64)),
+                "{}: {claimed:?}, not {taken}",
+                case()
+            );
         }
         exact.is_some()
     }
@@ -104,8 +109,10 @@ fn counts_hold_with_one_end_constant() {
     for shape in Shape::all() {
         for fixed in [-128, -127, -2, -1, 0, 1, 5, 100, 126, 127i8] {
             let constant = format!("{fixed}:i8");
-            counted += usize::from(shape.check(&shape.function(&constant, "%b", ""), bytes().map(|bound| (fixed, bound))));
-            counted += usize::from(shape.check(&shape.function("%a", &constant, ""), bytes().map(|start| (start, fixed))));
+            counted +=
+                usize::from(shape.check(&shape.function(&constant, "%b", ""), bytes().map(|bound| (fixed, bound))));
+            counted +=
+                usize::from(shape.check(&shape.function("%a", &constant, ""), bytes().map(|start| (start, fixed))));
         }
     }
     assert!(counted >= 5000, "only {counted} loops were counted");

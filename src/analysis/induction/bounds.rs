@@ -94,13 +94,16 @@ impl Induction<'_> {
     /// A form's value, given that of each register and address in it. `None` if one is not given.
     pub fn evaluate(&self, func: &Function, form: &Form, value_of: &dyn Fn(ExprId) -> Option<i64>) -> Option<i64> {
         let evaluate = |form: &Form| self.evaluate(func, form, value_of);
-        let extend = |value: i64, from: Mode, signed: bool| if signed { from.wrap(value) } else { from.unsigned(value) as i64 };
+        let extend =
+            |value: i64, from: Mode, signed: bool| if signed { from.wrap(value) } else { from.unsigned(value) as i64 };
         form.terms.iter().try_fold(form.constant, |sum, &(atom, coefficient)| {
             let value = match self.atoms.get(atom) {
-                &Atom::Leaf { leaf, signed } => extend(func.as_int(leaf).or_else(|| value_of(leaf))?, func[leaf].mode, signed),
-                Atom::Product(factors) => {
-                    factors.iter().try_fold(1i64, |product, &factor| Some(product.wrapping_mul(evaluate(&factor.into())?)))?
+                &Atom::Leaf { leaf, signed } => {
+                    extend(func.as_int(leaf).or_else(|| value_of(leaf))?, func[leaf].mode, signed)
                 }
+                Atom::Product(factors) => factors
+                    .iter()
+                    .try_fold(1i64, |product, &factor| Some(product.wrapping_mul(evaluate(&factor.into())?)))?,
                 Atom::Extended { form, from, signed } => extend(evaluate(form)?, *from, *signed),
                 Atom::Extreme { forms, greater, signed } => {
                     let (first, second) = (evaluate(&forms[0])?, evaluate(&forms[1])?);

@@ -35,7 +35,8 @@ impl Walk {
     }
 
     fn misses(&self, other: &Walk) -> bool {
-        self.lead(other).is_some_and(|lead| lead >= other.location.size.into() || lead <= -i64::from(self.location.size))
+        self.lead(other)
+            .is_some_and(|lead| lead >= other.location.size.into() || lead <= -i64::from(self.location.size))
     }
 }
 
@@ -69,7 +70,9 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     for carries in carries.chunk_by(|a, b| a.id == b.id) {
         let (id, globals) = (carries[0].id, cx.globals);
         let header = flow.loops.header(id);
-        let (Some(preheader), Some(latch)) = (flow.loops.preheader(func, &flow.cfg, id), flow.loops.latch(&flow.cfg, id)) else {
+        let (Some(preheader), Some(latch)) =
+            (flow.loops.preheader(func, &flow.cfg, id), flow.loops.latch(&flow.cfg, id))
+        else {
             continue;
         };
         let mut needed: Vec<u32> = pressure.of(id).iter().map(|class| class.needed()).collect();
@@ -83,7 +86,12 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             } else if cx.allow("loads") {
                 cx.remark(func, || about(Remark::done("carried", "the previous trip had this value")));
                 needed[class] += 1;
-                let base = setup.form(func, &induction.atoms, &carry.address.start.symbolic(), func[carry.access.address].mode);
+                let base = setup.form(
+                    func,
+                    &induction.atoms,
+                    &carry.address.start.symbolic(),
+                    func[carry.access.address].mode,
+                );
                 let (address, mut mem) = (func.with_offset(base, carry.address.start.constant), func[carry.access.mem]);
                 mem.group = None;
                 let first = func.load(carry.access.mode, address, mem);
@@ -111,19 +119,27 @@ fn walks(func: &Function, induction: &mut Induction<'_>, alias: Alias<'_>, id: L
     for &block in flow.loops.blocks(id) {
         for &inst in &func[block].insts {
             let stored = func.store_of(&func[inst]).map(|(_, value)| value);
-            if walks.len() > MOST_ACCESSES || stored.is_none() && !func[inst].is_terminator() && func.has_effect(&func[inst]) {
+            if walks.len() > MOST_ACCESSES
+                || stored.is_none() && !func[inst].is_terminator() && func.has_effect(&func[inst])
+            {
                 return None;
             }
-            let loaded = func[inst].as_plain_set().filter(|&(_, src)| matches!(func[src].op, Op::Load(_)) && func.is_total(func[src].operand(0)));
+            let loaded = func[inst]
+                .as_plain_set()
+                .filter(|&(_, src)| matches!(func[src].op, Op::Load(_)) && func.is_total(func[src].operand(0)));
             func.for_each_access(&func[inst], |access| {
                 let value = if access.is_store { stored } else { loaded.map(|(reg, _)| func.reg(reg)) };
                 let is_usable = |&leaf: &ExprId| func[leaf].is_leaf() && chains.is_stable_tree(func, leaf);
-                let value = value.filter(is_usable).filter(|_| flow.doms.dominates(block, latch) && !func[access.mem].volatile);
+                let value =
+                    value.filter(is_usable).filter(|_| flow.doms.dominates(block, latch) && !func[access.mem].volatile);
                 walks.push((block, Walk { inst, access, location: alias.locate(func, access), address: None, value }));
             });
         }
     }
-    let described = |(block, walk): (_, Walk)| Walk { address: induction.recurrence(func, id, walk.access.address, block, Reading::Wrapping), ..walk };
+    let described = |(block, walk): (_, Walk)| Walk {
+        address: induction.recurrence(func, id, walk.access.address, block, Reading::Wrapping),
+        ..walk
+    };
     (walks.len() > 1).then(|| walks.into_iter().map(described).collect())
 }
 
@@ -134,8 +150,15 @@ fn find_source(func: &Function, alias: Alias<'_>, id: LoopId, walks: &[Walk], lo
     let ahead = walks.iter().filter(|walk| walk.lead(load) == Some(step) && walk.access.mode == load.access.mode);
     let source = ahead.filter(|walk| walk.value.is_some()).max_by_key(|walk| walk.access.is_store)?;
     let is_harmless = |store: &Walk| {
-        store.misses(load) && store.misses(source) || !alias.may_overlap_in(func, &store.location, &load.location, id) && store.lead(load).is_none()
+        store.misses(load) && store.misses(source)
+            || !alias.may_overlap_in(func, &store.location, &load.location, id) && store.lead(load).is_none()
     };
     let is_clear = walks.iter().filter(|walk| walk.access.is_store && !std::ptr::eq(*walk, source)).all(is_harmless);
-    is_clear.then_some(Carry { id, load: load.inst, access: load.access, address: address.clone(), value: source.value? })
+    is_clear.then_some(Carry {
+        id,
+        load: load.inst,
+        access: load.access,
+        address: address.clone(),
+        value: source.value?,
+    })
 }

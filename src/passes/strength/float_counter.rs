@@ -7,17 +7,23 @@ use crate::cfg::{InstEdits, LoopForm};
 use crate::passes::{Changed, Context, Pass, Remark};
 use crate::rtl::{ExprId, Function, Inst, InstId, Mode, Op};
 
-pub(crate) const PASS: Pass = Pass::new("float-counter", "counts in floating point instead of converting", run)
-    .for_loops()
-    .in_family("strength");
+pub(crate) const PASS: Pass =
+    Pass::new("float-counter", "counts in floating point instead of converting", run).for_loops().in_family("strength");
 
 fn as_conversion(func: &Function, inst: InstId) -> Option<ExprId> {
-    func[inst].as_plain_set().map(|(_, src)| src).filter(|&src| matches!(func[src].op, Op::SToF | Op::UToF) && func.is_total(src))
+    func[inst]
+        .as_plain_set()
+        .map(|(_, src)| src)
+        .filter(|&src| matches!(func[src].op, Op::SToF | Op::UToF) && func.is_total(src))
 }
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let flow = cx.flow(func);
-    if cx.for_size || !func.all_insts().any(|(block, inst)| flow.loops.loop_of(block).is_some() && as_conversion(func, inst).is_some()) {
+    if cx.for_size
+        || !func
+            .all_insts()
+            .any(|(block, inst)| flow.loops.loop_of(block).is_some() && as_conversion(func, inst).is_some())
+    {
         return Changed::Nothing;
     }
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
@@ -25,10 +31,13 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let mut induction = Induction::new(func, &flow, &chains);
     let mut twins = Vec::new();
     for id in flow.loops.all().filter(|&id| flow.loops.is_innermost(id)) {
-        let (Some(preheader), Some(latch)) = (flow.loops.preheader(func, &flow.cfg, id), flow.loops.latch(&flow.cfg, id)) else {
+        let (Some(preheader), Some(latch)) =
+            (flow.loops.preheader(func, &flow.cfg, id), flow.loops.latch(&flow.cfg, id))
+        else {
             continue;
         };
-        let insts = flow.loops.blocks(id).iter().flat_map(|&block| func[block].insts.iter().map(move |&inst| (block, inst)));
+        let insts =
+            flow.loops.blocks(id).iter().flat_map(|&block| func[block].insts.iter().map(move |&inst| (block, inst)));
         // Across a call the twin would live in memory.
         if insts.clone().any(|(_, inst)| func[inst].effects().is_some()) {
             continue;
@@ -39,7 +48,10 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             let digits = if conversion.mode == Mode::F32 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS };
             let exact = Interval::new(-1 << digits, 1 << digits);
             if let Some(counter) = induction.recurrence(func, id, integer, block, Reading::exact(signed))
-                && let Some(step) = counter.step.as_constant().filter(|&step| step != 0 && Interval::point(step.into()).is_within(exact))
+                && let Some(step) = counter
+                    .step
+                    .as_constant()
+                    .filter(|&step| step != 0 && Interval::point(step.into()).is_within(exact))
                 && induction.ranges.at(func, integer, block).read(signed).is_within(exact)
                 && induction.interval(func, &counter.start, preheader).is_within(exact)
                 && cx.allow("twins")

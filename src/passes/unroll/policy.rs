@@ -11,6 +11,7 @@ use crate::analysis::{Frequencies, Pressure};
 use crate::cfg::{Flow, LoopForm, LoopId};
 use crate::dataflow::Liveness;
 use crate::passes::body::{Body, Outline, finish_copying, inst_size, outline_loops};
+use crate::passes::unswitch::fixed_tests;
 use crate::passes::{Changed, Context, Pass, Refusal, Remark, Setting};
 use crate::rtl::{BlockId, Function, IdMap, UnrollHint};
 
@@ -170,6 +171,10 @@ impl Policy<'_> {
         let is_short = trips.max().is_some_and(|max| max < cx.target.limits().full_unroll_size.into());
         if !self.partly && !is_short && !is_wanted {
             return Err(TOO_LARGE);
+        }
+        let has_fixed_test = |&block| fixed_tests(func, self.flow, self.induction.chains, block, id).next().is_some();
+        if !self.partly && !is_wanted && body.blocks.iter().any(has_fixed_test) {
+            return Err(Refusal::new("too-early", "its copies would be too large to unswitch"));
         }
         let mut estimate = Estimate::new(func, cx.globals, &mut self.induction, id, &body);
         let own_size: usize = body.insts(func).map(|inst| inst_size(func, inst)).sum();

@@ -35,6 +35,11 @@ impl KnownBits {
         KnownBits { zeros: self.zeros & other.zeros, ones: self.ones & other.ones }
     }
 
+    /// Of the lowest `count` bits only.
+    pub(super) fn below(self, count: u32) -> KnownBits {
+        self.map(|bits| bits & low_bits(count))
+    }
+
     pub(super) fn as_constant(self, mode: Mode) -> Option<u64> {
         (self.zeros | self.ones == mode.mask()).then_some(self.ones)
     }

@@ -15,7 +15,7 @@ use super::constant;
 use crate::cfg::{Flow, InstEdits, LoopId};
 use crate::dataflow::{Chains, Def, ValueId};
 use crate::passes::{Changed, Context, Pass};
-use crate::rtl::{Dest, Expr, ExprId, Flags, Function, Globals, IdMap, Inst, InstId, InstKind, Mode, Op, Reg};
+use crate::rtl::{Cond, Dest, Expr, ExprId, Flags, Function, Globals, IdMap, Inst, InstId, InstKind, Mode, Op, Reg};
 use crate::target::Target;
 
 pub(crate) const PASS: Pass = Pass::new("fold", "folds constants and applies algebraic identities", run);
@@ -24,6 +24,8 @@ pub(crate) const PASS: Pass = Pass::new("fold", "folds constants and applies alg
 const LARGEST_TREE: usize = 64;
 /// The most rules applied for one instruction. It bounds the depth to which they call each other.
 const FUEL: u32 = 64;
+/// The longest chain of additions that is followed from a counter to its next value.
+const MOST_INCREMENTS: usize = 16;
 
 #[derive(Clone, Copy, Default)]
 struct RegFacts {
@@ -127,10 +129,26 @@ impl Folder<'_> {
             let inputs = chains.merge_inputs(read.value);
             if chains[read.value].def == Def::Merge && inputs.len() <= 8 {
                 let all = inputs.iter().map(|&input| self.values[input]).reduce(KnownBits::either);
-                self.values[read.value] = all.unwrap_or_default();
+                self.values[read.value] = self.counter_bits(read.value).or(all).unwrap_or_default();
             }
             self.regs[read.reg].known = self.values[read.value];
         }
+    }
+
+    /// The low bits of a counter whose step leaves them as they start, as after unrolling.
+    fn counter_bits(&self, merge: ValueId) -> Option<KnownBits> {
+        let &[first, next] = self.chains.merge_inputs(merge) else { return None };
+        let start = Some(self.values[first]).filter(|start| (start.zeros | start.ones) & 1 != 0)?;
+        let (mut leaf, mut step) = (self.chains.leaf_behind(self.func, next)?, 0i64);
+        for _ in 0..MOST_INCREMENTS {
+            let (base, added) = self.func.split_offset(self.chains.expand(self.func, leaf));
+            if added == 0 {
+                break;
+            }
+            (leaf, step) = (base, step.wrapping_add(added));
+        }
+        (self.chains.merge_behind(self.func, self.func.as_reg(leaf)?)? == merge)
+            .then(|| start.below(step.trailing_zeros()))
     }
 
     /// Simplifies one instruction, and returns whether it changed.
@@ -235,7 +253,7 @@ impl Folder<'_> {
             return simpler;
         }
         let zero = self.func.int(self.func[simpler].mode, 0);
-        self.build(Expr::new(Op::Cmp(crate::rtl::Cond::Ne), Mode::I32, &[simpler, zero]))
+        self.build(Expr::new(Op::Cmp(Cond::Ne), Mode::I32, &[simpler, zero]))
     }
 
     /// The simplest tree for a node whose operands are simplified.
