@@ -69,6 +69,7 @@ pub mod interp;
 pub mod llvm;
 pub mod passes;
 pub mod pipeline;
+pub mod report;
 pub mod rtl;
 pub mod source;
 pub mod target;

@@ -2,6 +2,7 @@
 
 mod check;
 mod compile;
+mod explain;
 mod failure;
 mod fuzz;
 mod input;
@@ -50,7 +51,8 @@ enum Command {
     Opt(opt::Args),
     /// Optimise a program and interpret its `main`
     Run(run::Args),
-    // explain
+    /// Say per loop what moved, what stayed and why
+    Explain(explain::Args),
     /// Check every pass on a program, or that one file behaves as another
     Check(check::Args),
     /// Run file tests
@@ -81,6 +83,7 @@ pub fn main() -> ExitCode {
         Command::Compile(args) => compile::run(&args),
         Command::Opt(args) => opt::run(&args),
         Command::Run(args) => run::run(&args),
+        Command::Explain(args) => explain::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Test(args) => test::run(&args),
         Command::Fuzz(args) => fuzz::run(&args),

@@ -3,6 +3,7 @@
 use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 
+use super::explain::{self, Facts};
 use super::input::{Input, Positions};
 use super::options::PipelineArgs;
 use super::{Status, output};
@@ -22,6 +23,9 @@ pub(super) struct Args {
     /// Leave out source positions, subjects and tags
     #[arg(long)]
     no_origins: bool,
+    /// Write control-flow graphs for Graphviz instead of RTL, with these facts
+    #[arg(long, value_name = "FACTS", num_args = 0..=1, require_equals = true, default_missing_value = "none")]
+    dot: Option<Facts>,
     #[command(flatten)]
     pipeline: PipelineArgs,
 }
@@ -34,6 +38,10 @@ pub(super) fn run(args: &Args) -> Status {
     if Target::builtin_text(target.name()).is_some() {
         module.globals.target = Some(target.name().to_owned());
     }
-    let text = if args.no_origins { format!("{module:#}") } else { module.to_string() };
+    let text = match args.dot {
+        Some(facts) => explain::graphs(module, facts),
+        None if args.no_origins => format!("{module:#}"),
+        None => module.to_string(),
+    };
     output::write(args.output.as_deref(), text.as_bytes())
 }

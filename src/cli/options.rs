@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::num::NonZero;
 use std::time::Duration;
 
+use super::explain::RemarkArgs;
 use super::{Failure, output};
 use crate::check::{self, Validation};
 use crate::pipeline::{self, Level, Options, Outcome};
@@ -109,6 +110,8 @@ pub(super) struct PipelineArgs {
     /// Show each function after each run of these passes
     #[arg(long, value_name = "PASS", value_delimiter = ',', help_heading = "Reports")]
     print_after: Vec<String>,
+    #[command(flatten)]
+    remarks: RemarkArgs,
 }
 
 impl PipelineArgs {
@@ -122,6 +125,7 @@ impl PipelineArgs {
             1 => 1,
             jobs => jobs.min(4 * processors()),
         };
+        options.remarks = self.remarks.are_wanted();
         options.time_passes = self.time_passes;
         for name in &self.print_after {
             options.print_after.push(pipeline::find_pass(name).map_err(Failure::usage)?.name);
@@ -135,6 +139,7 @@ impl PipelineArgs {
             true => check::optimise_validated(module, target, options)?,
             false => (pipeline::optimise(module, target, options)?, Validation::default()),
         };
+        self.remarks.write(&outcome.remarks, &module.globals)?;
         let mut report = String::new();
         for dump in &outcome.dumps {
             writeln!(report, "; after {}\n{}", dump.pass, dump.text)?;

@@ -28,3 +28,4 @@ fn files_under(folder: &str, extension: &str) -> Vec<PathBuf> {
     files.sort();
     files
 }
+mod explain;

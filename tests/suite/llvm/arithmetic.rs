@@ -231,9 +231,9 @@ fn saturating_conversions() {
                 value,
             )
         };
-        assert_eq!(convert("fptosi", "i8", "sext"), (value as i8).into(), "{value}");
-        assert_eq!(convert("fptoui", "i8", "zext"), (value as u8).into(), "{value}");
-        assert_eq!(convert("fptosi", "i32", "sext"), (value as i32).into(), "{value}");
+        assert_eq!(convert("fptosi", "i8", "sext"), i64::from(value as i8), "{value}");
+        assert_eq!(convert("fptoui", "i8", "zext"), i64::from(value as u8), "{value}");
+        assert_eq!(convert("fptosi", "i32", "sext"), i64::from(value as i32), "{value}");
         assert_eq!(convert("fptoui", "i64", "zext"), value as u64 as i64, "{value}");
     }
 }

@@ -1,0 +1,81 @@
+//! Traces instructions and loops back to the input, through passes that move, copy and rebuild them.
+//!
+//! Each input instruction gets its number as its tag, which passes keep. A loop is known by its
+//! header; one with a new header belongs to the input loop that its branches came from.
+
+use crate::cfg::{Flow, LoopId};
+use crate::passes::Remark;
+use crate::rtl::{BlockId, Function, HashMap, InstId, Origin};
+
+pub(super) struct Lineage {
+    /// Of the input.
+    pub flow: Flow,
+    /// For each tag less one: the input's instruction, its innermost loop, and its own tag.
+    sources: Vec<(InstId, Option<LoopId>, u32)>,
+    headers: HashMap<BlockId, LoopId>,
+}
+
+impl Lineage {
+    /// Tags the instructions of an input function.
+    pub fn new(func: &mut Function) -> Lineage {
+        let flow = Flow::new(func);
+        let sources: Vec<_> =
+            func.all_insts().map(|(block, inst)| (inst, flow.loops.loop_of(block), func[inst].origin.tag)).collect();
+        sources.iter().zip(1..).for_each(|(&(inst, ..), tag)| func[inst].origin.tag = tag);
+        let headers = flow.loops.all().map(|id| (flow.loops.header(id), id)).collect();
+        Lineage { flow, sources, headers }
+    }
+
+    fn source(&self, origin: Origin) -> Option<&(InstId, Option<LoopId>, u32)> {
+        self.sources.get((origin.tag as usize).checked_sub(1)?)
+    }
+
+    /// The input's instruction that something came from.
+    pub fn instruction(&self, origin: Origin) -> Option<InstId> {
+        self.source(origin).map(|&(inst, ..)| inst)
+    }
+
+    /// The innermost loop around that instruction.
+    pub fn home(&self, origin: Origin) -> Option<LoopId> {
+        self.source(origin)?.1
+    }
+
+    /// The origin with the tag that the input gave it.
+    pub fn untagged(&self, origin: Origin) -> Origin {
+        Origin { tag: self.source(origin).map_or(0, |&(.., tag)| tag), ..origin }
+    }
+
+    /// Learns the loops of a later version of the function.
+    pub fn observe(&mut self, func: &Function) {
+        if self.flow.loops.is_empty() {
+            return;
+        }
+        let flow = Flow::new(func);
+        for id in flow.loops.all() {
+            if self.headers.contains_key(&flow.loops.header(id)) {
+                continue;
+            }
+            // A loop also holds what came out of its inner loops, so the outermost home is the one.
+            let outermost = |insts: &mut dyn Iterator<Item = InstId>| {
+                insts.filter_map(|inst| self.home(func[inst].origin)).min_by_key(|&home| self.flow.loops.depth(home))
+            };
+            let leaves = |&block: &BlockId| flow.cfg.succs(block).iter().any(|&next| !flow.loops.contains(id, next));
+            let found = outermost(&mut flow.loops.own_blocks(id).filter(leaves).map(|block| func.terminator(block)))
+                .or_else(|| {
+                    outermost(&mut flow.loops.own_blocks(id).flat_map(|block| func[block].insts.iter().copied()))
+                });
+            self.headers.extend(found.map(|original| (flow.loops.header(id), original)));
+        }
+    }
+
+    /// The input's loop that the loop with this header came from.
+    pub fn original(&self, header: BlockId) -> Option<LoopId> {
+        self.headers.get(&header).copied()
+    }
+
+    /// The input's loop that a remark is about.
+    pub fn loop_of(&self, remark: &Remark) -> Option<LoopId> {
+        let site = remark.site.as_ref()?;
+        self.original(site.header).or_else(|| self.home(remark.inst.as_ref().map_or(site.origin, |inst| inst.origin)))
+    }
+}
