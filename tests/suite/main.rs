@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cli")]
 mod cli;
+mod compare;
 mod division;
 mod docs;
 mod filetests;
@@ -29,3 +30,13 @@ fn files_under(folder: &str, extension: &str) -> Vec<PathBuf> {
     files
 }
 mod explain;
+mod interpreter;
+#[cfg(feature = "llvm")]
+mod llvm;
+mod oracles;
+mod properties;
+mod random;
+mod text;
+mod trip_counts;
+mod unroll;
+mod validator;

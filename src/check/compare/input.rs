@@ -117,13 +117,19 @@ impl<'a> Maker<'a> {
         self.input = Input { mock, unspecified: if run % 2 == 0 { 0 } else { u64::from(run) + 2 }, ..Input::default() };
         let func = self.program.functions[function];
         let mut shared: Option<u64> = None;
-        for param in &func.signature.params {
+        for (index, param) in func.signature.params.iter().enumerate() {
             let guess = self.guess(function);
             let (used, passed) = (guess.is_used_as_address(param.reg), guess.is_passed_on(param.reg));
             let null_chance = if guess.is_tested_for_null(param.reg) { 30 } else { 2 };
             let mode = func[param.reg].mode();
             if !(used || passed && self.random.percent(50)) {
-                self.input.arguments.push(self.random.value(mode, self.wild));
+                // Zero is too important to leave to chance, so each argument has its turn.
+                let is_zero = run % 2 == 1 && run as usize / 2 % func.signature.params.len() == index;
+                self.input.arguments.push(if is_zero {
+                    Value::from_bits(mode, 0)
+                } else {
+                    self.random.value(mode, self.wild)
+                });
                 continue;
             }
             let copied = if let PassingKind::ByValue { size, .. } = param.passing.kind { size.into() } else { 0 };

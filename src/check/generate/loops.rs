@@ -28,6 +28,9 @@ impl Generator<'_> {
             (12, Self::upward_loop),
             (3, Self::downward_loop),
             (3, Self::pointer_walk),
+            (1, Self::filter_loop),
+            (4, Self::stencil_loop),
+            (2 * usize::from(self.depth() == 0), Self::image_loop),
             (1 + wild * 7, Self::loop_near_limit),
             (wild * 3, Self::tangle),
             (wild * 2, Self::halving_loop),
@@ -35,7 +38,7 @@ impl Generator<'_> {
     }
 
     /// A number of trips, mostly below 22; in an inner loop, fewer.
-    fn extent(&mut self, mode: Mode) -> ExprId {
+    pub(super) fn extent(&mut self, mode: Mode) -> ExprId {
         if self.random.percent(25) {
             return self
                 .func
@@ -219,7 +222,7 @@ impl Generator<'_> {
     }
 
     /// Fills a loop, and goes on at its latch.
-    fn body(&mut self, open: OpenLoop, is_index: bool, fill: impl FnOnce(&mut Self)) {
+    pub(super) fn body(&mut self, open: OpenLoop, is_index: bool, fill: impl FnOnce(&mut Self)) {
         self.loops.push(open);
         self.scoped(|generator| {
             let tree = generator.func.reg(open.counter);

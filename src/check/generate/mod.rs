@@ -5,6 +5,7 @@
 
 mod effects;
 mod expr;
+mod idioms;
 mod lanes;
 mod loops;
 mod memory;
@@ -125,6 +126,9 @@ impl Generator<'_> {
                 self.statement();
             }
             self.any_loop();
+        }
+        if self.random.percent(50) {
+            self.filter_loop();
         }
         self.finish();
     }

@@ -28,6 +28,7 @@ impl Generator<'_> {
             (looping * (2 + wild * 6), Self::early_exit),
             (2 + wild * 5, Self::guarded_division),
             (1 + wild * 4, Self::guarded_load),
+            (3, Self::overwritten_store),
             (wild * 3, Self::many_ways),
             (wild * 2, Self::set_on_one_path),
             (wild, Self::impossible_store),
@@ -45,6 +46,7 @@ impl Generator<'_> {
             (3, Self::store_anywhere),
             (6, Self::invariant),
             (5, Self::mixed_sum),
+            (2, Self::float_of_counter),
             (4 + wild * 8, Self::assignment),
             (1 + wild * 3, Self::exchange),
             (wild * 2, Self::partial_write),
@@ -176,6 +178,9 @@ impl Generator<'_> {
         let mut condition = self.condition(within);
         if self.is_wild && self.random.percent(15) {
             condition = self.through_flags(condition);
+        } else if self.random.percent(15) {
+            let (op, other) = (self.random.pick(&[Op::And, Op::Or]), self.condition(ANY));
+            condition = self.func.binary(op, condition, other);
         }
         if self.random.percent(45) {
             return self.when(condition, |generator| generator.statements(2));
