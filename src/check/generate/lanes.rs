@@ -68,17 +68,53 @@ impl Generator<'_> {
         self.func.intern(Expr::new(op, Mode::V4F32, &operands))
     }
 
+    /// One operation per instruction, each on the result of the last, as in `1 - x`, a product and a
+    /// sum, or a clamp. Some are repeated, and some go through a variable, which may be their source.
+    fn lane_chain(&mut self) {
+        const STEPS: &[&[(Op, Option<f32>)]] = &[
+            &[(Op::FSub, Some(1.0)), (Op::FMul, None)],
+            &[(Op::FMul, None), (Op::FAdd, None)],
+            &[(Op::FMax, Some(0.0)), (Op::FMin, Some(1.0))],
+            &[(Op::FMin, Some(1.0)), (Op::FMax, Some(0.0))],
+        ];
+        let within = if self.random.percent(50) { self.outer() } else { ANY };
+        let mut value = self.register(Mode::V4F32, within);
+        for &(op, constant) in self.random.pick(STEPS) {
+            let other = match constant {
+                Some(constant) => self.func.vector([constant; 4]),
+                None => self.lane_operand(1, within),
+            };
+            let operand = if self.random.percent(30) { self.swizzled(value) } else { value };
+            let src = self.func.binary(op, other, operand);
+            for _ in 0..if self.random.percent(15) { 2 } else { 1 } {
+                value = if self.random.percent(30) { self.write_lanes(src) } else { self.compute(src) };
+            }
+        }
+        let result = self.swizzled(value);
+        self.write_lanes(result);
+    }
+
+    /// Sets some lanes of a variable, and returns all of it.
+    fn write_lanes(&mut self, src: ExprId) -> ExprId {
+        let Some(reg) = self.variable_where(|mode| mode == Mode::V4F32) else { return self.compute(src) };
+        let (mask, saturate) = (LaneMask::from_bits(self.random.between(1, 15) as u8), self.random.percent(20));
+        self.push(InstKind::Set { dest: Dest::Lanes { reg, mask, saturate }, src });
+        self.func.reg(reg)
+    }
+
     /// A few writes in a row, so that later ones read what earlier ones made.
     pub(super) fn lane_writes(&mut self) {
+        if self.random.percent(50) {
+            return self.lane_chain();
+        }
         for _ in 0..self.random.between(1, 3) {
             let within = if self.random.percent(30) { self.outer() } else { ANY };
             let src = self.expr(Mode::V4F32, 2, within);
             let Some(reg) = self.variable_where(|mode| mode == Mode::V4F32) else { return };
-            let (mask, saturate) = (LaneMask::from_bits(self.random.between(1, 15) as u8), self.random.percent(20));
             match self.random.below(4) {
                 0 => self.set(reg, src),
                 1 => self.remember(src, within),
-                _ => self.push(InstKind::Set { dest: Dest::Lanes { reg, mask, saturate }, src }),
+                _ => _ = self.write_lanes(src),
             }
         }
     }
