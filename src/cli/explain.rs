@@ -10,6 +10,7 @@ use crate::dataflow::{LiveRegisters, ReachingDefinitions};
 use crate::passes::Remark;
 use crate::report::{self, Explanation};
 use crate::rtl::{Globals, Module};
+use crate::source;
 
 #[derive(clap::Args)]
 #[command(
@@ -50,10 +51,9 @@ pub(super) fn run(args: &Args) -> Status {
 }
 
 fn unknown_function(name: &str, module: &Module) -> Failure {
-    let names = module.functions.iter().map(|func| module.globals[func.symbol].name());
-    // Containing it counts for most, since Rust's names are mangled.
-    let likeness = |known: &str| strsim::jaro_winkler(name, known) + f64::from(u8::from(known.contains(name)));
-    let advice = match names.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|known| likeness(known) > 0.8) {
+    let mut names = module.functions.iter().map(|func| module.globals[func.symbol].name());
+    // Rust's mangled names hold the plain ones.
+    let advice = match source::nearest(name, names.clone()).or_else(|| names.find(|known| known.contains(name))) {
         Some(known) => format!("did you mean `{}`?", known.escape_debug()),
         None => "it may have been inlined".to_owned(),
     };
