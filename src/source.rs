@@ -115,7 +115,9 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Diagnostic> {
 /// The language of a program, told from its first line that is neither blank nor a `;` comment.
 /// Text that is plainly in another language is refused, with what to run instead.
 pub fn kind_of(text: &str) -> Result<Kind, Diagnostic> {
-    let Some(line) = text.lines().map(str::trim_start).find(|line| !line.is_empty() && !line.starts_with(';')) else {
+    let Some(line) =
+        text.split(['\n', '\r']).map(str::trim_start).find(|line| !line.is_empty() && !line.starts_with(';'))
+    else {
         return Err(Diagnostic::whole("the file is empty, or holds only comments").with_help(FROM_C));
     };
     if line.contains('\0') {

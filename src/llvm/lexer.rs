@@ -65,7 +65,11 @@ const fn byte_set(members: &[u8], alphanumeric: bool) -> [bool; 256] {
 }
 
 static IN_NAME: [bool; 256] = byte_set(b"-$._+", true);
-static STRUCTURAL: [bool; 256] = byte_set(b"()[]{}\";\n", false);
+static STRUCTURAL: [bool; 256] = byte_set(b"()[]{}\";\n\r", false);
+
+fn is_line_end(byte: u8) -> bool {
+    byte == b'\n' || byte == b'\r'
+}
 
 #[derive(Clone)]
 pub(super) struct Lexer<'a> {
@@ -83,10 +87,13 @@ impl<'a> Lexer<'a> {
         lexer
     }
 
-    /// The offset of the next `byte` from `from` on, or of the end.
-    fn find(&self, from: usize, byte: u8) -> usize {
-        let rest = &self.source.as_bytes()[from..];
-        from + rest.iter().position(|&each| each == byte).unwrap_or(rest.len())
+    /// The offset of the next quote from `from` on, or of the end.
+    fn next_quote(&self, from: usize) -> usize {
+        self.source[from..].find('"').map_or(self.source.len(), |distance| from + distance)
+    }
+
+    fn line_end(&self, from: usize) -> usize {
+        from + self.source.as_bytes()[from..].iter().take_while(|&&byte| !is_line_end(byte)).count()
     }
 
     pub fn advance(&mut self) {
@@ -97,7 +104,7 @@ impl<'a> Lexer<'a> {
             match bytes.get(at) {
                 Some(b' ' | b'\t') => at += 1,
                 Some(b'\n' | b'\r') => (starts_line, at) = (true, at + 1),
-                Some(b';') => at = self.find(at, b'\n'),
+                Some(b';') => at = self.line_end(at),
                 Some(&byte) => break byte,
                 None => {
                     self.position = at;
@@ -123,7 +130,7 @@ impl<'a> Lexer<'a> {
         };
         let quoted = bytes.get(start) == Some(&b'"');
         let (text, mut end) = if quoted {
-            let close = self.find(start + 1, b'"');
+            let close = self.next_quote(start + 1);
             if close == bytes.len() {
                 kind = Kind::Mark(b'"');
             }
@@ -218,6 +225,28 @@ impl<'a> Lexer<'a> {
         Fault::new(format!("expected {what}, found {found}")).at(self.token.offset)
     }
 
+    /// The offset of the brace that closes the one at `open`. Function bodies are most of a file
+    /// and have few of the bytes that matter here, so whole blocks of bytes are tested at once.
+    fn closing_brace(&self, open: usize) -> Option<usize> {
+        const BLOCK: usize = 32;
+        let matters = |&byte: &u8| (byte == b'{') | (byte == b'}') | (byte == b'"') | (byte == b';');
+        let (bytes, mut at, mut depth) = (self.source.as_bytes(), open, 0u32);
+        loop {
+            let (blocks, _) = bytes.get(at..)?.as_chunks::<BLOCK>();
+            at += BLOCK
+                * blocks.iter().take_while(|block| !block.iter().fold(false, |any, byte| any | matters(byte))).count();
+            at += bytes[at..].iter().position(matters)?;
+            match bytes[at] {
+                b'{' => depth += 1,
+                b'}' if depth == 1 => return Some(at),
+                b'}' => depth -= 1,
+                b'"' => at = self.next_quote(at + 1),
+                _ => at = self.line_end(at),
+            }
+            at += 1;
+        }
+    }
+
     /// Skips from the current token, without making tokens, until `done` accepts a closing bracket
     /// or a line end that is outside all brackets.
     fn skip_until(&mut self, done: impl Fn(u8) -> bool) -> Result<()> {
@@ -225,16 +254,20 @@ impl<'a> Lexer<'a> {
         let (mut at, mut depth) = (self.token.offset as usize, 0u32);
         loop {
             at += bytes[at..].iter().take_while(|&&byte| !STRUCTURAL[byte as usize]).count();
-            let Some(&byte) = bytes.get(at) else { break };
+            let Some(&(mut byte)) = bytes.get(at) else { break };
             match byte {
-                b'(' | b'[' | b'{' => depth += 1,
+                b'{' => match self.closing_brace(at) {
+                    Some(close) => (at, byte) = (close, b'}'),
+                    None => (at, depth) = (bytes.len() - 1, depth + 1),
+                },
+                b'(' | b'[' => depth += 1,
                 b')' | b']' | b'}' => depth = depth.saturating_sub(1),
-                b'"' => at = self.find(at + 1, b'"').min(bytes.len() - 1),
-                b';' => at = self.find(at, b'\n') - 1,
+                b'"' => at = self.next_quote(at + 1).min(bytes.len() - 1),
+                b';' => at = self.line_end(at) - 1,
                 _ => {}
             }
             if depth == 0 && done(byte) {
-                at += usize::from(byte != b'\n');
+                at += usize::from(!is_line_end(byte));
                 break;
             }
             at += 1;
@@ -251,7 +284,7 @@ impl<'a> Lexer<'a> {
 
     /// Skips the rest of the line, and further lines while a bracket is open.
     pub fn skip_statement(&mut self) -> Result<()> {
-        self.skip_until(|byte| byte == b'\n')
+        self.skip_until(is_line_end)
     }
 
     /// Skips a bracketed group, if one opens here with `open`.

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use super::finding::{self, Ending, Finding, Wording};
 use super::lineage::Lineage;
-use super::{heat, printable};
+use super::{heat, leftovers, printable};
 use crate::analysis::{Frequencies, Pressure};
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::Liveness;
@@ -177,6 +177,8 @@ impl Explanation {
 impl FunctionStory {
     fn tell(&mut self, globals: &Globals, target: &Target, calls: f64) {
         let (lineage, flow) = (&self.lineage, Flow::new(&self.after));
+        let copies = leftovers::invariant_copies(&self.after, &flow, globals, &self.remarks);
+        self.remarks.extend(copies);
         let mut by_loop: IdMap<LoopId, Vec<&Remark>> = IdMap::default();
         let mut homeless = Vec::new();
         for remark in &self.remarks {

@@ -150,19 +150,27 @@ impl Sentence {
 impl Wording<'_> {
     fn finding(&self, remark: &Remark, is_secondary: bool) -> Finding {
         let topic = match (remark.verdict, remark.inst.is_some()) {
+            (Verdict::Done, true) if remark.code == "recomputed" => Topic::Stayed,
             (Verdict::Done, true) => Topic::Moved,
             (Verdict::Done, false) => Topic::Done,
             _ if is_secondary => Topic::Secondary,
-            (_, true) if matches!(remark.pass, "licm" | "promote" | "sink") => Topic::Stayed,
+            (_, true) if matches!(remark.pass, "licm" | "promote" | "sink" | "coalesce") => Topic::Stayed,
             _ => Topic::NotDone,
         };
         let mut predicate = Sentence::default();
         match (&remark.culprit, remark.code) {
             (Some(culprit), "may-alias") if remark.pass == "licm" => {
-                self.blame(culprit, predicate.words(" may be overwritten by "))
+                let is_just_a_load = remark.inst.as_ref().is_some_and(|site| site.text.contains("= load"));
+                let link = if is_just_a_load {
+                    " may be overwritten by "
+                } else {
+                    " reads memory that may be overwritten by "
+                };
+                self.blame(culprit, predicate.words(link));
             }
             (culprit, _) => {
-                predicate.words(if remark.inst.is_some() { ": " } else { "" }).words(&remark.message);
+                let link = if remark.code == "recomputed" { " is computed in the loop: " } else { ": " };
+                predicate.words(if remark.inst.is_some() { link } else { "" }).words(&remark.message);
                 if let Some(culprit) = culprit.as_ref().filter(|_| remark.verdict == Verdict::Declined) {
                     self.blame(culprit, predicate.words("; see "));
                 }

@@ -12,6 +12,7 @@ mod heat;
 mod html;
 #[cfg(feature = "report")]
 mod json;
+mod leftovers;
 mod lineage;
 mod text;
 

@@ -46,15 +46,22 @@ fn every_invariant_instruction_left_in_a_kernel_has_a_reason() {
             continue;
         }
         let mut module = loophoist::llvm::import(&fs::read_to_string(ir_of(&source, folder.path())).unwrap()).unwrap();
+        for func in &mut module.functions {
+            let insts: Vec<InstId> = func.all_insts().map(|(_, inst)| inst).collect();
+            insts.into_iter().zip(1..).for_each(|(inst, tag)| func[inst].origin.tag = tag);
+        }
         let explanation = Explanation::new(module.clone(), &target, &Options::default()).unwrap();
         let (remarks, text) = (explanation.remarks(), explanation.to_string());
         pipeline::optimise(&mut module, &target, &Options::default()).unwrap();
         for func in &module.functions {
             for inst in left_invariant(func) {
                 let mut reasons = remarks.iter().filter(|remark| {
-                    let is_refusal = remark.verdict == Verdict::Declined || remark.code == "recomputed";
-                    let is_about_it = remark.inst.as_ref().is_some_and(|site| site.id == inst);
-                    is_refusal && is_about_it && remark.function == module.globals[func.symbol].name()
+                    // A recomputation is a copy of the instruction that its remark names.
+                    let is_about_it = remark.inst.as_ref().is_some_and(|site| match remark.code {
+                        "recomputed" => site.origin == func[inst].origin,
+                        _ => site.id == inst && remark.verdict == Verdict::Declined,
+                    });
+                    is_about_it && remark.function == module.globals[func.symbol].name()
                 });
                 if reasons
                     .any(|reason| text.contains(if reason.code == "may-alias" { "overwrit" } else { &reason.message }))

@@ -5,6 +5,8 @@ use std::process::Command;
 
 use super::{LOOPHOIST, MACHINES, stdout_of};
 
+const CONSTRUCTS: &str = "tests/tools/data/constructs.c";
+
 /// Links statically, so that the panic routines of Rust's `core`, which never run, may be missing.
 fn link_and_run(machine: &str, code: &Path) -> String {
     let program = code.with_extension("exe");
@@ -13,12 +15,11 @@ fn link_and_run(machine: &str, code: &Path) -> String {
     stdout_of(Command::new(format!("qemu-{machine}")).arg(&program))
 }
 
-/// Compares the interpreter and the backend with what LLVM makes of the same IR.
-fn check(machine: &str, ir: &Path) {
+/// Compares the interpreter and the backend with what clang makes of `reference`.
+fn check(machine: &str, ir: &Path, reference: &Path) {
     let (object, assembly) = (ir.with_extension("o"), ir.with_extension("s"));
-    stdout_of(
-        Command::new("llc-22").args(["-O0", "-filetype=obj", "-relocation-model=pic"]).arg(ir).arg("-o").arg(&object),
-    );
+    let flags = [&format!("--target={machine}-linux-gnu"), "-w", "-ffp-contract=off", "-c", "-o"];
+    stdout_of(Command::new("clang-22").args(flags).arg(&object).arg(reference));
     let expected = link_and_run(machine, &object);
     assert!(!expected.is_empty());
     assert_eq!(stdout_of(Command::new(LOOPHOIST).arg("run").arg(ir)), expected, "{}", ir.display());
@@ -42,9 +43,9 @@ fn c_constructs() {
                 "-S",
                 "-emit-llvm",
             ];
-            let source = [&format!("--target={machine}-linux-gnu"), "tests/tools/data/constructs.c", "-o"];
+            let source = [&format!("--target={machine}-linux-gnu"), CONSTRUCTS, "-o"];
             stdout_of(Command::new(clang).args(flags).args(source).arg(&ir));
-            check(machine, &ir);
+            check(machine, &ir, Path::new(CONSTRUCTS));
         }
     }
 }
@@ -57,6 +58,6 @@ fn a_rust_crate() {
         let flags = ["--edition=2024", "-g", "-Cpanic=abort", "-Cno-vectorize-loops", "-Cno-vectorize-slp"];
         let source = [&format!("-Copt-level={level}"), "--emit=llvm-ir", "tests/tools/data/no_std.rs", "-o"];
         stdout_of(Command::new("rustc").args(flags).args(source).arg(&ir));
-        check(std::env::consts::ARCH, &ir);
+        check(std::env::consts::ARCH, &ir, &ir);
     }
 }

@@ -36,7 +36,8 @@ fn phis_swap_and_typed_pointers_are_read() {
 fn a_file_reads_the_same_however_it_was_saved() {
     let utf16 =
         |unit: fn(u16) -> [u8; 2]| "\u{feff}".encode_utf16().chain(SWAP.encode_utf16()).flat_map(unit).collect();
-    let variants: [Vec<u8>; 6] = [
+    let variants: [Vec<u8>; 7] = [
+        SWAP.replace('\n', "\r").into(),
         format!("\u{feff}{SWAP}").into(),
         SWAP.replace('\n', "\r\n").into(),
         SWAP.replace("  ", "\t").into(),
