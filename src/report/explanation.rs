@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::finding::{self, Ending, Finding, Wording};
+use super::finding::{self, Finding, Wording};
 use super::lineage::Lineage;
 use super::{heat, leftovers, printable};
 use crate::analysis::{Frequencies, Pressure};
@@ -192,7 +192,7 @@ impl FunctionStory {
         }
 
         let wording = Wording { globals, input: &self.before, lineage };
-        self.findings = finding::gather(&wording, &homeless, &Ending::default());
+        self.findings = finding::gather(&wording, &homeless, &[]);
         for (id, before) in lineage.flow.loops.all().zip(measure(&self.before, &lineage.flow, globals, target)) {
             let is_main = |version: LoopId| !self.after[flow.loops.header(version)].hints.secondary;
             let main =
@@ -205,21 +205,14 @@ impl FunctionStory {
                     by_loop[id].iter().filter(is_here).filter_map(|remark| unroll_factor(remark)).product();
                 Measures { cost: measures.cost / factor, ..measures.clone() }
             });
-            let blocks = versions[id].iter().flat_map(|&(version, _)| flow.loops.own_blocks(version));
             let secondary = versions[id].iter().map(|&(version, _)| version).filter(|&version| !is_main(version));
-            let ending = Ending {
-                remaining: blocks
-                    .flat_map(|block| &self.after[block].insts)
-                    .map(|&inst| self.after[inst].origin.tag)
-                    .collect(),
-                secondary: secondary.map(|version| flow.loops.header(version)).collect(),
-            };
+            let secondary: Vec<BlockId> = secondary.map(|version| flow.loops.header(version)).collect();
             debug_assert_eq!(id.index(), self.loops.len());
             self.loops.push(LoopStory {
                 id,
                 place: place(&self.before, &lineage.flow, id, globals),
                 share: before.load * calls,
-                findings: finding::gather(&wording, &by_loop[id], &ending),
+                findings: finding::gather(&wording, &by_loop[id], &secondary),
                 versions: versions[id].len(),
                 before,
                 after,

@@ -68,33 +68,39 @@ pub(super) fn by_topic(findings: &[Finding]) -> impl Iterator<Item = (Topic, &[F
     findings.chunk_by(|a, b| a.topic == b.topic).map(|group| (group[0].topic, group))
 }
 
-/// How a loop ended up.
-#[derive(Default)]
-pub(super) struct Ending {
-    /// The tags of the instructions that are still in some version of it.
-    pub remaining: HashSet<u32>,
-    /// The headers of its remainders and fallbacks.
-    pub secondary: HashSet<BlockId>,
-}
-
-/// The findings about one loop.
-pub(super) fn gather(wording: &Wording, remarks: &[&Remark], ending: &Ending) -> Vec<Finding> {
+/// The findings about one loop. `secondary` has the headers of its remainders and fallbacks.
+pub(super) fn gather(wording: &Wording, remarks: &[&Remark], secondary: &[BlockId]) -> Vec<Finding> {
     let subject = |remark: &Remark| {
         let header = remark.site.as_ref().map(|site| site.header);
         (
             remark.pass,
             remark.inst.as_ref().map(|inst| inst.origin.tag),
-            header.is_some_and(|header| ending.secondary.contains(&header)),
+            header.is_some_and(|header| secondary.contains(&header)),
         )
     };
     // What a pass says of the selected instructions replaces what it said before.
-    let said_late: HashSet<_> = remarks.iter().filter(|remark| remark.late).map(|remark| subject(remark)).collect();
+    let said_late: HashSet<_> = remarks
+        .iter()
+        .filter(|remark| {
+            remark.late
+                && remark.verdict == Verdict::Declined
+                && remark.inst.as_ref().is_none_or(|site| wording.is_whole(site))
+        })
+        .map(|remark| subject(remark))
+        .collect();
+    let actions = remarks.iter().enumerate().filter(|(_, remark)| remark.verdict == Verdict::Done && !remark.late);
+    let last_done: HashMap<_, _> = actions.map(|(position, remark)| (subject(remark), position)).collect();
     let mut findings: Vec<Finding> = Vec::new();
     let (mut places, mut names) = (HashMap::default(), HashSet::default());
-    for remark in remarks.iter().filter(|remark| remark.verdict != Verdict::Note) {
+    for (position, remark) in remarks.iter().enumerate().filter(|(_, remark)| remark.verdict != Verdict::Note) {
         let key @ (_, tag, is_secondary) = subject(remark);
-        let has_left = tag.is_some_and(|tag| remark.site.is_some() && !ending.remaining.contains(&tag));
-        if remark.verdict == Verdict::Declined && !remark.late && (has_left || said_late.contains(&key)) {
+        let lineage = wording.lineage;
+        let has_left = tag
+            .zip(lineage.loop_of(remark))
+            .is_some_and(|(tag, id)| !lineage.stayed_until_selection(id, is_secondary, tag));
+        let is_overruled = tag.is_some() && last_done.get(&key).is_some_and(|&later| later > position);
+        if remark.verdict == Verdict::Declined && !remark.late && (has_left || is_overruled || said_late.contains(&key))
+        {
             continue;
         }
         let mut finding = wording.finding(remark, is_secondary);
@@ -214,6 +220,7 @@ impl Wording<'_> {
 
     fn name(&self, site: &InstSite, sentence: &mut Sentence) {
         match site.origin.subject.map(|subject| &self.globals[subject]) {
+            _ if is_test(site) => sentence.words("the test"),
             Some(subject) if !self.is_whole(site) => sentence.code(&brief(&site.text)).words(" for ").code(subject),
             Some(subject) if site.text.starts_with("store") => sentence.words("the store to ").code(subject),
             Some(subject) => sentence.code(subject),
@@ -228,9 +235,6 @@ impl Wording<'_> {
                 Op::Symbol(callee) => _ = sentence.words("the call of ").code(self.globals[callee].name()),
                 _ => _ = sentence.words("the indirect call"),
             },
-            Some(InstKind::Branch { .. } | InstKind::Switch(_)) if site.origin.column != 0 => {
-                _ = sentence.words("the test")
-            }
             _ => self.name(site, sentence),
         }
         if site.origin.line != 0 {
@@ -239,9 +243,14 @@ impl Wording<'_> {
     }
 }
 
-/// RTL text without the descriptions of memory and the effects of calls.
+/// Whether it is a branch at a place in the source, which says more than its RTL.
+fn is_test(site: &InstSite) -> bool {
+    site.origin.column != 0 && ["branch ", "switch "].iter().any(|start| site.text.starts_with(start))
+}
+
+/// RTL text without the descriptions of memory, the effects of calls and the weights of branches.
 pub(super) fn brief(text: &str) -> String {
-    let text = text.rsplit_once(" effects(").map_or(text, |(call, _)| call);
+    let text = text.rsplit_once(" effects(").or_else(|| text.rsplit_once(" weights(")).map_or(text, |(start, _)| start);
     let mut pieces = text.split("] {");
     let first = pieces.next().unwrap_or_default().to_owned();
     pieces.fold(first, |whole, piece| format!("{whole}]{}", piece.split_once('}').map_or(piece, |(_, rest)| rest)))

@@ -5,7 +5,7 @@
 
 use crate::cfg::{Flow, LoopId};
 use crate::passes::Remark;
-use crate::rtl::{BlockId, Function, HashMap, InstId, Origin};
+use crate::rtl::{BlockId, Function, HashMap, HashSet, InstId, Origin};
 
 pub(super) struct Lineage {
     /// Of the input.
@@ -13,6 +13,9 @@ pub(super) struct Lineage {
     /// For each tag less one: the input's instruction, its innermost loop, and its own tag.
     sources: Vec<(InstId, Option<LoopId>, u32)>,
     headers: HashMap<BlockId, LoopId>,
+    /// What was in each loop just before selection, which hides loads inside other instructions:
+    /// the input's loop, whether this is a remainder or fallback of it, and the tag.
+    residents: HashSet<(LoopId, bool, u32)>,
 }
 
 impl Lineage {
@@ -23,7 +26,9 @@ impl Lineage {
             func.all_insts().map(|(block, inst)| (inst, flow.loops.loop_of(block), func[inst].origin.tag)).collect();
         sources.iter().zip(1..).for_each(|(&(inst, ..), tag)| func[inst].origin.tag = tag);
         let headers = flow.loops.all().map(|id| (flow.loops.header(id), id)).collect();
-        Lineage { flow, sources, headers }
+        let mut lineage = Lineage { flow, sources, headers, residents: HashSet::default() };
+        lineage.observe(func);
+        lineage
     }
 
     fn source(&self, origin: Origin) -> Option<&(InstId, Option<LoopId>, u32)> {
@@ -66,6 +71,18 @@ impl Lineage {
                 });
             self.headers.extend(found.map(|original| (flow.loops.header(id), original)));
         }
+        if !func.selected {
+            let residents = func.all_insts().filter_map(|(block, inst)| {
+                let header = flow.loops.header(flow.loops.loop_of(block)?);
+                Some((self.original(header)?, func[header].hints.secondary, func[inst].origin.tag))
+            });
+            self.residents = residents.collect();
+        }
+    }
+
+    /// Whether the passes before selection left an instruction in a main or a secondary version of a loop.
+    pub fn stayed_until_selection(&self, id: LoopId, secondary: bool, tag: u32) -> bool {
+        self.residents.contains(&(id, secondary, tag))
     }
 
     /// The input's loop that the loop with this header came from.

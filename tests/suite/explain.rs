@@ -62,6 +62,16 @@ fn the_hottest_loop_comes_first_with_its_culprit() {
 }
 
 #[test]
+fn a_refusal_that_versioning_overcame_is_told_of_the_fallback_only() {
+    let counted = PROGRAM.replace("NAME", "fill").replace("%value = add %square, %i", "%value = mul %width, %i");
+    let module = rtl::parse(&counted.replace("(lt %i, %width)", "(lt %i, %k)")).unwrap();
+    let text = Explanation::new(module, &Target::builtin("x86_64").unwrap(), &Options::default()).unwrap().to_string();
+    let (main, fallback) = text.split("\n\n").next().unwrap().split_once("In a remainder or fallback").expect(&text);
+    assert!(main.contains("`p->width`: moved before the loop") && !main.contains("overwritten"), "{text}");
+    assert!(fallback.contains("`p->width` may be overwritten"), "{text}");
+}
+
+#[test]
 fn it_can_be_narrowed_to_a_function() {
     let mut explanation = explain("fill");
     explanation.retain_functions(|name| name == "fill");
