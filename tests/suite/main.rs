@@ -5,14 +5,20 @@ mod cli;
 mod compare;
 mod division;
 mod docs;
+mod explain;
 mod filetests;
+mod interpreter;
 mod layers;
 #[cfg(feature = "llvm")]
 mod llvm;
+mod oracles;
+mod properties;
+mod random;
 mod shaders;
 mod text;
 mod trip_counts;
 mod unroll;
+mod validator;
 
 use std::path::PathBuf;
 
@@ -29,14 +35,3 @@ fn files_under(folder: &str, extension: &str) -> Vec<PathBuf> {
     files.sort();
     files
 }
-mod explain;
-mod interpreter;
-#[cfg(feature = "llvm")]
-mod llvm;
-mod oracles;
-mod properties;
-mod random;
-mod text;
-mod trip_counts;
-mod unroll;
-mod validator;
