@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::input::{Input, Positions};
 use super::options::PipelineArgs;
-use super::{Failure, Status, output};
+use super::{Status, output};
 use crate::backend::{self, BackendOptions};
 use crate::pipeline::Level;
 

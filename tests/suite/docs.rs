@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::files_under;
+use crate::files::files_under;
 
 /// Each fenced block of this language, with its page.
 fn blocks(language: &str) -> Vec<(PathBuf, String)> {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::files_under;
+use crate::files::files_under;
 
 const LONGEST_FILE: usize = 600;
 

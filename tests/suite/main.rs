@@ -6,6 +6,7 @@ mod compare;
 mod division;
 mod docs;
 mod explain;
+mod files;
 mod filetests;
 mod interpreter;
 mod layers;
