@@ -30,6 +30,9 @@ pub(crate) type PerClass<T> = SmallVec<[T; 4]>;
 
 /// The class whose allocatable registers the register competes for.
 pub(crate) fn class_of(func: &Function, target: &Target, reg: Reg) -> Option<usize> {
+    if target.is_input(func, reg) {
+        return None;
+    }
     if func[reg].is_hard() {
         target.hard_register(func[reg].name()?).filter(|hard| !hard.reserved).map(|hard| hard.class)
     } else {

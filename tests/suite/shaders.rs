@@ -142,6 +142,22 @@ mod listing {
     }
 
     #[test]
+    fn hoisting_never_keeps_a_shader_from_fitting() {
+        for name in ["blur", "lighting", "skinning", "water"] {
+            for limit in 3..12 {
+                let target = Target::builtin("r300").unwrap().with_register_limit(limit);
+                let [without, with] = [&["unroll", "licm"][..], &["unroll"]].map(|disabled| {
+                    let (mut module, mut options) = (shader(name), Options::default());
+                    disabled.iter().for_each(|pass| options.disable(pass).unwrap());
+                    optimise(&mut module, &target, &options).unwrap();
+                    compile(&module, &target, &Default::default())
+                });
+                assert!(with.is_ok() || without.is_err(), "{name} in {limit} registers: {with:?}");
+            }
+        }
+    }
+
+    #[test]
     fn hoisting_stops_where_the_temporaries_run_out() {
         let step = |k| format!("%t = mul %a, {k}.25\n%s = mad %s, %s, %t\n");
         let body: String = (1..=12).map(step).collect();

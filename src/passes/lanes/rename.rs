@@ -3,9 +3,10 @@
 //! temporaries, which would otherwise hide copies and invariants.
 
 use super::FAMILY;
+use crate::cfg::InstEdits;
 use crate::dataflow::{Chains, Def, ValueId};
 use crate::passes::{Changed, Context, Pass};
-use crate::rtl::{Function, IdMap, Mode, Reg};
+use crate::rtl::{Function, IdMap, Inst, Mode, Reg};
 
 pub(crate) const PASS: Pass =
     Pass::new("lane-rename", "gives unrelated lives of a four-lane register their own registers", run)
@@ -67,16 +68,36 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let is_renamed = |func: &Function, reg: Reg| func[reg].mode() == Mode::V4F32 && !func[reg].is_hard();
     let mut webs = Webs::of(&chains, |reg| is_renamed(func, reg));
 
-    // The web that a register has on entry keeps it, and failing that the first.
     let mut homes: IdMap<ValueId, Option<Reg>> = IdMap::default();
     let mut is_taken = IdMap::filled(func.reg_bound(), false);
     let on_entry = chains.values().filter(|&value| chains[value].def == Def::Entry);
+
+    // An input cannot be set, so a web that starts in one and is set later starts with a copy of it.
+    let mut is_set = IdMap::filled(chains.values().len(), false);
+    chains.insts().flat_map(|inst| chains.defs(inst)).for_each(|value| is_set[webs.find(value)] = true);
+    let mut copies = InstEdits::default();
     let mut changed = false;
+    for value in on_entry.clone() {
+        let (reg, web) = (chains[value].reg, webs.find(value));
+        if is_renamed(func, reg)
+            && cx.target.is_input(func, reg)
+            && is_set[web]
+            && homes[web].is_none()
+            && cx.allow("webs")
+        {
+            let copy = func.new_reg_like(reg);
+            copies.prepend(func, func.entry(), Inst::set(copy, func.reg(reg)));
+            (homes[web], is_taken[reg], changed) = (Some(copy), true, true);
+        }
+    }
+
+    // The web that a register has on entry keeps it, and failing that the first.
     for value in on_entry.chain(chains.insts().flat_map(|inst| chains.defs(inst))) {
         let reg = chains[value].reg;
         if is_renamed(func, reg) {
             homes[webs.find(value)].get_or_insert_with(|| {
-                let moves = std::mem::replace(&mut is_taken[reg], true) && cx.allow("webs");
+                let is_set_input = chains[value].def != Def::Entry && cx.target.is_input(func, reg);
+                let moves = (std::mem::replace(&mut is_taken[reg], true) || is_set_input) && cx.allow("webs");
                 changed |= moves;
                 if moves { func.new_reg_like(reg) } else { reg }
             });
@@ -91,5 +112,6 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             })
         });
     }
+    copies.apply(func);
     Changed::Instructions.when(changed)
 }

@@ -5,6 +5,7 @@
 //! One set of analyses serves the whole function. An instruction that leaves a loop lands among the
 //! own blocks of the loop around it, and is looked at again there.
 
+mod ceiling;
 mod choose;
 mod detect;
 mod graph;
@@ -86,6 +87,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             .then(|| Liveness::new(func, &flow)),
         policy,
     };
+    let mut ceiling = ceiling::Ceiling::new(func, cx.target, &flow, &chains);
     let mut scales = weigh::Scales::new(func);
     let mut graph = graph::Graph::default();
     let mut motion = Motion { places: Places::new(&flow, &chains), func, cx, facts: &facts };
@@ -98,7 +100,8 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         };
         let scope = Scope { id, header, preheader };
         motion.detect(scope, &mut graph);
-        let plan = motion.plan(scope, &graph, &mut scales);
+        let mut plan = motion.plan(scope, &graph, &mut scales);
+        ceiling.iter_mut().for_each(|ceiling| ceiling.enforce(id, &graph, &mut plan));
         motion.report(scope, &graph, &plan);
         motion.hoist(scope, &graph, &plan.hoisted);
         motion.undo(scope, &plan.undone);

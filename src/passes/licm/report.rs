@@ -146,7 +146,7 @@ impl Motion<'_, '_> {
                 _ if invariant.sites.iter().all(is_cold) => {
                     Remark::declined("cold", "it runs no more often than the loop is entered")
                 }
-                Some((class, needed)) if gain > 0.0 && self.facts.policy == Policy::Cut => {
+                Some((class, needed)) if gain > 0.0 && (self.facts.policy == Policy::Cut || !class.can_spill) => {
                     let has_calls = plan.calls > 0.0 && needed <= class.allocatable;
                     let when = if has_calls { " across the loop's calls" } else { "" };
                     Remark::declined("pressure", format!("no `{}` register is free for it{when}", class.name))

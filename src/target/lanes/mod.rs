@@ -9,7 +9,7 @@ pub(crate) use flaws::{Flaw, is_presubtraction};
 pub(crate) use rules::LaneRules;
 
 use super::{Cost, Target};
-use crate::rtl::{Dest, ExprId, Function, Inst, InstKind, LaneMask, Mode, Op};
+use crate::rtl::{Dest, ExprId, Function, Inst, InstKind, LaneMask, Mode, Op, Reg};
 
 impl Target {
     /// Whether an instruction computes a four-lane value, or takes a lane out of one.
@@ -21,6 +21,14 @@ impl Target {
     /// What the `[lanes]` table says, if there is one.
     pub(crate) fn lanes(&self) -> Option<&LaneRules> {
         self.lanes.as_ref()
+    }
+
+    /// Whether a register is a parameter that the machine keeps in an input register, which is in no
+    /// class and cannot be set. `lane-rename` and `copy-prop` leave no parameter that is set.
+    #[inline]
+    pub(crate) fn is_input(&self, func: &Function, reg: Reg) -> bool {
+        let inputs = self.lanes.as_ref().map_or(0, |rules| rules.inputs as usize);
+        func.signature.params.iter().take(inputs).any(|param| param.reg == reg)
     }
 
     pub(super) fn is_legal_on_lanes(&self, func: &Function, inst: &Inst) -> bool {
