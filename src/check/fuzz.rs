@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::mem::discriminant;
 
-use super::passes::History;
+use super::passes::check_result;
 use super::random::Random;
 use super::{CheckOptions, Failure, Report, generate, reduce};
 use crate::passes::{Pass, Setting, SettingKind};
@@ -53,8 +53,8 @@ impl Case {
     /// Optimises the module and compares the result with it.
     pub fn check(&self, target: &Target) -> Report {
         let limited = self.registers.map(|limit| target.clone().with_register_limit(limit));
-        let history = History::record(&self.module, limited.as_ref().unwrap_or(target), &self.options);
-        history.check(&CheckOptions { runs: RUNS, fuel: FUEL, ..CheckOptions::default() }, false)
+        let options = CheckOptions { runs: RUNS, fuel: FUEL, ..CheckOptions::default() };
+        check_result(&self.module, limited.as_ref().unwrap_or(target), &self.options, &options)
     }
 
     /// The smallest case found that fails as this one does, with the guilty pass alone if that will do.

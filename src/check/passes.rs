@@ -6,9 +6,9 @@ use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::compare::{Baseline, Program};
-use super::{CheckOptions, Comparison, Difference};
+use super::{CheckOptions, Comparison, Difference, compare};
 use crate::pipeline::{self, PASSES, optimise, optimise_observed};
-use crate::rtl::{Function, Module, verify_function};
+use crate::rtl::{Function, Module, verify, verify_function};
 use crate::target::Target;
 
 /// How a pass went wrong.
@@ -69,13 +69,33 @@ impl Report {
 }
 
 /// Optimises a copy of a module that verifies, and compares it with the original after each pass,
-/// as [`compare`](super::compare) does. A panic in a pass is caught and reported.
+/// as [`compare`] does. A panic in a pass is caught and reported.
 pub fn check_passes(module: &Module, target: &Target, pipeline: &pipeline::Options, options: &CheckOptions) -> Report {
-    History::record(module, target, pipeline).check(options, true)
+    History::record(module, target, pipeline).check(options)
+}
+
+/// As [`check_passes`], but looks at each pass only if the end result is wrong, which is much quicker.
+pub(super) fn check_result(
+    module: &Module,
+    target: &Target,
+    pipeline: &pipeline::Options,
+    options: &CheckOptions,
+) -> Report {
+    let (mut result, mut changes) = (module.clone(), BTreeMap::new());
+    let count = |step: pipeline::Step<'_>| {
+        *changes.entry(step.pass).or_default() += 1;
+        ControlFlow::Continue(())
+    };
+    let finished = matches!(catching(|| optimise_observed(&mut result, target, pipeline, count)), Ok(Ok(_)));
+    let comparison = (finished && verify(&result).is_ok()).then(|| compare(module, &result, target, options));
+    match comparison.filter(|comparison| comparison.difference.is_none()) {
+        Some(comparison) => Report { changes, comparison, failure: None },
+        None => check_passes(module, target, pipeline, options),
+    }
 }
 
 /// Every version that each function went through.
-pub(super) struct History<'a> {
+struct History<'a> {
     original: Program<'a>,
     target: &'a Target,
     /// For each function, each pass that changed it, with the result.
@@ -85,7 +105,7 @@ pub(super) struct History<'a> {
 }
 
 impl<'a> History<'a> {
-    pub(super) fn record(module: &'a Module, target: &'a Target, options: &pipeline::Options) -> History<'a> {
+    fn record(module: &'a Module, target: &'a Target, options: &pipeline::Options) -> History<'a> {
         let versions = vec![Vec::new(); module.functions.len()];
         let mut history = History { original: Program::of(module), target, versions, breakdown: None };
         let mut latest = 0;
@@ -132,8 +152,7 @@ impl<'a> History<'a> {
         versions[..changes.min(versions.len())].last().map_or(self.original.functions[index], |version| &version.1)
     }
 
-    /// With `each_pass` unset, earlier versions are looked at only if the last one differs.
-    pub(super) fn check(&self, options: &CheckOptions, each_pass: bool) -> Report {
+    fn check(&self, options: &CheckOptions) -> Report {
         let mut report = Report::default();
         self.versions.iter().flatten().for_each(|version| *report.changes.entry(version.0).or_default() += 1);
         if let Some(main) = Baseline::of_main(&self.original, self.target, options) {
@@ -142,7 +161,7 @@ impl<'a> History<'a> {
         if report.comparison.conclusive == 0 {
             for index in 0..self.versions.len() {
                 if report.failure.is_none() {
-                    self.check_function(index, options, each_pass, &mut report);
+                    self.check_function(index, options, &mut report);
                 }
             }
         }
@@ -152,17 +171,10 @@ impl<'a> History<'a> {
         report
     }
 
-    fn check_function(&self, index: usize, options: &CheckOptions, each_pass: bool, report: &mut Report) {
+    fn check_function(&self, index: usize, options: &CheckOptions, report: &mut Report) {
         let baseline = Baseline::of_function(&self.original, index, self.target, options);
         let compare = |changes| baseline.compare(&self.original.with(index, self.version(index, changes)));
-        let count = self.versions[index].len();
-        if !each_pass || count == 0 {
-            let last = compare(count);
-            if last.difference.is_none() {
-                return report.comparison.absorb(last);
-            }
-        }
-        for changes in 1..=count {
+        for changes in 1..=self.versions[index].len().max(1) {
             if self.note(index, changes, compare(changes), report) {
                 return;
             }

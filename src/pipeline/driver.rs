@@ -120,7 +120,9 @@ impl Driver<'_> {
                 settled.clear();
             }
             settled.push(pass.name);
-            if let (Some(observer), Some(before), true) = (observer.as_mut(), &mut before, changed || func.selected != was_selected) {
+            if let (Some(observer), Some(before), true) =
+                (observer.as_mut(), &mut before, changed || func.selected != was_selected)
+            {
                 next = observer(Step { pass: pass.name, index, globals: self.globals, before, after: func });
                 if next.is_break() {
                     break;

@@ -108,7 +108,10 @@ struct Generator<'a> {
 
 impl Generator<'_> {
     fn function(&mut self) {
-        self.has_lanes |= self.target.abi().is_none() && !self.floats.is_empty() && self.random.percent(15);
+        // Lanes would crowd out the other statements if every case had them.
+        self.has_lanes = self.random.percent(if self.has_lanes { 60 } else { 10 })
+            && self.target.abi().is_none()
+            && !self.floats.is_empty();
         let wide = self.pointer;
         let narrow = self.random.pick(&self.ints);
         for (name, mode) in [("n", Mode::I32), ("m", Mode::I32), ("k", Mode::I32), ("w", wide), ("c", narrow)] {

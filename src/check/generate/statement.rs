@@ -32,6 +32,7 @@ impl Generator<'_> {
             (wild * 3, Self::many_ways),
             (wild * 2, Self::set_on_one_path),
             (wild, Self::impossible_store),
+            (looping * wild * 4, Self::guarded_poison),
             (wild * 22, Self::effect),
         ]);
     }
@@ -297,6 +298,16 @@ impl Generator<'_> {
             let condition = generator.func.cmp(Cond::Gt, quotient, zero);
             generator.when(condition, Self::simple_statement);
         });
+    }
+
+    /// A branch on an invariant that is poison whenever the branch is not reached.
+    fn guarded_poison(&mut self) {
+        let (fixed, varying) = (self.register(Mode::I32, 0), self.register(Mode::I32, self.depth()));
+        let [large, limit] = [i64::from(i32::MAX) - 3, 4].map(|value| self.func.int(Mode::I32, value));
+        let (larger, risky) =
+            (self.func.binary(Op::SMax, fixed, varying), self.func.flagged(Op::Add, Flags::NSW, fixed, large));
+        let (guard, is_odd) = (self.func.cmp(Cond::Lt, larger, limit), self.func.binary_int(Op::And, risky, 1));
+        self.when(guard, |generator| generator.when(is_odd, Self::simple_statement));
     }
 
     fn set_on_one_path(&mut self) {
