@@ -28,8 +28,10 @@ pub(super) fn allocate<'a>(
     };
     let is_checked = unit.options.check_allocation;
     let options = RegallocOptions { verbose_log: false, validate_ssa: is_checked, algorithm: Algorithm::Ion };
-    let output = regalloc2::run_with_ctx(code, &environment, &options, context)
+    regalloc2::run_with_ctx(code, &environment, &options, context)
         .map_err(|error| format!("register allocation failed: {error}"))?;
+    let output = &mut context.output;
+    super::tidy::delete_idle_moves(code, output);
     if is_checked {
         let mut checker = Checker::new(code, &environment);
         checker.prepare(output);

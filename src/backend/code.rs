@@ -50,8 +50,8 @@ pub(super) enum Callee {
     Symbol(SymbolId),
     /// A function of the C library.
     Library(Box<str>),
-    /// The address in the convention's register.
-    Indirect,
+    /// The address in the operand with this index.
+    Indirect(u16),
 }
 
 #[derive(Clone, Debug)]

@@ -37,7 +37,7 @@ pub(super) struct Convention {
     pub(super) struct_return: Option<&'static str>,
     /// Whether that address is also the function's result.
     pub(super) returns_struct_address: bool,
-    /// For the address of an indirect call.
+    /// For the address of an indirect call that is variadic or ends its function.
     pub(super) callee: &'static str,
     /// For the return address, if a call does not push it.
     pub(super) link: Option<&'static str>,

@@ -12,7 +12,7 @@ use super::layout::Layout;
 use super::machines::put;
 use super::print::{BlockLabel, Printer, Sides, own_args, spill_place};
 use super::{Compiled, Unit};
-use crate::rtl::{Function, Mode};
+use crate::rtl::{Function, HashSet, Mode};
 use crate::target::{RESULTS, Rule};
 
 /// The most instructions in a block that is copied in place of a jump to it.
@@ -130,7 +130,7 @@ impl Emitter<'_> {
             self.block(block);
         }
         // The label of a block that nothing reaches still needs an address.
-        let placed: Vec<_> = code.blocks.iter().filter_map(|block| block.label).collect();
+        let placed: HashSet<_> = code.blocks.iter().filter_map(|block| block.label).collect();
         for label in func.layout().iter().filter_map(|&block| func[block].label).filter(|label| !placed.contains(label))
         {
             put!(self.out, "{}: {}", unit.names.of(label), unit.machine.syntax().trap);
@@ -292,9 +292,9 @@ impl Emitter<'_> {
             }
             Kind::Call { callee, floats } => {
                 floats.iter().for_each(|&floats| machine.count_floats(&mut self.out, floats));
-                self.call(callee, syntax.call);
+                self.call(callee, syntax.call, register);
             }
-            Kind::TailCall { callee } => self.leave(|this| this.call(callee, syntax.tail_call)),
+            Kind::TailCall { callee } => self.leave(|this| this.call(callee, syntax.tail_call, register)),
             Kind::Return => self.leave(|this| put!(this.out, "ret")),
             Kind::Trap => put!(self.out, "{}", syntax.trap),
             Kind::Allocate { align } => {
@@ -314,7 +314,7 @@ impl Emitter<'_> {
     }
 
     /// `mnemonics` has what goes before a symbol, and what goes before a register.
-    fn call(&mut self, callee: &Callee, mnemonics: [&str; 2]) {
+    fn call<'r>(&mut self, callee: &Callee, mnemonics: [&str; 2], register: impl Fn(usize) -> &'r str) {
         let unit = self.unit;
         let via_table = unit.machine.syntax().via_linkage_table;
         match callee {
@@ -323,7 +323,7 @@ impl Emitter<'_> {
             }
             Callee::Symbol(symbol) => put!(self.out, "{}{}{via_table}", mnemonics[0], unit.names.of(*symbol)),
             Callee::Library(name) => put!(self.out, "{}{name}{via_table}", mnemonics[0]),
-            Callee::Indirect => put!(self.out, "{}{}", mnemonics[1], unit.registers.whole(unit.registers.callee)),
+            Callee::Indirect(operand) => put!(self.out, "{}{}", mnemonics[1], register(usize::from(*operand))),
         }
     }
 

@@ -407,8 +407,14 @@ impl Lowering<'_> {
         let callee = match func[call.callee].op {
             Op::Symbol(symbol) if !self.unit.globals[symbol].thread_local => Callee::Symbol(symbol),
             _ => {
-                operands.push(Operand::reg_fixed_use(self.leaf(id, call.callee)?, registers.callee));
-                Callee::Indirect
+                // An epilogue, or a count of float arguments, would overwrite some registers first.
+                let (address, is_fixed) = (self.leaf(id, call.callee)?, is_tail || call.named_arguments.is_some());
+                operands.push(if is_fixed {
+                    Operand::reg_fixed_use(address, registers.callee)
+                } else {
+                    Operand::reg_use(address)
+                });
+                Callee::Indirect(operands.len() as u16 - 1)
             }
         };
         if is_tail {

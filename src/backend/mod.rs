@@ -19,6 +19,7 @@ mod pairs;
 mod prepare;
 mod print;
 mod registers;
+mod tidy;
 mod values;
 
 use std::collections::BTreeSet;

@@ -192,13 +192,11 @@ fn same_size_integer(mode: Mode) -> Mode {
 /// The convention.
 impl Preparer<'_, '_> {
     fn parameters(&mut self, func: &Function) {
-        let is_ours = self.unit.globals[func.symbol].linkage == crate::rtl::Linkage::Internal;
         for param in &func.signature.params {
             let mode = func[param.reg].mode();
             match self.named.place(mode, param.passing, true) {
                 Location::Register(register) => {
-                    let is_extended = param.passing.extension == Extension::Sign
-                        || (is_ours && param.passing.extension == Extension::None && !mode.is_float());
+                    let is_extended = param.passing.extension == Extension::Sign;
                     let (reg, conversion) = self.receive(param.reg, register, is_extended);
                     self.out.params.push((reg, register));
                     self.before.extend(conversion);

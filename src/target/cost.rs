@@ -70,6 +70,8 @@ impl View for Exact<'_> {
 }
 
 impl View for Splittable<'_> {
+    const SPLITS: bool = true;
+
     #[inline]
     fn expr(&self, id: ExprId) -> &Expr {
         self.0.expr(id)

@@ -102,7 +102,7 @@ impl Target {
             return Err(too_many_names(entry));
         }
         if known.is_none() {
-            forms.push(Form { name: entry.name.into(), depth: 0, by_key: Vec::new() });
+            forms.push(Form { name: entry.name.into(), ..Form::default() });
         }
         self.read_rules(entry, Some(form))
     }

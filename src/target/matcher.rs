@@ -6,6 +6,7 @@
 use smallvec::SmallVec;
 
 use super::Cost;
+use super::index::Keys;
 use super::pattern::{Accepts, Action, Grammar, Node, OpKey, PAIRS, Place, Reach, Rule, RuleId};
 use crate::rtl::{Dest, Expr, ExprId, Inst, InstKind, Linkage, Op, Reg, Symbol, SymbolId, SymbolKind};
 
@@ -34,6 +35,9 @@ pub(crate) struct Unfolding {
 
 /// The trees to match, as one client sees them.
 pub(crate) trait View {
+    /// Whether [`View::register_price`] accepts trees that are not registers.
+    const SPLITS: bool = false;
+
     fn expr(&self, id: ExprId) -> &Expr;
 
     fn symbol(&self, id: SymbolId) -> Option<&Symbol>;
@@ -179,15 +183,20 @@ impl<'a, V: View> Matcher<'a, V> {
         at: At,
         attempt: impl Fn(&mut Self, &Rule) -> Option<Price>,
     ) -> Option<(RuleId, Price)> {
-        let mut op = self.view.expr(at.tree).op;
-        if let Op::Reg(reg) = op
-            && let Some(unfolding) = self.view.unfold(reg, at.share)
-        {
-            op = self.view.expr(unfolding.tree).op;
+        let root = self.peek(at.tree, at.share);
+        let listed = &self.grammar.forms[form].by_key[OpKey::of(root.op).index()];
+        if listed.is_empty() {
+            return None;
         }
+        let [first, second] = [0, 1].map(|index| root.operands().get(index).map(|&operand| self.keys_of(operand)));
         let (grammar, start) = (self.grammar, self.bindings.len());
         let mut best: Option<(RuleId, Price)> = None;
-        for &id in &grammar.forms[form].by_key[OpKey::of(op).index()] {
+        for listed in listed.iter().filter(|listed| {
+            listed.modes.contains(root.mode)
+                && first.is_none_or(|keys| keys.meets(listed.operands[0]))
+                && second.is_none_or(|keys| keys.meets(listed.operands[1]))
+        }) {
+            let id = listed.rule;
             let (rule, middle) = (grammar.rule(id), self.bindings.len());
             let price = attempt(self, rule).map(|price| price + rule.cost.price());
             if self.keep_cheaper(start, middle, best.map(|best| best.1), price) {
@@ -195,6 +204,21 @@ impl<'a, V: View> Matcher<'a, V> {
             }
         }
         best
+    }
+
+    /// The node that a tree has at its root, or would have if its definition were folded.
+    #[inline]
+    fn peek(&self, tree: ExprId, share: u32) -> &'a Expr {
+        let expr = self.view.expr(tree);
+        let Op::Reg(reg) = expr.op else { return expr };
+        self.view.unfold(reg, share).map_or(expr, |unfolding| self.view.expr(unfolding.tree))
+    }
+
+    /// All that a tree could be matched as.
+    #[inline]
+    fn keys_of(&self, tree: ExprId) -> Keys {
+        let may_be_register = V::SPLITS || matches!(self.view.expr(tree).op, Op::Reg(_));
+        (if may_be_register { Keys::REGISTER } else { Keys::NONE }).with(self.peek(tree, 1).op)
     }
 
     /// Of two attempts, whose bindings begin at `start` and `middle`, keeps the cheaper one's.

@@ -6,6 +6,7 @@ mod cost;
 mod error;
 mod grammar;
 mod immediate;
+mod index;
 mod lanes;
 mod load;
 mod matcher;
@@ -20,7 +21,7 @@ mod template;
 pub use cost::Cost;
 pub use error::TargetError;
 pub(crate) use lanes::{Flaw, LaneRules, is_presubtraction};
-pub(crate) use matcher::{Binding, Bindings, Matcher, Path, Price, Role, Unfolding, View};
+pub(crate) use matcher::{Bindings, Matcher, Path, Price, Role, Unfolding, View};
 pub(crate) use pattern::{Action, Grammar, Place, Rule, RuleId};
 pub use probe::AddressShape;
 #[cfg(feature = "backend")]

@@ -5,6 +5,7 @@ use std::hash::{Hash, Hasher};
 use smallvec::SmallVec;
 
 use super::immediate::Immediates;
+use super::index::{Keys, Listed};
 use super::template::Template;
 use super::{Cost, HardRegister};
 use crate::rtl::{Cond, Mode, Op, dense_id};
@@ -216,12 +217,14 @@ impl Rule {
 }
 
 /// A named choice of shapes, indexed by the operation at their root.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Form {
     pub(super) name: String,
     /// How deeply other forms nest inside it.
     pub(super) depth: u32,
-    pub(super) by_key: Vec<Vec<RuleId>>,
+    /// All that the root of an alternative may be.
+    pub(super) keys: Keys,
+    pub(super) by_key: Vec<Vec<Listed>>,
 }
 
 /// All the patterns of a target, and the names that they use.
@@ -239,10 +242,9 @@ pub(crate) struct Grammar {
 
 impl Default for Grammar {
     fn default() -> Grammar {
-        let form = Form { name: String::new(), depth: 0, by_key: Vec::new() };
         Grammar {
             rules: Vec::new(),
-            forms: vec![form; PAIRS + 1],
+            forms: vec![Form::default(); PAIRS + 1],
             mode_sets: Vec::new(),
             immediates: Vec::new(),
             suffixes: Vec::new(),
@@ -271,37 +273,5 @@ impl Grammar {
     /// The text of a suffix table for a mode.
     pub(crate) fn suffix(&self, table: u16, mode: Mode) -> &str {
         &self.suffixes[usize::from(table)].1[mode as usize]
-    }
-
-    /// Lists each rule under every operation that its root may be. A form uses only earlier ones,
-    /// and the built-in ones use any.
-    pub(super) fn index(&mut self) {
-        for form in (PAIRS + 1..self.forms.len()).chain(0..=PAIRS) {
-            let mut by_key = vec![Vec::new(); OpKey::COUNT];
-            for (id, rule) in self.rules.iter().enumerate().filter(|(_, rule)| rule.form == form) {
-                let root = rule.nodes[usize::from(rule.actions[0].subject())];
-                self.for_each_key(root, |key| by_key[key].push(RuleId::new(id)));
-            }
-            self.forms[form].by_key = by_key;
-        }
-    }
-
-    fn for_each_key(&self, root: Node, mut visit: impl FnMut(usize)) {
-        let mut each = |ops: &[Op]| ops.iter().for_each(|&op| visit(OpKey::of(op).index()));
-        match root.accepts {
-            Accepts::Op(key, _) => {
-                visit(key.index());
-                let cond = Cond::ALL.get(key.index()).filter(|cond| cond.swapped() != **cond);
-                cond.into_iter().for_each(|cond| visit(OpKey::of(Op::Cmp(cond.swapped())).index()));
-            }
-            Accepts::Immediate(_) | Accepts::Literal(_) => each(&[Op::Int(0), Op::Float(0)]),
-            Accepts::Symbol(_) | Accepts::Aligned => each(&[Op::Symbol(crate::rtl::SymbolId::new(0)), Op::Add]),
-            Accepts::Slot => each(&[Op::Slot(crate::rtl::SlotId::new(0)), Op::Add]),
-            Accepts::Form(form) => {
-                let by_key = &self.forms[usize::from(form)].by_key;
-                (0..OpKey::COUNT).filter(|&key| !by_key[key].is_empty()).for_each(visit);
-            }
-            Accepts::Register(_) | Accepts::Same | Accepts::Next => (0..OpKey::COUNT).for_each(visit),
-        }
     }
 }

@@ -63,6 +63,8 @@ impl<'a> Vantage<'a> {
 }
 
 impl View for Vantage<'_> {
+    const SPLITS: bool = true;
+
     #[inline]
     fn expr(&self, id: ExprId) -> &Expr {
         &self.func[id]
@@ -94,7 +96,12 @@ impl View for Vantage<'_> {
         if matches!(expr.op, Op::Reg(_)) {
             return Some(0);
         } else if !expr.is_leaf() {
-            return self.price_of(id);
+            // An offset or a comparison, which nearly always stays in its user: an estimate will do.
+            let own = self.target.op_cost(expr.op, self.func[expr.operand(0)].mode).price();
+            return expr
+                .operands()
+                .iter()
+                .try_fold(own, |sum, &operand| Some(sum + self.register_price(operand, Place::Register)?));
         }
         let known = self.leaf_prices.get(id.index());
         let price = known.and_then(Cell::get).or_else(|| self.price_of(id))?;

@@ -1,6 +1,6 @@
 //! Instruction selection: makes every instruction one that the target has, as cheaply as it can.
 //!
-//! 1. [`switch`] and [`indirect`] rewrite control flow that no machine has.
+//! 1. [`junctions`], [`switch`] and [`indirect`] rewrite choices that no machine makes at once.
 //! 2. [`legalise`] leaves one operation per instruction, and expands those that the target lacks.
 //! 3. [`fold`] merges definitions into their users where one pattern covers both.
 //! 4. [`operands`] gives constants and addresses that fit no pattern instructions of their own.
@@ -12,6 +12,7 @@ mod expand_float;
 mod expand_int;
 mod fold;
 mod indirect;
+mod junctions;
 mod legalise;
 mod operands;
 mod order;
@@ -31,6 +32,8 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     cx.invalidate(mended);
     // Without patterns there is nothing to choose from, and every instruction is legal.
     if cx.target.pattern_count() > 0 {
+        let split = junctions::split(func, cx);
+        cx.invalidate(Changed::Instructions.when(split));
         let rerouted = indirect::merge(func, cx) | switch::lower(func, cx);
         cx.invalidate(Changed::ControlFlow.when(rerouted));
         let legalised = legalise::run(func, cx);

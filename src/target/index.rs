@@ -1,0 +1,93 @@
+//! Lists each rule under the operations that its root may be, with a test that rules out most of
+//! those without matching them.
+
+use super::pattern::{Accepts, Grammar, ModeSet, Node, OpKey, PAIRS, Rule, RuleId};
+use crate::rtl::{Cond, Op, SlotId, SymbolId};
+
+/// A set of operations, and perhaps "something in a register".
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Keys(u128);
+
+impl Keys {
+    pub(super) const NONE: Keys = Keys(0);
+    pub(super) const ALL: Keys = Keys(u128::MAX);
+    pub(super) const REGISTER: Keys = Keys(1 << OpKey::COUNT);
+
+    #[inline]
+    pub(super) fn with(self, op: Op) -> Keys {
+        Keys(self.0 | 1 << OpKey::of(op).index())
+    }
+
+    fn or(self, other: Keys) -> Keys {
+        Keys(self.0 | other.0)
+    }
+
+    #[inline]
+    pub(super) fn meets(self, other: Keys) -> bool {
+        self.0 & other.0 != 0
+    }
+}
+
+/// A rule, and what a tree needs in order to have a chance with it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Listed {
+    pub(super) rule: RuleId,
+    pub(super) modes: ModeSet,
+    /// For the first two operands of the root.
+    pub(super) operands: [Keys; 2],
+}
+
+impl Grammar {
+    /// A form uses only earlier ones, and the built-in ones use any.
+    pub(super) fn index(&mut self) {
+        for form in (PAIRS + 1..self.forms.len()).chain(0..=PAIRS) {
+            let (mut by_key, mut all) = (vec![Vec::new(); OpKey::COUNT], Keys::NONE);
+            for (id, rule) in self.rules.iter().enumerate().filter(|(_, rule)| rule.form == form) {
+                let root = rule.nodes[usize::from(rule.actions[0].subject())];
+                let keys = self.keys_of(root);
+                all = all.or(keys);
+                for key in (0..OpKey::COUNT).filter(|key| keys.meets(Keys::REGISTER.or(Keys(1 << key)))) {
+                    let operands = self.operand_keys(rule, root, key);
+                    by_key[key].push(Listed { rule: RuleId::new(id), modes: root.modes, operands });
+                }
+            }
+            (self.forms[form].by_key, self.forms[form].keys) = (by_key, all);
+        }
+    }
+
+    fn keys_of(&self, node: Node) -> Keys {
+        match node.accepts {
+            Accepts::Op(key, _) => match Cond::ALL.get(key.index()) {
+                Some(&cond) => Keys::NONE.with(Op::Cmp(cond)).with(Op::Cmp(cond.swapped())),
+                None => Keys(1 << key.index()),
+            },
+            Accepts::Immediate(_) | Accepts::Literal(_) => Keys::NONE.with(Op::Int(0)).with(Op::Float(0)),
+            Accepts::Symbol(_) | Accepts::Aligned => Keys::NONE.with(Op::Symbol(SymbolId::new(0))).with(Op::Add),
+            Accepts::Slot => Keys::NONE.with(Op::Slot(SlotId::new(0))).with(Op::Add),
+            Accepts::Form(form) => self.forms[usize::from(form)].keys,
+            Accepts::Register(_) => Keys::REGISTER,
+            Accepts::Same | Accepts::Next => Keys::ALL,
+        }
+    }
+
+    fn operand_keys(&self, rule: &Rule, root: Node, key: usize) -> [Keys; 2] {
+        match root.accepts {
+            Accepts::Op(_, operands) => {
+                // The second of a unary operation is never looked at.
+                let [first, second] = [0, 1].map(|index| self.keys_of(rule.nodes[usize::from(operands[index])]));
+                let commutes = |op: &Op| OpKey::of(*op).index() == key && op.is_commutative();
+                if key < Cond::ALL.len() || Op::PLAIN.iter().any(commutes) {
+                    [first.or(second); 2]
+                } else {
+                    [first, second]
+                }
+            }
+            Accepts::Form(form) => {
+                let alternatives = self.forms[usize::from(form)].by_key[key].iter().map(|listed| listed.operands);
+                alternatives.fold([Keys::NONE; 2], |all, each| [all[0].or(each[0]), all[1].or(each[1])])
+            }
+            Accepts::Symbol(_) | Accepts::Aligned | Accepts::Slot => [self.keys_of(root), Keys::NONE.with(Op::Int(0))],
+            _ => [Keys::ALL; 2],
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Our code beside gcc's in one program, and code too large for short branches.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{LOOPHOIST, MACHINES, stdout_of};
+
+const ABI: &str = "tests/tools/data/abi.c";
+
+fn link_and_run(machine: &str, parts: &[&PathBuf]) -> String {
+    let program = parts[0].with_extension("exe");
+    stdout_of(Command::new(format!("{machine}-linux-gnu-gcc")).args(parts).args(["-static", "-o"]).arg(&program));
+    stdout_of(Command::new(format!("qemu-{machine}")).arg(&program))
+}
+
+fn compile(input: &Path, options: &[&str]) -> PathBuf {
+    let assembly = input.with_extension("s");
+    stdout_of(Command::new(LOOPHOIST).arg("compile").args(options).arg(input).arg("-o").arg(&assembly));
+    assembly
+}
+
+#[test]
+fn calls_go_both_ways_between_our_code_and_gccs() {
+    let folder = tempfile::tempdir().unwrap();
+    for machine in MACHINES {
+        let [callee, caller] = ["-DCALLEE", "-DCALLER"].map(|half| {
+            let [object, ir] = ["o", "ll"].map(|kind| folder.path().join(format!("{machine}{half}.{kind}")));
+            let flags = ["-O1", "-ffp-contract=off", "-funwind-tables", half, ABI];
+            stdout_of(Command::new(format!("{machine}-linux-gnu-gcc")).args(flags).args(["-c", "-o"]).arg(&object));
+            let target = format!("--target={machine}-linux-gnu");
+            stdout_of(Command::new("clang-22").args(flags).args([&target, "-S", "-emit-llvm", "-o"]).arg(&ir));
+            (object, ir)
+        });
+        let expected = link_and_run(machine, &[&callee.0, &caller.0]);
+        assert_eq!(expected.lines().count(), 8);
+        for options in [&["--verify-each"][..], &["-O0", "--registers", "11"]] {
+            assert_eq!(link_and_run(machine, &[&compile(&callee.1, options), &caller.0]), expected, "{machine} callee");
+            assert_eq!(link_and_run(machine, &[&compile(&caller.1, options), &callee.0]), expected, "{machine} caller");
+        }
+    }
+}
+
+#[test]
+fn branches_reach_across_more_than_a_megabyte() {
+    const STEPS: u64 = 140_000;
+    let mut text = String::from(
+        "rtl 1\ndeclare @printf\ndata @format internal constant size 5 align 1 = [\"%lu\\n\\0\"]\n\
+         function @main() -> i32 {\nentry:\n  %i:i64 = 0\n  %x:i64 = 1\n  jump loop\n\
+         loop:\n  %odd:i64 = and %i, 1\n  branch (ne %odd, 0), long, latch\nlong:\n",
+    );
+    (0..STEPS).for_each(|step| writeln!(text, "  %x = add %x, {}\n  %x = xor %x, %i", 100 + step % 900).unwrap());
+    text.push_str("  jump latch\nlatch:\n  %i = add %i, 1\n  branch (lt %i, 4), loop, done\n");
+    text.push_str("done:\n  %n:i32 = call @printf(@format, ..., %x)\n  return 0\n}\n");
+    let expected = [1, 3].into_iter().fold(1, |x, i| (0..STEPS).fold(x, |x, step| (x + 100 + step % 900) ^ i));
+
+    let folder = tempfile::tempdir().unwrap();
+    let input = folder.path().join("far.rtl");
+    std::fs::write(&input, text).unwrap();
+    for machine in MACHINES {
+        assert_eq!(link_and_run(machine, &[&compile(&input, &["-O0", "-t", machine])]), format!("{expected}\n"));
+    }
+}
+
+#[test]
+fn names_stay_names() {
+    let folder = tempfile::tempdir().unwrap();
+    for machine in MACHINES {
+        let input = folder.path().join("names.rtl");
+        std::fs::copy("tests/tools/data/names.rtl", &input).unwrap();
+        assert_eq!(link_and_run(machine, &[&compile(&input, &["-O0", "-t", machine])]), "a\"; .err\\\n 15\n");
+    }
+}
