@@ -7,7 +7,7 @@ use crate::analysis::Frequencies;
 use crate::analysis::induction::Emitter;
 use crate::cfg::{Flow, LoopForm, LoopId, clone_blocks};
 use crate::dataflow::Chains;
-use crate::rtl::{BlockId, ExprId, Function, HashSet, IdMap, Inst, InstId, InstKind, LaneMask, Mode, Op};
+use crate::rtl::{BlockId, Expr, ExprId, Flags, Function, HashSet, IdMap, Inst, InstId, InstKind, LaneMask, Mode, Op};
 
 pub(crate) const PASS: Pass = Pass::new("unswitch", "moves tests that cannot change out of loops", run).for_loops();
 
@@ -43,7 +43,7 @@ fn tested_tree(func: &Function, inst: InstId) -> Option<ExprId> {
         InstKind::Switch(switch) => Some(switch.value).filter(|&value| func.is_total(value) && !func[inst].precise),
         _ => condition_of(func, inst),
     };
-    // The test before the loop freezes its registers, which only plain numbers allow.
+    // The test before the loop may freeze its registers, which only plain numbers allow.
     tree.filter(|&tree| {
         let (mut any, mut plain) = (false, true);
         func.for_each_read(tree, LaneMask::ALL, &mut |reg, _| {
@@ -255,10 +255,14 @@ impl Plan {
         }
 
         let mut emitter = Emitter::new(func[self.test].origin);
-        let tested = func.rewrite(self.tested, &mut |func, node| match func.as_reg(node) {
-            Some(_) if !self.is_certain => emitter.frozen(func, node),
-            _ => node,
-        });
+        let tested = match func[self.tested] {
+            _ if self.is_certain => self.tested,
+            // A comparison of frozen leaves can stay inside the branch.
+            Expr { op: Op::Cmp(_), flags: Flags::NONE, .. } if func.tree_size(self.tested) == 3 => {
+                func.map_operands(self.tested, |func, leaf| emitter.frozen(func, leaf))
+            }
+            _ => emitter.frozen(func, self.tested),
+        };
         let mut choice = Inst::from(match &func[self.test].kind {
             InstKind::Switch(switch) => InstKind::Switch(switch.clone()),
             &InstKind::Branch { weights, .. } => {

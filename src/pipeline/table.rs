@@ -93,11 +93,13 @@ pub(super) const EARLY: &[Stage] = &[
     // Counters are chosen before partial unrolling, which then only turns steps into offsets.
     loops(&["licm", "sink", "copy-prop", "carry", "float-counter", "copy-prop", "dce"]),
     loops(&["strength", "copy-prop", "widen", "copy-prop", "dce", "dead-loop"]),
-    loops(&["unroll", "copy-prop", "fold", "simplify-cfg", "cse", "copy-prop"]),
+    loops(&["unroll", "copy-prop", "fold", "simplify-cfg"]),
+    // A quotient and a remainder share their multiplication once both are expanded.
+    scalar(&["expand", "cse", "copy-prop"]),
     scalar(passes::lanes::CLEAN_UP),
     scalar(passes::lanes::CLEAN_UP),
     scalar(&["presubtract"]),
-    scalar(&["expand", "dce"]),
+    scalar(&["dce"]),
 ];
 
 /// What comes after `select`.

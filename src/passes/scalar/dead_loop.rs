@@ -29,6 +29,10 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     }
 
     let outputs = Outputs::new(func, &flow, &chains);
+    // Counting trips is slow, so it is done only within loops that could go.
+    for id in loops.all() {
+        is_idle[id] &= !outputs.computes[id] || loops.parent(id).is_some_and(|parent| is_idle[parent]);
+    }
     let mut induction = Induction::new(func, &flow, &chains);
     let mut ends = IdMap::filled(loops.len(), false);
     for id in loops.all().rev().filter(|&id| is_idle[id]) {

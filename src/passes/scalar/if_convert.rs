@@ -117,7 +117,7 @@ fn pays(func: &Function, target: &Target, arms: &[Arm; 2], results: &[Reg], weig
         2.0 * simple + chance * arms[0].cost() + (1.0 - chance) * arms[1].cost() + jump + 2.0 * rarer * MISPREDICTION;
 
     // Each select repeats the comparison, and needs its constants in registers.
-    let select = |&reg: &Reg| simple + f64::from(target.op_cost(Op::Select, func[reg].mode()).speed);
+    let select = |&reg: &Reg| f64::from(target.op_cost(Op::Select, func[reg].mode()).speed).max(2.0 * simple);
     let constants = arms.iter().flat_map(|arm| &arm.results).filter(|result| !func.has_register(result.1)).count();
     let selecting = f64::from(arms[0].work + arms[1].work) + results.iter().map(select).sum::<f64>();
     selecting + constants as f64 * simple / 2.0 <= branching

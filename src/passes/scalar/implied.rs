@@ -14,8 +14,11 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let ranges = Ranges::new(func, &flow, &chains);
     let (mut decided, mut unsigned) = (Vec::new(), Vec::new());
     for &block in flow.loops.order() {
+        // The range of a counter is slow to find, and seldom decides its own loop's back edge.
+        let is_latch =
+            flow.loops.loop_of(block).is_some_and(|id| flow.cfg.succs(block).contains(&flow.loops.header(id)));
         for &inst in &func[block].insts {
-            if let Some(condition) = condition_of(func, inst) {
+            if let Some(condition) = condition_of(func, inst).filter(|_| !is_latch || !func[inst].is_terminator()) {
                 let holds = outcome(func, &ranges, chains.expand(func, condition), block);
                 decided.extend(holds.filter(|_| cx.allow("conditions")).map(|holds| (inst, holds)));
             } else if let Some((dest, src)) = func[inst].as_plain_set()

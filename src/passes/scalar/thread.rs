@@ -21,10 +21,11 @@ const MOST_SUCCESSORS: usize = 64;
 /// Returns whether any edge changed. Blocks may be left unreachable.
 pub(super) fn thread_jumps(func: &mut Function, cx: &mut Context<'_>, flow: &Flow) -> bool {
     let Flow { cfg, loops, .. } = flow;
+    let most_copied = if cx.for_size { 0 } else { MOST_COPIED };
     let mut changed = false;
-    for &block in cfg.rpo().iter().filter(|_| !loops.has_irreducible()) {
+    for &block in cfg.rpo().iter().filter(|&&block| !loops.is_irreducible_entry(block)) {
         let is_choice = cfg.preds(block).len() > 1 && (2..=MOST_SUCCESSORS).contains(&cfg.succs(block).len());
-        if !is_choice || loops.headed_by(block).is_some() || !is_short(func, block, cx.for_size) {
+        if !is_choice || loops.headed_by(block).is_some() || !is_short(func, block, most_copied) {
             continue;
         }
         let mut copies: SmallVec<[(BlockId, BlockId); 2]> = SmallVec::new();
@@ -32,8 +33,9 @@ pub(super) fn thread_jumps(func: &mut Function, cx: &mut Context<'_>, flow: &Flo
             if cfg.succs(pred).len() > MOST_SUCCESSORS || !can_redirect(func, pred) {
                 continue;
             }
-            // A second back edge would cost the loop its single latch.
-            let target = target_from(func, pred, block).filter(|&target| loops.headed_by(target).is_none());
+            // Copying a latch's operations would give a counter two increments.
+            let target = target_from(func, pred, block);
+            let target = target.filter(|&target| loops.headed_by(target).is_none() || is_short(func, block, 0));
             let Some(target) = target.filter(|_| cx.allow("threaded jumps")) else { continue };
             let copy = copies.iter().find(|copy| copy.0 == target).map(|copy| copy.1).unwrap_or_else(|| {
                 let copy = copy_with_jump(func, block, target);
@@ -47,7 +49,7 @@ pub(super) fn thread_jumps(func: &mut Function, cx: &mut Context<'_>, flow: &Flo
     changed
 }
 
-fn is_short(func: &Function, block: BlockId, for_size: bool) -> bool {
+fn is_short(func: &Function, block: BlockId, most_copied: usize) -> bool {
     let Some((&last, body)) = func[block].insts.split_last().filter(|split| split.1.len() < LONGEST_BLOCK) else {
         return false;
     };
@@ -57,7 +59,7 @@ fn is_short(func: &Function, block: BlockId, for_size: bool) -> bool {
         copied += usize::from(!func[src].is_leaf());
     }
     let is_plain = func[last].clobbers == ClobberSet::EMPTY && !func[last].precise;
-    is_plain && copied <= if for_size { 0 } else { MOST_COPIED }
+    is_plain && copied <= most_copied
 }
 
 /// The constant that a register holds at the end of a block, if one of its last instructions sets it.

@@ -3,7 +3,7 @@
 use crate::analysis::induction::{Induction, Reading};
 use crate::cfg::LoopId;
 use crate::passes::body::{Body, inst_size};
-use crate::rtl::{ExprId, Function, Globals, HashMap, InstKind, LaneMask, Object, Op, Reg};
+use crate::rtl::{ExprId, Function, Globals, HashMap, HashSet, InstKind, LaneMask, Object, Op, Reg};
 
 /// What a value of the loop is in one copy, once the loop is fully unrolled.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,6 +18,8 @@ enum Becomes {
 pub(super) struct Estimate {
     /// Counters with a constant step. In a partly unrolled loop each is raised once per round.
     pub(super) increments: usize,
+    /// Addresses that are a fixed base plus such a counter. Copies share each, at different offsets.
+    pub(super) streams: usize,
     /// The size of one copy in a fully unrolled loop.
     pub(super) full_copy: usize,
     /// Whether it calls, or touches volatile memory. Either dwarfs what unrolling saves.
@@ -45,7 +47,23 @@ impl Estimate {
             }
         }
         let (flow, chains) = (induction.flow, induction.chains);
+        let counters: HashSet<Reg> = values.keys().copied().collect();
+        let is_counter = |leaf: ExprId| {
+            let source = func[chains.expand(func, leaf)];
+            let unscaled = if source.op == Op::Shl { source.operand(0) } else { leaf };
+            func.as_reg(unscaled).is_some_and(|reg| counters.contains(&reg))
+        };
+        let mut streams = HashSet::default();
         for inst in body.insts(func) {
+            func.for_each_access(inst, |access| {
+                let sum = chains.expand(func, func.split_offset(access.address).0);
+                let is_indexed = |&[left, right]: &[ExprId; 2]| {
+                    is_counter(left) != is_counter(right) && func.as_int(right).is_none()
+                };
+                if func[sum].op == Op::Add && func[sum].operands().first_chunk().is_some_and(is_indexed) {
+                    estimate.streams += usize::from(streams.insert(sum));
+                }
+            });
             estimate.is_slow |= matches!(inst.kind, InstKind::Call(_)) || inst.any_tree(|tree| func.has_volatile(tree));
             estimate.is_slow |= func.store_of(inst).is_some_and(|(store, _)| func[store.mem].volatile);
             let of_reg = |reg: Reg| match chains.stable_value(reg) {

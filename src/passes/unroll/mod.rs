@@ -5,6 +5,7 @@
 //! `dce` then rename them apart, turn increments into offsets and join the blocks.
 
 mod estimate;
+mod factor;
 mod plan;
 mod policy;
 mod rewrite;

@@ -4,6 +4,7 @@
 use std::cell::OnceCell;
 
 use super::estimate::Estimate;
+use super::factor::Bargain;
 use super::plan::{NO_COUNT, Plan, Shape, TOO_LARGE, counted_exit};
 use super::{Factor, Remainder, UnrollOptions};
 use crate::analysis::induction::{ExitCount, Induction, Trips};
@@ -13,7 +14,7 @@ use crate::dataflow::Liveness;
 use crate::passes::body::{Body, Outline, finish_copying, inst_size, outline_loops};
 use crate::passes::unswitch::fixed_tests;
 use crate::passes::{Changed, Context, Pass, Refusal, Remark, Setting};
-use crate::rtl::{BlockId, Function, IdMap, UnrollHint};
+use crate::rtl::{BlockId, Function, IdMap, InstKind, UnrollHint};
 
 const FACTOR: Setting =
     Setting::number("unroll.factor", 0, 1024, "copies of every innermost loop; 0 lets the pass choose");
@@ -36,10 +37,12 @@ pub(crate) const PASS: Pass =
 
 /// A loop whose trips have only a bound is unrolled fully up to this many.
 const MOST_BOUNDED_TRIPS: u64 = 4;
-/// The least share of a trip's instructions that doubling the factor must save.
-const LEAST_GAIN: f64 = 0.025;
-/// A loop is cold if the hottest of its function does this many times its work.
-const COLD: f64 = 200.0;
+/// The instructions that a call from an outermost loop is taken to execute.
+const WORK_OF_CALL: f64 = 3000.0;
+/// A loop with less than this share of the work of its function's hottest part is cold.
+const COLD: f64 = 0.005;
+/// In a larger function, measuring pressure takes longer than the few loops that can grow are worth.
+const LARGEST_MEASURED: usize = 20_000;
 
 fn run(func: &mut Function, cx: &mut Context<'_>, partly: bool) -> Changed {
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
@@ -47,12 +50,15 @@ fn run(func: &mut Function, cx: &mut Context<'_>, partly: bool) -> Changed {
     let frequencies = Frequencies::new(func, &flow);
     let outlines = outline_loops(func, &flow, &frequencies);
     let innermost = loops.all().filter(|&id| loops.is_innermost(id) && !outlines[id].secondary);
+    let calls = |&&block: &&BlockId| func[block].insts.iter().any(|&inst| matches!(func[inst].kind, InstKind::Call(_)));
+    let calling = loops.order().iter().filter(|&&block| partly && loops.block_depth(block) == 1).filter(calls);
+    let calling = calling.map(|&block| frequencies.block(block) * WORK_OF_CALL);
     let mut policy = Policy {
         flow: &flow,
         induction: Induction::new(func, &flow, &chains),
         frequencies: &frequencies,
         pressure: OnceCell::new(),
-        hottest: innermost.map(|id| outlines[id].work).fold(0.0, f64::max),
+        hottest: innermost.map(|id| outlines[id].work).chain(calling).fold(0.0, f64::max),
         outlines,
         partly,
     };
@@ -215,21 +221,23 @@ impl Policy<'_> {
         Ok((plan, body))
     }
 
-    fn is_cold(&self, func: &Function, cx: &Context<'_>, id: LoopId) -> bool {
+    /// How much the loop matters to its function, from 0 to 1.
+    fn importance(&self, func: &Function, cx: &Context<'_>, id: LoopId) -> f64 {
         let (loops, work) = (&self.flow.loops, self.outlines[id].work);
-        // A program's entry point runs once, so only a nest in it can be hot.
-        let runs_once = loops.depth(id) == 1 && cx.globals[func.symbol].name() == "main";
-        work * COLD < self.hottest
-            || (runs_once && work < self.hottest)
-            || self.frequencies.block(loops.header(id)) < 0.25
+        // A program's entry point runs once, so a loop outside its nests only sets things up.
+        let sets_up = loops.depth(id) == 1 && work < self.hottest && cx.globals[func.symbol].name() == "main";
+        let share = (work / self.hottest).min(self.frequencies.block(loops.header(id))).min(1.0);
+        // Estimates of frequency are rough, so only the root of the share counts.
+        if sets_up || share < COLD { 0.0 } else { share.sqrt() }
     }
 
     fn suits_full(&self, cx: &Context<'_>, candidate: &Candidate, is_wanted: bool) -> bool {
         let Some(trips) = candidate.trips.max().and_then(|max| usize::try_from(max).ok()?.checked_add(1)) else {
             return false;
         };
-        let is_exact =
-            |exit: &ExitCount| exit.max as usize + 1 == trips && (exit.constant().is_some() || exit.max_or_zero);
+        let is_exact = |exit: &ExitCount| {
+            Some(exit.max) == candidate.trips.max() && (exit.constant().is_some() || exit.max_or_zero)
+        };
         let (size, limit) =
             (trips.saturating_mul(candidate.estimate.full_copy.max(1)), cx.target.limits().full_unroll_size as usize);
         if trips == 1 || size <= candidate.size {
@@ -266,40 +274,27 @@ impl Policy<'_> {
         let Candidate { id, ref trips, ref estimate, .. } = *candidate;
         let least = if is_wanted { Ok(2) } else { Err(TOO_LARGE) };
         let Some(exit) = counted_exit(func, trips) else { return least.or(Err(NO_COUNT)) };
+        let importance = self.importance(func, cx, id);
         if estimate.is_slow {
             return least.or(Err(Refusal::new("slow-body", "a call or a volatile access outweighs its exit test")));
-        } else if self.is_cold(func, cx, id) {
+        } else if importance == 0.0 {
             return least.or(Err(Refusal::new("cold", "it runs too seldom to be worth more code")));
         }
-        // Each copy repeats the spill code too, which makes the body larger and the gain smaller.
-        let classes = cx.target.classes().iter().zip(self.pressure(func, cx).of(id));
-        let spills: u32 = classes.map(|(class, pressure)| pressure.needed().saturating_sub(class.allocatable)).sum();
-        let test = if cx.target.fuses_compare_and_branch() { 1 } else { 2 };
-        let overhead = estimate.increments + test;
-        let limits = cx.target.limits();
-        let best = |size: usize| {
-            let work = (size + test - 1).saturating_sub(overhead).max(1);
-            let per_trip = |factor: u32| work as f64 + overhead as f64 / f64::from(factor);
-            let mut factor = 1;
-            while factor * 2 <= limits.max_unroll_factor
-                && u64::from(factor) * 4 <= exit.max.saturating_add(1)
-                && factor as usize * 2 * work <= limits.partial_unroll_size as usize
-                && 1.0 - per_trip(factor * 2) / per_trip(factor) >= LEAST_GAIN
-            {
-                factor *= 2;
-            }
-            factor
-        };
-        match best(candidate.size + 2 * spills as usize) {
-            1 if best(candidate.size) > 1 => {
-                least.or(Err(Refusal::new("pressure", "it has too few registers as it is")))
-            }
-            1 if exit.max < 3 => least.or(Err(Refusal::new("few-trips", "it makes too few trips"))),
-            1 => least,
-            // A slightly smaller factor that divides the trips needs no remainder.
-            factor => {
-                Ok((factor / 2 + 1..=factor).rfind(|&near| exit.multiple % u64::from(near) == 0).unwrap_or(factor))
-            }
+        let bargain = Bargain::new(cx.target, estimate, exit, self.frequencies.trips(id), importance);
+        if bargain.best_factor(candidate.size).is_none() {
+            return least.or(Err(Refusal::new("little-gain", "it would save too little for the code that it adds")));
         }
+        // Each copy repeats the spill code too, which makes the body larger and the gain smaller.
+        let factor = bargain.best_factor(candidate.size + 2 * self.spills(func, cx, id) as usize);
+        factor.map_or(least.or(Err(Refusal::new("pressure", "it has too few registers as it is"))), Ok)
+    }
+
+    /// How many values of the loop get no register.
+    fn spills(&self, func: &Function, cx: &Context<'_>, id: LoopId) -> u32 {
+        if func.inst_count() > LARGEST_MEASURED {
+            return 0;
+        }
+        let classes = cx.target.classes().iter().zip(self.pressure(func, cx).of(id));
+        classes.map(|(class, pressure)| pressure.needed().saturating_sub(class.allocatable)).sum()
     }
 }

@@ -7,6 +7,7 @@
 mod arithmetic;
 mod bitwise;
 mod compare;
+mod counters;
 mod known_bits;
 mod memory;
 
@@ -24,8 +25,6 @@ pub(crate) const PASS: Pass = Pass::new("fold", "folds constants and applies alg
 const LARGEST_TREE: usize = 64;
 /// The most rules applied for one instruction. It bounds the depth to which they call each other.
 const FUEL: u32 = 64;
-/// The longest chain of additions that is followed from a counter to its next value.
-const MOST_INCREMENTS: usize = 16;
 
 #[derive(Clone, Copy, Default)]
 struct RegFacts {
@@ -49,6 +48,7 @@ struct Folder<'a> {
     func: &'a mut Function,
     target: &'a Target,
     globals: &'a Globals,
+    flow: &'a Flow,
     chains: &'a Chains,
     regs: IdMap<Reg, RegFacts>,
     /// What is known of the values of registers that are not stable.
@@ -67,6 +67,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         func,
         target: cx.target,
         globals: cx.globals,
+        flow: &flow,
         chains: &chains,
         temporaries: Vec::new(),
         current_loop: None,
@@ -135,22 +136,6 @@ impl Folder<'_> {
         }
     }
 
-    /// The low bits of a counter whose step leaves them as they start, as after unrolling.
-    fn counter_bits(&self, merge: ValueId) -> Option<KnownBits> {
-        let &[first, next] = self.chains.merge_inputs(merge) else { return None };
-        let start = Some(self.values[first]).filter(|start| (start.zeros | start.ones) & 1 != 0)?;
-        let (mut leaf, mut step) = (self.chains.leaf_behind(self.func, next)?, 0i64);
-        for _ in 0..MOST_INCREMENTS {
-            let (base, added) = self.func.split_offset(self.chains.expand(self.func, leaf));
-            if added == 0 {
-                break;
-            }
-            (leaf, step) = (base, step.wrapping_add(added));
-        }
-        (self.chains.merge_behind(self.func, self.func.as_reg(leaf)?)? == merge)
-            .then(|| start.below(step.trailing_zeros()))
-    }
-
     /// Simplifies one instruction, and returns whether it changed.
     fn fold(&mut self, id: InstId) -> bool {
         let inst = &self.func[id];
@@ -164,6 +149,9 @@ impl Folder<'_> {
                 let (mut dest, mut src) = (old_dest, self.simplify(old_src));
                 match &mut dest {
                     Dest::Mem { address, .. } => *address = self.address(*address, self.func[src].mode),
+                    Dest::Reg(reg) if self.func.as_reg(src).is_some() => {
+                        src = self.trailing_counter(id, *reg).unwrap_or(src)
+                    }
                     Dest::Reg(reg) if self.regs[*reg].address_uses > 0 => {
                         src = self.expose_offset(*reg, src).unwrap_or(src);
                     }
