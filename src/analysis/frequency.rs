@@ -5,7 +5,7 @@ use crate::cfg::{Flow, LoopId};
 use crate::rtl::{BlockId, Cond, Function, IdLists, IdMap, InstKind, Op};
 
 /// How many times likelier it is to stay in a loop than to take one of its exits.
-const STAY_ODDS: f64 = 23.0;
+const STAY_ODDS: f64 = 10.0;
 /// How many times likelier a guard is to enter its loop than to skip it.
 const ENTER_ODDS: f64 = 4.0;
 /// How many times likelier two values are to differ than to be equal.

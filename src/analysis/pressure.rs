@@ -4,7 +4,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::Liveness;
-use crate::rtl::{BlockId, Function, IdLists, IdMap, InstKind, LaneMask, Reg};
+use crate::rtl::{BlockId, Function, IdLists, IdMap, InstId, InstKind, LaneMask, Reg};
 use crate::target::Target;
 
 /// The registers of one class that some code needs.
@@ -72,11 +72,16 @@ impl Gauge {
             demand.iter_mut().zip(now).for_each(|(demand, &now)| demand.peak = demand.peak.max(now));
         };
         live_out.for_each(|(reg, lanes)| update(&mut now, reg, lanes, true));
-        for &inst in func[block].insts.iter().rev() {
+        // Copies at the end of a block set carriers, which share the registers of their sources.
+        let is_free = |inst: &&InstId| {
+            func[**inst].is_terminator() || func[**inst].as_set().is_some_and(|(_, src)| func.as_reg(src).is_some())
+        };
+        let tail = func[block].insts.iter().rev().take_while(is_free).count();
+        for (from_end, &inst) in (1..).zip(func[block].insts.iter().rev()) {
             let inst = &func[inst];
             // What is written needs a register even if nothing reads it.
             func.for_each_write(inst, |reg, lanes| update(&mut now, reg, lanes, true));
-            if !matches!(inst.kind, InstKind::Call(_)) {
+            if from_end > tail && !matches!(inst.kind, InstKind::Call(_)) {
                 record(&mut demand, &now);
             }
             func.for_each_write(inst, |reg, lanes| update(&mut now, reg, lanes, false));
@@ -86,7 +91,9 @@ impl Gauge {
                 }
             }
             func.for_each_use(inst, |reg, lanes| update(&mut now, reg, lanes, true));
-            record(&mut demand, &now);
+            if from_end >= tail {
+                record(&mut demand, &now);
+            }
         }
         demand
     }

@@ -12,7 +12,7 @@ use crate::dataflow::{Chains, User};
 use crate::rtl::{BlockId, ExprId, Function, HashMap, IdMap, InstId, Reg};
 
 pub(crate) const PASS: Pass =
-    Pass::new("sink", "moves to the exits what only code after the loop uses", run).for_loops();
+    Pass::new("sink", "moves to the exits what only code after the loop uses", run).for_loops().keeping_legal();
 
 /// The most copies of one instruction.
 const MAX_COPIES: usize = 4;
@@ -43,6 +43,10 @@ impl Sinking<'_> {
     fn exits_needing(&self, func: &Function, inst: InstId, block: BlockId, id: LoopId) -> Option<Edges> {
         let (chains, Flow { cfg, loops, .. }) = (self.chains, self.flow);
         let (reg, src) = func[inst].as_plain_set()?;
+        // Other lanes of the register may be set later in the loop.
+        if func[reg].mode().lanes() > 1 && !chains.is_stable(reg) {
+            return None;
+        }
         let mut edges = Edges::new();
         for value in chains.defs(inst) {
             for &user in chains.users(value) {
@@ -93,9 +97,10 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             }
         }
     }
-    // A copy to a carrier leaves only to let its source go.
+    // A copy of a register to a carrier leaves only to let its source go.
     order.retain(|&(inst, reg, _)| {
-        let source = func[inst].as_set().map(|set| set.1).filter(|&src| func[src].is_leaf() && !chains.is_stable(reg));
+        let source =
+            func[inst].as_set().map(|set| set.1).filter(|&src| func.as_reg(src).is_some() && !chains.is_stable(reg));
         source.is_none_or(|src| {
             func.as_reg(src).and_then(|reg| chains.def_inst(reg)).is_some_and(|def| sinking.is_sunk[def])
         })

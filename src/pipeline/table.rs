@@ -103,4 +103,4 @@ pub(super) const EARLY: &[Stage] = &[
 ];
 
 /// What comes after `select`.
-pub(super) const LATE: &[Stage] = &[loops(&["licm", "dce"])];
+pub(super) const LATE: &[Stage] = &[loops(&["sink", "licm", "dce"])];

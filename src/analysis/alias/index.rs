@@ -14,7 +14,7 @@ const SHORT: usize = 32;
 /// The most entries that one query looks at.
 const BUDGET: u32 = 400;
 /// Accesses to one base are listed by granules of this many bytes, the size of the widest.
-const GRANULE: i64 = 16;
+pub(super) const GRANULE: i64 = 16;
 
 /// Which instructions a query is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,7 +135,9 @@ impl<'a> MemoryIndex<'a> {
         }
         let loops = flow.loops.all().map(|id| {
             let blocks = flow.loops.blocks(id);
-            chains.position(func[blocks[0]].insts[0])..chains.position(func.terminator(blocks[blocks.len() - 1])) + 1
+            // Terminators keep their places even while other instructions move.
+            let after = |block| chains.position(func.terminator(block)) + 1;
+            after(flow.loops.order()[flow.loops.place(blocks[0]) as usize - 1])..after(blocks[blocks.len() - 1])
         });
         MemoryIndex { alias, writes, reads, loops: loops.collect() }
     }
@@ -248,7 +250,7 @@ impl<'a> MemoryIndex<'a> {
     }
 
     /// The last few accesses before position `end` that have the location's base and start near it.
-    pub(super) fn near(&self, at: &Location, end: u32) -> impl Iterator<Item = &(u32, InstId, Location)> {
+    pub(super) fn near(&self, at: &Location, end: u32) -> impl Iterator<Item = &(u32, InstId, Location)> + use<'_, 'a> {
         let key = at.base.map(|base| Key::Granule(base, at.offset.div_euclid(GRANULE)));
         [&self.reads, &self.writes].into_iter().flat_map(move |side| {
             let list = key.and_then(|key| side.lists(&self.alias).get(&key)).map_or(&[][..], Vec::as_slice);

@@ -1,8 +1,12 @@
 //! Whether memory can be read where the program might not have read it.
 
+use super::index::GRANULE;
 use super::{Alias, Location, MemoryIndex, Overlap};
 use crate::cfg::LoopId;
 use crate::rtl::{ExprId, Function, InstId, Linkage, Mem, Op, SymbolKind};
+
+/// How many granules past a struct's member are searched for an access to a later one.
+const MEMBER_REACH: i64 = 6;
 
 /// The proof that a load cannot fail.
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +18,15 @@ pub(crate) struct Speculation {
 /// The alignment of an address `offset` bytes from one that `align` divides.
 fn aligned(align: u32, offset: i64) -> Speculation {
     Speculation { align: 1 << align.trailing_zeros().min(offset.trailing_zeros()).min(31) }
+}
+
+/// Whether the type tags make `at` a member of the struct that `other` is in, and before `other`.
+/// The struct's object then holds it too, even if the object lacks later members.
+fn is_earlier_member(at: &Location, other: &Location) -> bool {
+    at.mem.type_tag.zip(other.mem.type_tag).is_some_and(|(own, later)| {
+        let gap = later.offset.checked_sub(own.offset).filter(|&gap| gap >= at.size.into());
+        own.base == later.base && gap == Some(other.offset.wrapping_sub(at.offset) as u64)
+    })
 }
 
 impl Alias<'_> {
@@ -78,12 +91,17 @@ impl MemoryIndex<'_> {
         let inside = self.positions(id);
         let witness = |&&(position, inst, ref other): &&(u32, InstId, Location)| {
             let slack = i64::from(other.size) - i64::from(at.size);
-            (0..=slack).contains(&at.offset.wrapping_sub(other.offset))
+            let distance = at.offset.wrapping_sub(other.offset);
+            ((0..=slack).contains(&distance) || is_earlier_member(at, other))
                 && !other.mem.volatile
                 && if inside.contains(&position) { is_certain(inst) } else { self.leads_to(position, inst, at, id) }
         };
         self.alias.always_readable(func, at).or_else(|| {
-            let (_, _, other) = self.near(at, inside.start).chain(self.near(at, inside.end)).find(witness)?;
+            let reach = if at.mem.type_tag.is_some_and(|tag| tag.base != tag.access) { MEMBER_REACH } else { 1 };
+            let starts = (0..reach).map(|step| Location { offset: at.offset.wrapping_add(step * GRANULE), ..*at });
+            let mut nearby =
+                starts.flat_map(|start| self.near(&start, inside.start).chain(self.near(&start, inside.end)));
+            let (_, _, other) = nearby.find(witness)?;
             Some(aligned(other.mem.align, at.offset.wrapping_sub(other.offset)))
         })
     }

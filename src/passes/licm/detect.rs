@@ -3,6 +3,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use super::choose::Policy;
 use super::graph::{Finding, Form, Graph, Invariant, Operand, Site};
 use super::merge::Key;
 use super::report::Refusal;
@@ -12,6 +13,7 @@ use crate::analysis::certainty::{Obstacle, may_stop};
 use crate::dataflow::{Def, User};
 use crate::passes::dce::moves_frame;
 use crate::rtl::{BlockId, Dest, ExprId, Flags, Inst, InstId, InstKind, Mode, Reg};
+use crate::target::HardRegister;
 
 pub(super) type Operands = SmallVec<[Operand; 2]>;
 
@@ -29,8 +31,8 @@ pub(super) struct Point {
     pub(super) scope: Scope,
     pub(super) block: BlockId,
     pub(super) inst: InstId,
-    /// What may keep the first trip from getting here.
-    pub(super) obstacle: Option<Obstacle>,
+    /// The first instruction before it in its block that may not fall through.
+    stop: Option<InstId>,
 }
 
 impl Motion<'_, '_> {
@@ -38,14 +40,19 @@ impl Motion<'_, '_> {
     pub(super) fn detect(&mut self, scope: Scope, graph: &mut Graph) {
         graph.clear();
         for block in self.facts.flow.loops.own_blocks(scope.id) {
-            let mut obstacle = self.facts.certainty.before_block(block);
+            let mut stop = None;
             for index in 0..self.func[block].insts.len() {
                 let inst = self.func[block].insts[index];
                 self.places.refresh(self.func, inst);
-                self.examine(Point { scope, block, inst, obstacle }, graph);
-                obstacle = obstacle.or(may_stop(&self.func[inst]).then_some(Obstacle::Stop(inst)));
+                self.examine(Point { scope, block, inst, stop }, graph);
+                stop = stop.or(may_stop(&self.func[inst]).then_some(inst));
             }
         }
+    }
+
+    /// What may keep the first trip from getting to a point.
+    pub(super) fn obstacle(&self, at: Point) -> Option<Obstacle> {
+        self.certainty().before_block(at.block).or(at.stop.map(Obstacle::Stop))
     }
 
     fn examine(&mut self, at: Point, graph: &mut Graph) {
@@ -93,7 +100,8 @@ impl Motion<'_, '_> {
             }
         };
         if self.places.is_stable(reg) {
-            return self.places.definition(reg).map_or(Ok(None), by_definition).map(add);
+            let inside = self.places.is_set_in(self.func, reg, at.scope.id).then(|| self.places.definition(reg));
+            return inside.flatten().map_or(Ok(None), by_definition).map(add);
         }
         let (mut first, mut mixed, mut renamed) = (None, false, false);
         for read in self.places.reads(at.inst, reg) {
@@ -113,7 +121,7 @@ impl Motion<'_, '_> {
         if mixed && renamed || is_stack_pointer { Err(Variant::Changes) } else { Ok(()) }
     }
 
-    pub(super) fn hard_register(&self, reg: Reg) -> Option<crate::target::HardRegister> {
+    pub(super) fn hard_register(&self, reg: Reg) -> Option<HardRegister> {
         self.cx.target.hard_register(self.func[reg].name().filter(|_| self.func[reg].is_hard())?)
     }
 
@@ -134,7 +142,12 @@ impl Motion<'_, '_> {
     fn admit(&mut self, at: Point, graph: &mut Graph, operands: Operands) -> Result<(), Refusal> {
         let (reg, form) = self.form_of(at)?;
         let (inst, mode) = (&self.func[at.inst], self.func[reg].mode());
-        let cost = self.cost(inst);
+        // Where all that is hot moves anyway, asking for the exact pattern is a waste of time.
+        let root_op = inst.as_set().map(|set| self.func[set.1].op).filter(|op| op.arity() > 0);
+        let cost = match root_op.filter(|_| self.facts.policy == Policy::Free && form == Form::InPlace(reg)) {
+            Some(op) => self.cx.target.op_cost(op, mode).speed,
+            None => self.cost(inst),
+        };
         let mut saves = cost;
         if form == Form::Renamed(reg) {
             let chains = self.facts.chains;
@@ -154,18 +167,17 @@ impl Motion<'_, '_> {
         if self.join(graph, key, site, root) {
             return Ok(());
         }
-        if let Some(conflict) = reads_unnamed(inst).then(|| self.facts.memory.visible_writer_in(at.scope.id)).flatten()
-        {
+        if let Some(conflict) = reads_unnamed(inst).then(|| self.memory().visible_writer_in(at.scope.id)).flatten() {
             return Err(Refusal::MayAlias(conflict));
         } else if let Some(obstacle) =
-            at.obstacle.filter(|_| inst.effects().is_some_and(|e| e.may_fail || e.reads_memory))
+            self.obstacle(at).filter(|_| inst.effects().is_some_and(|e| e.may_fail || e.reads_memory))
         {
             return Err(Refusal::MayFail(obstacle));
         }
         let mut proof = Ok(None);
         inst.for_each_tree(|tree| proof = proof.and_then(|known| self.check_tree(at, tree, known)));
         let flags = root.map_or(Flags::NONE, |root| self.func[root].flags);
-        let (certain, proved_align) = (at.obstacle.is_none(), proof?);
+        let (certain, proved_align) = (self.obstacle(at).is_none(), proof?);
         Self::found(
             graph,
             key,
@@ -234,19 +246,19 @@ impl Motion<'_, '_> {
         let (func, facts, id) = (&*self.func, self.facts, at.scope.id);
         if func.has_volatile(tree) {
             return Err(Refusal::Effect);
-        } else if let Some(obstacle) = at.obstacle.filter(|_| func.has_unsafe_division(tree)) {
+        } else if let Some(obstacle) = func.has_unsafe_division(tree).then(|| self.obstacle(at)).flatten() {
             return Err(Refusal::MayFail(obstacle));
         }
         let mut outcome = Ok(proved_align);
         func.for_each_load(tree, &mut |load| {
             outcome = outcome.and_then(|known| {
-                let location = facts.memory.alias.locate(func, load);
-                if let Some(conflict) = facts.memory.writer_in(func, &location, id) {
+                let location = self.facts.alias.locate(func, load);
+                if let Some(conflict) = self.memory().writer_in(func, &location, id) {
                     return Err(Refusal::MayAlias(conflict));
                 }
-                let Some(obstacle) = at.obstacle else { return Ok(known) };
-                let is_certain = |inst| facts.certainty.is_certain(facts.flow, facts.chains, inst, id);
-                let proof = facts.memory.readable_before(func, &location, id, is_certain);
+                let Some(obstacle) = self.obstacle(at) else { return Ok(known) };
+                let is_certain = |inst| self.certainty().is_certain(facts.flow, facts.chains, inst, id);
+                let proof = self.memory().readable_before(func, &location, id, is_certain);
                 proof.map(|proof| Some(proof.align.min(known.unwrap_or(u32::MAX)))).ok_or(Refusal::MayFail(obstacle))
             });
         });

@@ -16,9 +16,10 @@ use crate::rtl::{BlockId, Dest, Inst, InstId, InstKind, Reg};
 const DEEP: u32 = 6;
 
 impl Motion<'_, '_> {
-    pub(super) fn hoist(&mut self, scope: Scope, graph: &Graph, chosen: &[bool]) {
+    /// Returns the register of each invariant that left.
+    pub(super) fn hoist(&mut self, scope: Scope, graph: &Graph, chosen: &[bool]) -> Vec<Option<Reg>> {
         if !chosen.contains(&true) {
-            return;
+            return Vec::new();
         }
         let mut results: Vec<Option<Reg>> = Vec::with_capacity(chosen.len());
         let mut leavers = Vec::new();
@@ -39,6 +40,7 @@ impl Motion<'_, '_> {
         for block in self.facts.flow.loops.own_blocks(scope.id) {
             self.func[block].insts.retain(|inst| leavers.binary_search(inst).is_err());
         }
+        results
     }
 
     /// Computes an invariant before the loop, and returns its register.
@@ -87,7 +89,7 @@ impl Motion<'_, '_> {
         let landing = self.landing(scope, &inst);
         let moved = if let Form::InPlace(_) = site.form {
             self.func[site.inst] = inst;
-            self.places.record_move(site.inst, landing);
+            self.places.record_move(site.inst, result, landing);
             leavers.push(site.inst);
             site.inst
         } else {
@@ -113,14 +115,17 @@ impl Motion<'_, '_> {
         func.for_each_use(inst, |reg, _| regs.push(reg));
         let is_invariant = |&id: &LoopId| regs.iter().all(|&reg| !self.places.is_set_in(func, reg, id));
         let outermost = loops.ancestors(loops.parent(scope.id)).take_while(is_invariant).last();
-        let frequency = |block| self.facts.frequencies.block(block);
+        let frequency = |block| self.frequencies().block(block);
         let preheader = outermost.and_then(|id| loops.preheader(func, cfg, id));
         preheader.filter(|&block| frequency(block) < frequency(scope.preheader)).unwrap_or(scope.preheader)
     }
 
     /// Takes from an instruction's loads what held only inside the loop, or only under a guard.
     fn drop_inner_facts(&mut self, scope: Scope, inst: InstId, proved_align: Option<u32>) {
-        let (alias, around) = (self.facts.memory.alias, self.facts.flow.loops.parent(scope.id));
+        if !self.func[inst].any_tree(|tree| self.func.has_load(tree)) {
+            return;
+        }
+        let (alias, around) = (self.facts.alias, self.facts.flow.loops.parent(scope.id));
         self.func.map_mems(inst, |func, load| {
             let mut mem = func[load.mem];
             mem.group = mem.group.filter(|group| alias.domain_holds(func, group.domain, around));

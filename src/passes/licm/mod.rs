@@ -19,11 +19,13 @@ mod undo;
 mod values;
 mod weigh;
 
+use std::cell::OnceCell;
+
 use self::choose::Policy;
 use self::places::Places;
 use super::{Changed, Context, Pass, Remark, Setting};
 use crate::analysis::Frequencies;
-use crate::analysis::alias::MemoryIndex;
+use crate::analysis::alias::{Alias, MemoryIndex};
 use crate::analysis::certainty::Certainty;
 use crate::cfg::{Flow, LoopForm, LoopId};
 use crate::dataflow::{Chains, Liveness};
@@ -37,13 +39,14 @@ pub(crate) const PASS: Pass = Pass::new("licm", "hoists loop invariants, as far 
     .for_loops()
     .keeping_legal();
 
-/// The analyses of the function as it was when the pass began.
+/// The analyses of the function. Those made on demand do not depend on the edits made before then.
 struct Facts<'a> {
     flow: &'a Flow,
     chains: &'a Chains,
-    memory: MemoryIndex<'a>,
-    frequencies: Frequencies,
-    certainty: Certainty,
+    alias: Alias<'a>,
+    memory: OnceCell<MemoryIndex<'a>>,
+    frequencies: OnceCell<Frequencies>,
+    certainty: OnceCell<Certainty>,
     /// Only where pressure or clobbers matter.
     liveness: Option<Liveness>,
     policy: Policy,
@@ -65,6 +68,20 @@ struct Motion<'a, 'cx> {
     places: Places<'a>,
 }
 
+impl<'a> Motion<'a, '_> {
+    fn memory(&self) -> &'a MemoryIndex<'a> {
+        self.facts.memory.get_or_init(|| MemoryIndex::new(self.func, self.facts.alias))
+    }
+
+    fn frequencies(&self) -> &'a Frequencies {
+        self.facts.frequencies.get_or_init(|| Frequencies::new(self.func, self.facts.flow))
+    }
+
+    fn certainty(&self) -> &'a Certainty {
+        self.facts.certainty.get_or_init(|| Certainty::new(self.func, self.facts.flow))
+    }
+}
+
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     if cx.declines_returns_twice(func) {
         return Changed::Nothing;
@@ -80,9 +97,10 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let facts = Facts {
         flow: &flow,
         chains: &chains,
-        memory: MemoryIndex::new(func, cx.alias(&flow, &chains)),
-        frequencies: Frequencies::new(func, &flow),
-        certainty: Certainty::new(func, &flow),
+        alias: cx.alias(&flow, &chains),
+        memory: OnceCell::new(),
+        frequencies: OnceCell::new(),
+        certainty: OnceCell::new(),
         liveness: (policy == Policy::Cut || func.has_hard_regs() || cx.wants_remarks())
             .then(|| Liveness::new(func, &flow)),
         policy,
@@ -90,7 +108,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let mut ceiling = ceiling::Ceiling::new(func, cx.target, &flow, &chains);
     let mut scales = weigh::Scales::new(func);
     let mut graph = graph::Graph::default();
-    let mut motion = Motion { places: Places::new(&flow, &chains), func, cx, facts: &facts };
+    let mut motion = Motion { places: Places::new(func, &flow, &chains), func, cx, facts: &facts };
     for id in flow.loops.all().rev() {
         let header = flow.loops.header(id);
         let Some(preheader) = flow.loops.preheader(motion.func, &flow.cfg, id) else {
@@ -103,8 +121,8 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         let mut plan = motion.plan(scope, &graph, &mut scales);
         ceiling.iter_mut().for_each(|ceiling| ceiling.enforce(id, &graph, &mut plan));
         motion.report(scope, &graph, &plan);
-        motion.hoist(scope, &graph, &plan.hoisted);
-        motion.undo(scope, &plan.undone);
+        let results = motion.hoist(scope, &graph, &plan.hoisted);
+        motion.undo(scope, &plan.undone, &plan.spilled_registers(&results));
         motion.summarise(scope, &plan, &mut scales);
     }
     Changed::Instructions.when(motion.places.finish(motion.func))

@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 use super::Motion;
 use super::detect::{Operands, Point};
 use super::graph::{Form, Graph, Invariant, Site};
-use crate::rtl::{ExprId, Function, Inst, LaneMask, Op};
+use crate::rtl::{ExprId, Function, Inst, LaneMask, Op, Reg};
 
 /// The instruction with `new` wherever it had the tree `old`.
 pub(super) fn with_tree_replaced(func: &mut Function, inst: &Inst, old: ExprId, new: ExprId) -> Inst {
@@ -29,6 +29,9 @@ impl Motion<'_, '_> {
         if inst.precise || self.cx.for_size {
             return;
         }
+        if inst.as_set().is_some_and(|(reg, src)| self.is_plain_operation(reg, src)) {
+            return;
+        }
         let mut trees = SmallVec::<[(ExprId, bool); 4]>::new();
         match inst.as_set() {
             Some((reg, _)) if self.hard_register(reg).is_some_and(|hard| !hard.copyable) => {}
@@ -44,8 +47,12 @@ impl Motion<'_, '_> {
         while let Some((tree, is_source)) = trees.pop() {
             let expr = self.func[tree];
             let is_worth_a_look = match expr.op {
+                Op::Symbol(_) if self.func[at.inst].effects().is_some() => false,
                 Op::Float(_) | Op::Vector(_) | Op::Symbol(_) => self.func.selected,
-                _ => !expr.is_leaf() && (self.func.selected || is_source || !folds_into_user(self.func, tree)),
+                _ if expr.is_leaf() => false,
+                // A register and an offset that one instruction already takes as its address.
+                Op::Add if !is_source && self.func.as_reg(self.func.split_offset(tree).0).is_some() => false,
+                _ => self.func.selected || is_source || !folds_into_user(self.func, tree),
             };
             match is_worth_a_look.then(|| self.as_part(at, graph, tree)).flatten() {
                 Some(part) if best.as_ref().is_none_or(|best| part.sites[0].saves > best.1.sites[0].saves) => {
@@ -63,6 +70,12 @@ impl Motion<'_, '_> {
         }
     }
 
+    /// Whether a pseudo register is set from one operation on registers and integers, as most are.
+    fn is_plain_operation(&self, reg: Reg, src: ExprId) -> bool {
+        let is_plain = |&operand: &ExprId| matches!(self.func[operand].op, Op::Reg(_) | Op::Int(_));
+        !self.func[reg].is_hard() && self.func[src].operands().iter().all(is_plain)
+    }
+
     /// The tree as an invariant, if it is one and taking it out saves time or a register.
     fn as_part(&mut self, at: Point, graph: &Graph, tree: ExprId) -> Option<Invariant> {
         let (mut operands, mut invariant) = (Operands::new(), true);
@@ -77,12 +90,12 @@ impl Motion<'_, '_> {
         let trial = self.places.trial_register(self.func, mode);
         let (old, reads_trial) = (self.func[at.inst].clone(), self.func.reg(trial));
         let (alone, rest) = (Inst::set(trial, tree), with_tree_replaced(self.func, &old, tree, reads_trial));
+        let saves = self.cost(&old).checked_sub(self.cost(&rest)).filter(|&saves| saves > 0 || operands.len() > 1)?;
         if !self.is_legal(&rest) || !self.is_legal(&alone) {
             return None;
         }
-        let saves = self.cost(&old).checked_sub(self.cost(&rest)).filter(|&saves| saves > 0 || operands.len() > 1)?;
         let sites = smallvec![Site { inst: at.inst, block: at.block, form: Form::Part(tree), saves }];
-        let (cost, certain) = (self.cost(&alone), at.obstacle.is_none());
+        let (cost, certain) = (self.cost(&alone), self.obstacle(at).is_none());
         Some(Invariant { sites, operands, mode, cost, flags, certain, proved_align })
     }
 }

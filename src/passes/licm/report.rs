@@ -100,7 +100,7 @@ impl Motion<'_, '_> {
         if !self.cx.wants_remarks() {
             return;
         }
-        let (model, target) = (&plan.model, self.cx.target);
+        let (model, target) = (&plan.values.model, self.cx.target);
         let first = model.values.len() - graph.invariants.len();
         let mut state = State::new(model, &[vec![true; first], vec![false; graph.invariants.len()]].concat());
         let needed =
@@ -137,7 +137,7 @@ impl Motion<'_, '_> {
             let class = target.class_of(invariant.mode).map(|class| (&target.classes()[class], needed(&state, class)));
             state.roll_back(0);
             let is_cold = |site: &super::graph::Site| {
-                self.facts.frequencies.block(site.block) <= self.facts.frequencies.block(scope.preheader)
+                self.frequencies().block(site.block) <= self.frequencies().block(scope.preheader)
             };
             let remark = match class {
                 _ if self.facts.policy == Policy::Greedy => {
@@ -163,7 +163,7 @@ impl Motion<'_, '_> {
         let mut remark = Remark::note("choice", format!("{hoisted} of {} invariants leave", plan.hoisted.len()));
         remark.choice = Some(Box::new(choice));
         let remark =
-            remark.in_loop(self.func, scope.header).figure("frequency", self.facts.frequencies.block(scope.header));
+            remark.in_loop(self.func, scope.header).figure("frequency", self.frequencies().block(scope.header));
         self.cx.remark(self.func, || remark);
     }
 }

@@ -16,7 +16,7 @@ const HOT_SHARE: f64 = 0.4;
 
 impl Motion<'_, '_> {
     pub(super) fn entry_share(&self, scope: Scope, inner: LoopId) -> f64 {
-        self.share(scope, self.facts.flow.loops.header(inner)) / self.facts.frequencies.trips(inner)
+        self.share(scope, self.facts.flow.loops.header(inner)) / self.frequencies().trips(inner)
     }
 
     /// For each class, what it costs to hold each further value through the loop. Every block, call
@@ -61,12 +61,14 @@ impl Motion<'_, '_> {
             narrow(&demand, if share >= HOT_SHARE { f64::INFINITY } else { share * 2.0 }, share * calls as f64);
             all_calls += share * calls as f64;
         }
-        let trip = self.facts.frequencies.block(scope.header);
+        let trip = self.frequencies().block(scope.header);
         for inner in flow.loops.children(scope.id) {
             let summary = &scales.summaries[inner];
             let inputs = summary.inputs.iter().map(|&reg| self.places.current(reg));
             let live = liveness.live_in(flow, flow.loops.header(inner)).map(|live| live.0);
-            let passing = live.filter(|reg| !summary.inputs.contains(reg) && !self.places.is_set_in(func, *reg, inner));
+            let passing = live.filter(|&reg| variant_class(reg).is_some());
+            let passing =
+                passing.filter(|reg| !self.places.is_set_in(func, *reg, inner) && !summary.inputs.contains(reg));
             let mut demand = summary.demand.clone();
             demand.resize(classes.len(), Demand::default());
             let is_alone = self.has_lone_child(scope);

@@ -1,20 +1,24 @@
 //! Brings values back into a loop where they would otherwise be spilled across it: each reader gets
 //! the value's tree as an operand where the target has such an instruction, or else a fresh copy of
-//! the definition just before it.
+//! the definition just before it. A value that is cheaper to reload than to compute is brought back
+//! in the same way from a stack slot, so that the allocator does not spill a busier one instead.
 
 use smallvec::SmallVec;
 
 use super::{Motion, Scope};
 use crate::analysis::alias::Touch;
 use crate::passes::Remark;
-use crate::rtl::{ExprId, Function, Inst, InstId, LaneMask, Op, Reg};
+use crate::rtl::{BlockId, ExprId, Function, Inst, InstId, LaneMask, Mem, Object, Op, Reg};
 
-/// A value from outside the loop, with the instruction and tree that compute it.
+/// The size at which a slot for spilled values is full.
+const SLOT_SIZE: u64 = 128;
+
+/// A value from outside the loop, with the tree that gives it.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Recipe {
     pub(super) reg: Reg,
-    pub(super) definition: InstId,
     pub(super) tree: ExprId,
+    pub(super) cost: u32,
 }
 
 /// Turns `(x + a) + b` into `x + (a + b)`, and `(x + a) + y` into `(x + y) + a`, which is how
@@ -37,13 +41,14 @@ impl Motion<'_, '_> {
     pub(super) fn recipe(&mut self, scope: Scope, reg: Reg) -> Option<Recipe> {
         let definition = self.places.definition(reg)?;
         self.places.refresh(self.func, definition);
-        let (func, memory) = (&*self.func, &self.facts.memory);
+        let func = &*self.func;
         let (_, tree) = func[definition].as_plain_set()?;
         let mut repeatable = !func.has_freeze(tree) && !func.has_volatile(tree) && !func.has_unsafe_division(tree);
         func.for_each_read(tree, LaneMask::ALL, &mut |operand, _| {
             repeatable &= self.places.is_stable(operand) && self.cx.target.can_copy(func[operand].mode());
         });
         func.for_each_load(tree, &mut |load| {
+            let memory = self.memory();
             let at = memory.alias.locate(func, load);
             let is_kept = |range| {
                 memory.releaser(&at, &range).is_none()
@@ -53,11 +58,63 @@ impl Motion<'_, '_> {
                 && is_kept(memory.positions(scope.id))
                 && memory.between(self.places.position(func, definition), scope.id).is_some_and(is_kept);
         });
-        repeatable.then_some(Recipe { reg, definition, tree })
+        repeatable.then(|| Recipe { reg, tree, cost: self.cost(&func[definition]) })
     }
 
-    /// The reader with the recipe's tree in place of its register, if that is legal and pays.
-    pub(super) fn folded(&mut self, reader: InstId, recipe: Recipe) -> Option<Inst> {
+    /// How much dearer an instruction gets if a register that it reads is in the frame.
+    pub(super) fn reload_cost(&mut self, reader: InstId, reg: Reg, cost: u32) -> u32 {
+        let frame = self.places.trial_register(self.func, self.cx.target.pointer_mode());
+        let tree = self.func.load(self.func[reg].mode(), self.func.reg(frame), Mem::default());
+        self.extra_cost(reader, Recipe { reg, tree, cost })
+    }
+
+    /// How much dearer an instruction gets if it follows a recipe instead of reading a register.
+    pub(super) fn extra_cost(&mut self, reader: InstId, recipe: Recipe) -> u32 {
+        let folded = self.folded(reader, recipe);
+        folded.map_or(recipe.cost, |(_, extra)| extra)
+    }
+
+    /// How to reload a value from a slot that is filled where the value is made, if that is no hotter
+    /// than the preheader.
+    fn slot_recipe(&mut self, scope: Scope, reg: Reg) -> Option<Recipe> {
+        let frequency = |block| self.frequencies().block(block);
+        let home = self.places.definition(reg).and_then(|inst| self.places.block(inst)).unwrap_or(self.func.entry());
+        let mode = self.func[reg].mode();
+        if !self.places.is_stable(reg) || mode.lanes() > 1 || frequency(home) > frequency(scope.preheader) * 2.0 {
+            return None;
+        }
+        let tree = self.places.reload_of(reg).or_else(|| self.spill(reg))?;
+        Some(Recipe { reg, tree, cost: self.cost(&Inst::set(reg, tree)) })
+    }
+
+    /// Gives a register a place in the frame, and returns its load. Values of one mode lie side by
+    /// side, where some machines load two at once.
+    fn spill(&mut self, reg: Reg) -> Option<ExprId> {
+        let (mode, func) = (self.func[reg].mode(), &mut *self.func);
+        let slot = self.places.open_slots[mode as usize].filter(|&slot| func[slot].size < SLOT_SIZE);
+        let slot =
+            *self.places.open_slots[mode as usize].insert(slot.unwrap_or_else(|| func.new_slot(0, mode.bytes())));
+        let (start, offset) = (func.slot_address(self.cx.target.pointer_mode(), slot), func[slot].size);
+        func[slot].size += u64::from(mode.bytes());
+        let address = func.with_offset(start, offset as i64);
+        let mem = Mem { align: mode.bytes(), private: true, object: Object::Slot(slot), ..Mem::default() };
+        let (load, store) = (func.load(mode, address, mem), Inst::store(address, func.intern_mem(mem), func.reg(reg)));
+        let can_spill = self.is_legal(&Inst::set(reg, load)) && self.is_legal(&store) && self.cx.allow("reloaded");
+        can_spill.then(|| self.places.record_spill(reg, load, store))?;
+        Some(load)
+    }
+
+    fn report_undone(&mut self, scope: Scope, reg: Reg, code: &'static str, why: &str) {
+        let (func, globals, definition) = (&*self.func, self.cx.globals, self.places.definition(reg));
+        self.cx.remark(func, || {
+            let remark = Remark::done(code, why).in_loop(func, scope.header);
+            definition.into_iter().fold(remark, |remark, inst| remark.about(func, globals, inst))
+        });
+    }
+
+    /// The reader with the recipe's tree in place of its register, if that is legal and pays, and how
+    /// much dearer it is.
+    fn folded(&mut self, reader: InstId, recipe: Recipe) -> Option<(Inst, u32)> {
         let (mut inst, mut reads) = (self.func[reader].clone(), 0);
         self.func.for_each_use(&inst, |reg, _| reads += u32::from(reg == recipe.reg));
         if inst.effects().is_some() || inst.precise || reads > 1 && self.func.has_load(recipe.tree) {
@@ -68,36 +125,49 @@ impl Motion<'_, '_> {
             self.func
                 .rewrite(tree, &mut |func, node| if node == old { recipe.tree } else { gather_offsets(func, node) })
         });
-        let apart = self.cost(&self.func[reader]) + self.cost(&self.func[recipe.definition]);
-        (self.is_legal(&inst) && self.cost(&inst) <= apart).then_some(inst)
+        let extra = self.is_legal(&inst).then(|| self.cost(&inst).saturating_sub(self.cost(&self.func[reader])))?;
+        (extra <= recipe.cost).then_some((inst, extra))
     }
 
-    /// Recomputes these values, each listed after those that it reads, wherever the loop reads them.
-    pub(super) fn undo(&mut self, scope: Scope, recipes: &[Recipe]) {
+    /// Follows the recipes, and reloads the `spilled` registers, wherever the loop's own blocks read them.
+    pub(super) fn undo(&mut self, scope: Scope, recipes: &[Recipe], spilled: &[Reg]) {
         let mut recipes: Vec<Recipe> = recipes.iter().copied().take_while(|_| self.cx.allow("recomputed")).collect();
+        for recipe in &recipes {
+            self.report_undone(
+                scope,
+                recipe.reg,
+                "recomputed",
+                "no register is free for it, and this is cheaper than a spill",
+            );
+        }
+        for &reg in spilled {
+            if let Some(recipe) = self.slot_recipe(scope, reg) {
+                self.report_undone(
+                    scope,
+                    reg,
+                    "reloaded",
+                    "no register is free for it, so the loop reads it from the stack",
+                );
+                recipes.push(recipe);
+            }
+        }
         if recipes.is_empty() {
             return;
-        }
-        for recipe in &recipes {
-            let (func, globals) = (&*self.func, self.cx.globals);
-            self.cx.remark(func, || {
-                Remark::done("recomputed", "no register is free for it, and this is cheaper than a spill")
-                    .in_loop(func, scope.header)
-                    .about(func, globals, recipe.definition)
-            });
         }
         recipes.sort_by_key(|recipe| recipe.reg);
         for block in self.facts.flow.loops.own_blocks(scope.id) {
             let mut insts = Vec::with_capacity(self.func[block].insts.len() + 4);
             for index in 0..self.func[block].insts.len() {
-                self.supply(self.func[block].insts[index], block, &recipes, &mut insts);
+                let inst = self.func[block].insts[index];
+                self.places.refresh(self.func, inst);
+                self.supply(inst, block, &recipes, &mut insts);
             }
             self.func[block].insts = insts;
         }
     }
 
     /// Lists an instruction, after whatever it needs recomputed. Recipes nest only a few deep.
-    fn supply(&mut self, reader: InstId, block: crate::rtl::BlockId, recipes: &[Recipe], insts: &mut Vec<InstId>) {
+    fn supply(&mut self, reader: InstId, block: BlockId, recipes: &[Recipe], insts: &mut Vec<InstId>) {
         loop {
             let mut wanted = SmallVec::<[Recipe; 2]>::new();
             self.func.for_each_use(&self.func[reader], |reg, _| {
@@ -105,13 +175,14 @@ impl Motion<'_, '_> {
             });
             let Some(&recipe) = wanted.first() else { return insts.push(reader) };
             self.places.changed = true;
-            if let Some(folded) = self.folded(reader, recipe) {
+            if let Some((folded, _)) = self.folded(reader, recipe) {
                 self.func[reader] = folded;
                 continue;
             }
+            let origin = self.func[self.places.definition(recipe.reg).unwrap_or(reader)].origin;
             let fresh = self.func.new_reg_like(recipe.reg);
-            let copy = self.func.new_inst(Inst::set(fresh, recipe.tree).at(self.func[recipe.definition].origin));
-            self.places.record_new(copy, fresh, block, recipe.definition);
+            let copy = self.func.new_inst(Inst::set(fresh, recipe.tree).at(origin));
+            self.places.record_new(copy, fresh, block, reader);
             self.supply(copy, block, recipes, insts);
             let value = self.func.reg(fresh);
             self.func.substitute_in(reader, |reg| (reg == recipe.reg).then_some(value));

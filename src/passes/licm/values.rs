@@ -4,7 +4,7 @@
 use smallvec::SmallVec;
 
 use super::choose::{Candidate, Class, Model, PROHIBITIVE, Policy, Price, Value};
-use super::graph::{Form, Graph};
+use super::graph::{Form, Graph, Invariant};
 use super::undo::Recipe;
 use super::weigh::{Read, Scales, price};
 use super::{Motion, Scope};
@@ -14,101 +14,71 @@ use crate::rtl::{IdMap, InstKind, LaneMask, Reg};
 /// How many recomputed values may feed one another.
 const MAX_RECIPE_DEPTH: u8 = 3;
 
+/// A model, and what its values stand for.
+#[derive(Default)]
+pub(super) struct Values {
+    pub(super) model: Model,
+    /// The first values. The rest are the invariants.
+    pub(super) outside: Vec<Outside>,
+    /// For each value, whether an inner loop reads it.
+    pub(super) is_read_deeper: Vec<bool>,
+}
+
 impl Motion<'_, '_> {
-    /// The model, and with `undoing` a recipe for each value from outside that is a candidate too.
-    pub(super) fn model(
+    /// The model of a loop. If registers are `tight`, values from outside are candidates too, and
+    /// each reload is priced by what the target can fold.
+    pub(super) fn values(
         &mut self,
         scope: Scope,
         graph: &Graph,
         reads: &[Read],
         slots: &[Vec<Price>],
         scales: &mut Scales,
-        undoing: bool,
-    ) -> (Model, Vec<(usize, Recipe)>) {
+        tight: bool,
+    ) -> Values {
         let mut builder =
-            Builder { scope, undoing, indices: &mut scales.indices, outside: Vec::new(), values: Vec::new() };
+            Builder { scope, tight, indices: &mut scales.indices, outside: Vec::new(), values: Vec::new() };
         for read in reads.iter().filter(|read| read.invariant.is_none()) {
             builder.outside_value(self, read.reg, MAX_RECIPE_DEPTH);
         }
-        for &(reg, _) in
-            graph.invariants.iter().flat_map(|invariant| &invariant.operands).filter(|operand| operand.1.is_none())
-        {
-            builder.outside_value(self, reg, 0);
+        for operand in graph.invariants.iter().flat_map(|invariant| &invariant.operands).filter(|o| o.1.is_none()) {
+            builder.outside_value(self, operand.0, 0);
         }
+        let first = builder.values.len();
+        graph.invariants.iter().for_each(|invariant| builder.invariant_value(self, invariant));
+        let (read_counts, is_read_deeper) = builder.count_reads(self, reads);
         let Builder { indices, mut outside, mut values, .. } = builder;
-        let (target, entry) = (self.cx.target, self.share(scope, scope.preheader));
-        let costs = |class: Option<usize>| class.map(|class| &target.classes()[class]);
-        let spilled_at_entry = |class| costs(class).map_or(0, |costs| price(entry * f64::from(costs.spill.speed)));
-        values.iter_mut().for_each(|value| value.spill = spilled_at_entry(value.class));
-
-        let first = values.len();
-        for invariant in &graph.invariants {
-            let class = target.class_of(invariant.mode);
-            let operands =
-                invariant.operands.iter().filter_map(|&(reg, set)| set.map(|set| first + set).or(indices[reg]));
-            let mut operands: SmallVec<[usize; 2]> = operands.collect();
-            operands.sort_unstable();
-            operands.dedup();
-            let mut value = Value { class, spill: spilled_at_entry(class), ..Value::default() };
-            for site in invariant.sites.iter().filter(|site| !matches!(site.form, Form::InPlace(_))) {
-                value.pinned = true;
-                value.spill += costs(class)
-                    .map_or(0, |costs| price(self.share(scope, site.block) * f64::from(costs.reload.speed)));
-            }
-            value.candidate = Some(Candidate {
-                saving: price(self.saving(scope, invariant)),
-                cost: invariant.sites.iter().fold(0, |sum: u32, site| sum.saturating_add(site.saves)),
-                is_private_step: false,
-                is_stacked_constant: operands.is_empty() && costs(class).is_some_and(|costs| costs.is_stack),
-                operands,
-            });
-            values.push(value);
-        }
-
-        let mut read_counts = vec![0u32; values.len()];
-        let riders_are_free = self.has_lone_child(scope) && self.facts.policy != Policy::Greedy;
-        for read in reads {
-            let Some(index) = read.invariant.map(|invariant| first + invariant).or(indices[read.reg]) else { continue };
-            let value = &mut values[index];
-            read_counts[index] += 1;
-            value.pinned |= read.pins;
-            value.spill += costs(value.class).map_or(0, |costs| price(read.share * f64::from(costs.reload.speed)));
-            match (read.reader, outside.get_mut(index), &mut value.candidate) {
-                (None, outside, _) => {
-                    outside.into_iter().for_each(|outside| outside.recipe = None);
-                    value.class = value.class.filter(|_| !riders_are_free);
-                }
-                (Some(reader), Some(Outside { recipe: Some(recipe), .. }), Some(candidate)) => {
-                    let alone = self.cost(&self.func[recipe.definition]);
-                    let folded = self.folded(reader, *recipe).map(|inst| self.cost(&inst));
-                    let extra = folded.map_or(alone, |cost| cost.saturating_sub(self.cost(&self.func[reader])));
-                    candidate.saving += price(read.share * f64::from(extra));
-                    outside[index].share += read.share;
-                }
-                _ => {}
-            }
-        }
-        for (index, invariant) in (first..).zip(&graph.invariants) {
-            values[index]
+        outside.iter().for_each(|outside| indices[outside.reg] = None);
+        for ((value, invariant), &count) in values[first..].iter_mut().zip(&graph.invariants).zip(&read_counts[first..])
+        {
+            value
                 .candidate
                 .iter_mut()
-                .for_each(|c| c.is_private_step = invariant.certain && read_counts[index] == 1);
+                .for_each(|candidate| candidate.is_private_step = invariant.certain && count == 1);
         }
         self.discount_copies(graph, reads, &read_counts[first..], &mut values[first..]);
         self.settle_recipes(&mut outside, &mut values);
-        outside.iter().for_each(|outside| indices[outside.reg] = None);
 
-        for (value, class) in values.iter_mut().filter_map(|value| value.class.map(|class| (value, class))) {
-            value.spill = if target.classes()[class].can_spill { value.spill.min(PROHIBITIVE) } else { PROHIBITIVE };
+        let (classes, entry) = (self.cx.target.classes(), self.share(scope, scope.preheader));
+        let riders_are_free = self.has_lone_child(scope) && self.facts.policy != Policy::Greedy;
+        for (value, &is_rider) in values.iter_mut().zip(&is_read_deeper) {
+            value.class = value.class.filter(|_| !(is_rider && riders_are_free));
+            if let Some(class) = value.class.map(|class| &classes[class]) {
+                let spill = value.spill + price(entry * f64::from(class.spill.speed));
+                value.spill = if class.can_spill { spill.min(PROHIBITIVE) } else { PROHIBITIVE };
+            }
         }
-        let classes = target.classes().iter().zip(slots).map(|(class, slots)| Class {
+        let classes = classes.iter().zip(slots).map(|(class, slots)| Class {
             slots: slots.clone(),
             size: class.allocatable,
             copy: class.copy.speed,
             spill_and_reload: class.spill.speed + class.reload.speed,
         });
-        let recipes = outside.iter().enumerate().filter_map(|(index, outside)| Some((index, outside.recipe?)));
-        (Model { values, classes: classes.collect() }, recipes.collect())
+        Values { model: Model { values, classes: classes.collect() }, outside, is_read_deeper }
+    }
+
+    fn plain_reload(&self, class: Option<usize>) -> u32 {
+        class.map_or(0, |class| self.cx.target.classes()[class].reload.speed)
     }
 
     /// A value with one reader that needs it in a register of its own is computed straight into that
@@ -136,14 +106,14 @@ impl Motion<'_, '_> {
                 values[index].candidate = None;
                 continue;
             };
-            let (share, cost) = (outside[index].share, self.cost(&self.func[recipe.definition]));
+            let (share, cost) = (outside[index].share, recipe.cost);
             let Some(candidate) = &mut values[index].candidate else { continue };
             // On a tie the value stays where it is.
             candidate.saving += 1 + price(outside[index].inherited * f64::from(cost));
             let share = share + outside[index].inherited;
             for operand in candidate.operands.clone() {
                 outside[operand].inherited += share;
-                let reload = values[operand].class.map_or(0, |class| self.cx.target.classes()[class].reload.speed);
+                let reload = self.plain_reload(values[operand].class);
                 values[operand].spill += price(share * f64::from(reload));
             }
         }
@@ -151,9 +121,9 @@ impl Motion<'_, '_> {
 }
 
 /// A value from outside the loop.
-struct Outside {
-    reg: Reg,
-    recipe: Option<Recipe>,
+pub(super) struct Outside {
+    pub(super) reg: Reg,
+    pub(super) recipe: Option<Recipe>,
     /// How many recipes lie beneath its own, that included.
     height: u8,
     /// Reads per trip by instructions of the loop, and by recipes.
@@ -164,18 +134,73 @@ struct Outside {
 /// Numbers the values from outside the loop, each after those that its recipe reads.
 struct Builder<'a> {
     scope: Scope,
-    undoing: bool,
+    tight: bool,
     indices: &'a mut IdMap<Reg, Option<usize>>,
     outside: Vec<Outside>,
     values: Vec<Value>,
 }
 
 impl Builder<'_> {
+    fn invariant_value(&mut self, motion: &mut Motion<'_, '_>, invariant: &Invariant) {
+        let (first, class) = (self.outside.len(), motion.cx.target.class_of(invariant.mode));
+        let operands =
+            invariant.operands.iter().filter_map(|&(reg, set)| set.map(|set| first + set).or(self.indices[reg]));
+        let mut operands: SmallVec<[usize; 2]> = operands.collect();
+        operands.sort_unstable();
+        operands.dedup();
+        let mut value = Value { class, ..Value::default() };
+        for site in invariant.sites.iter().filter(|site| !matches!(site.form, Form::InPlace(_))) {
+            value.pinned = true;
+            value.spill += price(motion.share(self.scope, site.block) * f64::from(motion.plain_reload(class)));
+        }
+        let is_stack = class.is_some_and(|class| motion.cx.target.classes()[class].is_stack);
+        value.candidate = Some(Candidate {
+            saving: price(motion.saving(self.scope, invariant)),
+            cost: invariant.sites.iter().fold(0, |sum: u32, site| sum.saturating_add(site.saves)),
+            is_private_step: false,
+            is_stacked_constant: operands.is_empty() && is_stack,
+            operands,
+        });
+        self.values.push(value);
+    }
+
+    /// Adds what each read would cost if its value were spilled or recomputed. Returns each value's
+    /// number of reads, and whether an inner loop makes one.
+    fn count_reads(&mut self, motion: &mut Motion<'_, '_>, reads: &[Read]) -> (Vec<u32>, Vec<bool>) {
+        let (mut counts, mut deeper) = (vec![0; self.values.len()], vec![false; self.values.len()]);
+        for read in reads {
+            let invariant = read.invariant.map(|invariant| self.outside.len() + invariant);
+            let Some(index) = invariant.or(self.indices[read.reg]) else { continue };
+            let (value, mut outside) = (&mut self.values[index], self.outside.get_mut(index));
+            let mut reload = motion.plain_reload(value.class);
+            counts[index] += 1;
+            value.pinned |= read.pins;
+            match read.reader {
+                None => {
+                    deeper[index] = true;
+                    outside.iter_mut().for_each(|outside| outside.recipe = None);
+                }
+                Some(reader) if self.tight => {
+                    reload = motion.reload_cost(reader, read.reg, reload).min(reload);
+                    if let (Some(Outside { recipe: Some(recipe), share, .. }), Some(candidate)) =
+                        (outside, &mut value.candidate)
+                    {
+                        candidate.saving += price(read.share * f64::from(motion.extra_cost(reader, *recipe)));
+                        *share += read.share;
+                    }
+                }
+                Some(_) => {}
+            }
+            value.spill += price(read.share * f64::from(reload));
+        }
+        (counts, deeper)
+    }
+
     fn outside_value(&mut self, motion: &mut Motion<'_, '_>, reg: Reg, depth: u8) -> usize {
         if let Some(index) = self.indices[reg] {
             return index;
         }
-        let recipe = (self.undoing && depth > 0).then(|| motion.recipe(self.scope, reg)).flatten();
+        let recipe = (self.tight && depth > 0).then(|| motion.recipe(self.scope, reg)).flatten();
         let mut regs = SmallVec::<[Reg; 2]>::new();
         if let Some(recipe) = recipe {
             motion.func.for_each_read(recipe.tree, LaneMask::ALL, &mut |reg, _| {

@@ -3,9 +3,10 @@
 
 use smallvec::SmallVec;
 
-use super::choose::{self, Model, PROHIBITIVE, Policy, Price, State};
+use super::choose::{self, PROHIBITIVE, Policy, Price, State};
 use super::graph::{Finding, Form, Graph, Invariant};
 use super::undo::Recipe;
+use super::values::Values;
 use super::{Motion, Scope};
 use crate::analysis::Demand;
 use crate::analysis::pressure::{Gauge, PerClass};
@@ -18,7 +19,9 @@ pub(super) const UNIT: f64 = 1024.0;
 /// The steps that the search may take in one loop.
 pub(super) const LOOP_BUDGET: usize = 60_000;
 /// The further steps that a function gets for each of its instructions.
-const STEPS_PER_INSTRUCTION: usize = 40;
+const STEPS_PER_INSTRUCTION: usize = 10;
+/// How many reads in one function's tight loops are priced in detail. Without that nothing is undone.
+const DETAILED_READS: usize = 4000;
 /// How many of the registers that a loop reads are remembered for the loop around it.
 const MAX_INPUTS: usize = 40;
 
@@ -40,12 +43,20 @@ pub(super) struct Scales {
     /// The index in the model in hand of each register from outside.
     pub(super) indices: IdMap<Reg, Option<usize>>,
     budget: usize,
+    /// For how many more reads the target may be asked what a reload or a recipe would cost.
+    detailed_reads: usize,
 }
 
 impl Scales {
     pub(super) fn new(func: &Function) -> Scales {
         let budget = LOOP_BUDGET * 2 + func.inst_count() * STEPS_PER_INSTRUCTION;
-        Scales { summaries: IdMap::default(), gauge: Gauge::default(), indices: IdMap::default(), budget }
+        Scales {
+            summaries: IdMap::default(),
+            gauge: Gauge::default(),
+            indices: IdMap::default(),
+            budget,
+            detailed_reads: DETAILED_READS,
+        }
     }
 }
 
@@ -55,14 +66,29 @@ pub(super) struct Plan {
     /// For each invariant.
     pub(super) hoisted: Vec<bool>,
     pub(super) undone: Vec<Recipe>,
-    /// Its last values are the invariants. It is empty where the policy needs none.
-    pub(super) model: Model,
+    /// The values that are to be kept in memory.
+    spilled: Vec<usize>,
+    /// Empty where the policy needs no model.
+    pub(super) values: Values,
     pub(super) choice: Vec<bool>,
     /// Of the values that change in the loop.
     pub(super) demand: PerClass<Demand>,
     /// How many inputs of a lone inner loop are in neither the demand nor the model.
     pub(super) riders: PerClass<u32>,
     pub(super) calls: f64,
+}
+
+impl Plan {
+    /// The registers to keep in memory, given that of each invariant that left.
+    pub(super) fn spilled_registers(&self, results: &[Option<Reg>]) -> Vec<Reg> {
+        let outside = &self.values.outside;
+        let reg = |&value: &usize| {
+            outside.get(value).map(|outside| outside.reg).or_else(|| *results.get(value - outside.len())?)
+        };
+        let mut regs: Vec<Reg> = self.spilled.iter().filter_map(reg).collect();
+        regs.sort_unstable();
+        regs
+    }
 }
 
 /// One read, by something that stays in the loop, of a value that need not change in it.
@@ -86,7 +112,7 @@ pub(super) fn price(cost: f64) -> Price {
 impl Motion<'_, '_> {
     /// How often a block runs per trip of the loop.
     pub(super) fn share(&self, scope: Scope, block: BlockId) -> f64 {
-        self.facts.frequencies.block(block) / self.facts.frequencies.block(scope.header)
+        self.frequencies().block(block) / self.frequencies().block(scope.header)
     }
 
     /// The time per trip that hoisting an invariant saves; less than nothing in a cold block.
@@ -117,34 +143,46 @@ impl Motion<'_, '_> {
             return plan;
         }
         let reads = self.reads(scope, graph, scales);
-        let slots = self.slots(scope, graph, &reads, scales, &mut plan);
-        let (mut model, mut recipes) = self.model(scope, graph, &reads, &slots, scales, false);
-        let first = |model: &Model| model.values.len() - count;
+        let mut slots = self.slots(scope, graph, &reads, scales, &mut plan);
+        let mut values = self.values(scope, graph, &reads, &slots, scales, false);
+        let (model, first) = (&values.model, values.outside.len());
+        let mut is_tight = false;
         plan.choice = match policy {
             Policy::Cut => {
                 let gainful = model.gainful();
-                if State::new(&model, &gainful).register_cost() == 0 {
-                    gainful
-                } else {
-                    (model, recipes) = self.model(scope, graph, &reads, &slots, scales, !self.cx.for_size);
-                    let mut budget = scales.budget.min(LOOP_BUDGET + model.values.len() * STEPS_PER_INSTRUCTION);
-                    scales.budget -= budget;
-                    let choice = choose::cut(&model, &mut budget);
-                    scales.budget += budget;
-                    choice
-                }
+                is_tight = State::new(model, &gainful).register_cost() > 0;
+                gainful
             }
-            Policy::Greedy => choose::greedy(&model, |value, gain| {
-                let (func, globals, site) =
-                    (&*self.func, self.cx.globals, graph.invariants[value - first(&model)].sites[0]);
+            Policy::Greedy => choose::greedy(model, |value, gain| {
+                let (func, globals, site) = (&*self.func, self.cx.globals, graph.invariants[value - first].sites[0]);
                 let pick = || Remark::note("gain", "the greedy rule picks it").figure("gain", gain as f64);
                 self.cx.remark(func, || pick().in_loop(func, scope.header).about(func, globals, site.inst));
             }),
-            Policy::Free | Policy::All => [&vec![true; first(&model)], &plan.hoisted[..]].concat(),
+            Policy::Free | Policy::All => [&vec![true; first], &plan.hoisted[..]].concat(),
         };
-        plan.hoisted = plan.choice[first(&model)..].to_vec();
-        plan.undone = recipes.into_iter().filter(|recipe| !plan.choice[recipe.0]).map(|recipe| recipe.1).collect();
-        plan.model = model;
+        if is_tight {
+            // Whatever is recomputed or reloaded passes through a register too.
+            for slots in slots.iter_mut().filter(|slots| slots.last() == Some(&PROHIBITIVE)) {
+                slots.remove(0);
+            }
+            let left = scales.detailed_reads.checked_sub(reads.len());
+            let is_detailed = left.is_some() && !self.cx.for_size;
+            scales.detailed_reads = left.unwrap_or(scales.detailed_reads);
+            values = self.values(scope, graph, &reads, &slots, scales, is_detailed);
+            let mut budget = scales.budget.min(LOOP_BUDGET + values.model.values.len() * STEPS_PER_INSTRUCTION);
+            scales.budget -= budget;
+            plan.choice = choose::cut(&values.model, &mut budget);
+            scales.budget += budget;
+            let undone = values.outside.iter().zip(&plan.choice).filter(|(_, stays)| !**stays);
+            plan.undone = undone.filter_map(|(outside, _)| outside.recipe).collect();
+            if is_detailed {
+                plan.spilled = State::new(&values.model, &plan.choice).spilled();
+                plan.spilled
+                    .retain(|&value| !values.is_read_deeper[value] && values.model.values[value].spill < PROHIBITIVE);
+            }
+        }
+        plan.hoisted = plan.choice[values.outside.len()..].to_vec();
+        plan.values = values;
         plan
     }
 

@@ -10,6 +10,8 @@ use crate::rtl::{BlockId, ExprId, Function, HashSet, IdMap, InstId, InstKind, La
 
 /// How many loops out from a store are tried.
 const MAX_LEVELS: usize = 6;
+/// How many of a loop's cells are tried, the busiest first.
+const MAX_CELLS: u32 = 100;
 /// A loop with more exits keeps its stores.
 const MAX_EXITS: usize = 24;
 /// How many registers of a class are left for the loop's other values.
@@ -40,6 +42,8 @@ pub(super) struct Plan {
 
 /// A code, words and a culprit for a remark.
 type Refusal = (&'static str, &'static str, Option<InstId>);
+
+const NO_REGISTER: Refusal = ("pressure", "busier cells have taken the registers", None);
 
 pub(super) struct Planner<'a> {
     func: &'a Function,
@@ -114,9 +118,17 @@ impl<'a> Planner<'a> {
                 culprit.into_iter().fold(remark, |remark, culprit| remark.blaming(func, globals, culprit))
             });
         };
-        seeds.sort_by_key(|seed| std::cmp::Reverse(loops.depth(seed.0)));
+        let rank =
+            |seed: &(LoopId, InstId, Location, Mode)| (loops.depth(seed.0), planner.frequency(&[seed.1]).to_bits());
+        seeds.sort_by_cached_key(|seed| std::cmp::Reverse(rank(seed)));
+        let mut tried: IdMap<LoopId, u32> = IdMap::default();
         let mut plans: Vec<Plan> = Vec::new();
         for (innermost, inst, at, mode) in seeds {
+            tried[innermost] += 1;
+            if tried[innermost] > MAX_CELLS {
+                decline(cx, innermost, inst, NO_REGISTER);
+                continue;
+            }
             let mut best: Option<Plan> = None;
             for id in loops.ancestors(Some(innermost)).take(if planner.claimed[inst] { 0 } else { MAX_LEVELS }) {
                 let Some(base) = fixed_base(func, flow, chains, &at, id) else { break };
@@ -141,7 +153,7 @@ impl<'a> Planner<'a> {
             if fits {
                 loops.nest(plan.id).for_each(|id| held[id].push(class));
             } else {
-                decline(cx, plan.id, plan.stores[0], ("pressure", "busier cells have taken the registers", None));
+                decline(cx, plan.id, plan.stores[0], NO_REGISTER);
             }
             fits
         });

@@ -158,6 +158,18 @@ impl<'a> State<'a> {
         })
     }
 
+    /// The live values for which a spill is cheaper than the slot that they would get.
+    pub(in super::super) fn spilled(&self) -> Vec<usize> {
+        let mut live: Vec<usize> = (0..self.choice.len()).filter(|&value| self.is_live(value)).collect();
+        live.sort_by_key(|&value| self.ranks[value]);
+        let mut slots: Vec<_> = self.model.classes.iter().map(|class| class.slots.iter()).collect();
+        live.retain(|&index| {
+            let value = &self.model.values[index];
+            value.class.is_some_and(|class| slots[class].next().is_none_or(|&slot| slot >= value.spill))
+        });
+        live
+    }
+
     pub(in super::super) fn register_cost(&mut self) -> Price {
         (0..self.classes.len()).map(|class| self.class_cost(class)).sum()
     }
