@@ -6,7 +6,7 @@
 use std::sync::OnceLock;
 
 use crate::cfg::{Flow, LoopId};
-use crate::rtl::{BlockId, ExprId, Function, Id, IdLists, IdMap, InstId, Reg, dense_id};
+use crate::rtl::{BlockId, ExprId, Function, Id, IdLists, IdMap, InstId, LaneMask, Reg, dense_id};
 
 dense_id! {
     /// One life of one lane of a register.
@@ -190,11 +190,11 @@ impl Chains {
 
     /// Whether every register in the tree is stable, so that it means the same wherever their
     /// definitions dominate, loads aside.
+    #[inline]
     pub fn is_stable_tree(&self, func: &Function, tree: ExprId) -> bool {
-        match func.as_reg(tree) {
-            Some(reg) => self.is_stable(reg),
-            None => func[tree].operands().iter().all(|&operand| self.is_stable_tree(func, operand)),
-        }
+        let mut stable = true;
+        func.for_each_read(tree, LaneMask::ALL, &mut |reg, _| stable &= self.is_stable(reg));
+        stable
     }
 
     /// If `leaf` is a stable register set from a total tree of stable registers, that tree, which

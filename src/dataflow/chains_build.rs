@@ -101,6 +101,7 @@ impl Builder<'_> {
     fn walk(&mut self) -> Vec<(u32, BlockId)> {
         let Builder { func, flow, chains, lane_shift, writes, earlier_write, .. } = self;
         let key = |reg: Reg, lane: u8| reg.index() << *lane_shift | usize::from(lane);
+        let only_scalar_pseudos = *lane_shift == 0 && !func.has_hard_regs();
         let mut open = Vec::with_capacity(func.inst_count());
         for &block in flow.loops.order() {
             let block_start = chains.values.len() as u32;
@@ -118,6 +119,15 @@ impl Builder<'_> {
                         chains.uses.push(Use { reg, lane, value });
                     }
                 });
+                // The usual instruction, without the general walk.
+                if let Some((reg, _)) = inst.as_set().filter(|_| only_scalar_pseudos) {
+                    let (writes, value) = (&mut writes[reg.index()], ValueId(first_value));
+                    earlier_write.push(writes.last);
+                    *writes = Writes { last: value, count: writes.count + 1 };
+                    chains.values.push(Value { reg, lane: 0, def: Def::Inst(id), block });
+                    chains.stable[reg] = (writes.count == 1).then_some(value);
+                    continue;
+                }
                 func.for_each_write(inst, |reg, lanes| {
                     for lane in lanes.iter() {
                         let writes = &mut writes[key(reg, lane)];

@@ -34,11 +34,11 @@ fn drive(
     options: &Options,
     mut observer: Option<Observer<'_>>,
 ) -> Result<Outcome, Error> {
+    crate::rtl::verify(module).map_err(Error::InvalidInput)?;
     if options.level > Level::O0 {
         crate::analysis::infer_effects(module);
     }
-    crate::rtl::verify(module).map_err(Error::InvalidInput)?;
-    let driver = Driver { passes: schedule(target, options), target, globals: &module.globals, options };
+    let driver = Driver { turns: schedule(target, options), target, globals: &module.globals, options };
     let mut limit = options.settings.get(&LIMIT);
     let mut whole = Outcome::default();
     #[cfg(feature = "parallel")]
@@ -68,24 +68,42 @@ fn built_in(name: &str) -> Option<Pass> {
     PASSES.iter().find(|pass| pass.name == name).copied()
 }
 
-fn schedule(target: &Target, options: &Options) -> Vec<Pass> {
-    let staged = |stages: &'static [Stage]| {
-        let names = stages.iter().filter(|stage| stage.from <= options.level).flat_map(|stage| stage.passes);
-        names.filter_map(|name| built_in(name))
+/// A pass in its place in the schedule.
+struct Turn {
+    pass: Pass,
+    /// It is skipped unless the schedule has transformed something since this place.
+    follows: Option<usize>,
+}
+
+fn schedule(target: &Target, options: &Options) -> Vec<Turn> {
+    let mut turns = Vec::new();
+    let add = |turns: &mut Vec<Turn>, pass: Option<Pass>, follows| {
+        let is_enabled =
+            |pass: &Pass| !options.disabled.contains(&pass.name) && !options.disabled.contains(&pass.family);
+        turns.extend(pass.filter(is_enabled).map(|pass| Turn { pass, follows }));
     };
-    let mut passes = options.passes.clone().unwrap_or_else(|| {
-        // Our own backend rebuilds SSA, so carriers cost it nothing.
-        let hands_back_rtl = !options.select || target.abi().is_none();
-        let select = built_in("select").filter(|_| options.level >= Level::O2);
-        let coalesce = built_in("coalesce").filter(|_| options.level >= Level::O1 && hands_back_rtl);
-        staged(EARLY).chain(select).chain(staged(LATE)).chain(coalesce).collect()
-    });
-    passes.retain(|pass| !options.disabled.contains(&pass.name) && !options.disabled.contains(&pass.family));
-    passes
+    if let Some(passes) = &options.passes {
+        passes.iter().for_each(|&pass| add(&mut turns, Some(pass), None));
+        return turns;
+    }
+    let add_stages = |turns: &mut Vec<Turn>, stages: &[Stage]| {
+        for stage in stages.iter().filter(|stage| stage.from <= options.level) {
+            let start = turns.len();
+            stage.passes.iter().for_each(|name| add(turns, built_in(name), None));
+            stage.follow_up.iter().for_each(|name| add(turns, built_in(name), Some(start)));
+        }
+    };
+    add_stages(&mut turns, EARLY);
+    add(&mut turns, built_in("select").filter(|_| options.level >= Level::O2), None);
+    add_stages(&mut turns, LATE);
+    // Our own backend rebuilds SSA, so carriers cost it nothing.
+    let hands_back_rtl = !options.select || target.abi().is_none();
+    add(&mut turns, built_in("coalesce").filter(|_| options.level >= Level::O1 && hands_back_rtl), None);
+    turns
 }
 
 struct Driver<'a> {
-    passes: Vec<Pass>,
+    turns: Vec<Turn>,
     target: &'a Target,
     globals: &'a Globals,
     options: &'a Options,
@@ -108,18 +126,23 @@ impl Driver<'_> {
         // The passes that have run since the function last changed.
         let mut settled: Vec<&str> = Vec::new();
         let mut before = observer.is_some().then(|| func.clone());
-        let last_select = built_in("select").filter(|_| self.options.select);
-        for (place, pass) in self.passes.iter().chain(&last_select).enumerate() {
-            let is_spare = place == self.passes.len() && func.selected;
+        let last_select = built_in("select").filter(|_| self.options.select).map(|pass| Turn { pass, follows: None });
+        let mut last_transformed = None;
+        for (place, Turn { pass, follows }) in self.turns.iter().chain(&last_select).enumerate() {
+            let is_spare = place == self.turns.len() && func.selected || *follows > last_transformed;
             if is_spare || (self.options.passes.is_none() && settled.contains(&pass.name)) {
                 continue;
             }
+            let left = cx.transformations_left;
             let was_selected = func.selected;
             let changed = self.run_pass(pass, func, &mut cx, &mut outcome)? != Changed::Nothing;
             if changed || func.selected != was_selected {
                 settled.clear();
             }
             settled.push(pass.name);
+            if cx.transformations_left < left {
+                last_transformed = Some(place);
+            }
             if let (Some(observer), Some(before), true) =
                 (observer.as_mut(), &mut before, changed || func.selected != was_selected)
             {

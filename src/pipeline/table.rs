@@ -58,49 +58,63 @@ pub const PASSES: &[Pass] = &[
     passes::coalesce::PASS,
 ];
 
-/// The passes of one stage, and the least level at which it runs.
+type Names = &'static [&'static str];
+
+/// Some passes, and the least level at which they run.
 pub(super) struct Stage {
     pub(super) from: Level,
-    pub(super) passes: &'static [&'static str],
+    pub(super) passes: Names,
+    /// What runs only if one of `passes` has transformed something.
+    pub(super) follow_up: Names,
 }
 
-const fn scalar(passes: &'static [&'static str]) -> Stage {
-    Stage { from: Level::O1, passes }
+impl Stage {
+    const fn then(self, follow_up: Names) -> Stage {
+        Stage { follow_up, ..self }
+    }
 }
 
-const fn loops(passes: &'static [&'static str]) -> Stage {
-    Stage { from: Level::O2, passes }
+const fn scalar(passes: Names) -> Stage {
+    Stage { from: Level::O1, passes, follow_up: &[] }
+}
+
+const fn loops(passes: Names) -> Stage {
+    Stage { from: Level::O2, passes, follow_up: &[] }
 }
 
 /// What comes before `select`. A pass is skipped while the function is as it last left it.
 #[rustfmt::skip]
 pub(super) const EARLY: &[Stage] = &[
     scalar(&["flatten", "copy-prop", "const-prop", "fold", "simplify-cfg", "cse", "copy-prop", "dse", "dce"]),
-    scalar(&["split-branch", "implied", "simplify-cfg"]),
+    scalar(&["split-branch", "implied"]).then(&["simplify-cfg"]),
     scalar(passes::lanes::CLEAN_UP),
     scalar(&["lane-select"]),
     scalar(passes::lanes::CLEAN_UP),
     scalar(passes::lanes::CLEAN_UP),
     loops(&["lane-split", "lane-rename"]),
     // Inversion makes bodies certain to run, which is what lets loads leave.
-    loops(&["invert", "copy-prop", "fold", "implied", "simplify-cfg", "reassociate", "licm", "copy-prop"]),
+    loops(&["invert"]).then(&["copy-prop", "fold", "implied", "simplify-cfg"]),
+    loops(&["reassociate", "licm"]).then(&["copy-prop"]),
     // Short fixed loops go first, so that the loops around them count as innermost.
-    loops(&["unroll-full", "copy-prop", "fold", "simplify-cfg", "cse", "copy-prop", "dce", "licm"]),
+    loops(&["unroll-full"]).then(&["copy-prop", "fold", "simplify-cfg", "cse", "copy-prop", "dce", "licm"]),
     // Versioning needs invariant bases and bounds, and frees more of them.
-    loops(&["version", "copy-prop", "licm", "promote", "copy-prop", "unswitch", "peel", "copy-prop"]),
-    loops(&["fold", "implied", "simplify-cfg", "cse", "copy-prop", "dce"]),
-    scalar(&["if-convert", "simplify-cfg"]),
+    loops(&["version"]).then(&["copy-prop", "licm"]),
+    loops(&["promote"]).then(&["copy-prop"]),
+    loops(&["unswitch", "peel"]).then(&["copy-prop", "fold", "implied", "simplify-cfg", "licm"]),
+    loops(&["fold", "cse", "copy-prop", "dce"]),
+    scalar(&["if-convert"]).then(&["simplify-cfg"]),
     // Counters are chosen before partial unrolling, which then only turns steps into offsets.
-    loops(&["licm", "sink", "copy-prop", "carry", "float-counter", "copy-prop", "dce"]),
-    loops(&["strength", "copy-prop", "widen", "copy-prop", "dce", "dead-loop"]),
-    loops(&["unroll", "copy-prop", "fold", "simplify-cfg"]),
-    // A quotient and a remainder share their multiplication once both are expanded.
-    scalar(&["expand", "cse", "copy-prop"]),
+    loops(&["sink"]).then(&["copy-prop"]),
+    loops(&["carry", "float-counter"]).then(&["copy-prop", "dce"]),
+    loops(&["strength"]).then(&["copy-prop"]),
+    loops(&["widen"]).then(&["copy-prop"]),
+    loops(&["dce", "dead-loop", "unroll", "copy-prop", "fold", "simplify-cfg"]),
     scalar(passes::lanes::CLEAN_UP),
     scalar(passes::lanes::CLEAN_UP),
-    scalar(&["presubtract"]),
+    scalar(&["presubtract", "expand"]),
+    scalar(&["cse"]).then(&["copy-prop"]),
     scalar(&["dce"]),
 ];
 
 /// What comes after `select`.
-pub(super) const LATE: &[Stage] = &[loops(&["sink", "licm", "dce"])];
+pub(super) const LATE: &[Stage] = &[loops(&["licm"]).then(&["dce"])];

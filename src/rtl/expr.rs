@@ -68,10 +68,32 @@ impl Expr {
 }
 
 /// What a whole tree contains, worked out once when it is interned.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Summary {
     size: u16,
     contents: u8,
+    /// How many of `regs` it reads; more than they hold if it reads more, or reads lanes.
+    reg_count: u8,
+    regs: [Reg; 3],
+}
+
+impl Summary {
+    fn of_node(contents: u8, mode: Mode) -> Summary {
+        Summary { size: 1, contents, reg_count: if mode == Mode::V4F32 { u8::MAX } else { 0 }, regs: [Reg(0); 3] }
+    }
+
+    fn add_reg(&mut self, reg: Reg) {
+        if let Some(free) = self.regs.get_mut(usize::from(self.reg_count)) {
+            *free = reg;
+        }
+        self.reg_count = self.reg_count.saturating_add(1);
+    }
+
+    /// The registers of a small tree of scalars, from left to right.
+    #[inline]
+    fn scalar_regs(&self) -> Option<&[Reg]> {
+        self.regs.get(..self.reg_count.into())
+    }
 }
 
 const REGISTER: u8 = 1;
@@ -126,7 +148,9 @@ impl Function {
     /// A register's node is made once, with the register, so it skips the hash table.
     pub(super) fn add_register_node(&mut self, reg: Reg, mode: Mode) -> ExprId {
         self.exprs.values.push(Expr::new(Op::Reg(reg), mode, &[]));
-        self.summaries.push(Summary { size: 1, contents: REGISTER });
+        let mut summary = Summary::of_node(REGISTER, mode);
+        summary.add_reg(reg);
+        self.summaries.push(summary);
         ExprId::new(self.summaries.len() - 1)
     }
 
@@ -142,10 +166,23 @@ impl Function {
             },
             _ => 0,
         };
-        expr.operands().iter().fold(Summary { size: 1, contents }, |whole, operand| {
-            let part = self.summaries[operand.index()];
-            Summary { size: whole.size.saturating_add(part.size), contents: whole.contents | part.contents }
-        })
+        let mut whole = Summary::of_node(contents, expr.mode);
+        for part in expr.operands().iter().map(|operand| &self.summaries[operand.index()]) {
+            whole.size = whole.size.saturating_add(part.size);
+            whole.contents |= part.contents;
+            match part.scalar_regs() {
+                Some(regs) => regs.iter().for_each(|&reg| whole.add_reg(reg)),
+                None => whole.reg_count = u8::MAX,
+            }
+        }
+        whole
+    }
+
+    /// The registers that a tree reads, if they are few and none has lanes. Nearly every tree is
+    /// such, and this spares a walk.
+    #[inline]
+    pub(crate) fn scalar_regs(&self, tree: ExprId) -> Option<&[Reg]> {
+        self.summaries[tree.index()].scalar_regs()
     }
 
     /// The identifier of this memory description.

@@ -22,19 +22,20 @@ impl Function {
     /// may be none. A register that appears twice is visited twice.
     #[inline]
     pub fn for_each_read(&self, tree: ExprId, wanted: LaneMask, visit: &mut impl FnMut(Reg, LaneMask)) {
-        let expr = &self[tree];
-        match expr.op {
-            Op::Reg(reg) => visit(reg, if expr.mode == Mode::V4F32 { wanted } else { LaneMask::X }),
-            _ if expr.is_leaf() => {}
-            _ => self.for_each_operand_read(tree, wanted, visit),
+        match self.scalar_regs(tree) {
+            Some(regs) => regs.iter().for_each(|&reg| visit(reg, LaneMask::X)),
+            None => self.walk_reads(tree, wanted, visit),
         }
     }
 
-    fn for_each_operand_read(&self, tree: ExprId, wanted: LaneMask, visit: &mut impl FnMut(Reg, LaneMask)) {
+    fn walk_reads(&self, tree: ExprId, wanted: LaneMask, visit: &mut dyn FnMut(Reg, LaneMask)) {
         let expr = &self[tree];
+        if let Op::Reg(reg) = expr.op {
+            return visit(reg, if expr.mode == Mode::V4F32 { wanted } else { LaneMask::X });
+        }
         let wanted = expr.lanes_read(wanted);
         for &operand in expr.operands() {
-            self.for_each_read(operand, wanted, visit);
+            self.walk_reads(operand, wanted, visit);
         }
     }
 
