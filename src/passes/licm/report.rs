@@ -146,6 +146,9 @@ impl Motion<'_, '_> {
                 _ if invariant.sites.iter().all(is_cold) => {
                     Remark::declined("cold", "it runs no more often than the loop is entered")
                 }
+                _ if index >= self.most_hoisted(scope) => {
+                    Remark::declined("too-many-invariants", "the loop is too large to keep more values live through it")
+                }
                 Some((class, needed)) if gain > 0.0 && (self.facts.policy == Policy::Cut || !class.can_spill) => {
                     let has_calls = plan.calls > 0.0 && needed <= class.allocatable;
                     let when = if has_calls { " across the loop's calls" } else { "" };

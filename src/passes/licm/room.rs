@@ -13,6 +13,8 @@ use crate::rtl::{InstKind, Reg};
 
 /// A block that runs on this share of the trips may not spill; a rarer one spills at its own cost.
 const HOT_SHARE: f64 = 0.4;
+/// How many live registers are looked at in one place, which keeps the time linear.
+const MAX_LIVE: usize = 256;
 
 impl Motion<'_, '_> {
     pub(super) fn entry_share(&self, scope: Scope, inner: LoopId) -> f64 {
@@ -54,8 +56,13 @@ impl Motion<'_, '_> {
         };
         let mut all_calls = 0.0;
         for block in flow.loops.own_blocks(scope.id) {
-            let demand =
-                scales.gauge.measure(func, block, liveness.live_out(flow, block), classes.len(), variant_class);
+            let demand = scales.gauge.measure(
+                func,
+                block,
+                liveness.live_out(flow, block).take(MAX_LIVE),
+                classes.len(),
+                variant_class,
+            );
             let share = self.share(scope, block);
             let calls = func[block].insts.iter().filter(|&&inst| matches!(func[inst].kind, InstKind::Call(_))).count();
             narrow(&demand, if share >= HOT_SHARE { f64::INFINITY } else { share * 2.0 }, share * calls as f64);
@@ -65,7 +72,7 @@ impl Motion<'_, '_> {
         for inner in flow.loops.children(scope.id) {
             let summary = &scales.summaries[inner];
             let inputs = summary.inputs.iter().map(|&reg| self.places.current(reg));
-            let live = liveness.live_in(flow, flow.loops.header(inner)).map(|live| live.0);
+            let live = liveness.live_in(flow, flow.loops.header(inner)).take(MAX_LIVE).map(|live| live.0);
             let passing = live.filter(|&reg| variant_class(reg).is_some());
             let passing =
                 passing.filter(|reg| !self.places.is_set_in(func, *reg, inner) && !summary.inputs.contains(reg));

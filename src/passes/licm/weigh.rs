@@ -22,6 +22,9 @@ pub(super) const LOOP_BUDGET: usize = 60_000;
 const STEPS_PER_INSTRUCTION: usize = 10;
 /// How many reads in one function's tight loops are priced in detail. Without that nothing is undone.
 const DETAILED_READS: usize = 4000;
+/// The most that `cut` hoists from one loop, times the loop's blocks. Each value is live in each
+/// block, so beyond this liveness and allocation would take quadratic time.
+const MAX_VALUE_BLOCKS: usize = 100_000;
 /// How many of the registers that a loop reads are remembered for the loop around it.
 const MAX_INPUTS: usize = 40;
 
@@ -136,6 +139,7 @@ impl Motion<'_, '_> {
                     invariant.dependencies().for_each(|needed| plan.hoisted[needed] = true);
                 }
             }
+            plan.hoisted.iter_mut().skip(self.most_hoisted(scope)).for_each(|hoisted| *hoisted = false);
         } else {
             plan.hoisted = vec![true; count];
         }
@@ -173,6 +177,10 @@ impl Motion<'_, '_> {
             scales.budget -= budget;
             plan.choice = choose::cut(&values.model, &mut budget);
             scales.budget += budget;
+            plan.choice
+                .iter_mut()
+                .skip(values.outside.len() + self.most_hoisted(scope))
+                .for_each(|stays| *stays = false);
             let undone = values.outside.iter().zip(&plan.choice).filter(|(_, stays)| !**stays);
             plan.undone = undone.filter_map(|(outside, _)| outside.recipe).collect();
             if is_detailed {
@@ -184,6 +192,11 @@ impl Motion<'_, '_> {
         plan.hoisted = plan.choice[values.outside.len()..].to_vec();
         plan.values = values;
         plan
+    }
+
+    /// How many of a loop's invariants, from the first, `cut` may hoist.
+    pub(super) fn most_hoisted(&self, scope: Scope) -> usize {
+        (MAX_VALUE_BLOCKS / self.facts.flow.loops.blocks(scope.id).len()).max(32)
     }
 
     fn needs_models(&self) -> bool {
