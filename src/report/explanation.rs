@@ -191,7 +191,7 @@ impl FunctionStory {
             }
         }
 
-        let wording = Wording { globals, input: &self.before, lineage };
+        let wording = Wording { globals, input: &self.before, output: &self.after, lineage };
         self.findings = finding::gather(&wording, &homeless, &[]);
         for (id, before) in lineage.flow.loops.all().zip(measure(&self.before, &lineage.flow, globals, target)) {
             let is_main = |version: LoopId| !self.after[flow.loops.header(version)].hints.secondary;

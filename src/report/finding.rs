@@ -99,8 +99,10 @@ pub(super) fn gather(wording: &Wording, remarks: &[&Remark], secondary: &[BlockI
             .zip(lineage.loop_of(remark))
             .is_some_and(|(tag, id)| !lineage.stayed_until_selection(id, is_secondary, tag));
         let is_overruled = tag.is_some() && last_done.get(&key).is_some_and(|&later| later > position);
-        if remark.verdict == Verdict::Declined && !remark.late && (has_left || is_overruled || said_late.contains(&key))
-        {
+        let is_outdated = !remark.late && (has_left || is_overruled || said_late.contains(&key));
+        let is_merged_copy =
+            remark.inst.as_ref().is_some_and(|site| is_copy(site) && !wording.output.has_inst(site.id));
+        if remark.verdict == Verdict::Declined && (is_outdated || is_merged_copy) {
             continue;
         }
         let mut finding = wording.finding(remark, is_secondary);
@@ -135,6 +137,7 @@ fn gist(phrases: &[Phrase]) -> String {
 pub(super) struct Wording<'w> {
     pub globals: &'w Globals,
     pub input: &'w Function,
+    pub output: &'w Function,
     pub lineage: &'w Lineage,
 }
 
@@ -243,6 +246,10 @@ impl Wording<'_> {
     }
 }
 
+fn is_copy(site: &InstSite) -> bool {
+    site.text.split_once(" = %").is_some_and(|(_, source)| !source.contains(' '))
+}
+
 /// Whether it is a branch at a place in the source, which says more than its RTL.
 fn is_test(site: &InstSite) -> bool {
     site.origin.column != 0 && ["branch ", "switch "].iter().any(|start| site.text.starts_with(start))
@@ -263,7 +270,9 @@ fn advice(remark: &Remark) -> Option<&'static str> {
         "may-alias" if blames_call => {
             Some("if the call leaves it alone, read it into a local variable before the loop")
         }
-        "may-alias" => Some("if they never overlap, read it into a local variable before the loop, or use `restrict`"),
+        "may-alias" => {
+            Some("if they never overlap, read it into a local variable before the loop, or mark the pointers restrict")
+        }
         "may-fail" => Some("if it is safe even when the loop would skip it, compute it before the loop"),
         "pressure" => Some("split the loop, so that fewer values are in use at once"),
         _ => None,
