@@ -39,6 +39,7 @@ use crate::target::Target;
 /// ```
 pub struct Explanation {
     pub(super) globals: Globals,
+    #[cfg_attr(not(feature = "report"), expect(dead_code, reason = "only the page shows it"))]
     pub(super) target: String,
     pub(super) functions: Vec<FunctionStory>,
 }

@@ -36,9 +36,11 @@ pub(super) struct Phrase {
 /// An instruction that a decision is about.
 #[derive(Clone, Debug)]
 pub(super) struct Subject {
+    #[cfg_attr(not(feature = "report"), expect(dead_code, reason = "only the page shows it"))]
     pub id: InstId,
     pub tag: u32,
     /// It does what the input's instruction with that tag did, and is not a helper of it.
+    #[cfg_attr(not(feature = "report"), expect(dead_code, reason = "only the page shows it"))]
     pub is_whole: bool,
     /// Empty if an earlier subject of the sentence reads the same.
     pub name: Vec<Phrase>,
