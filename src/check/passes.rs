@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::compare::{Baseline, Program};
 use super::{CheckOptions, Comparison, Difference, compare};
 use crate::pipeline::{self, PASSES, optimise, optimise_observed};
-use crate::rtl::{Function, Module, verify, verify_function};
+use crate::rtl::{Function, Globals, Module, verify_function};
 use crate::target::Target;
 
 /// How a pass went wrong.
@@ -17,7 +17,7 @@ use crate::target::Target;
 pub enum Symptom {
     /// Its result behaves differently.
     Differs(Difference),
-    /// It gave up, or its result does not verify.
+    /// It gave up, or its result does not verify or is no longer legal.
     Error(String),
     /// It panicked, with this message.
     Panic(String),
@@ -87,7 +87,9 @@ pub(super) fn check_result(
         ControlFlow::Continue(())
     };
     let finished = matches!(catching(|| optimise_observed(&mut result, target, pipeline, count)), Ok(Ok(_)));
-    let comparison = (finished && verify(&result).is_ok()).then(|| compare(module, &result, target, options));
+    let comparison = (finished
+        && result.functions.iter().all(|func| is_well_formed(func, &result.globals, target).is_ok()))
+    .then(|| compare(module, &result, target, options));
     match comparison.filter(|comparison| comparison.difference.is_none()) {
         Some(comparison) => Report { changes, comparison, failure: None },
         None => check_passes(module, target, pipeline, options),
@@ -111,8 +113,8 @@ impl<'a> History<'a> {
         let mut latest = 0;
         let observer = |step: pipeline::Step<'_>| {
             latest = step.index;
-            if let Err(error) = verify_function(step.after, step.globals) {
-                history.breakdown = Some((step.index, Some(step.pass), Symptom::Error(error.to_string())));
+            if let Err(cause) = is_well_formed(step.after, step.globals, target) {
+                history.breakdown = Some((step.index, Some(step.pass), Symptom::Error(cause)));
                 return ControlFlow::Break(());
             }
             history.versions[step.index].push((step.pass, step.after.clone()));
@@ -220,6 +222,15 @@ impl<'a> History<'a> {
         let function = globals[functions[index].symbol].name().to_owned();
         let input = Module { globals: globals.clone(), functions: functions.into_iter().cloned().collect() };
         Failure { pass, function, symptom, input }
+    }
+}
+
+/// Whether a function verifies and, if it is selected, has only instructions that the target has.
+fn is_well_formed(func: &Function, globals: &Globals, target: &Target) -> Result<(), String> {
+    verify_function(func, globals).map_err(|error| error.to_string())?;
+    match func.all_insts().find(|&(_, inst)| func.selected && !target.is_legal(func, globals, &func[inst])) {
+        Some((_, inst)) => Err(format!("the target has no instruction `{}`", func.show(globals, inst))),
+        None => Ok(()),
     }
 }
 

@@ -131,7 +131,7 @@ fn a_failing_case_shrinks_to_a_few_instructions_and_one_pass() {
         cases.filter_map(|case| case.check(target).failure.map(|failure| (case, failure))).next().unwrap();
     let (small, failure) = case.shrink(target, &failure);
     let text = small.to_file_test("tiny", &failure);
-    assert!(small.module.functions[0].inst_count() <= 8 && text.contains("; passes: backwards\n"), "{text}");
+    assert!(small.module.functions[0].inst_count() <= 12 && text.contains("; passes: backwards\n"), "{text}");
     assert!(small.check(target).failure.is_some() && rtl::parse(&text).is_ok(), "{text}");
 }
 

@@ -143,7 +143,9 @@ impl Attempt<'_> {
                 store.base.is_some() && (store.base, store.offset) == (at.base, at.offset) && store.size >= at.size
             };
             self.source_of(from, goal, |effect| match before.store_of(&before[effect]) {
-                Some((store, _)) if !is_later && covers(alias.locate(before, store)) => Meeting::Ends,
+                Some((store, _)) if !is_later && !at.mem.read_only && covers(alias.locate(before, store)) => {
+                    Meeting::Ends
+                }
                 _ if alias.may_write(before, &before[effect], &at, within) => Meeting::Blocks,
                 _ => Meeting::Passes,
             })?
