@@ -112,9 +112,10 @@ pub(super) const EARLY: &[Stage] = &[
     scalar(passes::lanes::CLEAN_UP),
     scalar(passes::lanes::CLEAN_UP),
     scalar(&["presubtract", "expand"]),
+    // A quotient and a remainder share their multiplication once both are expanded.
     scalar(&["cse"]).then(&["copy-prop"]),
     scalar(&["dce"]),
 ];
 
 /// What comes after `select`.
-pub(super) const LATE: &[Stage] = &[loops(&["licm"]).then(&["dce"])];
+pub(super) const LATE: &[Stage] = &[loops(&["sink", "licm"]).then(&["dce"])];
