@@ -43,25 +43,17 @@ pub(crate) fn remove_unreachable(func: &mut Function, cfg: &Cfg) -> bool {
     changed
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Fate {
-    #[default]
-    Stays,
-    Moved,
-    Removed,
-}
-
-/// Insertions, moves and removals that [`InstEdits::apply`] carries out in one sweep. Until then
+/// Insertions and removals that [`InstEdits::apply`] carries out in one sweep. Until then
 /// every block's list, and every analysis of it, stays as it was.
 ///
 /// An anchor is an instruction that was in a block when the batch began. It still marks its old
-/// place if it is moved or removed. Insertions at one place keep their order.
+/// place if it is removed. Insertions at one place keep their order.
 #[derive(Default)]
 pub(crate) struct InstEdits {
     first: Vec<(InstId, InstId)>,
     before: Vec<(InstId, InstId)>,
     after: Vec<(InstId, InstId)>,
-    fates: IdMap<InstId, Fate>,
+    removed: IdMap<InstId, bool>,
     edited: bool,
 }
 
@@ -93,16 +85,8 @@ impl InstEdits {
         self.insert_before(func, func.terminator(block), inst)
     }
 
-    /// Moves an instruction, at most once per batch. It keeps its identifier.
-    pub(crate) fn move_before(&mut self, inst: InstId, anchor: InstId) {
-        debug_assert!(self.fates[inst] == Fate::Stays);
-        self.fates[inst] = Fate::Moved;
-        self.before.push((anchor, inst));
-        self.edited = true;
-    }
-
     pub(crate) fn remove(&mut self, inst: InstId) {
-        self.fates[inst] = Fate::Removed;
+        self.removed[inst] = true;
         self.edited = true;
     }
 
@@ -117,7 +101,7 @@ impl InstEdits {
         };
         let (before, after) = (group(&self.before), group(&self.after));
         let untouched =
-            |&inst: &InstId| self.fates[inst] == Fate::Stays && before[inst].is_empty() && after[inst].is_empty();
+            |&inst: &InstId| !self.removed[inst] && before[inst].is_empty() && after[inst].is_empty();
         let mut old = Vec::new();
         for place in 0..func.layout().len() {
             let block = func.layout()[place];
@@ -129,14 +113,14 @@ impl InstEdits {
             let list = &mut func[block].insts;
             for &inst in &old {
                 list.extend(&before[inst]);
-                list.extend((self.fates[inst] == Fate::Stays).then_some(inst));
+                list.push(inst);
                 list.extend(&after[inst]);
             }
-            list.retain(|&inst| self.fates[inst] != Fate::Removed);
-            old.iter().filter(|&&inst| self.fates[inst] == Fate::Removed).for_each(|&inst| func.free_inst(inst));
+            list.retain(|&inst| !self.removed[inst]);
+            old.iter().filter(|&&inst| self.removed[inst]).for_each(|&inst| func.free_inst(inst));
         }
         for &(_, inst) in self.before.iter().chain(&self.after) {
-            if self.fates[inst] == Fate::Removed {
+            if self.removed[inst] {
                 func.free_inst(inst);
             }
         }

@@ -9,7 +9,7 @@ mod exit_edits;
 mod loops;
 
 pub(crate) use canonical::{LoopForm, canonicalise_loops};
-pub(crate) use clone::{Cloned, can_clone, clone_blocks};
+pub(crate) use clone::{can_clone, clone_blocks};
 pub use dominators::Dominators;
 pub use edges::Cfg;
 pub(crate) use edit::{InstEdits, can_redirect, redirect, remove_unreachable, split_edge};
