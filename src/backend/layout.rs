@@ -73,10 +73,11 @@ impl Layout {
                     add(u8::from(block.frequency < RARE_SHARE * code.blocks[to].frequency), block.frequency, to);
                 }
                 Exit::Branch => {
-                    for (index, chance) in [block.taken, 1.0 - block.taken].into_iter().enumerate() {
-                        let to = self.target(code, from, index);
-                        // The branch at the bottom of a loop is the one to take.
-                        add(if to <= from { 2 } else { 1 }, block.frequency * chance, to);
+                    let sides = [0, 1].map(|index| self.target(code, from, index));
+                    // The branch at the bottom of a loop is the one to take, so its way out is like a jump.
+                    let forward_rank = u8::from(sides.iter().all(|&to| to > from));
+                    for (to, chance) in sides.into_iter().zip([block.taken, 1.0 - block.taken]) {
+                        add(if to <= from { 2 } else { forward_rank }, block.frequency * chance, to);
                     }
                 }
                 _ => {}

@@ -107,11 +107,17 @@ impl Finder<'_> {
                 }
             }
             let inst = &self.func[id];
-            if !self.func.has_effect(inst) && !(first.access.is_store && self.reads_memory(id)) {
+            let matters = self.func.has_effect(inst) || (first.access.is_store && self.reads_memory(id));
+            if !matters {
                 continue;
             }
-            // A joined access happens elsewhere, so it is not judged by its place here.
-            let Some(other) = other.filter(|_| self.pairs.fate(id) == Fate::Alone) else { return };
+            // A load that has moved up passed no store to its bytes, so its old place will do.
+            let is_here = |other: &Located| match self.pairs.fate(id) {
+                Fate::Alone => true,
+                Fate::Joined => !other.access.is_store,
+                Fate::Hosts(_) => false,
+            };
+            let Some(other) = other.filter(is_here) else { return };
             let touches = |offset: i64| {
                 other.offset < offset.saturating_add(size)
                     && offset < other.offset.saturating_add(other.access.mode.bytes().into())

@@ -37,6 +37,8 @@ pub(crate) struct Unfolding {
 pub(crate) trait View {
     /// Whether [`View::register_price`] accepts trees that are not registers.
     const SPLITS: bool = false;
+    /// Whether [`View::unfold`] offers anything, so that an operand may have a negative price.
+    const FOLDS: bool = false;
 
     fn expr(&self, id: ExprId) -> &Expr;
 
@@ -198,6 +200,9 @@ impl<'a, V: View> Matcher<'a, V> {
         }) {
             let id = listed.rule;
             let (rule, middle) = (grammar.rule(id), self.bindings.len());
+            if !V::FOLDS && best.is_some_and(|best| best.1 <= rule.cost.price()) {
+                continue;
+            }
             let price = attempt(self, rule).map(|price| price + rule.cost.price());
             if self.keep_cheaper(start, middle, best.map(|best| best.1), price) {
                 best = price.map(|price| (id, price));
@@ -327,7 +332,9 @@ impl<'a, V: View> Matcher<'a, V> {
         if !is_swapped || (is_straight && matches!(self.view.expr(expr.operand(1)).op, Op::Int(_))) {
             return straight;
         }
-        if straight.is_none() {
+        if !V::FOLDS && straight == Some(0) {
+            return straight;
+        } else if straight.is_none() {
             self.bindings.truncate(start);
         }
         let middle = self.bindings.len();

@@ -10,6 +10,7 @@ mod index;
 mod lanes;
 mod load;
 mod matcher;
+mod memo;
 mod pattern;
 mod probe;
 mod registers;

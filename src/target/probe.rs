@@ -3,6 +3,7 @@
 
 use smallvec::SmallVec;
 
+use super::memo::{Memo, Question};
 use super::pattern::{ModeSet, OpKey};
 use super::{Action, Cost, Matcher, Rule, Target, View};
 use crate::rtl::{Cond, Expr, ExprId, Extension, Id, MemId, Mode, Op, Reg, Shape, Symbol, SymbolId};
@@ -75,6 +76,9 @@ pub(super) struct Native {
 pub(super) struct Operations {
     table: Vec<Option<Native>>,
     modes: ModeSet,
+    compares_with_zero_free: bool,
+    fuses_compare_and_branch: bool,
+    memo: Memo,
 }
 
 impl Operations {
@@ -107,7 +111,17 @@ impl Operations {
                 }
             }
         }
-        Operations { table, modes: known.into_iter().collect() }
+        let with_zero = target.branches_alone(|sample, left| sample.with_int(Op::Cmp(Cond::Ne), left, 0));
+        Operations {
+            table,
+            modes: known.into_iter().collect(),
+            compares_with_zero_free: with_zero || target.grammar.rules.iter().any(|rule| rule.notes.sets_flags),
+            fuses_compare_and_branch: target.branches_alone(|sample, left| {
+                let right = sample.reg(target.pointer_mode);
+                sample.node(Op::Cmp(Cond::Ne), Mode::I32, &[left, right])
+            }),
+            memo: Memo::default(),
+        }
     }
 
     #[inline]
@@ -202,6 +216,11 @@ impl Target {
     /// Whether an integer operation can take this constant as its right operand at no further cost.
     /// A comparison is judged as the condition of a branch.
     pub fn is_legal_immediate(&self, op: Op, mode: Mode, value: i64) -> bool {
+        let (memo, key) = (&self.operations.memo, OpKey::of(op).index() as u8);
+        memo.answer(Question::Immediate, mode, key, value, || self.matches_immediate(op, mode, value))
+    }
+
+    fn matches_immediate(&self, op: Op, mode: Mode, value: i64) -> bool {
         let (op, value) = if op == Op::Sub { (Op::Add, value.wrapping_neg()) } else { (op, value) };
         let mut sample = Sample::default();
         let left = sample.reg(mode);
@@ -214,13 +233,17 @@ impl Target {
 
     /// Whether loads and stores of this mode can use such an address.
     pub fn is_legal_address(&self, shape: AddressShape, access: Mode) -> bool {
+        let (memo, scale) = (&self.operations.memo, shape.scale.trailing_zeros() as u8);
+        (shape.scale == 0 || shape.scale.is_power_of_two())
+            && memo.answer(Question::Address, access, scale, shape.offset, || self.matches_address(shape, access))
+    }
+
+    fn matches_address(&self, shape: AddressShape, access: Mode) -> bool {
         let (mut sample, mode) = (Sample::default(), self.pointer_mode);
         let mut address = sample.reg(mode);
         if shape.scale != 0 {
             let mut index = sample.reg(mode);
-            if !shape.scale.is_power_of_two() {
-                return false;
-            } else if shape.scale != 1 {
+            if shape.scale != 1 {
                 index = sample.with_int(Op::Shl, index, shape.scale.ilog2().into());
             }
             address = sample.node(Op::Add, mode, &[address, index]);
@@ -234,6 +257,12 @@ impl Target {
 
     /// Whether a load or store of this mode can also add `step` to its address register.
     pub fn allows_post_increment(&self, access: Mode, step: i64) -> bool {
+        self.operations
+            .memo
+            .answer(Question::PostIncrement, access, 0, step, || self.matches_post_increment(access, step))
+    }
+
+    fn matches_post_increment(&self, access: Mode, step: i64) -> bool {
         let mut sample = Sample::default();
         let address = sample.reg(self.pointer_mode);
         let pair = [sample.load(access, address), sample.with_int(Op::Add, address, step)];
@@ -243,16 +272,12 @@ impl Target {
     /// Whether a branch on a sum or difference being zero needs no comparison, because arithmetic
     /// sets the flags or because the branch tests the register itself.
     pub fn compares_with_zero_free(&self) -> bool {
-        self.grammar.rules.iter().any(|rule| rule.notes.sets_flags)
-            || self.branches_alone(|sample, left| sample.with_int(Op::Cmp(Cond::Ne), left, 0))
+        self.operations.compares_with_zero_free
     }
 
     /// Whether one instruction compares two registers and branches.
     pub fn fuses_compare_and_branch(&self) -> bool {
-        self.branches_alone(|sample, left| {
-            let right = sample.reg(self.pointer_mode);
-            sample.node(Op::Cmp(Cond::Ne), Mode::I32, &[left, right])
-        })
+        self.operations.fuses_compare_and_branch
     }
 
     fn branches_alone(&self, condition: impl FnOnce(&mut Sample, ExprId) -> ExprId) -> bool {

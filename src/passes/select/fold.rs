@@ -64,6 +64,7 @@ impl<'a> Vantage<'a> {
 
 impl View for Vantage<'_> {
     const SPLITS: bool = true;
+    const FOLDS: bool = true;
 
     #[inline]
     fn expr(&self, id: ExprId) -> &Expr {
