@@ -23,7 +23,9 @@ pub use cost::Cost;
 pub use error::TargetError;
 pub(crate) use lanes::{Flaw, LaneRules, is_presubtraction};
 pub(crate) use matcher::{Bindings, Matcher, Path, Price, Role, Unfolding, View};
-pub(crate) use pattern::{Action, Grammar, Place, Rule, RuleId};
+#[cfg(feature = "backend")]
+pub(crate) use pattern::RuleId;
+pub(crate) use pattern::{Action, Grammar, Place, Rule};
 pub use probe::AddressShape;
 #[cfg(feature = "backend")]
 pub(crate) use registers::Register;

@@ -166,6 +166,7 @@ pub(super) const PAIRS: usize = 5;
 
 /// A register that a pattern needs for itself.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(feature = "backend"), expect(dead_code, reason = "only a backend allocates it"))]
 pub(crate) struct Temporary {
     pub(crate) name: u8,
     pub(crate) mode: Mode,
@@ -271,6 +272,7 @@ impl Grammar {
     }
 
     /// The text of a suffix table for a mode.
+    #[cfg(feature = "backend")]
     pub(crate) fn suffix(&self, table: u16, mode: Mode) -> &str {
         &self.suffixes[usize::from(table)].1[mode as usize]
     }

@@ -68,6 +68,7 @@ pub(super) struct Native {
     /// The pattern is a call, or has a branch inside.
     is_emulated: bool,
     /// The result is the operand's register as it is.
+    #[cfg_attr(not(feature = "backend"), expect(dead_code, reason = "only a backend drops copies"))]
     is_copy: bool,
 }
 

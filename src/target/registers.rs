@@ -55,6 +55,7 @@ impl Register {
     }
 
     /// How assembly names it when it holds a value of this mode.
+    #[cfg(feature = "backend")]
     pub(crate) fn name_in(&self, mode: Mode) -> &str {
         self.views.iter().find(|view| view.0 == mode).map_or(&self.name, |view| &view.1)
     }

@@ -44,6 +44,7 @@ pub(crate) enum Label {
 
 /// One part of a template.
 #[derive(Clone, Debug)]
+#[cfg_attr(not(feature = "backend"), expect(dead_code, reason = "without a backend, templates are only checked"))]
 pub(crate) enum Piece {
     Text(Box<str>),
     /// The usual text, and that for the inverted condition.
