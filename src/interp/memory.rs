@@ -103,7 +103,13 @@ fn span(object: &Allocation, address: u64, size: u64) -> Option<Range<usize>> {
 
 impl Memory {
     pub(super) fn new(limit: u64, fill: u8) -> Memory {
-        let region = |start, page_bits| Region { start, page_bits, pages: Vec::new(), objects: Vec::new() };
+        // Off the round numbers, so that an integer near a limit is not taken for an address.
+        let region = |start: u64, page_bits| Region {
+            start: start + (0x123 << 16),
+            page_bits,
+            pages: Vec::new(),
+            objects: Vec::new(),
+        };
         let regions = [region(1 << 28, 12), region(1 << 30, 6), region(2 << 30, 8), region(3 << 30, 16)];
         Memory { regions, freed: HashMap::default(), used: 0, limit, fill }
     }

@@ -84,7 +84,7 @@ enum Callee {
 /// All that a run changes, but for its frames.
 pub(crate) struct State {
     options: Options,
-    pointer_mode: Mode,
+    pub(crate) pointer_mode: Mode,
     fuel: u64,
     counts: Counts,
     /// How many unspecified values have been picked.

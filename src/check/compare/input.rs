@@ -42,7 +42,7 @@ pub(super) struct Input {
 impl Input {
     /// Sets up a freshly reset interpreter.
     pub(super) fn load(&self, interpreter: &mut Interpreter<'_>) -> Result<(), Stop> {
-        interpreter.set_host(self.mock.clone());
+        interpreter.set_host(Mock { pointer: Some(interpreter.state.pointer_mode), ..self.mock.clone() });
         let memory = interpreter.memory_mut();
         self.buffers.iter().try_for_each(|buffer| memory.allocate(&buffer.bytes).map(drop))?;
         Ok(self.patches.iter().try_for_each(|&(address, value)| memory.store(address, value))?)
@@ -113,7 +113,7 @@ impl<'a> Maker<'a> {
             kind => *kind == SymbolKind::ExternalData && !matches!(globals[symbol].name(), "stdout" | "stderr"),
         });
         let exposed = exposed.take(MOST_EXPOSED_DATA).map(|symbol| fresh.addresses()[symbol]).collect();
-        let mock = Mock { exposed, hidden: Vec::new(), writes: true, harsh: run % 4 == 3 };
+        let mock = Mock { exposed, writes: true, harsh: run % 4 == 3, ..Mock::default() };
         self.input = Input { mock, unspecified: if run % 2 == 0 { 0 } else { u64::from(run) + 2 }, ..Input::default() };
         let func = self.program.functions[function];
         let mut shared: Option<u64> = None;

@@ -2,6 +2,7 @@
 //! allow, so that a pass which overlooks one of them changes the run.
 
 use crate::interp::{CODE_START, Cause, Fault, Host, Memory, Request, Stop, arbitrary_value, digest};
+use crate::rtl::Mode;
 
 /// How much of each object is looked at.
 const REACH: usize = 4096;
@@ -12,6 +13,8 @@ pub(super) struct Mock {
     pub(super) exposed: Vec<u64>,
     /// The objects that alias facts put out of every call's reach.
     pub(super) hidden: Vec<u64>,
+    /// The mode of the inputs that may be addresses.
+    pub(super) pointer: Option<Mode>,
     /// Whether it writes memory where it may.
     pub(super) writes: bool,
     /// Whether it fails, throws or ends the program where it may, if its first input is zero.
@@ -20,7 +23,7 @@ pub(super) struct Mock {
 
 impl Mock {
     fn reachable(&self, request: &Request<'_>) -> Vec<u64> {
-        let passed = request.inputs.iter().filter(|input| input.mode().is_int());
+        let passed = request.inputs.iter().filter(|input| Some(input.mode()) == self.pointer);
         let passed = passed.filter_map(|input| Some(request.memory.object(input.bits()?)?.base));
         let everywhere = if request.effects.only_arguments { &[][..] } else { &self.exposed };
         passed.chain(everywhere.iter().copied()).filter(|base| !self.hidden.contains(base)).collect()
