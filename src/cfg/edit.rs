@@ -100,8 +100,7 @@ impl InstEdits {
             IdLists::group(if pairs.is_empty() { 0 } else { func.inst_bound() }, pairs.iter().copied())
         };
         let (before, after) = (group(&self.before), group(&self.after));
-        let untouched =
-            |&inst: &InstId| !self.removed[inst] && before[inst].is_empty() && after[inst].is_empty();
+        let untouched = |&inst: &InstId| !self.removed[inst] && before[inst].is_empty() && after[inst].is_empty();
         let mut old = Vec::new();
         for place in 0..func.layout().len() {
             let block = func.layout()[place];

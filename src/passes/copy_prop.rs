@@ -199,7 +199,7 @@ impl Propagation<'_> {
             }
             replacements.clear();
             let mut note = |reg: Reg| {
-                if !chains.stable_value(reg).is_some_and(|value| self.source[value].is_none()) {
+                if chains.stable_value(reg).is_none_or(|value| self.source[value].is_some()) {
                     replacements.extend(self.value_read(inst, reg).map(|value| (reg, value, None)));
                 }
             };

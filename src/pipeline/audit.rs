@@ -1,4 +1,4 @@
-//! The checks of `--verify-each`: structure, legality, and that a pass told the truth about what it
+//! The checks of `--verify-each`: structure, and that a pass told the truth about what it
 //! preserved.
 
 use crate::cfg::Cfg;

@@ -37,15 +37,3 @@ fn files_under(folder: &str, extension: &str) -> Vec<PathBuf> {
     files.sort();
     files
 }
-mod explain;
-mod interpreter;
-#[cfg(feature = "llvm")]
-mod llvm;
-mod oracles;
-mod properties;
-mod random;
-mod targets;
-mod text;
-mod trip_counts;
-mod unroll;
-mod validator;

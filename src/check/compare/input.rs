@@ -105,7 +105,7 @@ impl<'a> Maker<'a> {
         fresh: &mut Interpreter<'_>,
     ) -> Result<(), Stop> {
         self.random = Random::new(seed, run.into());
-        (self.wild, self.patch_data) = (run % 3 == 2, run % 4 != 0);
+        (self.wild, self.patch_data) = (run % 3 == 2, !run.is_multiple_of(4));
         self.settled.clear();
         let globals = self.program.globals;
         let exposed = globals.symbols().filter(|&symbol| match &globals[symbol].kind {
@@ -114,7 +114,8 @@ impl<'a> Maker<'a> {
         });
         let exposed = exposed.take(MOST_EXPOSED_DATA).map(|symbol| fresh.addresses()[symbol]).collect();
         let mock = Mock { exposed, writes: true, harsh: run % 4 == 3, ..Mock::default() };
-        self.input = Input { mock, unspecified: if run % 2 == 0 { 0 } else { u64::from(run) + 2 }, ..Input::default() };
+        self.input =
+            Input { mock, unspecified: if run.is_multiple_of(2) { 0 } else { u64::from(run) + 2 }, ..Input::default() };
         let func = self.program.functions[function];
         let mut shared: Option<u64> = None;
         for (index, param) in func.signature.params.iter().enumerate() {
@@ -153,7 +154,7 @@ impl<'a> Maker<'a> {
     /// Adds a buffer, and returns a pointer into it. `memory` has all earlier buffers, so the new
     /// one gets the address that it will have in every run.
     fn new_buffer(&mut self, needed: u64, hidden: bool, memory: &mut Memory) -> Result<u64, Stop> {
-        let bytes = vec![0; needed.min(1 << 24).max(BUFFER_SIZE - LEAD) as usize + LEAD as usize];
+        let bytes = vec![0; needed.clamp(BUFFER_SIZE - LEAD, 1 << 24) as usize + LEAD as usize];
         let base = memory.allocate(&bytes)?;
         self.input.buffers.push(Buffer { base, bytes, filled: None });
         if hidden { &mut self.input.mock.hidden } else { &mut self.input.mock.exposed }.push(base);

@@ -57,6 +57,9 @@ pub fn generate(seed: u64, target: &Target) -> Module {
     Module { globals, functions: std::iter::once(func).chain(helpers).collect() }
 }
 
+/// A way to go on, and how likely it is beside the others.
+type Weighted<Generator> = (usize, fn(&mut Generator));
+
 /// A value that may be read here.
 #[derive(Clone, Copy)]
 struct Known {
@@ -289,7 +292,7 @@ impl Generator<'_> {
     }
 
     /// Runs one of the choices, each as often as its weight says.
-    fn choose(&mut self, choices: &[(usize, fn(&mut Self))]) {
+    fn choose(&mut self, choices: &[Weighted<Self>]) {
         let mut left = self.random.below(choices.iter().map(|choice| choice.0).sum());
         for &(weight, choice) in choices {
             if left < weight {

@@ -32,7 +32,7 @@ const LEAST_SHARE: f32 = 0.05;
 const FAST_WEIGHTS: [u32; 2] = [2000, 1];
 
 enum Subject {
-    Overlap(Footprint, Plan),
+    Overlap(Box<Footprint>, Plan),
     Wrap(WrapRisk),
 }
 
@@ -88,7 +88,7 @@ fn examine(func: &Function, cx: &mut Context<'_>, induction: &mut Induction<'_>,
         }
         explain_losses(func, cx, header, &plan);
         if !plan.apart.is_empty() && footprint.spans.len() <= u32::BITS as usize {
-            return Some(Subject::Overlap(footprint, plan));
+            return Some(Subject::Overlap(Box::new(footprint), plan));
         }
     }
     WrapRisk::find(func, induction, id, latch).map(Subject::Wrap)

@@ -91,7 +91,7 @@ pub(super) fn price_search(model: &Model, state: &mut State<'_>, budget: &mut us
         let mut can_rise = false;
         for (class, range) in ranges.iter_mut().enumerate() {
             let fits = state.class_cost(class) == 0;
-            can_rise |= fits && range.1 > 0 || prices[class] < dearest(class) && range.1 > 0;
+            can_rise |= range.1 > 0 && (fits || prices[class] < dearest(class));
             *if fits { &mut range.1 } else { &mut range.0 } = prices[class];
         }
         if !can_rise {
