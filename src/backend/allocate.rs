@@ -7,6 +7,19 @@ use super::code::Code;
 use super::frame::Pointers;
 use super::{Refusal, Unit};
 
+/// The thorough allocator's liveness takes time in proportion to each block's loop depth. Past this
+/// sum, which takes a nest hundreds deep, a function gets the single-pass allocator.
+const MOST_NESTING: u64 = 100_000;
+
+fn algorithm_for(code: &Code) -> Algorithm {
+    let nesting: u64 = code.blocks.iter().map(|block| u64::from(block.loop_depth.saturating_sub(8))).sum();
+    if nesting <= MOST_NESTING {
+        return Algorithm::Ion;
+    }
+    log::debug!("loops nest too deeply for the thorough register allocator, so the quick one runs");
+    Algorithm::Fastalloc
+}
+
 pub(super) fn allocate<'a>(
     unit: &Unit<'_>,
     context: &'a mut Ctx,
@@ -27,7 +40,7 @@ pub(super) fn allocate<'a>(
         fixed_stack_slots: Vec::new(),
     };
     let is_checked = unit.options.check_allocation;
-    let options = RegallocOptions { verbose_log: false, validate_ssa: is_checked, algorithm: Algorithm::Ion };
+    let options = RegallocOptions { verbose_log: false, validate_ssa: is_checked, algorithm: algorithm_for(code) };
     regalloc2::run_with_ctx(code, &environment, &options, context)
         .map_err(|error| format!("register allocation failed: {error}"))?;
     let output = &mut context.output;

@@ -73,32 +73,34 @@ struct Turn {
     pass: Pass,
     /// It is skipped unless the schedule has transformed something since this place.
     follows: Option<usize>,
+    /// It is part of the loop stages, which a function without a loop skips whole.
+    for_loops: bool,
 }
 
 fn schedule(target: &Target, options: &Options) -> Vec<Turn> {
     let mut turns = Vec::new();
-    let add = |turns: &mut Vec<Turn>, pass: Option<Pass>, follows| {
+    let add = |turns: &mut Vec<Turn>, pass: Option<Pass>, follows, for_loops| {
         let is_enabled =
             |pass: &Pass| !options.disabled.contains(&pass.name) && !options.disabled.contains(&pass.family);
-        turns.extend(pass.filter(is_enabled).map(|pass| Turn { pass, follows }));
+        turns.extend(pass.filter(is_enabled).map(|pass| Turn { pass, follows, for_loops }));
     };
     if let Some(passes) = &options.passes {
-        passes.iter().for_each(|&pass| add(&mut turns, Some(pass), None));
+        passes.iter().for_each(|&pass| add(&mut turns, Some(pass), None, false));
         return turns;
     }
     let add_stages = |turns: &mut Vec<Turn>, stages: &[Stage]| {
         for stage in stages.iter().filter(|stage| stage.from <= options.level) {
-            let start = turns.len();
-            stage.passes.iter().for_each(|name| add(turns, built_in(name), None));
-            stage.follow_up.iter().for_each(|name| add(turns, built_in(name), Some(start)));
+            let (start, for_loops) = (turns.len(), stage.from >= Level::O2);
+            stage.passes.iter().for_each(|name| add(turns, built_in(name), None, for_loops));
+            stage.follow_up.iter().for_each(|name| add(turns, built_in(name), Some(start), for_loops));
         }
     };
     add_stages(&mut turns, EARLY);
-    add(&mut turns, built_in("select").filter(|_| options.level >= Level::O2), None);
+    add(&mut turns, built_in("select").filter(|_| options.level >= Level::O2), None, false);
     add_stages(&mut turns, LATE);
     // Our own backend rebuilds SSA, so carriers cost it nothing.
     let hands_back_rtl = !options.select || target.abi().is_none();
-    add(&mut turns, built_in("coalesce").filter(|_| options.level >= Level::O1 && hands_back_rtl), None);
+    add(&mut turns, built_in("coalesce").filter(|_| options.level >= Level::O1 && hands_back_rtl), None, false);
     turns
 }
 
@@ -126,10 +128,16 @@ impl Driver<'_> {
         // The passes that have run since the function last changed.
         let mut settled: Vec<&str> = Vec::new();
         let mut before = observer.is_some().then(|| func.clone());
-        let last_select = built_in("select").filter(|_| self.options.select).map(|pass| Turn { pass, follows: None });
-        let mut last_transformed = None;
-        for (place, Turn { pass, follows }) in self.turns.iter().chain(&last_select).enumerate() {
-            let is_spare = place == self.turns.len() && func.selected || *follows > last_transformed;
+        let last_select = built_in("select").filter(|_| self.options.select).map(|pass| Turn {
+            pass,
+            follows: None,
+            for_loops: false,
+        });
+        let (mut last_transformed, mut had_loops) = (None, None);
+        for (place, Turn { pass, follows, for_loops }) in self.turns.iter().chain(&last_select).enumerate() {
+            let is_spare = place == self.turns.len() && func.selected
+                || *follows > last_transformed
+                || *for_loops && !*had_loops.get_or_insert_with(|| !cx.flow(func).loops.is_empty());
             if is_spare || (self.options.passes.is_none() && settled.contains(&pass.name)) {
                 continue;
             }

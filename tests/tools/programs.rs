@@ -54,3 +54,17 @@ fn random_programs() {
         score(&["csmith", "-t", machine, "1", "12"]);
     }
 }
+
+#[test]
+fn a_nest_too_deep_for_the_thorough_allocator() {
+    let folder = tempfile::tempdir().unwrap();
+    let [input, assembly, program] = ["nest.ll", "nest.s", "nest"].map(|name| folder.path().join(name));
+    std::fs::write(&input, stdout_of(Command::new("bench/tools/stress").args(["nest", "10000"]))).unwrap();
+    let mut compile = Command::new(LOOPHOIST);
+    compile.env("RUST_LOG", "loophoist::backend=debug").args(["compile", "-O1", "-o"]).args([&assembly, &input]);
+    let log = String::from_utf8(compile.output().unwrap().stderr).unwrap();
+    assert!(log.contains("the quick one runs"), "{log}");
+    stdout_of(Command::new("cc").arg("-o").args([&program, &assembly]));
+    let interpreted = stdout_of(Command::new(LOOPHOIST).args(["run", "-O0"]).arg(&input));
+    assert_eq!(stdout_of(&mut Command::new(program)), interpreted);
+}

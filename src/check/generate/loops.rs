@@ -29,7 +29,7 @@ impl Generator<'_> {
             (3, Self::downward_loop),
             (3, Self::pointer_walk),
             (1, Self::filter_loop),
-            (4, Self::stencil_loop),
+            (8, Self::stencil_loop),
             (2 * usize::from(self.depth() == 0), Self::image_loop),
             (1 + wild * 7, Self::loop_near_limit),
             (wild * 3, Self::tangle),
