@@ -124,10 +124,12 @@ impl<'a> Maker<'a> {
             let null_chance = if guess.is_tested_for_null(param.reg) { 30 } else { 2 };
             let mode = func[param.reg].mode();
             if !(used || passed && self.random.percent(50)) {
-                // Zero is too important to leave to chance, so each argument has its turn.
-                let is_zero = run % 2 == 1 && run as usize / 2 % func.signature.params.len() == index;
+                // Zero and odd negative numbers are too important to leave to chance, so they have turns.
+                let is_zero = run % 2 == 1 && run as usize / 2 % func.signature.params.len().max(3) == index;
                 self.input.arguments.push(if is_zero {
                     Value::from_bits(mode, 0)
+                } else if run % 16 == 14 && mode.is_int() {
+                    Value::from_bits(mode, mode.unsigned(-3))
                 } else {
                     self.random.value(mode, self.wild)
                 });
