@@ -161,7 +161,7 @@ impl Sentence {
 impl Wording<'_> {
     fn finding(&self, remark: &Remark, is_secondary: bool) -> Finding {
         let topic = match (remark.verdict, remark.inst.is_some()) {
-            (Verdict::Done, true) if remark.code == "recomputed" => Topic::Stayed,
+            (Verdict::Done, true) if matches!(remark.code, "recomputed" | "reloaded") => Topic::Stayed,
             (Verdict::Done, true) => Topic::Moved,
             (Verdict::Done, false) => Topic::Done,
             _ if is_secondary => Topic::Secondary,

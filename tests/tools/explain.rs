@@ -56,9 +56,9 @@ fn every_invariant_instruction_left_in_a_kernel_has_a_reason() {
         for func in &module.functions {
             for inst in left_invariant(func) {
                 let mut reasons = remarks.iter().filter(|remark| {
-                    // A recomputation is a copy of the instruction that its remark names.
+                    // A recomputation or a reload stands for the instruction that its remark names.
                     let is_about_it = remark.inst.as_ref().is_some_and(|site| match remark.code {
-                        "recomputed" => site.origin == func[inst].origin,
+                        "recomputed" | "reloaded" => site.origin == func[inst].origin,
                         _ => site.id == inst && remark.verdict == Verdict::Declined,
                     });
                     is_about_it && remark.function == module.globals[func.symbol].name()

@@ -13,6 +13,8 @@ use crate::rtl::{BlockId, ExprId, Function, Inst, InstId, LaneMask, Mem, Object,
 /// The size at which a slot for spilled values is full.
 const SLOT_SIZE: u64 = 128;
 
+const RELOADED: &str = "no register is free for it, so the loop reads it from the stack";
+
 /// A value from outside the loop, with the tree that gives it.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Recipe {
@@ -142,12 +144,7 @@ impl Motion<'_, '_> {
         }
         for &reg in spilled {
             if let Some(recipe) = self.slot_recipe(scope, reg) {
-                self.report_undone(
-                    scope,
-                    reg,
-                    "reloaded",
-                    "no register is free for it, so the loop reads it from the stack",
-                );
+                self.report_undone(scope, reg, "reloaded", RELOADED);
                 recipes.push(recipe);
             }
         }
@@ -160,14 +157,14 @@ impl Motion<'_, '_> {
             for index in 0..self.func[block].insts.len() {
                 let inst = self.func[block].insts[index];
                 self.places.refresh(self.func, inst);
-                self.supply(inst, block, &recipes, &mut insts);
+                self.supply(scope, inst, block, &recipes, &mut insts);
             }
             self.func[block].insts = insts;
         }
     }
 
     /// Lists an instruction, after whatever it needs recomputed. Recipes nest only a few deep.
-    fn supply(&mut self, reader: InstId, block: BlockId, recipes: &[Recipe], insts: &mut Vec<InstId>) {
+    fn supply(&mut self, scope: Scope, reader: InstId, block: BlockId, recipes: &[Recipe], insts: &mut Vec<InstId>) {
         loop {
             let mut wanted = SmallVec::<[Recipe; 2]>::new();
             self.func.for_each_use(&self.func[reader], |reg, _| {
@@ -183,7 +180,13 @@ impl Motion<'_, '_> {
             let fresh = self.func.new_reg_like(recipe.reg);
             let copy = self.func.new_inst(Inst::set(fresh, recipe.tree).at(origin));
             self.places.record_new(copy, fresh, block, reader);
-            self.supply(copy, block, recipes, insts);
+            if self.places.definition(recipe.reg).is_none() {
+                // A parameter has no instruction for the remark on its reloading to name.
+                let (func, globals) = (&*self.func, self.cx.globals);
+                let remark = || Remark::declined("reloaded", RELOADED);
+                self.cx.remark(func, || remark().in_loop(func, scope.header).about(func, globals, copy));
+            }
+            self.supply(scope, copy, block, recipes, insts);
             let value = self.func.reg(fresh);
             self.func.substitute_in(reader, |reg| (reg == recipe.reg).then_some(value));
         }
