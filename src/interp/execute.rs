@@ -77,6 +77,12 @@ impl State {
                 Step::Load { to, ref place } => {
                     let address = self.address(place, cells)?;
                     cells[to as usize] = self.memory.load_cell(address, place.mode)?;
+                    if watching {
+                        // Storing these bits back would change them, and a pass may drop such a store.
+                        let cell = cells[to as usize];
+                        let is_usual = self.shown(place.mode, cell).bits == cell.bits;
+                        self.doubtful |= !is_usual;
+                    }
                     if watching | place.volatile {
                         self.note_access(call, *next - 1, place, address, None);
                     }
