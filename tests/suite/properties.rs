@@ -17,7 +17,7 @@ fn every_pass_alone_keeps_behaviour_on_every_target() {
         let failure = runs.find_map(|((target, pass), number)| {
             let mut options = Options::default();
             // A pass must be right on any RTL, but finds most to do in the form that these two make.
-            let preparation = if (seed.0 ^ number) % 2 == 0 { &[][..] } else { &["flatten", "copy-prop"] };
+            let preparation = if (seed.0 ^ number).is_multiple_of(2) { &[][..] } else { &["flatten", "copy-prop"] };
             options.only(preparation.iter().copied().chain([pass.name])).unwrap();
             options.verify_each = true;
             Some(Seed(seed.0 ^ number).keeps_behaviour(target, &options)).filter(TestResult::is_failure)
