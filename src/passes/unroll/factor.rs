@@ -29,7 +29,6 @@ impl<'a> Bargain<'a> {
         target: &'a Target,
         estimate: &'a Estimate,
         exit: &'a ExitCount,
-        exit_edges: usize,
         trips: f64,
         importance: f64,
     ) -> Self {
@@ -40,9 +39,7 @@ impl<'a> Bargain<'a> {
             (estimate.increments + test + if folds { 0 } else { estimate.streams }) as f64
         };
         let most = exit.max as f64 + 1.0;
-        // A search with several ways out seldom reaches its bound, so its prologue weighs more.
-        let expected = trips.max(USUAL_TRIPS) / exit_edges.max(1).pow(2) as f64;
-        let trips = if exit.constant().is_some() { most } else { expected.min(most) };
+        let trips = if exit.constant().is_some() { most } else { trips.max(USUAL_TRIPS).min(most) };
         Bargain { target, estimate, exit, rolled: overhead(0), unrolled: overhead(8), trips, importance }
     }
 

@@ -280,8 +280,7 @@ impl Policy<'_> {
         } else if importance == 0.0 {
             return least.or(Err(Refusal::new("cold", "it runs too seldom to be worth more code")));
         }
-        let bargain =
-            Bargain::new(cx.target, estimate, exit, candidate.trips.exit_edges, self.frequencies.trips(id), importance);
+        let bargain = Bargain::new(cx.target, estimate, exit, self.frequencies.trips(id), importance);
         if bargain.best_factor(candidate.size).is_none() {
             return least.or(Err(Refusal::new("little-gain", "it would save too little for the code that it adds")));
         }
