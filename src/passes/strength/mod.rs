@@ -75,18 +75,11 @@ fn reduce(
         return decline(cx, func, "too-large", "it has too many different uses of its counters to search");
     };
     let plan = choose::choose(&model)?;
-    let is_old = |&index: &usize| {
-        survey
-            .counters
-            .iter()
-            .any(|old| old.0 == model.candidates[index].value && old.1 == model.candidates[index].mode)
-    };
-    // Each counter has a merge, a step and two copies.
-    let is_bare = survey.arithmetic.len() <= 4 * plan.counters.len() && survey.counters.len() == plan.counters.len();
-    if is_bare && plan.counters.iter().all(is_old) && plan.test.is_none() {
+    let rewrite = rewrite::Rewriter::new(func, survey, induction).run(func, &model, &plan);
+    let is_in_closed_form = survey.exit.as_ref().is_some_and(|exit| exit.is_only) && survey.has_final_value();
+    if plan.test.is_none() && !is_in_closed_form && !rewrite.shortens_trip(func, survey.preheader) {
         return decline(cx, func, "counters-kept", "its counters are already the cheapest");
     }
-    let rewrite = rewrite::Rewriter::new(func, survey, induction).run(func, &model, &plan);
     if cx.for_size && rewrite.grows_code(func) {
         return decline(cx, func, "code-size", "better counters would need more code");
     }

@@ -32,6 +32,14 @@ impl Rewrite {
         added.filter(|inst| works(inst)).count() > self.removed.iter().filter(|&&inst| works(&func[inst])).count()
     }
 
+    /// Whether a trip does less arithmetic afterwards; copies and truncations count for nothing.
+    pub(super) fn shortens_trip(&self, func: &Function, preheader: BlockId) -> bool {
+        let works =
+            |inst: &Inst| inst.as_set().is_none_or(|(_, src)| !func[src].is_leaf() && func[src].op != Op::Trunc);
+        let added = self.before.iter().filter(|edit| edit.0 != func.terminator(preheader) && works(&edit.1));
+        added.count() < self.removed.iter().filter(|&&inst| works(&func[inst])).count()
+    }
+
     pub(super) fn commit(self, func: &mut Function, edits: &mut InstEdits) {
         for (block, inst) in self.at_head {
             edits.prepend(func, block, inst);

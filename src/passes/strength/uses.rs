@@ -104,6 +104,11 @@ impl Survey {
         Some(survey)
     }
 
+    /// Whether some recurrence is wanted only after the loop.
+    pub(super) fn has_final_value(&self) -> bool {
+        self.needs.iter().any(|need| matches!(need.site, Site::Final(_)))
+    }
+
     /// Makes a need of an address or of the operands of an exit test, so that each can take the
     /// shape that suits its instruction.
     fn absorb_reads(
