@@ -4,7 +4,8 @@ use std::process::Command;
 
 use super::{LOOPHOIST, MACHINES, stdout_of};
 
-const PROGRAMS: [&str; 3] = ["bench/programs/kernels", "bench/programs/traps", "bench/programs/libraries"];
+const PROGRAMS: [&str; 4] =
+    ["bench/programs/kernels", "bench/programs/unseen", "bench/programs/traps", "bench/programs/libraries"];
 
 fn score(arguments: &[&str]) {
     stdout_of(Command::new("bench/tools/score").env("LOOPHOIST", LOOPHOIST).args(arguments));
@@ -25,6 +26,13 @@ fn on_every_machine() {
 fn with_few_registers() {
     for machine in MACHINES {
         check(&["-t", machine, "--options=--registers 11"]);
+    }
+}
+
+#[test]
+fn corners_of_c() {
+    for machine in MACHINES {
+        score(&["check", "tests/tools/data/hazards", "-t", machine, "--options=--verify-each"]);
     }
 }
 
