@@ -4,8 +4,6 @@
 use crate::cfg::{Flow, LoopId};
 use crate::rtl::{BlockId, Cond, Function, IdLists, IdMap, InstKind, Op};
 
-/// How many times likelier it is to stay in a loop than to take one of its exits.
-const STAY_ODDS: f64 = 10.0;
 /// How many times likelier a guard is to enter its loop than to skip it.
 const ENTER_ODDS: f64 = 4.0;
 /// How many times likelier two values are to differ than to be equal.
@@ -28,6 +26,9 @@ pub struct Frequencies {
 }
 
 impl Frequencies {
+    /// How many times likelier it is to stay in a loop than to take one of its exits.
+    pub(crate) const STAY_ODDS: u32 = 10;
+
     /// Estimates every reachable block, in about linear time.
     pub fn new(func: &Function, flow: &Flow) -> Frequencies {
         let mut this = Frequencies {
@@ -140,7 +141,9 @@ fn probabilities(func: &Function, flow: &Flow) -> IdLists<BlockId, f64> {
             weight_of[target] += match given.get(index) {
                 Some(&weight) => f64::from(weight).max(DOOMED),
                 None if doomed[target] => DOOMED,
-                None if loops.loop_of(block).is_some_and(|id| !loops.contains(id, target)) => 1.0 / STAY_ODDS,
+                None if loops.loop_of(block).is_some_and(|id| !loops.contains(id, target)) => {
+                    1.0 / f64::from(Frequencies::STAY_ODDS)
+                }
                 None => match terminator.kind {
                     InstKind::Branch { .. } if enters_loop(flow, block, target) => ENTER_ODDS,
                     InstKind::Branch { condition, .. } if is_inequality(func[condition].op, index == 0) => DIFFER_ODDS,

@@ -4,7 +4,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::Liveness;
-use crate::rtl::{BlockId, Function, IdLists, IdMap, InstId, InstKind, LaneMask, Reg};
+use crate::rtl::{BlockId, Function, IdLists, IdMap, Inst, InstId, InstKind, LaneMask, Reg};
 use crate::target::Target;
 
 /// The registers of one class that some code needs.
@@ -43,13 +43,23 @@ pub(crate) fn class_of(func: &Function, target: &Target, reg: Reg) -> Option<usi
 /// Measures blocks one at a time, reusing its tables.
 #[derive(Default)]
 pub(crate) struct Gauge {
-    /// The live lanes of each register, which hold only if the number is that of the current walk.
-    live: IdMap<Reg, (u32, LaneMask)>,
+    marks: IdMap<Reg, Mark>,
     walk: u32,
+    /// For each class, how many registers are live at the point reached.
+    now: PerClass<u32>,
+}
+
+/// The state of one register. Each number is that of the last walk in which the fact held.
+#[derive(Clone, Copy, Default)]
+struct Mark {
+    live: (u32, LaneMask),
+    written_later: u32,
+    read_later: u32,
 }
 
 impl Gauge {
     /// The demand of a block, counting just the registers for which `class_of` gives a class.
+    /// `before` is shown each instruction, with the counts just before it.
     pub(crate) fn measure(
         &mut self,
         func: &Function,
@@ -57,46 +67,85 @@ impl Gauge {
         live_out: impl Iterator<Item = (Reg, LaneMask)>,
         classes: usize,
         class_of: impl Fn(Reg) -> Option<usize>,
+        mut before: impl FnMut(InstId, &[u32]),
     ) -> PerClass<Demand> {
         self.walk += 1;
+        self.now = smallvec![0; classes];
         let mut demand: PerClass<Demand> = smallvec![Demand::default(); classes];
-        let mut now: PerClass<u32> = smallvec![0; classes];
-        let mut update = |now: &mut [u32], reg: Reg, lanes: LaneMask, live: bool| {
-            let Some(class) = class_of(reg) else { return };
-            let entry = &mut self.live[reg];
-            let before = if entry.0 == self.walk { entry.1 } else { LaneMask::NONE };
-            *entry = (self.walk, if live { before | lanes } else { before & !lanes });
-            now[class] = now[class] + u32::from(!entry.1.is_empty()) - u32::from(!before.is_empty());
-        };
         let record = |demand: &mut [Demand], now: &[u32]| {
             demand.iter_mut().zip(now).for_each(|(demand, &now)| demand.peak = demand.peak.max(now));
         };
-        live_out.for_each(|(reg, lanes)| update(&mut now, reg, lanes, true));
-        // Copies at the end of a block set carriers, which share the registers of their sources.
-        let is_free = |inst: &&InstId| {
-            func[**inst].is_terminator() || func[**inst].as_set().is_some_and(|(_, src)| func.as_reg(src).is_some())
-        };
-        let tail = func[block].insts.iter().rev().take_while(is_free).count();
-        for (from_end, &inst) in (1..).zip(func[block].insts.iter().rev()) {
-            let inst = &func[inst];
-            // What is written needs a register even if nothing reads it.
-            func.for_each_write(inst, |reg, lanes| update(&mut now, reg, lanes, true));
-            if from_end > tail && !matches!(inst.kind, InstKind::Call(_)) {
-                record(&mut demand, &now);
-            }
-            func.for_each_write(inst, |reg, lanes| update(&mut now, reg, lanes, false));
-            if matches!(inst.kind, InstKind::Call(_)) {
-                for (demand, &now) in demand.iter_mut().zip(&now) {
-                    demand.across_calls = demand.across_calls.max(Some(now));
+        live_out.for_each(|(reg, lanes)| self.update(class_of(reg), reg, lanes, true));
+        self.share_final_copies(func, block, &class_of);
+        for &id in func[block].insts.iter().rev() {
+            let inst = &func[id];
+            let is_call = matches!(inst.kind, InstKind::Call(_));
+            if let Some((reg, src)) = inst.as_plain_set()
+                && func[reg].mode().lanes() == 1
+            {
+                // The usual instruction. The count after it has been recorded, unless its result is dead.
+                let class = class_of(reg);
+                if let Some(class) = class.filter(|_| !self.is_live(reg) && func.as_reg(src).is_none()) {
+                    demand[class].peak = demand[class].peak.max(self.now[class] + 1);
                 }
+                self.update(class, reg, LaneMask::X, false);
+            } else {
+                // What is written needs a register even if nothing reads it.
+                if !is_call {
+                    func.for_each_write(inst, |reg, lanes| self.update(class_of(reg), reg, lanes, true));
+                    record(&mut demand, &self.now);
+                }
+                func.for_each_write(inst, |reg, lanes| self.update(class_of(reg), reg, lanes, false));
             }
-            func.for_each_use(inst, |reg, lanes| update(&mut now, reg, lanes, true));
-            if from_end >= tail {
-                record(&mut demand, &now);
+            for (demand, &now) in demand.iter_mut().zip(&self.now).filter(|_| is_call) {
+                demand.across_calls = demand.across_calls.max(Some(now));
             }
+            func.for_each_use(inst, |reg, lanes| self.update(class_of(reg), reg, lanes, true));
+            record(&mut demand, &self.now);
+            before(id, &self.now);
         }
         demand
     }
+
+    #[inline]
+    fn update(&mut self, class: Option<usize>, reg: Reg, lanes: LaneMask, live: bool) {
+        let Some(class) = class else { return };
+        let entry = &mut self.marks[reg].live;
+        let before = if entry.0 == self.walk { entry.1 } else { LaneMask::NONE };
+        *entry = (self.walk, if live { before | lanes } else { before & !lanes });
+        self.now[class] = self.now[class] + u32::from(!entry.1.is_empty()) - u32::from(!before.is_empty());
+    }
+
+    /// A copy that only later blocks read, such as a carrier, shares the register of its source.
+    fn share_final_copies(&mut self, func: &Function, block: BlockId, class_of: impl Fn(Reg) -> Option<usize>) {
+        let walk = self.walk;
+        let insts = func[block].insts.iter().map(|&id| &func[id]);
+        let first_copy = insts.clone().position(|inst| as_copy(func, inst).is_some_and(|copy| self.is_live(copy.0)));
+        for inst in insts.skip(first_copy.unwrap_or(usize::MAX)).rev() {
+            if let Some((copy, source)) = as_copy(func, inst)
+                && self.is_live(copy)
+                && class_of(source).is_some()
+                && [self.marks[copy].written_later, self.marks[copy].read_later, self.marks[source].written_later]
+                    .iter()
+                    .all(|&mark| mark != walk)
+            {
+                self.update(class_of(copy), copy, LaneMask::ALL, false);
+                self.update(class_of(source), source, LaneMask::of(func[source].mode()), true);
+            }
+            func.for_each_write(inst, |reg, _| self.marks[reg].written_later = walk);
+            func.for_each_use(inst, |reg, _| self.marks[reg].read_later = walk);
+        }
+    }
+
+    fn is_live(&self, reg: Reg) -> bool {
+        let (walk, lanes) = self.marks[reg].live;
+        walk == self.walk && !lanes.is_empty()
+    }
+}
+
+/// The register that an instruction sets, and the one that it copies.
+fn as_copy(func: &Function, inst: &Inst) -> Option<(Reg, Reg)> {
+    inst.as_plain_set().and_then(|(dest, src)| Some((dest, func.as_reg(src)?)))
 }
 
 /// The pressure on one class in one loop, inner loops included.
@@ -132,7 +181,7 @@ impl Pressure {
         let (mut gauge, mut mentions) = (Gauge::default(), Vec::new());
         for &block in forest.order() {
             let Some(id) = forest.loop_of(block) else { continue };
-            let demand = gauge.measure(func, block, liveness.live_out(flow, block), classes, class);
+            let demand = gauge.measure(func, block, liveness.live_out(flow, block), classes, class, |_, _| {});
             loops[id].iter_mut().zip(demand).for_each(|(own, demand)| own.demand.cover(demand, 0));
             for &inst in &func[block].insts {
                 func.for_each_use(&func[inst], |reg, _| mentions.push((reg, forest.place(block))));

@@ -191,7 +191,9 @@ impl<'a> Ranges<'a> {
     fn within(&self, func: &Function, tree: ExprId, block: BlockId, depth: u32) -> Range {
         let mode = func[tree].mode;
         match func[tree].op {
-            Op::Int(value) => Range::full(mode).limited(mode, true, Interval::point(value.into())),
+            Op::Int(value) => {
+                Range { signed: Interval::point(value.into()), unsigned: Interval::point(mode.unsigned(value).into()) }
+            }
             Op::Reg(reg) if depth > 0 => {
                 let own = self.of_definition(func, reg, depth - 1);
                 self.facts_at(block).fold(own, |range, fact| self.narrowed(func, tree, range, fact, depth - 1))
@@ -216,6 +218,9 @@ impl<'a> Ranges<'a> {
     /// Applies a fact about `leaf`, or about an extension of it.
     fn narrowed(&self, func: &Function, leaf: ExprId, range: Range, fact: Fact, depth: u32) -> Range {
         let mode = func[leaf].mode;
+        if fact.left != leaf && fact.right != leaf && func[fact.left].mode <= mode {
+            return range;
+        }
         let reading_in = |side: ExprId| {
             if side == leaf {
                 return Some(None);
@@ -348,7 +353,7 @@ impl<'a> Ranges<'a> {
                 full.limited(mode, true, Interval::new(pick(left.least, right.least), pick(left.most, right.most)))
             }
             (Op::Add | Op::Sub | Op::Mul | Op::Shl | Op::Trunc | Op::Neg, ..) => {
-                let operands: SmallVec<[Range; 2]> = (0..expr.operands().len()).map(operand).collect();
+                let operands = [operand(0), if expr.operands().len() > 1 { operand(1) } else { full }];
                 [true, false].into_iter().fold(full, |range, signed| match unwrapped(func, tree, &operands, signed) {
                     Some(ideal) if expr.flags.contains(no_wrap(signed)) || ideal.is_within(full.read(signed)) => {
                         range.limited(mode, signed, ideal)
@@ -364,8 +369,9 @@ impl<'a> Ranges<'a> {
     pub(crate) fn cannot_wrap(&self, func: &Function, tree: ExprId, block: BlockId, signed: bool) -> bool {
         let expr = func[tree];
         expr.flags.contains(no_wrap(signed)) || expr.flags.contains(Flags::DISJOINT) || {
-            let operands: SmallVec<[Range; 2]> =
-                expr.operands().iter().map(|&each| self.at(func, each, block)).collect();
+            let range =
+                |index| expr.operands().get(index).map_or(Range::full(expr.mode), |&each| self.at(func, each, block));
+            let operands = [range(0), range(1)];
             unwrapped(func, tree, &operands, signed)
                 .is_some_and(|ideal| ideal.is_within(Interval::of(expr.mode, signed)))
         }

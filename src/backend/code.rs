@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use regalloc2::{Block, Inst, InstRange, Operand, PRegSet, RegClass, VReg};
 
-use crate::rtl::{Mode, SlotId, SymbolId};
+use crate::rtl::{Function, Mode, SlotId, SymbolId};
 use crate::target::RuleId;
 
 /// A part of one of the lists of a [`Code`].
@@ -125,7 +125,7 @@ pub(super) struct CodeBlock {
 }
 
 /// One function. Its blocks keep each loop contiguous, as regalloc2 wants.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Code {
     pub(super) blocks: Vec<CodeBlock>,
     pub(super) insts: Vec<MachineInst>,
@@ -139,6 +139,21 @@ pub(super) struct Code {
 }
 
 impl Code {
+    /// No code yet, but room for about as much as the function will make.
+    pub(super) fn new(func: &Function, vreg_count: usize) -> Code {
+        let (insts, blocks) = (func.inst_count(), func.layout().len() * 2);
+        Code {
+            blocks: Vec::with_capacity(blocks),
+            insts: Vec::with_capacity(insts + blocks),
+            operands: Vec::with_capacity(insts * 2),
+            args: Vec::with_capacity(insts * 4),
+            blocks_listed: Vec::with_capacity(blocks * 4),
+            vregs_listed: Vec::new(),
+            clobber_sets: vec![PRegSet::empty()],
+            vreg_count,
+        }
+    }
+
     pub(super) fn targets(&self, block: usize) -> &[Block] {
         part(&self.blocks_listed, &self.blocks[block].targets)
     }

@@ -97,7 +97,7 @@ impl<'a> Assigner<'a> {
             return self.on_stack(size, if convention.overflow == Overflow::Exhausts { size } else { 8 });
         }
         match (passing.kind, registers.struct_return) {
-            (PassingKind::ByValue { size, align }, _) => return self.on_stack(size.into(), align.clamp(8, 16).into()),
+            (PassingKind::ByValue { size, align }, _) => return self.on_stack(size.into(), align.max(8).into()),
             (PassingKind::StructReturn, Some(register)) => return Location::Register(register),
             (PassingKind::Group { parts, align }, _) => {
                 if align >= 16 && !mode.is_float() && convention.even_pairs[usize::from(!is_named)] {

@@ -6,7 +6,7 @@ use std::fmt;
 use super::Unit;
 use super::machines::put;
 use super::names::write_string;
-use crate::rtl::{Data, Linkage, Mode, Relocation, Symbol, SymbolId, SymbolKind};
+use crate::rtl::{Data, HashSet, Linkage, Mode, Relocation, Symbol, SymbolId, SymbolKind};
 
 /// A run of zeros this long gets a directive of its own.
 const LONG_ZEROS: usize = 16;
@@ -30,9 +30,15 @@ impl fmt::Display for Constant {
 
 pub(super) fn write(out: &mut String, unit: &Unit<'_>, constants: &BTreeSet<Constant>) {
     let globals = unit.globals;
+    let mut writable = HashSet::default();
+    for symbol in globals.symbols().map(|id| &globals[id]) {
+        if matches!(&symbol.kind, SymbolKind::Data(data) if !data.constant || !data.relocations.is_empty()) {
+            writable.extend(symbol.section.as_deref());
+        }
+    }
     for id in globals.symbols() {
         match &globals[id].kind {
-            SymbolKind::Data(data) => write_datum(out, unit, id, data),
+            SymbolKind::Data(data) => write_datum(out, unit, id, data, &writable),
             _ if !unit.names.is_defined(id) && globals[id].linkage == Linkage::Weak => write_linkage(out, unit, id),
             _ => {}
         }
@@ -76,9 +82,21 @@ pub(super) fn write_section(out: &mut String, symbol: &Symbol, usual: &str, flag
     out.extend([",\"", flags, "\",@", kind, "\n"]);
 }
 
-fn write_datum(out: &mut String, unit: &Unit<'_>, id: SymbolId, data: &Data) {
+/// The type that an assembler expects of a section with this name.
+fn section_type(name: &str) -> &'static str {
+    let known = [".bss", ".tbss", ".init_array", ".fini_array", ".preinit_array", ".note"];
+    let is_in = |family: &&str| name.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+    match known.into_iter().find(is_in) {
+        Some(".bss" | ".tbss") => "nobits",
+        Some(family) => &family[1..],
+        None => "progbits",
+    }
+}
+
+/// All data in a named section must give it the same flags, so it is among the `writable` if any needs that.
+fn write_datum(out: &mut String, unit: &Unit<'_>, id: SymbolId, data: &Data, writable: &HashSet<&str>) {
     let (symbol, name) = (&unit.globals[id], unit.names.of(id));
-    let is_zero = data.relocations.is_empty() && data.bytes.iter().all(|&byte| byte == 0) && symbol.section.is_none();
+    let is_zero = data.relocations.is_empty() && data.bytes.iter().all(|&byte| byte == 0);
     let (section, flags, kind) = match (symbol.thread_local, data.constant) {
         (true, _) if is_zero => (".tbss", "awT", "nobits"),
         (true, _) => (".tdata", "awT", "progbits"),
@@ -88,7 +106,9 @@ fn write_datum(out: &mut String, unit: &Unit<'_>, id: SymbolId, data: &Data) {
         (false, false) if is_zero => (".bss", "aw", "nobits"),
         (false, false) => (".data", "aw", "progbits"),
     };
-    write_section(out, symbol, section, flags, kind);
+    let named = symbol.section.as_deref();
+    let flags = if flags == "a" && named.is_some_and(|name| writable.contains(name)) { "aw" } else { flags };
+    write_section(out, symbol, section, flags, named.map_or(kind, section_type));
     write_linkage(out, unit, id);
     put!(out, ".type {name},@object; .size {name},{}; .balign {}", data.size, data.align);
     out.extend([name, ":\n"]);
@@ -98,7 +118,8 @@ fn write_datum(out: &mut String, unit: &Unit<'_>, id: SymbolId, data: &Data) {
         write_address(out, unit, relocation);
         done = relocation.offset + u64::from(relocation.mode.bytes());
     }
-    write_bytes(out, data, done, data.size.max(1));
+    // Empty data get addresses of their own, except in a named section, where they may mark a place.
+    write_bytes(out, data, done, data.size.max(named.is_none().into()));
 }
 
 fn write_address(out: &mut String, unit: &Unit<'_>, relocation: &Relocation) {

@@ -105,11 +105,8 @@ impl Emitter<'_> {
         let (unit, code, name) = (self.unit, self.code, self.unit.names.of(func.symbol));
         data::write_section(&mut self.out, &unit.globals[func.symbol], ".text", "ax", "progbits");
         data::write_linkage(&mut self.out, unit, func.symbol);
-        put!(
-            self.out,
-            ".type {name},@function; .balign {}",
-            unit.machine.syntax().function_align[usize::from(unit.options.for_size)]
-        );
+        let usual = unit.machine.syntax().function_align[usize::from(unit.options.for_size)];
+        put!(self.out, ".type {name},@function; .balign {}", unit.globals[func.symbol].function_align.max(usual));
         self.out.extend([name, ":\n\t.cfi_startproc\n"]);
         self.prologue();
         let aligned = self.loop_tops();
@@ -332,7 +329,7 @@ impl Emitter<'_> {
         let Kind::Pattern { rule, args, reads_memory } = &code.insts[inst.index()].kind else { return };
         let (rule, args, operands) =
             (unit.target.grammar.rule(*rule), part(&code.args, args), code.inst_operands(inst));
-        let slot_is_in_scratch = self.reach_slot(args);
+        let slot_is_in_scratch = self.reach_slot(args, rule.is_pair());
         let (places, constants) = (self.allocation.inst_allocs(inst), &mut self.constants);
         let mut printer = Printer { unit, frame: self.frame, places, sides, slot_is_in_scratch, constants };
         let vregs = |args: &[Arg]| -> SmallVec<[VReg; 2]> {
@@ -367,13 +364,14 @@ impl Emitter<'_> {
     }
 
     /// Puts the address of the instruction's slot in the scratch register, if no offset reaches it.
-    fn reach_slot(&mut self, args: &[Arg]) -> bool {
+    fn reach_slot(&mut self, args: &[Arg], is_pair: bool) -> bool {
         let (machine, registers) = (self.unit.machine, &self.unit.registers);
         args.iter().any(|arg| {
             let Meaning::Slot(slot, addend, size) = arg.meaning else { return false };
             let (base, offset) = self.frame.place(slot);
             let offset = offset + i64::from(addend);
-            let is_far = !machine.reaches(offset, size.into());
+            let is_far =
+                !if is_pair { machine.pair_reaches(offset, size.into()) } else { machine.reaches(offset, size.into()) };
             if is_far {
                 machine.add(&mut self.out, machine.syntax().scratch, registers.whole(base), offset);
             }

@@ -59,14 +59,16 @@ pub(super) fn lower(
         func,
         values,
         frequencies,
-        code: Code { vreg_count, clobber_sets: vec![PRegSet::empty()], ..Code::default() },
+        code: Code::new(func, vreg_count),
         block: func.entry(),
         origins: IdMap::filled(vreg_count, None),
         numbers: IdMap::filled(func.block_bound(), 0),
         edge_numbers: HashMap::default(),
         deferred: IdMap::default(),
         pairs: Pairs::find(unit, func, values),
-        allows_tail_calls: func.slots().len() == 0 && !func.all_insts().any(grows_stack),
+        allows_tail_calls: func.slots().len() == 0
+            && !values.chains.calls_returns_twice()
+            && !func.all_insts().any(grows_stack),
     };
     let sites = this.order_sites()?;
     this.defer_constants();
@@ -313,7 +315,8 @@ impl Lowering<'_> {
         let last_def = || values.chains.defs(id).next_back();
         match &func[id].kind {
             InstKind::Set { .. } => match self.pairs.fate(id) {
-                _ if values.is_copy(id) || values.result(id).is_some_and(|value| self.deferred[value].is_some()) => {}
+                _ if values.needs_no_code(id)
+                    || values.result(id).is_some_and(|value| self.deferred[value].is_some()) => {}
                 Fate::Alone => self.pattern(&[id])?,
                 Fate::Hosts(pair) => self.pattern(&pair)?,
                 Fate::Joined => {}
@@ -387,8 +390,8 @@ impl Lowering<'_> {
     /// Whether all that follows a call is to return its results just as they are.
     fn is_tail_call(&self, id: InstId, call: &Call, rest: &[InstId]) -> bool {
         let (func, values) = (self.func, self.values);
-        let is_ordinary = self.allows_tail_calls && !call.effects.returns_twice && call.named_arguments.is_none();
-        let Some(&last) = rest.iter().find(|&&next| !values.is_copy(next)).filter(|_| is_ordinary) else {
+        let is_ordinary = self.allows_tail_calls && call.named_arguments.is_none();
+        let Some(&last) = rest.iter().find(|&&next| !values.needs_no_code(next)).filter(|_| is_ordinary) else {
             return false;
         };
         let InstKind::Return(returned) = &func[last].kind else { return false };

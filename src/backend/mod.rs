@@ -22,12 +22,13 @@ mod registers;
 mod tidy;
 mod values;
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use crate::analysis::Frequencies;
 use crate::cfg::Flow;
 use crate::dataflow::Chains;
-use crate::rtl::{Function, Globals, Module};
+use crate::rtl::{Function, Globals, Module, SymbolId};
 use crate::target::Target;
 
 /// How to make assembly.
@@ -82,7 +83,7 @@ pub enum BackendError {
 type Refusal = String;
 
 /// What the functions of a module share.
-struct Unit<'a> {
+pub(crate) struct Unit<'a> {
     target: &'a Target,
     globals: &'a Globals,
     options: &'a BackendOptions,
@@ -92,7 +93,7 @@ struct Unit<'a> {
 }
 
 /// The assembly of one function, and the pool constants that it names.
-struct Compiled {
+pub(crate) struct Compiled {
     text: String,
     constants: Vec<data::Constant>,
 }
@@ -103,38 +104,59 @@ pub fn compile(module: &Module, target: &Target, options: &BackendOptions) -> Re
     if let Some(rules) = target.lanes().filter(|_| target.abi().is_none()) {
         return listing::write(module, target, rules);
     }
-    let name = || target.name().to_owned();
-    let machine = machines::for_abi(target.abi().ok_or_else(|| BackendError::NoBackend { target: name() })?);
-    let registers = registers::Registers::new(target, machine.convention())
-        .map_err(|cause| BackendError::Target { target: name(), cause })?;
-    let globals = &module.globals;
-    let unit = Unit { target, globals, options, machine, registers, names: names::Names::new(module)? };
-
-    let functions = unit.compile_all(&module.functions)?;
-    let mut text = String::with_capacity(functions.iter().map(|func| func.text.len()).sum::<usize>() + 4096);
-    text.push_str(machine.syntax().header);
-    text.extend(functions.iter().map(|func| func.text.as_str()));
-    let constants: BTreeSet<_> = functions.iter().flat_map(|func| &func.constants).copied().collect();
-    data::write(&mut text, &unit, &constants);
-    Ok(text)
+    let unit = Unit::new(&module.globals, module.functions.iter().map(|func| func.symbol), target, options)?;
+    Ok(unit.join(&unit.compile_all(&module.functions)?))
 }
 
-impl Unit<'_> {
+thread_local! {
+    /// The allocator's tables, which one function leaves for the next.
+    static ALLOCATOR: RefCell<regalloc2::Ctx> = RefCell::default();
+}
+
+impl<'a> Unit<'a> {
+    /// For a module that defines these functions.
+    pub(crate) fn new(
+        globals: &'a Globals,
+        defined: impl Iterator<Item = SymbolId>,
+        target: &'a Target,
+        options: &'a BackendOptions,
+    ) -> Result<Unit<'a>, BackendError> {
+        let name = || target.name().to_owned();
+        let machine = machines::for_abi(target.abi().ok_or_else(|| BackendError::NoBackend { target: name() })?);
+        let registers = registers::Registers::new(target, machine.convention())
+            .map_err(|cause| BackendError::Target { target: name(), cause })?;
+        Ok(Unit { target, globals, options, machine, registers, names: names::Names::new(globals, defined)? })
+    }
+
+    /// The whole file.
+    pub(crate) fn join(&self, functions: &[Compiled]) -> String {
+        let mut text = String::with_capacity(functions.iter().map(|func| func.text.len()).sum::<usize>() + 4096);
+        text.push_str(self.machine.syntax().header);
+        text.extend(functions.iter().map(|func| func.text.as_str()));
+        let constants: BTreeSet<_> = functions.iter().flat_map(|func| &func.constants).copied().collect();
+        data::write(&mut text, self, &constants);
+        text
+    }
+
+    /// The function with this place in the module.
+    pub(crate) fn compile(&self, number: usize, func: &Function) -> Result<Compiled, BackendError> {
+        let compiled = ALLOCATOR.with_borrow_mut(|context| self.compile_function(context, number, func));
+        compiled.map_err(|cause| BackendError::Function { name: self.globals[func.symbol].name().to_owned(), cause })
+    }
+
     fn compile_all(&self, functions: &[Function]) -> Result<Vec<Compiled>, BackendError> {
-        let each = |context: &mut regalloc2::Ctx, (number, func): (usize, &Function)| {
-            let name = || self.globals[func.symbol].name().to_owned();
-            self.compile_function(context, number, func).map_err(|cause| BackendError::Function { name: name(), cause })
-        };
+        let each = |(number, func): (usize, &Function)| self.compile(number, func);
         #[cfg(feature = "parallel")]
         if self.options.threads > 1
             && let Ok(pool) = rayon::ThreadPoolBuilder::new().num_threads(self.options.threads).build()
         {
             use rayon::prelude::*;
-            let all = || functions.par_iter().enumerate().map_init(regalloc2::Ctx::default, each).collect::<Vec<_>>();
-            return pool.install(all).into_iter().collect();
+            return pool
+                .install(|| functions.par_iter().enumerate().map(each).collect::<Vec<_>>())
+                .into_iter()
+                .collect();
         }
-        let mut context = regalloc2::Ctx::default();
-        functions.iter().enumerate().map(|func| each(&mut context, func)).collect()
+        functions.iter().enumerate().map(each).collect()
     }
 
     fn compile_function(

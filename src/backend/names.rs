@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::BackendError;
-use crate::rtl::{Id, Linkage, Module, Symbol, SymbolId, SymbolKind};
+use crate::rtl::{Globals, Id, Linkage, Symbol, SymbolId, SymbolKind};
 
 pub(super) struct Names {
     spellings: Vec<String>,
@@ -12,11 +12,10 @@ pub(super) struct Names {
 }
 
 impl Names {
-    pub(super) fn new(module: &Module) -> Result<Names, BackendError> {
-        let globals = &module.globals;
+    pub(super) fn new(globals: &Globals, functions: impl Iterator<Item = SymbolId>) -> Result<Names, BackendError> {
         let mut defined: Vec<bool> =
             globals.symbols().map(|id| matches!(globals[id].kind, SymbolKind::Data(_) | SymbolKind::Label)).collect();
-        module.functions.iter().for_each(|func| defined[func.symbol.index()] = true);
+        functions.for_each(|symbol| defined[symbol.index()] = true);
         let spell = |id: SymbolId| {
             let symbol = &globals[id];
             spelling(id, symbol, defined[id.index()])

@@ -51,17 +51,16 @@ impl Lowering<'_> {
     /// Lowers one instruction, or two as a pair.
     pub(super) fn pattern(&mut self, insts: &[InstId]) -> Result<(), Refusal> {
         let (func, values) = (self.func, self.values);
-        let actions: Option<SmallVec<[_; 2]>> = insts.iter().map(|&id| func[id].action()).collect();
-        let results: SmallVec<[_; 2]> = (insts.iter().filter_map(|&id| values.result(id)))
-            .map(|value| (self.vreg(value), func[values.chains[value].reg].mode()))
-            .collect();
-        let is_scalar = |mode: Mode| mode.is_int() || mode.is_float();
-        let actions = actions.filter(|actions| actions.iter().all(|action| is_scalar(func[action.subject()].mode)));
-        if actions.is_some_and(|actions| self.matched(&actions, insts, &results)) {
-            Ok(())
-        } else {
-            Err(self.no_instruction(insts[0]))
+        let (mut actions, mut results) = (SmallVec::<[_; 2]>::new(), SmallVec::<[_; 2]>::new());
+        for &id in insts {
+            let is_scalar = |mode: Mode| mode.is_int() || mode.is_float();
+            let action = func[id].action().filter(|action| is_scalar(func[action.subject()].mode));
+            actions.push(action.ok_or_else(|| self.no_instruction(id))?);
+            if let Some(value) = values.result(id) {
+                results.push((self.vreg(value), func[values.chains[value].reg].mode()));
+            }
         }
+        if self.matched(&actions, insts, &results) { Ok(()) } else { Err(self.no_instruction(insts[0])) }
     }
 
     /// Adds the cheapest pattern for the actions of `insts`. Returns whether there is one.

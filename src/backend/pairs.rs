@@ -7,7 +7,7 @@
 use super::Unit;
 use super::values::Values;
 use crate::dataflow::ValueId;
-use crate::rtl::{Access, BlockId, ExprId, Function, IdMap, InstId, Op};
+use crate::rtl::{Access, BlockId, ExprId, Function, IdMap, InstId, Op, SlotId};
 
 /// How many instructions apart the two halves of a pair may be.
 const WINDOW: usize = 24;
@@ -26,11 +26,17 @@ pub(super) enum Fate {
 #[derive(Default)]
 pub(super) struct Pairs(IdMap<InstId, Fate>);
 
-/// A plain access at a constant distance from a value.
+#[derive(Clone, Copy, PartialEq)]
+enum Base {
+    Value(ValueId),
+    Slot(SlotId),
+}
+
+/// A plain access at a constant distance from a value or a slot.
 #[derive(Clone, Copy)]
 struct Located {
     access: Access,
-    base: ValueId,
+    base: Base,
     offset: i64,
 }
 
@@ -66,12 +72,16 @@ impl Finder<'_> {
         func.for_each_access(&func[id], |access| accesses = (Some(access), accesses.1 + 1));
         let access = accesses.0.filter(|access| accesses.1 == 1 && !func[access.mem].volatile && !func[id].precise)?;
         let (base, offset) = func.split_offset(access.address);
-        Some(Located { access, base: self.values.read(id, base)?, offset })
+        let base = match func[base].op {
+            Op::Slot(slot) => Base::Slot(slot),
+            _ => Base::Value(self.values.read(id, base)?),
+        };
+        Some(Located { access, base, offset })
     }
 
     /// Joins two instructions at `host`, if a pattern has them in this order.
     fn join(&mut self, pair: [InstId; 2], host: InstId) -> bool {
-        let is_free = pair.iter().all(|&id| self.pairs.fate(id) == Fate::Alone);
+        let is_free = pair.iter().all(|&id| self.pairs.fate(id) == Fate::Alone && !self.values.needs_no_code(id));
         let joins =
             is_free && self.have_one_meaning(pair) && self.unit.target.has_pair(self.func, self.unit.globals, pair);
         if joins {
@@ -147,7 +157,7 @@ impl Finder<'_> {
         let before = insts[..place].iter().rev().take(4 * WINDOW);
         if let Some(&access) = before.into_iter().find(|&&id| reads(id) > 0 && !values.is_copy(id))
             && reads(access) == 1
-            && self.locate(access).is_some_and(|located| located.base == pointer)
+            && self.locate(access).is_some_and(|located| located.base == Base::Value(pointer))
         {
             self.join([access, step], access);
         }

@@ -9,6 +9,7 @@ use regalloc2::{PReg, RegClass};
 use smallvec::SmallVec;
 
 use super::convention::{Assigner, Location, VaList};
+use super::frame::STACK_ALIGN;
 use super::registers::{class_of, widest};
 use super::{Refusal, Unit};
 use crate::cfg::Flow;
@@ -73,7 +74,9 @@ impl<'f> Prepared<'f> {
                 if let Some(liveness) =
                     liveness.as_ref().filter(|_| func[id].effects().is_some_and(|does| does.returns_twice))
                 {
-                    this.save_across(live_across(func, flow, liveness, block, place));
+                    let mut live = live_across(func, flow, liveness, block, place);
+                    live.extend(this.struct_address);
+                    this.save_across(live);
                 }
                 if !this.before.is_empty() || !this.after.is_empty() {
                     let (list, new) =
@@ -88,6 +91,11 @@ impl<'f> Prepared<'f> {
             if let Some(list) = list {
                 this.func()[block].insts = list;
             }
+        }
+        let allocates = |(_, id): (_, InstId)| matches!(func[id].kind, InstKind::Frame(FrameOp::Allocate { .. }));
+        let is_overaligned = |slot: SlotId| u64::from(this.out.func[slot].align) > STACK_ALIGN;
+        if this.out.outgoing.is_some_and(is_overaligned) && func.all_insts().any(allocates) {
+            return Err("it both allocates on the stack and passes by value what is aligned above 16 bytes".into());
         }
         Ok(this.out)
     }
@@ -308,7 +316,12 @@ impl Preparer<'_, '_> {
                     in_registers.push(Argument { value, passing });
                     self.out.argument_registers.push(register);
                 }
-                (Location::Stack(offset), PassingKind::ByValue { size, .. }) => self.copy_to_stack(offset, value, size),
+                (Location::Stack(offset), PassingKind::ByValue { size, align }) => {
+                    self.copy_to_stack(offset, value, size);
+                    if let Some(slot) = self.out.outgoing {
+                        self.func()[slot].align = self.out.func[slot].align.max(align);
+                    }
+                }
                 (Location::Stack(offset), _) => {
                     if mode == Mode::I32
                         && self.unit.target.upper_bits == Extension::Sign
@@ -321,10 +334,11 @@ impl Preparer<'_, '_> {
                 }
             }
         }
-        // C widens a lone result, but not the members of a struct.
+        // Only a lone result is ever widened.
+        let is_extended = call.results.len() == 1 && call.result_extension == Extension::Sign;
         let register = self.unit.registers.results[0][0];
         let mut results: SmallVec<[Reg; 2]> = call.results[..].into();
-        for result in results.iter_mut().filter(|_| call.results.len() > 1) {
+        for result in results.iter_mut().filter(|_| !is_extended) {
             if self.out.func[*result].mode() == Mode::I32 {
                 let (raw, conversion) = self.receive(*result, register, false);
                 *result = raw;

@@ -59,6 +59,13 @@ impl<'a> Values<'a> {
         self.result(id).is_some_and(|value| self.root(value) != value)
     }
 
+    /// Whether an instruction is a copy, or only makes a value that nothing reads.
+    #[inline]
+    pub(super) fn needs_no_code(&self, id: InstId) -> bool {
+        let is_unread = |value| self.read_count(value) == 0 && !self.func.has_effect(&self.func[id]);
+        self.result(id).is_some_and(|value| self.root(value) != value || is_unread(value))
+    }
+
     pub(super) fn read_count(&self, root: ValueId) -> u32 {
         self.reads[root.index()].0
     }
@@ -117,7 +124,7 @@ impl<'a> Values<'a> {
             }
         }
         for id in chains.insts().rev() {
-            if self.is_copy(id) {
+            if self.needs_no_code(id) {
                 continue;
             }
             // A merge inside a loop is on the way to the one that its own value leads to.

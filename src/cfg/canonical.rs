@@ -21,12 +21,12 @@ pub(crate) fn canonicalise_loops(func: &mut Function, flow: &Flow, form: LoopFor
     let mut funnels = Funnels::default();
     for id in loops.all() {
         let header = loops.header(id);
-        let (inside, outside): (Vec<_>, Vec<_>) = cfg.preds(header).iter().partition(|&&pred| loops.contains(id, pred));
         if loops.preheader(func, cfg, id).is_none() {
+            let outside: Vec<_> = cfg.preds(header).iter().copied().filter(|&pred| !loops.contains(id, pred)).collect();
             funnels.add(func, &outside, header, true);
         }
-        if form >= LoopForm::SingleLatch && inside.len() > 1 {
-            funnels.add(func, &inside, header, false);
+        if form >= LoopForm::SingleLatch && loops.latch(cfg, id).is_none() {
+            funnels.add(func, &loops.latches(cfg, id).collect::<Vec<_>>(), header, false);
         }
     }
     if funnels.apply(func) {

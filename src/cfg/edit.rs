@@ -1,7 +1,7 @@
 //! Small edits to edges, and batched edits to instruction lists.
 
 use super::Cfg;
-use crate::rtl::{BlockId, Function, IdLists, IdMap, Inst, InstId, InstKind};
+use crate::rtl::{BlockId, Function, IdMap, Inst, InstId, InstKind};
 
 /// Whether the edges out of this block may be split or led elsewhere.
 pub(crate) fn can_redirect(func: &Function, from: BlockId) -> bool {
@@ -95,12 +95,28 @@ impl InstEdits {
         if !self.edited {
             return false;
         }
+        if self.first.is_empty() && self.before.is_empty() && self.after.is_empty() {
+            (0..func.layout().len())
+                .for_each(|place| func.retain_insts(func.layout()[place], |inst, _| !self.removed[inst]));
+            return true;
+        }
         self.before.splice(..0, self.first.drain(..));
-        let group = |pairs: &[(InstId, InstId)]| {
-            IdLists::group(if pairs.is_empty() { 0 } else { func.inst_bound() }, pairs.iter().copied())
+        // The insertions at each anchor are linked from the first on. They count from 1.
+        let mut firsts = IdMap::filled(func.inst_bound(), [0u32; 2]);
+        let sides = [&self.before, &self.after];
+        let mut nexts = sides.map(|pairs| vec![0; pairs.len()]);
+        for (side, pairs) in sides.iter().enumerate() {
+            for (index, &(anchor, _)) in pairs.iter().enumerate().rev() {
+                nexts[side][index] = std::mem::replace(&mut firsts[anchor][side], index as u32 + 1);
+            }
+        }
+        let inserted = |anchor: InstId, side: usize| {
+            let index = |link: u32| (link as usize).checked_sub(1);
+            let nexts = &nexts[side];
+            std::iter::successors(index(firsts[anchor][side]), move |&at| index(nexts[at]))
+                .map(move |at| sides[side][at].1)
         };
-        let (before, after) = (group(&self.before), group(&self.after));
-        let untouched = |&inst: &InstId| !self.removed[inst] && before[inst].is_empty() && after[inst].is_empty();
+        let untouched = |&inst: &InstId| !self.removed[inst] && firsts[inst] == [0; 2];
         let mut old = Vec::new();
         for place in 0..func.layout().len() {
             let block = func.layout()[place];
@@ -110,12 +126,16 @@ impl InstEdits {
             old.clear();
             old.append(&mut func[block].insts);
             let list = &mut func[block].insts;
+            let mut keep = |inst: InstId| {
+                if !self.removed[inst] {
+                    list.push(inst);
+                }
+            };
             for &inst in &old {
-                list.extend(&before[inst]);
-                list.push(inst);
-                list.extend(&after[inst]);
+                inserted(inst, 0).for_each(&mut keep);
+                keep(inst);
+                inserted(inst, 1).for_each(&mut keep);
             }
-            list.retain(|&inst| !self.removed[inst]);
             old.iter().filter(|&&inst| self.removed[inst]).for_each(|&inst| func.free_inst(inst));
         }
         for &(_, inst) in self.before.iter().chain(&self.after) {

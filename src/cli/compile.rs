@@ -1,13 +1,15 @@
 //! `loophoist compile`.
 
-use std::mem::ManuallyDrop;
+use std::mem;
 use std::path::PathBuf;
 
 use super::input::{Input, Positions};
 use super::options::PipelineArgs;
 use super::{Status, output};
-use crate::backend::{self, BackendOptions};
-use crate::pipeline::Level;
+use crate::backend::{self, BackendOptions, Unit};
+use crate::check::Validation;
+use crate::pipeline::{self, Driver, Level};
+use crate::rtl::{Function, Module};
 
 #[derive(clap::Args)]
 #[command(
@@ -27,15 +29,29 @@ pub(super) struct Args {
 pub(super) fn run(args: &Args) -> Status {
     let mut options = args.pipeline.options()?;
     options.select = true;
-    // The process is about to end, and freeing a large module takes time.
-    let mut input = ManuallyDrop::new(Input::load(&args.input, &args.pipeline.target, Positions::FromText)?);
-    let Input { module, target, .. } = &mut *input;
-    args.pipeline.optimise(module, target, &options)?;
     let backend = BackendOptions {
         check_allocation: options.verify_each,
         threads: options.threads,
         for_size: options.level == Level::Os,
     };
-    let assembly = backend::compile(module, target, &backend)?;
+    let positions = if args.pipeline.shows_positions() { Positions::FromText } else { Positions::AsWritten };
+    let Input { mut module, target, source } = Input::load(&args.input, &args.pipeline.target, positions)?;
+    drop(source);
+    let assembly = if args.pipeline.validate || target.abi().is_none() {
+        args.pipeline.optimise(&mut module, &target, &options)?;
+        backend::compile(&module, &target, &backend)?
+    } else {
+        pipeline::study(&mut module, &options);
+        let Module { globals, functions } = &mut module;
+        let unit = Unit::new(globals, functions.iter().map(|func| func.symbol), &target, &backend)?;
+        // Each function's memory is used again for the next, as fresh pages are slow to get.
+        let finish =
+            |number, func: &mut Function| unit.compile(number, &mem::replace(func, Function::new(func.symbol)));
+        let (outcome, compiled) = Driver::new(globals, &target, &options).run_all(functions, None, finish)?;
+        args.pipeline.report(&outcome, Validation::default(), globals)?;
+        unit.join(&compiled.into_iter().collect::<Result<Vec<_>, _>>()?)
+    };
+    // The process is about to end, and freeing takes time.
+    mem::forget((module, target));
     output::write(args.output.as_deref(), assembly.as_bytes())
 }

@@ -36,7 +36,10 @@ impl Source {
             })
         };
         read.map_err(|error| Failure::io(format_args!("read `{name}`"), &error))?;
-        let text = source::decode(&bytes).map(Cow::into_owned).map_err(|error| Failure::in_file(&name, "", &error))?;
+        let text = match source::decode(&bytes).map_err(|error| Failure::in_file(&name, "", &error))? {
+            Cow::Borrowed(text) if text.len() == bytes.len() => String::from_utf8(bytes).map_err(Failure::new)?,
+            text => text.into_owned(),
+        };
         Ok(Source { name, text })
     }
 

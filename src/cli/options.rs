@@ -8,7 +8,7 @@ use super::explain::RemarkArgs;
 use super::{Failure, output};
 use crate::check::{self, Validation};
 use crate::pipeline::{self, Level, Options, Outcome};
-use crate::rtl::Module;
+use crate::rtl::{Globals, Module};
 use crate::target::Target;
 
 /// Which machine.
@@ -100,7 +100,7 @@ pub(super) struct PipelineArgs {
     jobs: usize,
     /// Prove each change right, or else test it
     #[arg(long, help_heading = "Passes")]
-    validate: bool,
+    pub(super) validate: bool,
     /// Show what each pass did
     #[arg(long, help_heading = "Reports")]
     stats: bool,
@@ -139,7 +139,18 @@ impl PipelineArgs {
             true => check::optimise_validated(module, target, options)?,
             false => (pipeline::optimise(module, target, options)?, Validation::default()),
         };
-        self.remarks.write(&outcome.remarks, &module.globals)?;
+        self.report(&outcome, validation, &module.globals).map(|()| outcome)
+    }
+
+    /// Whether anything that is asked for would show where instructions came from.
+    pub(super) fn shows_positions(&self) -> bool {
+        let is_logged = log::max_level() >= log::Level::Debug;
+        is_logged || self.validate || self.remarks.are_wanted() || !self.print_after.is_empty()
+    }
+
+    /// Writes the reports that were asked for, and fails if validation did.
+    pub(super) fn report(&self, outcome: &Outcome, validation: Validation, globals: &Globals) -> Result<(), Failure> {
+        self.remarks.write(&outcome.remarks, globals)?;
         let mut report = String::new();
         for dump in &outcome.dumps {
             writeln!(report, "; after {}\n{}", dump.pass, dump.text)?;
@@ -162,6 +173,6 @@ impl PipelineArgs {
                 .try_for_each(|(pass, time)| writeln!(report, "{:>9.3} ms  {pass}", time.as_secs_f64() * 1e3))?;
         }
         output::note(&format!("{report}{validation}"));
-        validation.refutation.map_or(Ok(outcome), |refutation| Err(Failure::new(refutation)))
+        validation.refutation.map_or(Ok(()), |refutation| Err(Failure::new(refutation)))
     }
 }

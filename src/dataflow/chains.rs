@@ -85,6 +85,7 @@ pub struct Chains {
     pub(super) inputs: Vec<ValueId>,
     pub(super) merges: IdLists<BlockId, ValueId>,
     pub(super) stable: IdMap<Reg, Option<ValueId>>,
+    pub(super) returns_twice: bool,
     pub(super) users: OnceLock<IdLists<ValueId, User>>,
 }
 
@@ -103,6 +104,24 @@ impl Chains {
     /// Every reachable instruction, in the loop forest's order.
     pub fn insts(&self) -> impl DoubleEndedIterator<Item = InstId> + ExactSizeIterator + Clone {
         self.rows[..self.rows.len() - 1].iter().map(|row| row.inst)
+    }
+
+    /// Every reachable instruction with its [reads](Chains::uses), quicker than asking for each.
+    #[inline]
+    pub(crate) fn insts_with_uses(&self) -> impl DoubleEndedIterator<Item = (InstId, &[Use])> {
+        self.rows
+            .array_windows()
+            .map(|[row, next]| (row.inst, &self.uses[row.first_use as usize..next.first_use as usize]))
+    }
+
+    /// Every read in the function.
+    pub(crate) fn all_uses(&self) -> &[Use] {
+        &self.uses
+    }
+
+    /// Whether a reachable call may return twice, along an edge that the chains do not know.
+    pub(crate) fn calls_returns_twice(&self) -> bool {
+        self.returns_twice
     }
 
     /// The block of a reachable instruction.
@@ -155,15 +174,14 @@ impl Chains {
     /// All that reads a value, once per read. The first call takes time for the whole function.
     pub fn users(&self, value: ValueId) -> &[User] {
         let lists = self.users.get_or_init(|| {
-            let mut pairs = Vec::with_capacity(self.uses.len() + self.inputs.len());
-            for rows in self.rows.windows(2) {
-                let uses = &self.uses[rows[0].first_use as usize..rows[1].first_use as usize];
-                pairs.extend(uses.iter().map(|read| (read.value, User::Inst(rows[0].inst))));
-            }
-            for merge in self.values().rev().take(self.input_starts.len() - 1) {
-                pairs.extend(self.merge_inputs(merge).iter().map(|&input| (input, User::Merge(merge))));
-            }
-            IdLists::group(self.values.len(), pairs.iter().copied())
+            let reads = self
+                .insts_with_uses()
+                .flat_map(|(inst, uses)| uses.iter().map(move |read| (read.value, User::Inst(inst))));
+            let merges = self.values().rev().take(self.input_starts.len() - 1);
+            let inputs =
+                merges.flat_map(|merge| self.merge_inputs(merge).iter().map(move |&input| (input, User::Merge(merge))));
+            let values = self.uses.iter().map(|read| read.value).chain(self.inputs.iter().copied());
+            IdLists::group_counted(self.values.len(), values, User::Merge(ValueId(0)), reads.chain(inputs))
         });
         &lists[value]
     }

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 
 use super::chains::{Chains, Def, NO_ROW, Row, Use, Value, ValueId};
 use crate::cfg::Flow;
-use crate::rtl::{BlockId, Dest, Function, Id, IdLists, IdMap, Reg};
+use crate::rtl::{BlockId, Dest, Function, Id, IdLists, IdMap, InstId, Reg};
 
 const NO_VALUE: ValueId = ValueId(u32::MAX);
 
@@ -19,6 +19,14 @@ struct Writes {
     /// The latest in the walk; each links to the one before it.
     last: ValueId,
     count: u32,
+}
+
+/// A use that sees a value from another block.
+#[derive(Clone, Copy)]
+struct Open {
+    lane_key: u32,
+    index: u32,
+    block: BlockId,
 }
 
 /// What the lane being worked on does in one block. Stale unless `lane_key` is its key.
@@ -56,10 +64,11 @@ impl Chains {
         let chains = Chains {
             rows: Vec::with_capacity(size),
             row_of: IdMap::filled(func.inst_bound(), NO_ROW),
-            uses: Vec::with_capacity(size * 3 / 2),
-            values: Vec::with_capacity(size),
-            input_starts: vec![0],
-            inputs: Vec::new(),
+            uses: Vec::with_capacity(size * 2),
+            values: Vec::with_capacity(size + size / 4),
+            input_starts: Vec::with_capacity(size / 4),
+            inputs: Vec::with_capacity(size / 2),
+            returns_twice: false,
             merges: IdLists::group(0, std::iter::empty()),
             stable: IdMap::filled(func.reg_bound(), None),
             users: OnceLock::new(),
@@ -74,80 +83,135 @@ impl Chains {
             passages: IdMap::filled(func.block_bound(), NO_PASSAGE),
             live_blocks: Vec::new(),
             written_places: Vec::new(),
-            merges: Vec::new(),
+            merges: Vec::with_capacity(size / 4),
         };
+        builder.chains.input_starts.push(0);
         let mut open = builder.walk();
-        open.retain(|&(index, block)| !builder.settle_by_dominance(index, block));
-        open.sort_unstable_by_key(|&(index, _)| (builder.key_of_use(index), index));
-        let mut rest = &open[..];
-        while let Some(&(first, _)) = rest.first() {
-            let key = builder.key_of_use(first);
-            let count = rest.iter().take_while(|read| builder.key_of_use(read.0) == key).count();
-            builder.settle_by_search(key, &rest[..count]);
-            rest = &rest[count..];
-        }
+        open.retain(|read| !builder.settle_by_dominance(read));
+        open.sort_unstable_by_key(|read| u64::from(read.lane_key) << 32 | u64::from(read.index));
+        open.chunk_by(|a, b| a.lane_key == b.lane_key).for_each(|reads| builder.settle_by_search(reads));
         builder.chains.merges = IdLists::group(func.block_bound(), builder.merges.iter().copied());
         builder.chains
     }
 }
 
-impl Builder<'_> {
-    fn key_of_use(&self, index: u32) -> usize {
-        let Use { reg, lane, .. } = self.chains.uses[index as usize];
-        reg.index() << self.lane_shift | usize::from(lane)
+/// Recording.
+impl Chains {
+    #[inline(always)]
+    fn add_row(&mut self, inst: InstId, block: BlockId) {
+        self.row_of[inst] = self.rows.len() as u32;
+        self.rows.push(Row { inst, block, first_use: self.uses.len() as u32, first_value: self.values.len() as u32 });
     }
 
-    /// Records every use and definition, and returns the uses that see a value from another block.
-    fn walk(&mut self) -> Vec<(u32, BlockId)> {
-        let Builder { func, flow, chains, lane_shift, writes, earlier_write, .. } = self;
-        let key = |reg: Reg, lane: u8| reg.index() << *lane_shift | usize::from(lane);
-        let only_scalar_pseudos = *lane_shift == 0 && !func.has_hard_regs();
-        let mut open = Vec::with_capacity(func.inst_count());
-        for &block in flow.loops.order() {
-            let block_start = chains.values.len() as u32;
-            for &id in &func[block].insts {
-                let inst = &func[id];
-                let (first_use, first_value) = (chains.uses.len() as u32, chains.values.len() as u32);
-                chains.row_of[id] = chains.rows.len() as u32;
-                chains.rows.push(Row { inst: id, block, first_use, first_value });
-                func.for_each_use(inst, |reg, lanes| {
-                    for lane in lanes.iter() {
-                        let value = writes[key(reg, lane)].last;
-                        if !(block_start..first_value).contains(&value.0) {
-                            open.push((chains.uses.len() as u32, block));
-                        }
-                        chains.uses.push(Use { reg, lane, value });
-                    }
-                });
-                // The usual instruction, without the general walk.
-                if let Some((reg, _)) = inst.as_set().filter(|_| only_scalar_pseudos) {
-                    let (writes, value) = (&mut writes[reg.index()], ValueId(first_value));
-                    earlier_write.push(writes.last);
-                    *writes = Writes { last: value, count: writes.count + 1 };
-                    chains.values.push(Value { reg, lane: 0, def: Def::Inst(id), block });
-                    chains.stable[reg] = (writes.count == 1).then_some(value);
-                    continue;
-                }
-                func.for_each_write(inst, |reg, lanes| {
-                    for lane in lanes.iter() {
-                        let writes = &mut writes[key(reg, lane)];
-                        earlier_write.push(writes.last);
-                        *writes = Writes { last: ValueId::new(chains.values.len()), count: writes.count + 1 };
-                        chains.values.push(Value { reg, lane, def: Def::Inst(id), block });
-                    }
-                });
-                inst.for_each_dest(|dest| {
-                    let Some(reg) = dest.reg() else { return };
-                    let first = writes[key(reg, 0)];
-                    let once = (0..func[reg].mode().lanes()).all(|lane| writes[key(reg, lane)].count == 1);
-                    let stable = once && matches!(dest, Dest::Reg(_)) && !func[reg].is_hard();
-                    chains.stable[reg] = stable.then_some(first.last);
-                });
+    /// `start` is the first value of the block.
+    #[inline(always)]
+    fn add_use(&mut self, read: Use, key: usize, (block, start): (BlockId, u32), open: &mut Vec<Open>) {
+        // `NO_VALUE` wraps round to come before all.
+        if read.value.0.wrapping_add(1) <= start {
+            open.push(Open { lane_key: key as u32, index: self.uses.len() as u32, block });
+        }
+        self.uses.push(read);
+    }
+
+    #[inline(always)]
+    fn add_write(&mut self, value: Value, writes: &mut Writes, earlier_write: &mut Vec<ValueId>) {
+        earlier_write.push(writes.last);
+        *writes = Writes { last: ValueId::new(self.values.len()), count: writes.count + 1 };
+        self.values.push(value);
+    }
+}
+
+/// Records instructions as long as they only read and set a few scalars, and returns the rest. Most of
+/// the time for chains goes here, and as a function apart it keeps its tables in registers.
+#[inline(never)]
+fn record_usual<'a>(
+    func: &Function,
+    mut insts: &'a [InstId],
+    place: (BlockId, u32),
+    chains: &mut Chains,
+    writes: &mut [Writes],
+    earlier_write: &mut Vec<ValueId>,
+    open: &mut Vec<Open>,
+) -> &'a [InstId] {
+    while let Some((&id, rest)) = insts.split_first() {
+        let inst = &func[id];
+        let Some([first, second]) = func.scalar_uses(inst) else { break };
+        chains.add_row(id, place.0);
+        for &reg in first {
+            chains.add_use(Use { reg, lane: 0, value: writes[reg.index()].last }, reg.index(), place, open);
+        }
+        if let Some((reg, _)) = inst.as_set() {
+            let writes = &mut writes[reg.index()];
+            chains.add_write(Value { reg, lane: 0, def: Def::Inst(id), block: place.0 }, writes, earlier_write);
+            chains.stable[reg] = (writes.count == 1).then_some(writes.last);
+        } else {
+            for &reg in second {
+                chains.add_use(Use { reg, lane: 0, value: writes[reg.index()].last }, reg.index(), place, open);
             }
         }
+        insts = rest;
+    }
+    insts
+}
+
+impl Builder<'_> {
+    /// Records every use and definition, and returns the uses that see a value from another block.
+    fn walk(&mut self) -> Vec<Open> {
+        let (func, flow) = (self.func, self.flow);
+        let only_scalar_pseudos = self.lane_shift == 0 && !func.has_hard_regs();
+        let mut open = Vec::with_capacity(func.inst_count());
+        for &block in flow.loops.order() {
+            let (place, mut rest) = ((block, self.chains.values.len() as u32), &func[block].insts[..]);
+            loop {
+                if only_scalar_pseudos {
+                    rest = record_usual(
+                        func,
+                        rest,
+                        place,
+                        &mut self.chains,
+                        &mut self.writes,
+                        &mut self.earlier_write,
+                        &mut open,
+                    );
+                }
+                let Some((&id, later)) = rest.split_first() else { break };
+                self.record_any(id, place, &mut open);
+                rest = later;
+            }
+        }
+        let chains = &mut self.chains;
         let (first_use, first_value) = (chains.uses.len() as u32, chains.values.len() as u32);
         chains.rows.push(Row { first_use, first_value, ..chains.rows[0] });
         open
+    }
+
+    fn record_any(&mut self, id: InstId, (block, start): (BlockId, u32), open: &mut Vec<Open>) {
+        let Builder { func, chains, writes, earlier_write, lane_shift, .. } = self;
+        let (inst, key) = (&func[id], |reg: Reg, lane: u8| reg.index() << *lane_shift | usize::from(lane));
+        chains.add_row(id, block);
+        chains.returns_twice |= inst.effects().is_some_and(|effects| effects.returns_twice);
+        func.for_each_use(inst, |reg, lanes| {
+            for lane in lanes.iter() {
+                chains.add_use(
+                    Use { reg, lane, value: writes[key(reg, lane)].last },
+                    key(reg, lane),
+                    (block, start),
+                    open,
+                );
+            }
+        });
+        func.for_each_write(inst, |reg, lanes| {
+            for lane in lanes.iter() {
+                let value = Value { reg, lane, def: Def::Inst(id), block };
+                chains.add_write(value, &mut writes[key(reg, lane)], earlier_write);
+            }
+        });
+        inst.for_each_dest(|dest| {
+            let Some(reg) = dest.reg() else { return };
+            let once = (0..func[reg].mode().lanes()).all(|lane| writes[key(reg, lane)].count == 1);
+            let stable = once && matches!(dest, Dest::Reg(_)) && !func[reg].is_hard();
+            chains.stable[reg] = stable.then_some(writes[key(reg, 0)].last);
+        });
     }
 
     fn add_value(&mut self, reg: Reg, lane: u8, def: Def, block: BlockId) -> ValueId {
@@ -160,11 +224,20 @@ impl Builder<'_> {
     }
 
     /// Settles a use of a lane that is never written, or written once in a dominating block.
-    fn settle_by_dominance(&mut self, index: u32, block: BlockId) -> bool {
-        let key = self.key_of_use(index);
-        let reg = self.chains.uses[index as usize].reg;
-        let Writes { last, count } = self.writes[key];
-        if count == 0 && last == NO_VALUE {
+    #[inline(always)]
+    fn settle_by_dominance(&mut self, read: &Open) -> bool {
+        let Writes { last, count } = self.writes[read.lane_key as usize];
+        if count == 0 {
+            self.settle_on_entry(read);
+        }
+        // A block's dominators come before it, so the walk has already given the use that value.
+        let dominates = |home: BlockId| home != read.block && self.flow.doms.dominates(home, read.block);
+        count == 0 || count == 1 && dominates(self.chains[last].block)
+    }
+
+    fn settle_on_entry(&mut self, read: &Open) {
+        let reg = self.chains.uses[read.index as usize].reg;
+        if self.writes[read.lane_key as usize].last == NO_VALUE {
             let first_key = reg.index() << self.lane_shift;
             let mut never_set = !self.func[reg].is_hard();
             for lane in 0..self.func[reg].mode().lanes() {
@@ -177,10 +250,7 @@ impl Builder<'_> {
             }
             self.chains.stable[reg] = never_set.then_some(self.writes[first_key].last);
         }
-        let value = self.writes[key].last;
-        let home = self.chains[value].block;
-        self.chains.uses[index as usize].value = value;
-        count == 0 || (count == 1 && home != block && self.flow.doms.dominates(home, block))
+        self.chains.uses[read.index as usize].value = self.writes[read.lane_key as usize].last;
     }
 
     fn passage(&mut self, lane_key: usize, block: BlockId) -> &mut Passage {
@@ -197,10 +267,15 @@ impl Builder<'_> {
     }
 
     /// Settles the open uses of one lane.
-    fn settle_by_search(&mut self, key: usize, open: &[(u32, BlockId)]) {
-        let Flow { cfg, loops, .. } = self.flow;
-        let Use { reg, lane, .. } = self.chains.uses[open[0].0 as usize];
+    fn settle_by_search(&mut self, open: &[Open]) {
+        let (Flow { cfg, loops, .. }, key) = (self.flow, open[0].lane_key as usize);
+        let Use { reg, lane, .. } = self.chains.uses[open[0].index as usize];
         self.chains.stable[reg] = None;
+        if let [read] = open
+            && self.settle_carrier(read)
+        {
+            return;
+        }
         self.find_live_blocks(key, open);
 
         let first_merge = self.merges.len();
@@ -228,13 +303,37 @@ impl Builder<'_> {
                 self.chains.inputs[start + offset] = self.value_at_end(pred);
             }
         }
-        for &(index, block) in open {
-            self.chains.uses[index as usize].value = self.passages[block].at_start;
+        for read in open {
+            self.chains.uses[read.index as usize].value = self.passages[read.block].at_start;
         }
     }
 
+    /// Settles the only open use of a lane that each predecessor writes once, and no other block does.
+    fn settle_carrier(&mut self, read: &Open) -> bool {
+        const MOST_PREDS: usize = 6;
+        let (Writes { last, count }, preds) = (self.writes[read.lane_key as usize], self.flow.cfg.preds(read.block));
+        if count as usize != preds.len() || !(2..=MOST_PREDS).contains(&preds.len()) {
+            return false;
+        }
+        let (chains, mut inputs, mut write) = (&mut self.chains, [NO_VALUE; MOST_PREDS], last);
+        while write != NO_VALUE {
+            match preds.iter().position(|&pred| pred == chains[write].block) {
+                Some(index) if inputs[index] == NO_VALUE => inputs[index] = write,
+                _ => return false,
+            }
+            write = self.earlier_write[write.index()];
+        }
+        let merge = ValueId::new(chains.values.len());
+        chains.values.push(Value { def: Def::Merge, block: read.block, ..chains[last] });
+        inputs[..preds.len()].iter().for_each(|&input| chains.inputs.push(input));
+        chains.input_starts.push(chains.inputs.len() as u32);
+        chains.uses[read.index as usize].value = merge;
+        self.merges.push((read.block, merge));
+        true
+    }
+
     /// Notes where the lane is written, and lists in order the blocks at whose start it is live.
-    fn find_live_blocks(&mut self, key: usize, open: &[(u32, BlockId)]) {
+    fn find_live_blocks(&mut self, key: usize, open: &[Open]) {
         let Flow { cfg, loops, .. } = self.flow;
         self.written_places.clear();
         let mut write = self.writes[key].last;
@@ -248,8 +347,8 @@ impl Builder<'_> {
         }
 
         self.live_blocks.clear();
-        for &(_, block) in open {
-            self.mark_live(key, block);
+        for read in open {
+            self.mark_live(key, read.block);
         }
         let mut searched = 0;
         while let Some(&block) = self.live_blocks.get(searched) {

@@ -1,5 +1,6 @@
 //! The `llvm.*` functions that are understood, by name.
 
+use super::assembly::Assembly;
 use super::syntax::Operand;
 use crate::rtl::Op;
 
@@ -12,8 +13,8 @@ pub(super) enum Intrinsic {
     Ignored,
     /// The first argument.
     Identity,
-    /// Empty inline assembly that clobbers memory; its result, if any, is its first argument.
-    Barrier,
+    /// Empty inline assembly.
+    Assembly(Assembly),
     /// Zero: nothing is known to be a constant.
     IsConstant,
     ObjectSize,

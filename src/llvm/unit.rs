@@ -11,8 +11,14 @@ use crate::rtl::{
     Function, Globals, HashMap, IdMap, InstKind, Linkage, Module, NameId, Origin, Symbol, SymbolId, SymbolKind,
 };
 
-/// The name of the empty function that stands for a compiler barrier.
-const BARRIER: &str = "loophoist.barrier";
+/// A function that the reader adds to a module that needs it.
+#[derive(Clone, Copy)]
+pub(super) enum Helper {
+    /// It does nothing, and is called where the optimiser must assume that anything happens.
+    Barrier,
+    /// It runs the machine's trap instruction.
+    Trap,
+}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct SymbolFacts {
@@ -67,7 +73,7 @@ pub(super) struct Unit<'a> {
     /// For each function, the `blockaddress` symbols still to be bound, with the blocks' names.
     pub wanted_labels: HashMap<SymbolId, Vec<(Token<'a>, SymbolId)>>,
     pub initialised_bytes: u64,
-    barrier: Option<SymbolId>,
+    helpers: [Option<SymbolId>; 2],
 }
 
 impl<'a> Unit<'a> {
@@ -83,7 +89,7 @@ impl<'a> Unit<'a> {
             aliases: Vec::new(),
             wanted_labels: HashMap::default(),
             initialised_bytes: 0,
-            barrier: None,
+            helpers: [None; 2],
         }
     }
 
@@ -101,11 +107,12 @@ impl<'a> Unit<'a> {
         self.globals.find(name).unwrap_or_else(|| self.globals.declare(Symbol::new(name, SymbolKind::Function)))
     }
 
-    /// A function that does nothing, to call where the optimiser must assume that anything happens.
-    pub fn barrier(&mut self) -> SymbolId {
-        *self.barrier.get_or_insert_with(|| {
-            let symbol = self.globals.declare(Symbol::new(BARRIER, SymbolKind::Function));
-            self.globals[symbol].linkage = Linkage::Internal;
+    pub fn helper(&mut self, helper: Helper) -> SymbolId {
+        *self.helpers[helper as usize].get_or_insert_with(|| {
+            let name = ["loophoist.barrier", "loophoist.trap"][helper as usize];
+            let symbol = self.globals.declare(Symbol::new(name, SymbolKind::Function));
+            // Nothing may be inferred from the body of a weak function.
+            (self.globals[symbol].linkage, self.globals[symbol].hidden) = (Linkage::Weak, true);
             symbol
         })
     }
@@ -124,11 +131,11 @@ impl<'a> Unit<'a> {
             return Err(Fault::unsupported("the address of a block of another function", BUILD_ELSEWHERE).at(offset));
         }
         self.copy_aliased(&mut functions)?;
-        if let Some(symbol) = self.barrier {
-            let mut barrier = Function::new(symbol);
-            let entry = barrier.new_block();
-            barrier.push(entry, InstKind::Return(Box::default()).into());
-            functions.push(barrier);
+        for (symbol, body) in self.helpers.into_iter().zip([InstKind::Return(Box::default()), InstKind::Unreachable]) {
+            let Some(mut helper) = symbol.map(Function::new) else { continue };
+            let entry = helper.new_block();
+            helper.push(entry, body.into());
+            functions.push(helper);
         }
         self.globals.target = self.types.machine.name.map(String::from);
         Ok(Module { globals: self.globals, functions })

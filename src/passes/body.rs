@@ -66,6 +66,9 @@ impl Body {
     /// block of the copy jumps to the block paired with it, both named by their originals.
     pub(crate) fn copy_trip(&self, func: &mut Function, settled: &[(BlockId, BlockId)], next: BlockId) -> BlockId {
         let cloned = clone_blocks(func, &self.blocks, Some(self.header));
+        for &block in &self.blocks {
+            weigh_leaving(func, cloned.of(block), func.terminator(block));
+        }
         self.link(func, |block| cloned.of(block), settled, next);
         // Only the loop itself keeps its name, by which remarks know it.
         func[cloned.of(self.header)].name = None;
@@ -105,6 +108,23 @@ impl Body {
             func.push(block, inst.at(origin));
         }
         block
+    }
+}
+
+/// A copy of a trip may end up outside the loop, where nothing else would show that its exits are
+/// unlikely. An exit is a target that the copy shares with its `original`.
+fn weigh_leaving(func: &mut Function, copy: BlockId, original: InstId) {
+    let terminator = func.terminator(copy);
+    let (InstKind::Branch { targets: old, weights: None, .. }, &InstKind::Branch { condition, targets, .. }) =
+        (&func[original].kind, &func[terminator].kind)
+    else {
+        return;
+    };
+    let leaves = [0, 1].map(|side| targets[side] == old[side]);
+    let is_doomed = targets.iter().any(|&target| func[func.terminator(target)].kind == InstKind::Unreachable);
+    if leaves[0] != leaves[1] && !is_doomed {
+        let weights = Some(leaves.map(|leaves| if leaves { 1 } else { Frequencies::STAY_ODDS }));
+        func[terminator].kind = InstKind::Branch { condition, targets, weights };
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Changed, Pass, Remark, Setting, Settings};
+use crate::analysis::Frequencies;
 use crate::analysis::alias::Alias;
 use crate::cfg::{Flow, LoopForm, canonicalise_loops};
 use crate::dataflow::Chains;
@@ -46,6 +47,7 @@ pub struct Context<'a> {
     pass: &'static str,
     flow: Option<Arc<Flow>>,
     chains: Option<Arc<Chains>>,
+    frequencies: Option<Arc<Frequencies>>,
     changed: Changed,
     tally: Vec<(&'static str, u64)>,
     growth_left: Option<usize>,
@@ -59,7 +61,7 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     /// The most by which the cloning passes together may grow a function.
     pub(crate) const GROWTH: Setting =
-        Setting::number("growth", 200, 100_000, "by how many percent cloning may grow a function, beyond a small base");
+        Setting::number("growth", 10, 100_000, "by how many percent cloning may grow a function, beyond a small base");
 
     /// Whether type tags may tell accesses apart.
     pub(crate) const ALIAS_TYPES: Setting = Setting::flag("alias.types", true, "let type tags tell accesses apart");
@@ -74,6 +76,7 @@ impl<'a> Context<'a> {
             pass: "",
             flow: None,
             chains: None,
+            frequencies: None,
             changed: Changed::Nothing,
             tally: Vec::new(),
             growth_left: None,
@@ -111,6 +114,17 @@ impl<'a> Context<'a> {
         self.chains.get_or_insert_with(|| Arc::new(Chains::new(func, &flow))).clone()
     }
 
+    /// The chains, if they are built already.
+    pub(super) fn known_chains(&self) -> Option<&Chains> {
+        self.chains.as_deref()
+    }
+
+    /// How often blocks run, as estimated when the control flow last changed.
+    pub(crate) fn frequencies(&mut self, func: &Function) -> Arc<Frequencies> {
+        let flow = self.flow(func);
+        self.frequencies.get_or_insert_with(|| Arc::new(Frequencies::new(func, &flow))).clone()
+    }
+
     /// Alias analysis over these analyses, as the settings ask.
     pub(crate) fn alias<'b>(&self, flow: &'b Flow, chains: &'b Chains) -> Alias<'b>
     where
@@ -127,7 +141,7 @@ impl<'a> Context<'a> {
             self.chains = None;
         }
         if changed >= Changed::ControlFlow {
-            self.flow = None;
+            (self.flow, self.frequencies) = (None, None);
         }
     }
 
@@ -171,11 +185,12 @@ impl<'a> Context<'a> {
 
     /// How many more instructions cloning may add to this function.
     pub fn growth_left(&mut self, func: &Function) -> usize {
-        const BASE: usize = 600;
+        const BASE: usize = 400;
         // Past this size a function gains no more room, which bounds compile time.
         const LARGEST_COUNTED: usize = 2500;
-        let share = func.inst_count().min(LARGEST_COUNTED) * self.setting(&Self::GROWTH) as usize / 100;
-        *self.growth_left.get_or_insert(if self.for_size || share == 0 { 0 } else { BASE + share })
+        let percent = self.setting(&Self::GROWTH) as usize;
+        let share = func.inst_count().min(LARGEST_COUNTED) * percent / 100;
+        *self.growth_left.get_or_insert(if self.for_size || percent == 0 { 0 } else { BASE + share })
     }
 
     /// Takes `added` instructions from the growth budget, if it has that many.

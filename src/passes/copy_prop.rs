@@ -8,10 +8,14 @@
 use super::{Changed, Context, Pass};
 use crate::cfg::{Flow, InstEdits};
 use crate::dataflow::{Chains, Def, ValueId};
-use crate::rtl::{Dest, ExprId, Function, IdMap, Inst, InstId, Mode, Op, Reg};
+use crate::rtl::{Dest, ExprId, Function, IdMap, Inst, InstId, InstKind, Mode, Op, Reg};
 
 pub(crate) const PASS: Pass =
-    Pass::new("copy-prop", "removes copies, and gives each value its own register", run).keeping_legal();
+    Pass::new("copy-prop", "removes copies, and gives each value its own register", |func, cx| run(func, cx, false))
+        .keeping_legal();
+
+pub(crate) const TIDY: Pass =
+    Pass::new("tidy", "does `copy-prop` and `dce` in one sweep", |func, cx| run(func, cx, true)).keeping_legal();
 
 /// Merges that only become trivial after more rounds than this stay, which is harmless.
 const MOST_ROUNDS: usize = 6;
@@ -31,6 +35,8 @@ struct Propagation<'a> {
     /// `None` for a value that equals no other.
     source: IdMap<ValueId, Option<Source>>,
     is_copy: IdMap<InstId, bool>,
+    /// Those that are to go, unless they turn out to carry a merge.
+    copies: Vec<InstId>,
     /// For a merge whose carrier is already in split form, the copy that reads it.
     head_copy: IdMap<ValueId, Option<InstId>>,
     /// The register of each value that equals no other and is needed.
@@ -38,7 +44,7 @@ struct Propagation<'a> {
     unbuilt_merges: Vec<(ValueId, Reg)>,
 }
 
-fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
+fn run(func: &mut Function, cx: &mut Context<'_>, drops_dead: bool) -> Changed {
     let (flow, chains) = (cx.flow(func), cx.chains(func));
     let values = chains.values().len();
     let mut pass = Propagation {
@@ -47,6 +53,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         pinned: IdMap::filled(func.reg_bound(), false),
         source: IdMap::filled(values, None),
         is_copy: IdMap::filled(func.inst_bound(), false),
+        copies: Vec::with_capacity(func.inst_count() / 2),
         head_copy: IdMap::filled(values, None),
         home: IdMap::filled(values, None),
         unbuilt_merges: Vec::new(),
@@ -60,8 +67,9 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         return Changed::Nothing;
     }
     let before = func.inst_count();
-    let changed = pass.rewrite(func) && cx.allow("renamings");
-    cx.count("copies removed", before.saturating_sub(func.inst_count()) as u64);
+    let needed = drops_dead.then(|| super::dce::find_needed(func, cx.target, &chains));
+    let changed = pass.rewrite(func, needed.as_ref()) && cx.allow("renamings");
+    cx.count(if drops_dead { "removed" } else { "copies removed" }, before.saturating_sub(func.inst_count()) as u64);
     Changed::Instructions.when(changed)
 }
 
@@ -85,7 +93,8 @@ impl Propagation<'_> {
 
     fn follow_copies(&mut self, func: &Function) {
         for inst in self.chains.insts() {
-            let Some((dest, src)) = func[inst].as_plain_set().filter(|set| !self.pinned[set.0]) else { continue };
+            let is_plain_copy = |&(dest, src): &(Reg, ExprId)| func[src].is_leaf() && !self.pinned[dest];
+            let Some((dest, src)) = func[inst].as_plain_set().filter(is_plain_copy) else { continue };
             let source = match func[src].op {
                 Op::Reg(reg) if func[dest].mode() != Mode::Flags => self.value_read(inst, reg).map(Source::Value),
                 // After `select`, a constant in a register is there because its user needs that.
@@ -97,6 +106,7 @@ impl Propagation<'_> {
             if let (Some(source), Some(value)) = (source, self.chains.defs(inst).next()) {
                 self.source[value] = Some(source);
                 self.is_copy[inst] = true;
+                self.copies.push(inst);
             }
         }
     }
@@ -144,19 +154,18 @@ impl Propagation<'_> {
     /// one copy in the merge's block reads. Keeping them makes a second run change nothing.
     fn find_tidy_carriers(&mut self, func: &Function) {
         let chains = self.chains;
-        let mut reads = IdMap::filled(func.reg_bound(), (0u32, None));
-        for inst in chains.insts() {
-            chains.uses(inst).iter().for_each(|read| reads[read.reg] = (reads[read.reg].0 + 1, Some(inst)));
-        }
-        for &block in self.flow.loops.order() {
-            for &merge in chains.merges(block) {
-                let (1, Some(head)) = reads[chains[merge].reg] else { continue };
-                let is_copied = |&input: &ValueId| matches!(chains[input].def, Def::Inst(inst) if self.is_copy[inst]);
-                let tidy = self.is_copy[head]
-                    && chains.block_of(head) == Some(block)
-                    && func[head].as_set().is_some_and(|(dest, _)| chains.is_stable(dest))
-                    && chains.merge_inputs(merge).iter().all(is_copied);
-                self.head_copy[merge] = tidy.then_some(head);
+        let mut reads = IdMap::filled(func.reg_bound(), 0u8);
+        chains.all_uses().iter().for_each(|read| reads[read.reg] = reads[read.reg].saturating_add(1));
+        for &head in &self.copies {
+            let (&[read], Some((dest, _))) = (chains.uses(head), func[head].as_set()) else { continue };
+            let is_copied = |&input: &ValueId| matches!(chains[input].def, Def::Inst(inst) if self.is_copy[inst]);
+            let tidy = chains[read.value].def == Def::Merge
+                && reads[read.reg] == 1
+                && chains.block_of(head) == Some(chains[read.value].block)
+                && chains.is_stable(dest)
+                && chains.merge_inputs(read.value).iter().all(is_copied);
+            if tidy {
+                self.head_copy[read.value] = Some(head);
             }
         }
     }
@@ -189,12 +198,15 @@ impl Propagation<'_> {
         reg
     }
 
-    fn rewrite(&mut self, func: &mut Function) -> bool {
+    fn rewrite(&mut self, func: &mut Function, needed: Option<&IdMap<InstId, bool>>) -> bool {
         let chains = self.chains;
-        let mut changed = false;
+        let (mut changed, mut edits) = (false, InstEdits::default());
         let mut replacements = Vec::new();
-        for inst in chains.insts() {
+        for (inst, uses) in chains.insts_with_uses() {
             if self.is_copy[inst] {
+                continue;
+            } else if needed.is_some_and(|needed| !needed[inst]) {
+                edits.remove(inst);
                 continue;
             }
             replacements.clear();
@@ -207,11 +219,14 @@ impl Propagation<'_> {
                 // A register of which no lane is read has no use, but its name must stay defined.
                 func.for_each_use(&func[inst], |reg, _| note(reg));
             } else {
-                chains.uses(inst).iter().for_each(|read| note(read.reg));
+                uses.iter().for_each(|read| note(read.reg));
             }
             if !replacements.is_empty() {
                 replacements.iter_mut().for_each(|row| row.2 = Some(self.leaf_of(func, row.1)));
                 changed |= func.substitute_in(inst, |reg| replacements.iter().find(|row| row.0 == reg)?.2);
+            }
+            if func[inst].as_set().is_some_and(|(dest, _)| chains.is_stable(dest)) {
+                continue;
             }
             for value in chains.defs(inst) {
                 let old = chains[value].reg;
@@ -223,11 +238,10 @@ impl Propagation<'_> {
             }
         }
 
-        let mut edits = InstEdits::default();
         while let Some((merge, reg)) = self.unbuilt_merges.pop() {
             changed |= self.build_merge(func, &mut edits, merge, reg);
         }
-        chains.insts().filter(|&inst| self.is_copy[inst]).for_each(|inst| edits.remove(inst));
+        self.copies.iter().filter(|&&inst| self.is_copy[inst]).for_each(|&inst| edits.remove(inst));
         edits.apply(func) || changed
     }
 
@@ -240,7 +254,9 @@ impl Propagation<'_> {
             for &input in chains.merge_inputs(merge) {
                 let Def::Inst(copy) = chains[input].def else { continue };
                 let leaf = self.leaf_of(func, input);
-                changed |= func.map_inst_trees(copy, |_, _| leaf);
+                if let InstKind::Set { src, .. } = &mut func[copy].kind {
+                    changed |= std::mem::replace(src, leaf) != leaf;
+                }
                 self.is_copy[copy] = false;
             }
             return changed;

@@ -1,34 +1,46 @@
 //! Removes instructions that nothing observable depends on, cycles of them included.
 
 use super::{Changed, Context, Pass};
-use crate::dataflow::{Def, ValueId};
+use crate::dataflow::{Chains, Def, ValueId};
 use crate::rtl::{Function, IdMap, Inst, InstId};
 use crate::target::Target;
 
 pub(crate) const PASS: Pass =
     Pass::new("dce", "removes instructions whose results are never used", run).keeping_legal();
 
-fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    let chains = cx.chains(func);
+/// The instructions that something observable depends on.
+pub(super) fn find_needed(func: &Function, target: &Target, chains: &Chains) -> IdMap<InstId, bool> {
     let mut needed = IdMap::filled(func.inst_bound(), false);
-    let mut seen = IdMap::filled(chains.values().len(), false);
+    let mut is_read = IdMap::filled(chains.values().len(), false);
     let mut pending: Vec<ValueId> = Vec::new();
-    let reads = |inst: InstId| chains.uses(inst).iter().map(|read| read.value);
-    for root in chains.insts() {
-        if !func.has_effect(&func[root]) && !moves_frame(func, cx.target, &func[root]) {
+    // Going backwards meets nearly every reader before what it reads. Merges are followed at once,
+    // and so is what they lead to further on.
+    for (inst, uses) in chains.insts_with_uses().rev() {
+        let is_root = || func.has_effect(&func[inst]) || moves_frame(func, target, &func[inst]);
+        if !needed[inst] && !is_root() {
             continue;
         }
-        needed[root] = true;
-        pending.extend(reads(root));
-        while let Some(value) = pending.pop() {
-            match chains[value].def {
-                Def::Inst(inst) if !std::mem::replace(&mut needed[inst], true) => pending.extend(reads(inst)),
-                Def::Merge if !std::mem::replace(&mut seen[value], true) => pending.extend(chains.merge_inputs(value)),
-                _ => {}
+        needed[inst] = true;
+        let mut follow = |value: ValueId, pending: &mut Vec<ValueId>| match chains[value].def {
+            Def::Inst(def)
+                if !std::mem::replace(&mut needed[def], true) && chains.position(def) > chains.position(inst) =>
+            {
+                pending.extend(chains.uses(def).iter().map(|read| read.value));
             }
+            Def::Merge if !std::mem::replace(&mut is_read[value], true) => pending.extend(chains.merge_inputs(value)),
+            _ => {}
+        };
+        uses.iter().for_each(|read| follow(read.value, &mut pending));
+        while let Some(value) = pending.pop() {
+            follow(value, &mut pending);
         }
     }
+    needed
+}
 
+fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
+    let chains = cx.chains(func);
+    let needed = find_needed(func, cx.target, &chains);
     // Dead instructions may read one another, so they go as one transformation.
     if chains.insts().all(|inst| needed[inst]) || !cx.allow("sweeps") {
         return Changed::Nothing;

@@ -11,7 +11,10 @@ pub(crate) const PASS: Pass = Pass::new("flatten", "breaks trees into one operat
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let mut edits = InstEdits::default();
-    let has_depth = |inst: &Inst| !inst.precise && inst.any_tree(|tree| !func[tree].is_leaf());
+    let has_depth = |inst: &Inst| {
+        let is_deep = |tree: ExprId| func.tree_size(tree) > 1 + func[tree].operands().len();
+        !inst.precise && inst.as_set().map_or_else(|| inst.any_tree(|tree| !func[tree].is_leaf()), |set| is_deep(set.1))
+    };
     let candidates: Vec<InstId> = func.all_insts().map(|pair| pair.1).filter(|&id| has_depth(&func[id])).collect();
     for id in candidates {
         let mut inst = func[id].clone();

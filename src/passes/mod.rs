@@ -19,6 +19,7 @@ pub(crate) mod select;
 mod setting;
 pub(crate) mod sink;
 pub(crate) mod strength;
+pub(crate) mod trim;
 pub mod unroll;
 pub mod unswitch;
 pub(crate) mod version;

@@ -2,7 +2,6 @@
 
 use super::body::{Body, condition_of, decide_condition, find_loop, finish_copying, outline_loops};
 use super::{Changed, Context, Pass, Refusal, Remark, Setting};
-use crate::analysis::Frequencies;
 use crate::analysis::alias::MemoryIndex;
 use crate::analysis::induction::{Induction, Reading};
 use crate::cfg::{LoopForm, LoopId};
@@ -55,7 +54,7 @@ impl Gain {
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
     let (chains, loops) = (cx.chains(func), &flow.loops);
-    let outlines = outline_loops(func, &flow, &Frequencies::new(func, &flow));
+    let outlines = outline_loops(func, &flow, &cx.frequencies(func));
     let mut study = Study { induction: Induction::new(func, &flow, &chains), memory: None };
     let (limit, forced) = (cx.target.limits().peel_size as usize, cx.setting(&COUNT) as u32);
     let mut chosen = Vec::new();

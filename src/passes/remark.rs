@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::Context;
+use crate::dataflow::Chains;
 use crate::rtl::{BlockId, Function, Globals, InstId, Origin};
 
 /// What became of a chance to optimise.
@@ -178,7 +179,7 @@ impl Context<'_> {
     /// Whether the function has a call that returns twice, across which nothing new may be kept in a
     /// register. If so, a remark says that.
     pub(crate) fn declines_returns_twice(&mut self, func: &Function) -> bool {
-        let declines = func.calls_returns_twice();
+        let declines = self.known_chains().map_or_else(|| func.calls_returns_twice(), Chains::calls_returns_twice);
         if declines {
             self.remark(func, || Remark::declined("returns-twice", "the function has a call that may return twice"));
         }

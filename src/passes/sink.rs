@@ -6,8 +6,7 @@
 use smallvec::SmallVec;
 
 use super::{Changed, Context, Pass, Remark};
-use crate::analysis::Frequencies;
-use crate::cfg::{ExitEdits, Flow, InstEdits, LoopId, can_redirect};
+use crate::cfg::{ExitEdits, Flow, InstEdits, LoopForm, LoopId, can_redirect};
 use crate::dataflow::{Chains, User};
 use crate::rtl::{BlockId, ExprId, Function, HashMap, IdMap, InstId, Reg};
 
@@ -78,7 +77,8 @@ impl Sinking<'_> {
 }
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    let (flow, chains, globals) = (cx.flow(func), cx.chains(func), cx.globals);
+    // The passes that follow need this form, and can then use the same chains.
+    let (flow, chains, globals) = (cx.loops_in_form(func, LoopForm::Preheader), cx.chains(func), cx.globals);
     let mut sinking = Sinking { flow: &flow, chains: &chains, targets: HashMap::default(), is_sunk: IdMap::default() };
     let (mut order, mut frequencies) = (Vec::new(), None);
     for &block in flow.loops.order().iter().rev() {
@@ -88,7 +88,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
                 continue;
             };
             let Some(edges) = sinking.exits_needing(func, inst, block, id) else { continue };
-            let frequencies = frequencies.get_or_insert_with(|| Frequencies::new(func, &flow));
+            let frequencies = frequencies.get_or_insert_with(|| cx.frequencies(func));
             let taken = |&(from, to): &Edge| frequencies.block(from) * frequencies.probability(&flow, from, to);
             if edges.iter().map(taken).sum::<f64>() < frequencies.block(block) && (edges.len() == 1 || !cx.for_size) {
                 sinking.is_sunk[inst] = true;

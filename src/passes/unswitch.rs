@@ -3,7 +3,6 @@
 
 use super::body::{Body, block_size, condition_of, decide_condition, find_loop, finish_copying, outline_loops, settle};
 use super::{Changed, Context, Pass, Refusal, Remark};
-use crate::analysis::Frequencies;
 use crate::analysis::induction::Emitter;
 use crate::cfg::{Flow, LoopForm, LoopId, clone_blocks};
 use crate::dataflow::Chains;
@@ -99,7 +98,7 @@ fn choose(func: &mut Function, cx: &mut Context<'_>, flow: &Flow, chains: &Chain
     if tests.is_empty() {
         return Vec::new();
     }
-    let frequencies = Frequencies::new(func, flow);
+    let frequencies = cx.frequencies(func);
     let outlines = outline_loops(func, flow, &frequencies);
     tests.sort_by(|a, b| frequencies.block(b.0).total_cmp(&frequencies.block(a.0)));
 

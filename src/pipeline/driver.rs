@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::time::Instant;
 
 use super::options::LIMIT;
-use super::table::{EARLY, LATE, Stage};
+use super::table::{EARLY, HAND_BACK, LATE, Stage};
 use super::{Dump, Error, Level, Options, Outcome, PASSES, Step};
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{Function, Globals, Module};
@@ -32,36 +32,19 @@ fn drive(
     module: &mut Module,
     target: &Target,
     options: &Options,
-    mut observer: Option<Observer<'_>>,
+    observer: Option<Observer<'_>>,
 ) -> Result<Outcome, Error> {
     crate::rtl::verify(module).map_err(Error::InvalidInput)?;
+    study(module, options);
+    let driver = Driver::new(&module.globals, target, options);
+    Ok(driver.run_all(&mut module.functions, observer, |_, _| ())?.0)
+}
+
+/// The part of [`optimise`] that needs the whole of a verified module.
+pub(crate) fn study(module: &mut Module, options: &Options) {
     if options.level > Level::O0 {
         crate::analysis::infer_effects(module);
     }
-    let driver = Driver { turns: schedule(target, options), target, globals: &module.globals, options };
-    let mut limit = options.settings.get(&LIMIT);
-    let mut whole = Outcome::default();
-    #[cfg(feature = "parallel")]
-    if options.threads > 1
-        && observer.is_none()
-        && limit == LIMIT.default
-        && let Ok(pool) = rayon::ThreadPoolBuilder::new().num_threads(options.threads).build()
-    {
-        use rayon::prelude::*;
-        let each = |(index, func)| driver.run(index, func, &mut limit.clone(), &mut None);
-        for part in pool.install(|| module.functions.par_iter_mut().enumerate().map(each).collect::<Vec<_>>()) {
-            whole.absorb(part?.0);
-        }
-        return Ok(whole);
-    }
-    for (index, func) in module.functions.iter_mut().enumerate() {
-        let (part, next) = driver.run(index, func, &mut limit, &mut observer)?;
-        whole.absorb(part);
-        if next.is_break() {
-            break;
-        }
-    }
-    Ok(whole)
 }
 
 fn built_in(name: &str) -> Option<Pass> {
@@ -69,49 +52,103 @@ fn built_in(name: &str) -> Option<Pass> {
 }
 
 /// A pass in its place in the schedule.
+#[derive(Clone, Copy)]
 struct Turn {
     pass: Pass,
     /// It is skipped unless the schedule has transformed something since this place.
     follows: Option<usize>,
     /// It is part of the loop stages, which a function without a loop skips whole.
     for_loops: bool,
+    for_lanes: bool,
+}
+
+impl From<Pass> for Turn {
+    fn from(pass: Pass) -> Turn {
+        Turn { pass, follows: None, for_loops: false, for_lanes: false }
+    }
 }
 
 fn schedule(target: &Target, options: &Options) -> Vec<Turn> {
-    let mut turns = Vec::new();
-    let add = |turns: &mut Vec<Turn>, pass: Option<Pass>, follows, for_loops| {
-        let is_enabled =
-            |pass: &Pass| !options.disabled.contains(&pass.name) && !options.disabled.contains(&pass.family);
-        turns.extend(pass.filter(is_enabled).map(|pass| Turn { pass, follows, for_loops }));
+    let is_disabled = |name: &str| options.disabled.contains(&name);
+    // `tidy` stands for two passes, and gives way to one if the other is disabled.
+    let enabled = |pass: Pass| match pass.name {
+        name if is_disabled(name) || is_disabled(pass.family) => None,
+        "tidy" if is_disabled("dce") => built_in("copy-prop").filter(|_| !is_disabled("copy-prop")),
+        "tidy" if is_disabled("copy-prop") => built_in("dce"),
+        _ => Some(pass),
     };
     if let Some(passes) = &options.passes {
-        passes.iter().for_each(|&pass| add(&mut turns, Some(pass), None, false));
-        return turns;
+        return passes.iter().copied().filter_map(enabled).map(Turn::from).collect();
     }
     let add_stages = |turns: &mut Vec<Turn>, stages: &[Stage]| {
         for stage in stages.iter().filter(|stage| stage.from <= options.level) {
-            let (start, for_loops) = (turns.len(), stage.from >= Level::O2);
-            stage.passes.iter().for_each(|name| add(turns, built_in(name), None, for_loops));
-            stage.follow_up.iter().for_each(|name| add(turns, built_in(name), Some(start), for_loops));
+            let (for_loops, for_lanes) = (stage.from >= Level::O2, stage.for_lanes);
+            for (names, follows) in [(stage.passes, None), (stage.follow_up, Some(turns.len()))] {
+                let passes = names.iter().filter_map(|name| built_in(name).and_then(enabled));
+                turns.extend(passes.map(|pass| Turn { pass, follows, for_loops, for_lanes }));
+            }
         }
     };
+    let mut turns = Vec::new();
     add_stages(&mut turns, EARLY);
-    add(&mut turns, built_in("select").filter(|_| options.level >= Level::O2), None, false);
+    turns.extend(built_in("select").and_then(enabled).filter(|_| options.level >= Level::O2).map(Turn::from));
     add_stages(&mut turns, LATE);
-    // Our own backend rebuilds SSA, so carriers cost it nothing.
-    let hands_back_rtl = !options.select || target.abi().is_none();
-    add(&mut turns, built_in("coalesce").filter(|_| options.level >= Level::O1 && hands_back_rtl), None, false);
+    if !options.select || target.abi().is_none() {
+        add_stages(&mut turns, HAND_BACK);
+    }
     turns
 }
 
-struct Driver<'a> {
+/// The part of [`optimise`] that takes one function at a time.
+pub(crate) struct Driver<'a> {
     turns: Vec<Turn>,
     target: &'a Target,
     globals: &'a Globals,
     options: &'a Options,
 }
 
-impl Driver<'_> {
+impl<'a> Driver<'a> {
+    pub(crate) fn new(globals: &'a Globals, target: &'a Target, options: &'a Options) -> Driver<'a> {
+        Driver { turns: schedule(target, options), target, globals, options }
+    }
+
+    /// Optimises functions, and hands each to `finish` with its place while it is still in the cache.
+    pub(crate) fn run_all<T: Send>(
+        &self,
+        functions: &mut [Function],
+        mut observer: Option<Observer<'_>>,
+        finish: impl Fn(usize, &mut Function) -> T + Sync,
+    ) -> Result<(Outcome, Vec<T>), Error> {
+        let mut limit = self.options.settings.get(&LIMIT);
+        let (mut whole, mut results) = (Outcome::default(), Vec::with_capacity(functions.len()));
+        #[cfg(feature = "parallel")]
+        if self.options.threads > 1
+            && observer.is_none()
+            && limit == LIMIT.default
+            && let Ok(pool) = rayon::ThreadPoolBuilder::new().num_threads(self.options.threads).build()
+        {
+            use rayon::prelude::*;
+            let each = |(index, func): (usize, &mut Function)| {
+                self.run(index, func, &mut limit.clone(), &mut None).map(|(part, _)| (part, finish(index, func)))
+            };
+            for done in pool.install(|| functions.par_iter_mut().enumerate().map(each).collect::<Vec<_>>()) {
+                let (part, result) = done?;
+                whole.absorb(part);
+                results.push(result);
+            }
+            return Ok((whole, results));
+        }
+        for (index, func) in functions.iter_mut().enumerate() {
+            let (part, next) = self.run(index, func, &mut limit, &mut observer)?;
+            whole.absorb(part);
+            if next.is_break() {
+                break;
+            }
+            results.push(finish(index, func));
+        }
+        Ok((whole, results))
+    }
+
     fn run(
         &self,
         index: usize,
@@ -128,14 +165,11 @@ impl Driver<'_> {
         // The passes that have run since the function last changed.
         let mut settled: Vec<&str> = Vec::new();
         let mut before = observer.is_some().then(|| func.clone());
-        let last_select = built_in("select").filter(|_| self.options.select).map(|pass| Turn {
-            pass,
-            follows: None,
-            for_loops: false,
-        });
+        let last_select = built_in("select").filter(|_| self.options.select).map(Turn::from);
         let (mut last_transformed, mut had_loops) = (None, None);
-        for (place, Turn { pass, follows, for_loops }) in self.turns.iter().chain(&last_select).enumerate() {
+        for (place, Turn { pass, follows, for_loops, for_lanes }) in self.turns.iter().chain(&last_select).enumerate() {
             let is_spare = place == self.turns.len() && func.selected
+                || *for_lanes && !func.has_lane_regs()
                 || *follows > last_transformed
                 || *for_loops && !*had_loops.get_or_insert_with(|| !cx.flow(func).loops.is_empty());
             if is_spare || (self.options.passes.is_none() && settled.contains(&pass.name)) {
@@ -148,6 +182,9 @@ impl Driver<'_> {
                 settled.clear();
             }
             settled.push(pass.name);
+            if pass.name == "tidy" {
+                settled.extend(["copy-prop", "dce"]);
+            }
             if cx.transformations_left < left {
                 last_transformed = Some(place);
             }

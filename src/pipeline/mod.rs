@@ -8,6 +8,8 @@ mod table;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+#[cfg(feature = "cli")]
+pub(crate) use driver::{Driver, study};
 pub use driver::{optimise, optimise_observed};
 pub use options::{GENERAL_SETTINGS, Level, Options, find_pass};
 pub use table::PASSES;

@@ -9,6 +9,8 @@ pub const PASSES: &[Pass] = &[
     passes::flatten::PASS,
     passes::copy_prop::PASS,
     passes::dce::PASS,
+    passes::copy_prop::TIDY,
+    passes::trim::PASS,
     // scalar
     passes::scalar::const_prop::PASS,
     passes::scalar::fold::PASS,
@@ -66,56 +68,66 @@ pub(super) struct Stage {
     pub(super) passes: Names,
     /// What runs only if one of `passes` has transformed something.
     pub(super) follow_up: Names,
+    /// Whether it is only for functions with four-lane registers.
+    pub(super) for_lanes: bool,
 }
 
 impl Stage {
     const fn then(self, follow_up: Names) -> Stage {
         Stage { follow_up, ..self }
     }
+
+    const fn on_lanes(self) -> Stage {
+        Stage { for_lanes: true, ..self }
+    }
 }
 
 const fn scalar(passes: Names) -> Stage {
-    Stage { from: Level::O1, passes, follow_up: &[] }
+    Stage { from: Level::O1, passes, follow_up: &[], for_lanes: false }
 }
 
 const fn loops(passes: Names) -> Stage {
-    Stage { from: Level::O2, passes, follow_up: &[] }
+    Stage { from: Level::O2, passes, follow_up: &[], for_lanes: false }
 }
 
 /// What comes before `select`. A pass is skipped while the function is as it last left it.
 #[rustfmt::skip]
 pub(super) const EARLY: &[Stage] = &[
-    scalar(&["flatten", "copy-prop", "const-prop", "fold", "simplify-cfg", "cse", "copy-prop", "dse", "dce"]),
-    scalar(&["split-branch", "implied"]).then(&["simplify-cfg"]),
-    scalar(passes::lanes::CLEAN_UP),
-    scalar(&["lane-select"]),
-    scalar(passes::lanes::CLEAN_UP),
-    scalar(passes::lanes::CLEAN_UP),
-    loops(&["lane-split", "lane-rename"]),
+    scalar(&["flatten", "copy-prop", "const-prop", "split-branch", "simplify-cfg"]),
     // Inversion makes bodies certain to run, which is what lets loads leave.
-    loops(&["invert"]).then(&["copy-prop", "fold", "implied", "simplify-cfg"]),
-    loops(&["reassociate", "licm"]).then(&["copy-prop"]),
+    loops(&["invert"]),
+    scalar(&["copy-prop", "fold", "implied", "simplify-cfg"]),
+    scalar(passes::lanes::CLEAN_UP).on_lanes(),
+    scalar(&["lane-select"]).on_lanes(),
+    scalar(passes::lanes::CLEAN_UP).on_lanes(),
+    scalar(passes::lanes::CLEAN_UP).on_lanes(),
+    // What is hoisted before unrolling need not be found again in every copy, lane by lane.
+    loops(&["lane-split", "lane-rename", "licm"]).on_lanes(),
     // Short fixed loops go first, so that the loops around them count as innermost.
-    loops(&["unroll-full"]).then(&["copy-prop", "fold", "simplify-cfg", "cse", "copy-prop", "dce", "licm"]),
+    loops(&["unroll-full"]).then(&["copy-prop", "fold", "simplify-cfg"]),
+    // An inverted test often computes one value twice, and only `tidy` sees that a merge of both is idle.
+    scalar(&["cse", "tidy", "dse"]),
+    loops(&["reassociate", "licm"]),
     // Versioning needs invariant bases and bounds, and frees more of them.
     loops(&["version"]).then(&["copy-prop", "licm"]),
     loops(&["promote"]).then(&["copy-prop"]),
     loops(&["unswitch", "peel"]).then(&["copy-prop", "fold", "implied", "simplify-cfg", "licm"]),
-    loops(&["fold", "cse", "copy-prop", "dce"]),
+    loops(&["cse", "trim"]),
     scalar(&["if-convert"]).then(&["simplify-cfg"]),
     // Counters are chosen before partial unrolling, which then only turns steps into offsets.
-    loops(&["sink"]).then(&["copy-prop"]),
-    loops(&["carry", "float-counter"]).then(&["copy-prop", "dce"]),
-    loops(&["strength"]).then(&["copy-prop"]),
-    loops(&["widen"]).then(&["copy-prop"]),
-    loops(&["dce", "dead-loop", "unroll", "copy-prop", "fold", "simplify-cfg"]),
-    scalar(passes::lanes::CLEAN_UP),
-    scalar(passes::lanes::CLEAN_UP),
-    scalar(&["presubtract", "expand"]),
+    loops(&["sink", "carry", "float-counter", "widen"]).then(&["tidy"]),
+    loops(&["strength"]).then(&["tidy"]),
+    loops(&["dead-loop", "unroll"]).then(&["simplify-cfg", "copy-prop"]),
+    loops(&["fold"]),
+    scalar(passes::lanes::CLEAN_UP).on_lanes(),
+    scalar(passes::lanes::CLEAN_UP).on_lanes(),
     // A quotient and a remainder share their multiplication once both are expanded.
-    scalar(&["cse"]).then(&["copy-prop"]),
-    scalar(&["dce"]),
+    scalar(&["presubtract", "expand", "cse", "trim"]),
+    scalar(&["dce"]).on_lanes(),
 ];
 
 /// What comes after `select`.
-pub(super) const LATE: &[Stage] = &[loops(&["sink", "licm"]).then(&["dce"])];
+pub(super) const LATE: &[Stage] = &[loops(&["sink", "licm"])];
+
+/// What comes last, unless our own backend follows: that skips dead definitions and rebuilds SSA.
+pub(super) const HAND_BACK: &[Stage] = &[loops(&["dce"]), scalar(&["coalesce"])];

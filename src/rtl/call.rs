@@ -126,6 +126,8 @@ pub struct Call {
     pub named_arguments: Option<u32>,
     /// The registers that take the results.
     pub results: Vec<Reg>,
+    /// How the callee widens a lone result.
+    pub result_extension: Extension,
     /// What else it may do.
     pub effects: Effects,
 }
@@ -134,7 +136,14 @@ impl Call {
     /// A call with plainly passed arguments.
     pub fn new(callee: ExprId, arguments: &[ExprId], results: &[Reg], effects: Effects) -> Call {
         let arguments = arguments.iter().map(|&value| Argument { value, passing: Passing::default() }).collect();
-        Call { callee, arguments, named_arguments: None, results: results.to_vec(), effects }
+        Call {
+            callee,
+            arguments,
+            named_arguments: None,
+            results: results.to_vec(),
+            result_extension: Extension::None,
+            effects,
+        }
     }
 }
 

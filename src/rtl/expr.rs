@@ -116,6 +116,14 @@ impl<T> Default for Interner<T> {
 }
 
 impl<T: Hash + Eq> Interner<T> {
+    /// Makes room for more values, of which `hashed` will be looked up.
+    #[cfg(feature = "llvm")]
+    pub(super) fn reserve(&mut self, more: usize, hashed: usize) {
+        let Interner { values, table } = self;
+        values.reserve(more);
+        table.reserve(hashed, |&index| FxBuildHasher.hash_one(&values[index as usize]));
+    }
+
     #[inline]
     pub(super) fn intern(&mut self, value: T) -> usize {
         let Interner { values, table } = self;

@@ -152,6 +152,15 @@ impl Function {
         }
     }
 
+    /// Makes room for about this many more instructions, as growing the tables bit by bit is slow.
+    #[cfg(feature = "llvm")]
+    pub(crate) fn reserve(&mut self, insts: usize) {
+        self.insts.reserve(insts);
+        self.regs.reserve(insts);
+        self.exprs.reserve(insts * 2, insts);
+        self.summaries.reserve(insts * 2);
+    }
+
     fn add_reg(&mut self, mode: Mode, hard: bool, name: Option<Arc<str>>) -> Reg {
         let reg = Reg::new(self.regs.len());
         let node = self.add_register_node(reg, mode);

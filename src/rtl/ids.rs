@@ -101,8 +101,10 @@ impl<K: Id, V: Clone> IdMap<K, V> {
     }
 
     #[cold]
-    fn grow(&mut self, len: usize) {
-        self.values.resize(len, self.default.clone());
+    #[inline(never)]
+    fn grow(&mut self, index: usize) -> &mut V {
+        self.values.resize(index + index / 2 + 16, self.default.clone());
+        &mut self.values[index]
     }
 }
 
@@ -124,10 +126,8 @@ impl<K: Id, V> Index<K> for IdMap<K, V> {
 impl<K: Id, V: Clone> IndexMut<K> for IdMap<K, V> {
     #[inline]
     fn index_mut(&mut self, key: K) -> &mut V {
-        if key.index() >= self.values.len() {
-            self.grow(key.index() + 1);
-        }
-        &mut self.values[key.index()]
+        let index = key.index();
+        if index < self.values.len() { &mut self.values[index] } else { self.grow(index) }
     }
 }
 
@@ -142,21 +142,33 @@ pub(crate) struct IdLists<K, V> {
 impl<K: Id, V: Copy> IdLists<K, V> {
     /// Groups pairs by key, keeping their order. Every key's index is below `bound`.
     pub(crate) fn group(bound: usize, pairs: impl Iterator<Item = (K, V)> + Clone) -> Self {
+        match pairs.clone().next() {
+            Some((_, filler)) => Self::group_counted(bound, pairs.clone().map(|pair| pair.0), filler, pairs),
+            None => IdLists { starts: Vec::new(), items: Vec::new(), key: PhantomData },
+        }
+    }
+
+    /// As [`IdLists::group`], given the keys of the pairs in any order, and any value.
+    #[inline]
+    pub(crate) fn group_counted(
+        bound: usize,
+        keys: impl Iterator<Item = K>,
+        filler: V,
+        pairs: impl Iterator<Item = (K, V)>,
+    ) -> Self {
         let mut starts = vec![0u32; bound + 2];
-        let mut filler = None;
-        for (key, value) in pairs.clone() {
-            starts[key.index() + 2] += 1;
-            filler = Some(value);
+        keys.for_each(|key| starts[key.index() + 2] += 1);
+        let mut total = 0;
+        for start in &mut starts {
+            total += *start;
+            *start = total;
         }
-        for index in 2..starts.len() {
-            starts[index] += starts[index - 1];
-        }
-        let mut items = filler.map_or_else(Vec::new, |value| vec![value; starts[bound + 1] as usize]);
-        for (key, value) in pairs {
+        let mut items = vec![filler; total as usize];
+        pairs.for_each(|(key, value)| {
             let next = &mut starts[key.index() + 1];
             items[*next as usize] = value;
             *next += 1;
-        }
+        });
         IdLists { starts, items, key: PhantomData }
     }
 }

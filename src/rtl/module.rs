@@ -89,6 +89,8 @@ pub struct Symbol {
     pub thread_local: bool,
     /// The object-file section that it asks for.
     pub section: Option<String>,
+    /// For a function, a power of two that must divide its address.
+    pub function_align: u32,
 }
 
 impl Symbol {
@@ -102,6 +104,7 @@ impl Symbol {
             hidden: false,
             thread_local: false,
             section: None,
+            function_align: 1,
         }
     }
 

@@ -43,6 +43,28 @@ impl Function {
     /// of a register reads it; a write to some lanes does not, as each lane has its own life.
     #[inline]
     pub fn for_each_use(&self, inst: &Inst, mut visit: impl FnMut(Reg, LaneMask)) {
+        match self.scalar_uses(inst) {
+            Some(trees) => trees.into_iter().flatten().for_each(|&reg| visit(reg, LaneMask::X)),
+            None => self.walk_uses(inst, &mut visit),
+        }
+    }
+
+    /// The registers of each tree, for the usual instructions, which need no walk.
+    #[inline(always)]
+    pub(crate) fn scalar_uses(&self, inst: &Inst) -> Option<[&[Reg]; 2]> {
+        match inst.kind {
+            InstKind::Set { dest: Dest::Reg(_), src: tree } | InstKind::Branch { condition: tree, .. } => {
+                Some([self.scalar_regs(tree)?, &[]])
+            }
+            InstKind::Set { dest: Dest::Mem { address, .. }, src } => {
+                Some([self.scalar_regs(src)?, self.scalar_regs(address)?])
+            }
+            InstKind::Jump(_) => Some([&[], &[]]),
+            _ => None,
+        }
+    }
+
+    fn walk_uses(&self, inst: &Inst, mut visit: &mut dyn FnMut(Reg, LaneMask)) {
         let mut visit_set = |dest: Dest, src: ExprId| {
             let wanted = if let Dest::Lanes { mask, .. } = dest { mask } else { LaneMask::ALL };
             self.for_each_read(src, wanted, &mut visit);
@@ -86,13 +108,18 @@ impl Function {
     }
 
     /// Visits each load in a tree, inner ones first.
+    #[inline]
     pub fn for_each_load(&self, tree: ExprId, visit: &mut impl FnMut(Access)) {
         if self.has_load(tree) {
-            let expr = &self[tree];
-            expr.operands().iter().for_each(|&operand| self.for_each_load(operand, visit));
-            if let Op::Load(mem) = expr.op {
-                visit(Access { address: expr.operand(0), mem, mode: expr.mode, is_store: false });
-            }
+            self.walk_loads(tree, visit);
+        }
+    }
+
+    fn walk_loads(&self, tree: ExprId, visit: &mut impl FnMut(Access)) {
+        let expr = &self[tree];
+        expr.operands().iter().for_each(|&operand| self.for_each_load(operand, visit));
+        if let Op::Load(mem) = expr.op {
+            visit(Access { address: expr.operand(0), mem, mode: expr.mode, is_store: false });
         }
     }
 
@@ -112,6 +139,7 @@ impl Function {
 
     /// Visits an instruction's loads and then its store. What a call, an opaque instruction or a
     /// frame operation does to memory is not among them.
+    #[inline]
     pub fn for_each_access(&self, inst: &Inst, mut visit: impl FnMut(Access)) {
         inst.for_each_tree(|tree| self.for_each_load(tree, &mut visit));
         if let Some((store, _)) = self.store_of(inst) {

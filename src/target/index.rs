@@ -34,12 +34,24 @@ pub(super) struct Listed {
     pub(super) rule: RuleId,
     pub(super) modes: ModeSet,
     /// For the first two operands of the root.
-    pub(super) operands: [Keys; 2],
+    operands: [Keys; 2],
+    /// Whether those may be exchanged.
+    commutes: bool,
+}
+
+impl Listed {
+    /// Whether operands that could be matched as these have a chance.
+    #[inline]
+    pub(super) fn admits(&self, first: Keys, second: Keys) -> bool {
+        let [left, right] = self.operands;
+        first.meets(left) && second.meets(right) || self.commutes && first.meets(right) && second.meets(left)
+    }
 }
 
 impl Grammar {
     /// A form uses only earlier ones, and the built-in ones use any.
     pub(super) fn index(&mut self) {
+        let commuting = Op::PLAIN.iter().filter(|op| op.is_commutative()).fold(Keys::NONE, |all, &op| all.with(op));
         for form in (PAIRS + 1..self.forms.len()).chain(0..=PAIRS) {
             let (mut by_key, mut all) = (vec![Vec::new(); OpKey::COUNT], Keys::NONE);
             for (id, rule) in self.rules.iter().enumerate().filter(|(_, rule)| rule.form == form) {
@@ -48,7 +60,8 @@ impl Grammar {
                 all = all.or(keys);
                 for key in (0..OpKey::COUNT).filter(|key| keys.meets(Keys::REGISTER.or(Keys(1 << key)))) {
                     let operands = self.operand_keys(rule, root, key);
-                    by_key[key].push(Listed { rule: RuleId::new(id), modes: root.modes, operands });
+                    let commutes = key < Cond::ALL.len() || commuting.meets(Keys(1 << key));
+                    by_key[key].push(Listed { rule: RuleId::new(id), modes: root.modes, operands, commutes });
                 }
             }
             (self.forms[form].by_key, self.forms[form].keys) = (by_key, all);
@@ -72,16 +85,8 @@ impl Grammar {
 
     fn operand_keys(&self, rule: &Rule, root: Node, key: usize) -> [Keys; 2] {
         match root.accepts {
-            Accepts::Op(_, operands) => {
-                // The second of a unary operation is never looked at.
-                let [first, second] = [0, 1].map(|index| self.keys_of(rule.nodes[usize::from(operands[index])]));
-                let commutes = |op: &Op| OpKey::of(*op).index() == key && op.is_commutative();
-                if key < Cond::ALL.len() || Op::PLAIN.iter().any(commutes) {
-                    [first.or(second); 2]
-                } else {
-                    [first, second]
-                }
-            }
+            // The second of a unary operation is never looked at.
+            Accepts::Op(_, operands) => [0, 1].map(|index| self.keys_of(rule.nodes[usize::from(operands[index])])),
             Accepts::Form(form) => {
                 let alternatives = self.forms[usize::from(form)].by_key[key].iter().map(|listed| listed.operands);
                 alternatives.fold([Keys::NONE; 2], |all, each| [all[0].or(each[0]), all[1].or(each[1])])

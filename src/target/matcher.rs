@@ -190,14 +190,11 @@ impl<'a, V: View> Matcher<'a, V> {
         if listed.is_empty() {
             return None;
         }
-        let [first, second] = [0, 1].map(|index| root.operands().get(index).map(|&operand| self.keys_of(operand)));
+        let keys_at = |index: usize| root.operands().get(index).map_or(Keys::ALL, |&operand| self.keys_of(operand));
+        let (first, second) = (keys_at(0), keys_at(1));
         let (grammar, start) = (self.grammar, self.bindings.len());
         let mut best: Option<(RuleId, Price)> = None;
-        for listed in listed.iter().filter(|listed| {
-            listed.modes.contains(root.mode)
-                && first.is_none_or(|keys| keys.meets(listed.operands[0]))
-                && second.is_none_or(|keys| keys.meets(listed.operands[1]))
-        }) {
+        for listed in listed.iter().filter(|listed| listed.modes.contains(root.mode) && listed.admits(first, second)) {
             let id = listed.rule;
             let (rule, middle) = (grammar.rule(id), self.bindings.len());
             if !V::FOLDS && best.is_some_and(|best| best.1 <= rule.cost.price()) {
@@ -246,11 +243,11 @@ impl<'a, V: View> Matcher<'a, V> {
         self.bindings.push(Binding { name, role, tree: at.tree, path: at.path });
     }
 
-    /// Matches one node of a rule whose bindings begin at `frame`.
+    /// Matches one node of a rule whose bindings begin at `frame`. Most are registers, or cannot match.
+    #[inline(always)]
     fn node(&mut self, rule: &Rule, index: u8, at: At, frame: usize) -> Option<Price> {
         let node = &rule.nodes[usize::from(index)];
-        let expr = self.view.expr(at.tree);
-        if !node.modes.contains(expr.mode) {
+        if !node.modes.contains(self.view.expr(at.tree).mode) {
             return None;
         }
         match node.accepts {
@@ -264,6 +261,12 @@ impl<'a, V: View> Matcher<'a, V> {
                 Some(price)
             }
             Accepts::Form(form) => self.form(node.name, form.into(), at),
+            _ => self.other_node(rule, node, at, frame),
+        }
+    }
+
+    fn other_node(&mut self, rule: &Rule, node: &Node, at: At, frame: usize) -> Option<Price> {
+        match node.accepts {
             Accepts::Same => {
                 let first = *find_binding(&self.bindings[frame..], node.name)?;
                 (first.tree == at.tree).then(|| self.bind(0, Role::Same(first.path), at)).map(|()| 0)
@@ -277,7 +280,7 @@ impl<'a, V: View> Matcher<'a, V> {
     }
 
     /// Steps from a register to its definition.
-    #[inline]
+    #[inline(always)]
     fn open(&mut self, at: At) -> Option<(At, Price)> {
         let Op::Reg(reg) = self.view.expr(at.tree).op else { return Some((at, 0)) };
         let Unfolding { tree, gain, share } = self.view.unfold(reg, at.share)?;
@@ -318,6 +321,9 @@ impl<'a, V: View> Matcher<'a, V> {
             Op::Cmp(cond) => OpKey::of(Op::Cmp(cond.swapped())) == key,
             op => is_straight && op.is_commutative(),
         };
+        if !is_straight && !is_swapped {
+            return None;
+        }
         let attempt = |matcher: &mut Self, swap: usize| {
             let mut price = 0;
             for (index, &node) in nodes.iter().enumerate().take(expr.operands().len()) {
@@ -356,7 +362,9 @@ impl<'a, V: View> Matcher<'a, V> {
             (Accepts::Slot, Op::Slot(_)) => true,
             (Accepts::Symbol(wanted), Op::Symbol(symbol)) => {
                 let reach = reach_of(self.view.symbol(symbol)?);
-                reach == wanted && (addend == 0 || matches!(reach, Reach::Near | Reach::NearThreadLocal))
+                // Some machines' offsets from the thread pointer have no sign.
+                reach == wanted
+                    && (addend == 0 || reach == Reach::Near || reach == Reach::NearThreadLocal && addend > 0)
             }
             (Accepts::Aligned, Op::Symbol(symbol)) => {
                 let (symbol, size) =

@@ -210,6 +210,12 @@ pub(crate) struct Rule {
 }
 
 impl Rule {
+    /// Whether it does two things at once.
+    #[cfg(feature = "backend")]
+    pub(crate) fn is_pair(&self) -> bool {
+        self.form == PAIRS
+    }
+
     /// Whether its shape is one operation on one register.
     pub(super) fn is_on_one_register(&self) -> bool {
         matches!(self.actions[..], [Action::Value(_)])
@@ -261,7 +267,6 @@ impl Grammar {
     }
 
     /// Whether any pattern does two things at once.
-    #[cfg(feature = "backend")]
     pub(crate) fn has_pairs(&self) -> bool {
         self.forms[PAIRS].by_key.iter().any(|rules| !rules.is_empty())
     }

@@ -62,6 +62,71 @@ fn branches_reach_across_more_than_a_megabyte() {
     }
 }
 
+/// A program made of these LLVM IR lines, for a machine.
+fn from_llvm(folder: &Path, machine: &str, lines: &[&str]) -> PathBuf {
+    let input = folder.join(format!("{machine}.ll"));
+    std::fs::write(&input, format!("target triple = \"{machine}-unknown-linux-gnu\"\n{}", lines.join("\n"))).unwrap();
+    compile(&input, &[])
+}
+
+#[test]
+fn a_result_is_sign_extended_only_if_its_call_says_so() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = [
+        "define weak zeroext i32 @low(i64 %x) {",
+        "  %low = trunc i64 %x to i32",
+        "  ret i32 %low",
+        "}",
+        "define i32 @main() {",
+        "  %low = call zeroext i32 @low(i64 4294967295)",
+        "  %wrong = icmp ne i32 %low, -1",
+        "  %status = zext i1 %wrong to i32",
+        "  ret i32 %status",
+        "}",
+    ];
+    for machine in MACHINES {
+        assert_eq!(link_and_run(machine, &[&from_llvm(folder.path(), machine, &program)]), "");
+    }
+}
+
+#[test]
+fn an_address_below_a_thread_local_array_links() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = [
+        "@days = internal thread_local global [64 x i32] zeroinitializer",
+        "@base = global ptr null",
+        "define i32 @main() {",
+        "  store volatile ptr getelementptr (i32, ptr @days, i64 -100), ptr @base",
+        "  %base = load volatile ptr, ptr @base",
+        "  %first = getelementptr i32, ptr %base, i64 100",
+        "  %status = load i32, ptr %first",
+        "  ret i32 %status",
+        "}",
+    ];
+    for machine in MACHINES {
+        assert_eq!(link_and_run(machine, &[&from_llvm(folder.path(), machine, &program)]), "");
+    }
+}
+
+#[test]
+fn a_trap_does_not_call_the_programs_own_abort() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = [
+        "declare void @exit(i32)",
+        "define void @abort() {",
+        "  call void @exit(i32 0)",
+        "  unreachable",
+        "}",
+        "define i32 @main() {",
+        "  call void @llvm.trap()",
+        "  unreachable",
+        "}",
+    ];
+    let (assembly, executable) = (from_llvm(folder.path(), "x86_64", &program), folder.path().join("trap"));
+    stdout_of(Command::new("cc").arg(&assembly).arg("-o").arg(&executable));
+    assert_eq!(Command::new(executable).status().unwrap().code(), None, "a signal should end it");
+}
+
 #[test]
 fn names_stay_names() {
     let folder = tempfile::tempdir().unwrap();

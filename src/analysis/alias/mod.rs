@@ -8,6 +8,7 @@ mod types;
 
 pub use effects::infer_effects;
 pub(crate) use index::{Conflict, MemoryIndex, Touch};
+pub(crate) use speculate::Speculation;
 
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::Chains;
@@ -16,7 +17,7 @@ use crate::rtl::{
 };
 
 /// How many definitions are followed from an address to its base.
-const MAX_STEPS: usize = 8;
+pub(crate) const MAX_STEPS: usize = 8;
 
 /// How two accesses relate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +38,14 @@ pub(crate) struct Location {
     pub(crate) size: u32,
     /// The operand's facts, and those that the base adds.
     pub(crate) mem: Mem,
+}
+
+impl Location {
+    /// For moving the access past a later store. That may give the bytes a new type, so type tags
+    /// show only that a store cannot feed a load.
+    pub(crate) fn untyped(self) -> Location {
+        Location { mem: Mem { type_tag: None, ..self.mem }, ..self }
+    }
 }
 
 /// Answers questions about one function. It costs nothing to make, and holds as long as the
@@ -190,8 +199,11 @@ impl<'a> Alias<'a> {
     fn reaches(&self, func: &Function, inst: &Inst, at: &Location) -> bool {
         let narrowest = if let InstKind::Call(call) = &inst.kind { func[call.callee].mode } else { Mode::I8 };
         let points_into = |pointer: ExprId| {
-            let could_be_pointer =
-                func[pointer].mode.is_int() && func[pointer].mode >= narrowest && func.as_int(pointer).is_none();
+            // A constant can be an address, though not that of an object that is placed for the program.
+            let is_anywhere = matches!(at.mem.object, Object::Unknown | Object::Argument(_));
+            let could_be_pointer = func[pointer].mode.is_int()
+                && func[pointer].mode >= narrowest
+                && func.as_int(pointer).is_none_or(|address| address != 0 && is_anywhere);
             let object = Self::object_at(func, self.split(func, pointer).0);
             could_be_pointer && self.objects_may_meet(func, &Mem { object, ..Mem::default() }, &at.mem)
         };

@@ -3,7 +3,7 @@
 use super::index::GRANULE;
 use super::{Alias, Location, MemoryIndex, Overlap};
 use crate::cfg::LoopId;
-use crate::rtl::{ExprId, Function, InstId, Linkage, Mem, Op, SymbolKind};
+use crate::rtl::{ExprId, Function, InstId, Linkage, Mem, Op, SymbolKind, TypeTag};
 
 /// How many granules past a struct's member are searched for an access to a later one.
 const MEMBER_REACH: i64 = 6;
@@ -13,20 +13,35 @@ const MEMBER_REACH: i64 = 6;
 pub(crate) struct Speculation {
     /// What is certain to divide the address. The operand's own claim may hold only under its guard.
     pub(crate) align: u32,
+    /// Whether the struct that the operand's type tag names is certain to be there.
+    shows_struct: bool,
+}
+
+impl Speculation {
+    /// What holds of the loads of both proofs.
+    pub(crate) fn and(self, other: Option<Speculation>) -> Speculation {
+        let other = other.unwrap_or(self);
+        Speculation { align: self.align.min(other.align), shows_struct: self.shows_struct && other.shows_struct }
+    }
+
+    /// What a load may still claim once it runs without its guard. It keeps its own type, which only
+    /// decides whether its value is of any use; a struct would vouch for other loads.
+    pub(crate) fn limit(self, mem: Mem) -> Mem {
+        let lone = |tag: TypeTag| if self.shows_struct { tag } else { TypeTag { base: tag.access, offset: 0, ..tag } };
+        Mem { align: mem.align.min(self.align), type_tag: mem.type_tag.map(lone), ..mem }
+    }
 }
 
 /// The alignment of an address `offset` bytes from one that `align` divides.
 fn aligned(align: u32, offset: i64) -> Speculation {
-    Speculation { align: 1 << align.trailing_zeros().min(offset.trailing_zeros()).min(31) }
+    Speculation { align: 1 << align.trailing_zeros().min(offset.trailing_zeros()).min(31), shows_struct: false }
 }
 
-/// Whether the type tags make `at` a member of the struct that `other` is in, and before `other`.
-/// The struct's object then holds it too, even if the object lacks later members.
-fn is_earlier_member(at: &Location, other: &Location) -> bool {
-    at.mem.type_tag.zip(other.mem.type_tag).is_some_and(|(own, later)| {
-        let gap = later.offset.checked_sub(own.offset).filter(|&gap| gap >= at.size.into());
-        own.base == later.base && gap == Some(other.offset.wrapping_sub(at.offset) as u64)
-    })
+/// If the type tags make both accesses members of one struct, how far `other` is beyond `at`.
+fn member_gap(at: &Location, other: &Location) -> Option<i64> {
+    let (own, others) = at.mem.type_tag.zip(other.mem.type_tag)?;
+    let gap = others.offset.wrapping_sub(own.offset) as i64;
+    (own.base == others.base && gap == other.offset.wrapping_sub(at.offset)).then_some(gap)
 }
 
 impl Alias<'_> {
@@ -92,9 +107,15 @@ impl MemoryIndex<'_> {
         let witness = |&&(position, inst, ref other): &&(u32, InstId, Location)| {
             let slack = i64::from(other.size) - i64::from(at.size);
             let distance = at.offset.wrapping_sub(other.offset);
-            ((0..=slack).contains(&distance) || is_earlier_member(at, other))
+            // A struct's object holds the members before one that it has, though perhaps no later ones.
+            let is_earlier_member = member_gap(at, other).is_some_and(|gap| gap >= at.size.into());
+            ((0..=slack).contains(&distance) || is_earlier_member)
                 && !other.mem.volatile
-                && if inside.contains(&position) { is_certain(inst) } else { self.leads_to(position, inst, at, id) }
+                && if inside.contains(&position) {
+                    !func[inst].precise && is_certain(inst)
+                } else {
+                    self.leads_to(position, inst, at, id)
+                }
         };
         self.alias.always_readable(func, at).or_else(|| {
             let reach = if at.mem.type_tag.is_some_and(|tag| tag.base != tag.access) { MEMBER_REACH } else { 1 };
@@ -102,7 +123,8 @@ impl MemoryIndex<'_> {
             let mut nearby =
                 starts.flat_map(|start| self.near(&start, inside.start).chain(self.near(&start, inside.end)));
             let (_, _, other) = nearby.find(witness)?;
-            Some(aligned(other.mem.align, at.offset.wrapping_sub(other.offset)))
+            let proof = aligned(other.mem.align, at.offset.wrapping_sub(other.offset));
+            Some(Speculation { shows_struct: member_gap(at, other).is_some(), ..proof })
         })
     }
 }

@@ -14,11 +14,18 @@ dense_id! {
 }
 
 /// A constant plus multiples of atoms.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Form {
     pub(crate) constant: i64,
     /// By rising atom; no coefficient is zero.
     pub(crate) terms: SmallVec<[(AtomId, i64); 3]>,
+}
+
+// The derived one would copy term by term.
+impl Clone for Form {
+    fn clone(&self) -> Form {
+        Form { constant: self.constant, terms: SmallVec::from_slice(&self.terms) }
+    }
 }
 
 impl From<i64> for Form {

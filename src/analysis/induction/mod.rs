@@ -79,6 +79,13 @@ impl<'a> Induction<'a> {
         self.fixed_loads.insert(load);
     }
 
+    /// Ends what was [assumed](Induction::assume_fixed). Forms given out so far keep their meaning.
+    pub(crate) fn drop_assumptions(&mut self) {
+        if !self.fixed_loads.is_empty() {
+            (self.forms, self.counters, self.fixed_loads) = Default::default();
+        }
+    }
+
     /// The recurrence of an integer tree that is evaluated in `block`, a block of the loop.
     /// With an exact reading, an answer also says that the value does not wrap from trip to trip.
     pub fn recurrence(

@@ -82,6 +82,11 @@ impl Machine for AArch64 {
         (offset % unit == 0 && (0..4096).contains(&(offset / unit))) || (size > 0 && (-256..256).contains(&offset))
     }
 
+    fn pair_reaches(&self, offset: i64, size: u32) -> bool {
+        let unit = i64::from(size.max(1));
+        offset % unit == 0 && (-64..64).contains(&(offset / unit))
+    }
+
     fn address(&self, out: &mut String, base: &str, offset: i64) {
         let _ = write!(out, "[{base}, #{offset}]");
     }

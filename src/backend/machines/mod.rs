@@ -54,6 +54,11 @@ pub(super) trait Machine: Sync {
     /// Whether an access of `size` bytes can have this offset; for size 0, whether an add can.
     fn reaches(&self, offset: i64, size: u32) -> bool;
 
+    /// The same for two neighbouring accesses that one instruction makes.
+    fn pair_reaches(&self, offset: i64, size: u32) -> bool {
+        self.reaches(offset, size)
+    }
+
     /// Writes a memory operand.
     fn address(&self, out: &mut String, base: &str, offset: i64);
 

@@ -184,7 +184,7 @@ impl Lowering<'_, '_> {
         }
         call.named_arguments = site.named_arguments.map(|_| named);
         let results = self.arrival_regs(ty)?;
-        call.results = results.to_vec();
+        (call.results, call.result_extension) = (results.to_vec(), site.result.passing.extension);
         self.out.push(InstKind::Call(Box::new(call)));
         self.receive(ty, site.result.passing.extension, &results)
     }
@@ -223,6 +223,9 @@ impl Lowering<'_, '_> {
             }));
         }
         call.results = results.iter().map(|&mode| self.out.new_reg(mode)).collect();
+        if results == [Mode::I32] && self.pointer != Mode::I32 {
+            call.result_extension = Extension::Sign;
+        }
         let parts = call.results.iter().map(|&reg| self.out.func.reg(reg)).collect();
         self.out.push(InstKind::Call(Box::new(call)));
         parts

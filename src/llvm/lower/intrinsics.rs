@@ -8,7 +8,7 @@ use super::{Lowering, Outcome};
 use crate::llvm::Result;
 use crate::llvm::intrinsic::Intrinsic;
 use crate::llvm::syntax::{Access, Instruction, Operand};
-use crate::llvm::types::Ty;
+use crate::llvm::unit::Helper;
 use crate::rtl::{Effects, Flags, FrameOp, Inst, InstKind, Mem, Mode, Op};
 
 impl Lowering<'_, '_> {
@@ -20,13 +20,22 @@ impl Lowering<'_, '_> {
             Intrinsic::Identity => {
                 return Ok((self.value(operands[0])?, self.folded(operands[0]).filter(|_| ty == operands[0].ty)));
             }
-            Intrinsic::Barrier => {
-                let (symbol, anything) =
-                    (self.unit.barrier(), Effects { reads_memory: true, writes_memory: true, ..Effects::NONE });
-                self.call_symbol(symbol, &[], &[], anything);
-                if ty == Ty::VOID { Parts::new() } else { self.value(operands[0])? }
+            Intrinsic::Assembly(assembly) => {
+                for (address, value) in assembly.stores.into_iter().flatten() {
+                    let access = Access { align: 1, volatile: false, invariant: false, type_tag: None };
+                    self.store(access, operands[usize::from(value)], operands[usize::from(address)])?;
+                }
+                if assembly.is_barrier {
+                    let anything = Effects { reads_memory: true, writes_memory: true, ..Effects::NONE };
+                    let symbol = self.unit.helper(Helper::Barrier);
+                    self.call_symbol(symbol, &[], &[], anything);
+                }
+                assembly.result.map_or(Ok(Parts::new()), |tied| self.value(operands[usize::from(tied)]))?
             }
-            Intrinsic::Trap => self.library_call("abort", &[], &[], Effects::UNKNOWN),
+            Intrinsic::Trap => {
+                let symbol = self.unit.helper(Helper::Trap);
+                self.call_symbol(symbol, &[], &[], Effects::UNKNOWN)
+            }
             Intrinsic::Library(name) => self.maths_call(name, ty, operands)?,
             Intrinsic::LibraryWithOutput(name) => self.maths_call_with_output(name, ty, operands[0])?,
             Intrinsic::SinCos => {

@@ -14,6 +14,7 @@ use crate::rtl::{Extension, PassingKind};
 pub(super) struct Trailer<'a> {
     pub promises: Promises,
     pub section: Option<&'a str>,
+    pub align: Option<u32>,
 }
 
 impl<'a> Parser<'a> {
@@ -45,6 +46,7 @@ impl<'a> Parser<'a> {
                 // On the supported machines these pass values as C does, or only between local functions.
                 "ccc" | "fastcc" | "coldcc" | "x86_64_sysvcc" => {}
                 _ if word.ends_with("cc")
+                    || word.ends_with("_pcs")
                     || matches!(word, "inalloca" | "preallocated" | "nest" | "swiftself" | "swifterror") =>
                 {
                     let construct = format!("the calling convention {}", quoted(word));
@@ -92,6 +94,10 @@ impl<'a> Parser<'a> {
                     trailer.promises = trailer.promises.and(*group.ok_or_else(missing)?);
                     self.lexer.advance();
                 }
+                Kind::String if matches!(token.text, "interrupt" | "no_caller_saved_registers") => {
+                    let construct = format!("the function attribute `{}`", token.text);
+                    return Err(Fault::unsupported(construct, BUILD_ELSEWHERE).at(token.offset));
+                }
                 Kind::String => self.skip_string_attribute(),
                 Kind::Metadata => _ = self.attachment()?,
                 Kind::Word => self.function_attribute(&mut trailer)?,
@@ -122,7 +128,7 @@ impl<'a> Parser<'a> {
             "returns_twice" => promises.returns_twice = true,
             "convergent" => promises.convergent = true,
             "section" => trailer.section = Some(self.lexer.expect_kind(Kind::String, "a section name")?.text),
-            "align" if self.lexer.token.kind == Kind::Number => self.lexer.advance(),
+            "align" if self.lexer.token.kind == Kind::Number => trailer.align = Some(self.lexer.alignment()?),
             "personality" => self.skip_personality()?,
             "naked" | "prefix" | "prologue" | "gc" => {
                 let construct = format!("the function attribute `{}`", token.text);

@@ -1,6 +1,7 @@
 //! Calls: of functions, of intrinsics and of empty inline assembly.
 
 use super::Parser;
+use crate::llvm::assembly::Assembly;
 use crate::llvm::fault::{BUILD_ELSEWHERE, NO_VECTORS, quoted};
 use crate::llvm::intrinsic::Intrinsic;
 use crate::llvm::lexer::Kind;
@@ -86,15 +87,9 @@ impl Parser<'_> {
         let template = self.lexer.expect_kind(Kind::String, "assembly text")?.text;
         self.lexer.expect(b',')?;
         let constraints = self.lexer.expect_kind(Kind::String, "constraints")?.text;
-        let mut operands = constraints.split(',').filter(|constraint| !constraint.starts_with('~'));
-        let is_tied_copy =
-            operands.next().is_some_and(|output| output.starts_with('=')) && operands.next() == Some("0");
-        if !template.trim().is_empty() || (result != Ty::VOID && !is_tied_copy) {
-            return Err(Fault::unsupported("inline assembly", BUILD_ELSEWHERE));
-        }
-        let touches_memory = constraints.contains("~{memory}") || constraints.contains('*');
-        let intrinsic = if touches_memory || result == Ty::VOID { Intrinsic::Barrier } else { Intrinsic::Identity };
-        Ok(Callee::Intrinsic(intrinsic, usize::from(result != Ty::VOID)))
+        let assembly = Assembly::new(constraints, result != Ty::VOID).filter(|_| template.trim().is_empty());
+        let assembly = assembly.ok_or_else(|| Fault::unsupported("inline assembly", BUILD_ELSEWHERE))?;
+        Ok(Callee::Intrinsic(Intrinsic::Assembly(assembly), assembly.arguments.into()))
     }
 
     /// Reads the arguments, and gives the least alignment that is promised for a pointer among them.

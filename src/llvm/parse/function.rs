@@ -1,6 +1,7 @@
 //! Function headers and bodies.
 
 use super::Parser;
+use super::attributes::Trailer;
 use super::module::Prefix;
 use crate::llvm::lexer::{Kind, Token, unescape_text};
 use crate::llvm::metadata::Node;
@@ -15,16 +16,17 @@ impl<'a> Parser<'a> {
     pub(super) fn declaration(&mut self, offset: u32) -> Result<Option<SymbolId>> {
         self.restart_at(offset);
         let has_body = self.lexer.word() == "define";
-        let Some((prefix, header, section)) = self.header().map_err(|fault| fault.at(offset))? else { return Ok(None) };
+        let Some((prefix, header, trailer)) = self.header().map_err(|fault| fault.at(offset))? else { return Ok(None) };
         let defined = has_body && !prefix.defined_elsewhere;
         self.declare(header.symbol, &prefix, SymbolKind::Function, defined).map_err(|fault| fault.at(offset))?;
-        self.unit.globals[header.symbol].section = section.map(|name| unescape_text(name).into_owned());
+        self.unit.globals[header.symbol].section = trailer.section.map(|name| unescape_text(name).into_owned());
+        self.unit.globals[header.symbol].function_align = trailer.align.unwrap_or(1);
         self.unit.facts[header.symbol].promises = header.promises;
         Ok(defined.then_some(header.symbol))
     }
 
     /// Reads up to the body. An intrinsic is no symbol, and gives nothing.
-    fn header(&mut self) -> Result<Option<(Prefix, Header, Option<&'a str>)>> {
+    fn header(&mut self) -> Result<Option<(Prefix, Header, Trailer<'a>)>> {
         let offset = self.lexer.take().offset;
         while self.lexer.token.kind == Kind::Metadata {
             self.attachment()?;
@@ -51,7 +53,7 @@ impl<'a> Parser<'a> {
         let mut trailer = self.function_attributes(true)?;
         trailer.promises.allocates = result_attributes.no_alias;
         let header = Header { symbol, offset, result, result_attributes, params, variadic, promises: trailer.promises };
-        Ok(Some((prefix, header, trailer.section)))
+        Ok(Some((prefix, header, trailer)))
     }
 
     /// Reads the function whose `define` is at `offset` into `self.body`.

@@ -8,7 +8,7 @@ use super::graph::{Finding, Form, Graph, Invariant, Operand, Site};
 use super::merge::Key;
 use super::report::Refusal;
 use super::{Motion, Scope};
-use crate::analysis::alias::reads_unnamed;
+use crate::analysis::alias::{Speculation, reads_unnamed};
 use crate::analysis::certainty::{Obstacle, may_stop};
 use crate::dataflow::{Def, User};
 use crate::passes::dce::moves_frame;
@@ -59,6 +59,9 @@ impl Motion<'_, '_> {
         if matches!(self.func[at.inst].kind, InstKind::Jump(_)) {
             return;
         }
+        if self.plainly_varies(at, graph) {
+            return self.detect_part(at, graph);
+        }
         let (mut operands, mut variant) = (Operands::new(), None);
         self.func.for_each_use(&self.func[at.inst], |reg, _| {
             if variant != Some(Variant::Changes) {
@@ -78,6 +81,18 @@ impl Motion<'_, '_> {
             self.refuse(at.scope, at.inst, refusal);
         }
         self.detect_part(at, graph);
+    }
+
+    /// Whether the instruction reads a stable register that changes in the loop, as most do.
+    #[inline]
+    fn plainly_varies(&self, at: Point, graph: &Graph) -> bool {
+        let Some([regs, _]) = self.func.scalar_uses(&self.func[at.inst]) else { return false };
+        let varies = |definition| graph.finding(definition) == Finding::Varies;
+        regs.iter().any(|&reg| {
+            self.places.is_stable(reg)
+                && self.places.is_set_in(self.func, reg, at.scope.id)
+                && self.places.definition(reg).is_some_and(varies)
+        })
     }
 
     /// Adds a register that the instruction reads to its operands, if it is invariant.
@@ -177,12 +192,8 @@ impl Motion<'_, '_> {
         let mut proof = Ok(None);
         inst.for_each_tree(|tree| proof = proof.and_then(|known| self.check_tree(at, tree, known)));
         let flags = root.map_or(Flags::NONE, |root| self.func[root].flags);
-        let (certain, proved_align) = (self.obstacle(at).is_none(), proof?);
-        Self::found(
-            graph,
-            key,
-            Invariant { sites: smallvec![site], operands, mode, cost, flags, certain, proved_align },
-        );
+        let (certain, proof) = (self.obstacle(at).is_none(), proof?);
+        Self::found(graph, key, Invariant { sites: smallvec![site], operands, mode, cost, flags, certain, proof });
         Ok(())
     }
 
@@ -236,20 +247,20 @@ impl Motion<'_, '_> {
     }
 
     /// Checks that a tree with invariant registers gives the same value before the loop, and adds no
-    /// error there. Returns `proved_align`, lowered for each load that might not have run.
+    /// error there. Returns the `known` proof, weakened by that of each load that might not have run.
     pub(super) fn check_tree(
         &self,
         at: Point,
         tree: ExprId,
-        proved_align: Option<u32>,
-    ) -> Result<Option<u32>, Refusal> {
+        known: Option<Speculation>,
+    ) -> Result<Option<Speculation>, Refusal> {
         let (func, facts, id) = (&*self.func, self.facts, at.scope.id);
         if func.has_volatile(tree) {
             return Err(Refusal::Effect);
         } else if let Some(obstacle) = func.has_unsafe_division(tree).then(|| self.obstacle(at)).flatten() {
             return Err(Refusal::MayFail(obstacle));
         }
-        let mut outcome = Ok(proved_align);
+        let mut outcome = Ok(known);
         func.for_each_load(tree, &mut |load| {
             outcome = outcome.and_then(|known| {
                 let location = self.facts.alias.locate(func, load);
@@ -259,7 +270,7 @@ impl Motion<'_, '_> {
                 let Some(obstacle) = self.obstacle(at) else { return Ok(known) };
                 let is_certain = |inst| self.certainty().is_certain(facts.flow, facts.chains, inst, id);
                 let proof = self.memory().readable_before(func, &location, id, is_certain);
-                proof.map(|proof| Some(proof.align.min(known.unwrap_or(u32::MAX)))).ok_or(Refusal::MayFail(obstacle))
+                proof.map(|proof| Some(proof.and(known))).ok_or(Refusal::MayFail(obstacle))
             });
         });
         outcome

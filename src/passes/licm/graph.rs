@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::merge::Numbering;
+use crate::analysis::alias::Speculation;
 use crate::rtl::{BlockId, ExprId, Flags, IdMap, InstId, Mode, Reg};
 
 /// How an invariant leaves the instruction that computes it.
@@ -43,8 +44,8 @@ pub(super) struct Invariant {
     pub(super) flags: Flags,
     /// Whether it runs whenever the loop is entered.
     pub(super) certain: bool,
-    /// If it loads without being certain to, the alignment that is proved.
-    pub(super) proved_align: Option<u32>,
+    /// If it loads without being certain to, the proof that it may.
+    pub(super) proof: Option<Speculation>,
 }
 
 impl Invariant {

@@ -1,16 +1,17 @@
 //! Moves the chosen invariants to the preheader. Each edit is built aside and checked against the
 //! target first, so one that is refused leaves nothing behind.
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::choose::Policy;
 use super::graph::{Form, Graph, Invariant, Site};
 use super::parts::with_tree_replaced;
 use super::report::Refusal;
 use super::{Motion, Scope};
+use crate::analysis::alias::{MAX_STEPS, Speculation};
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::{Def, User};
-use crate::rtl::{BlockId, Dest, Inst, InstId, InstKind, Reg};
+use crate::rtl::{BlockId, Dest, ExprId, Flags, Inst, InstId, InstKind, Reg};
 
 /// The loop depth beyond which invariants skip levels.
 const DEEP: u32 = 6;
@@ -97,7 +98,7 @@ impl Motion<'_, '_> {
             self.places.record_new(moved, result, landing, site.inst);
             moved
         };
-        self.drop_inner_facts(scope, moved, invariant.proved_align);
+        self.drop_inner_facts(scope, moved, invariant.proof);
         let insts = &mut self.func[landing].insts;
         insts.insert(insts.len() - 1, moved);
         Some(result)
@@ -121,7 +122,7 @@ impl Motion<'_, '_> {
     }
 
     /// Takes from an instruction's loads what held only inside the loop, or only under a guard.
-    fn drop_inner_facts(&mut self, scope: Scope, inst: InstId, proved_align: Option<u32>) {
+    fn drop_inner_facts(&mut self, scope: Scope, inst: InstId, proof: Option<Speculation>) {
         if !self.func[inst].any_tree(|tree| self.func.has_load(tree)) {
             return;
         }
@@ -129,9 +130,32 @@ impl Motion<'_, '_> {
         self.func.map_mems(inst, |func, load| {
             let mut mem = func[load.mem];
             mem.group = mem.group.filter(|group| alias.domain_holds(func, group.domain, around));
-            mem.align = mem.align.min(proved_align.unwrap_or(u32::MAX));
-            func.intern_mem(mem)
+            func.intern_mem(proof.map_or(mem, |proof| proof.limit(mem)))
         });
+        if proof.is_some() {
+            self.drop_offset_flags(inst);
+        }
+    }
+
+    /// A proof is about a base and a constant, so no step from one to the address may make poison.
+    fn drop_offset_flags(&mut self, load: InstId) {
+        let mut pending: SmallVec<[(InstId, usize); 4]> = smallvec![(load, 0)];
+        while let Some((inst, steps)) = pending.pop() {
+            self.places.refresh(self.func, inst);
+            self.func.map_inst_trees(inst, |func, tree| {
+                func.rewrite(tree, &mut |func, node| match func.split_offset(node).0 == node {
+                    true => node,
+                    false => func.intern(func[node].with_flags(Flags::NONE)),
+                })
+            });
+            let func = &*self.func;
+            func.for_each_use(&func[inst], |reg, _| {
+                let is_step = |&(_, src): &(Reg, ExprId)| func[src].is_leaf() || func.split_offset(src).0 != src;
+                let step =
+                    self.places.definition(reg).filter(|&step| func[step].as_set().as_ref().is_some_and(is_step));
+                pending.extend(step.filter(|_| steps < MAX_STEPS).map(|step| (step, steps + 1)));
+            });
+        }
     }
 
     /// Makes a site use the hoisted value instead of computing it.

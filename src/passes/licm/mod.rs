@@ -10,6 +10,7 @@ mod choose;
 mod detect;
 mod graph;
 mod hoist;
+mod inner;
 mod merge;
 mod parts;
 mod places;
@@ -20,6 +21,7 @@ mod values;
 mod weigh;
 
 use std::cell::OnceCell;
+use std::sync::Arc;
 
 use self::choose::Policy;
 use self::places::Places;
@@ -45,7 +47,7 @@ struct Facts<'a> {
     chains: &'a Chains,
     alias: Alias<'a>,
     memory: OnceCell<MemoryIndex<'a>>,
-    frequencies: OnceCell<Frequencies>,
+    frequencies: Arc<Frequencies>,
     certainty: OnceCell<Certainty>,
     /// Only where pressure or clobbers matter.
     liveness: Option<Liveness>,
@@ -74,7 +76,7 @@ impl<'a> Motion<'a, '_> {
     }
 
     fn frequencies(&self) -> &'a Frequencies {
-        self.facts.frequencies.get_or_init(|| Frequencies::new(self.func, self.facts.flow))
+        &self.facts.frequencies
     }
 
     fn certainty(&self) -> &'a Certainty {
@@ -99,7 +101,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         chains: &chains,
         alias: cx.alias(&flow, &chains),
         memory: OnceCell::new(),
-        frequencies: OnceCell::new(),
+        frequencies: cx.frequencies(func),
         certainty: OnceCell::new(),
         liveness: (policy == Policy::Cut || func.has_hard_regs() || cx.wants_remarks())
             .then(|| Liveness::new(func, &flow)),
@@ -123,6 +125,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         motion.report(scope, &graph, &plan);
         let results = motion.hoist(scope, &graph, &plan.hoisted);
         motion.undo(scope, &plan.undone, &plan.spilled_registers(&results));
+        motion.displace(scope, &plan.displaced);
         motion.summarise(scope, &plan, &mut scales);
     }
     Changed::Instructions.when(motion.places.finish(motion.func))

@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 use super::Motion;
 use super::detect::{Operands, Point};
 use super::graph::{Form, Graph, Invariant, Site};
-use crate::rtl::{ExprId, Function, Inst, LaneMask, Op, Reg};
+use crate::rtl::{Dest, ExprId, Function, Inst, InstKind, LaneMask, Op, Reg};
 
 /// The instruction with `new` wherever it had the tree `old`.
 pub(super) fn with_tree_replaced(func: &mut Function, inst: &Inst, old: ExprId, new: ExprId) -> Inst {
@@ -30,6 +30,19 @@ impl Motion<'_, '_> {
             return;
         }
         if inst.as_set().is_some_and(|(reg, src)| self.is_plain_operation(reg, src)) {
+            return;
+        }
+        // Before `select`, flat code keeps nothing inside an instruction that is worth taking out.
+        let is_flat = |tree: ExprId| self.func[tree].is_leaf() || folds_into_user(self.func, tree);
+        let has_no_part = match inst.kind {
+            InstKind::Set { dest: Dest::Reg(reg), src } => {
+                !self.func[reg].is_hard() && self.func[src].operands().iter().all(|&operand| is_flat(operand))
+            }
+            InstKind::Set { dest: Dest::Mem { address, .. }, src } => self.func[src].is_leaf() && is_flat(address),
+            InstKind::Branch { condition, .. } => is_flat(condition),
+            _ => false,
+        };
+        if has_no_part && !self.func.selected {
             return;
         }
         let mut trees = SmallVec::<[(ExprId, bool); 4]>::new();
@@ -86,7 +99,7 @@ impl Motion<'_, '_> {
         if !invariant || !self.cx.target.can_copy(mode) {
             return None;
         }
-        let proved_align = self.check_tree(at, tree, None).ok()?;
+        let proof = self.check_tree(at, tree, None).ok()?;
         let trial = self.places.trial_register(self.func, mode);
         let (old, reads_trial) = (self.func[at.inst].clone(), self.func.reg(trial));
         let (alone, rest) = (Inst::set(trial, tree), with_tree_replaced(self.func, &old, tree, reads_trial));
@@ -96,6 +109,6 @@ impl Motion<'_, '_> {
         }
         let sites = smallvec![Site { inst: at.inst, block: at.block, form: Form::Part(tree), saves }];
         let (cost, certain) = (self.cost(&alone), self.obstacle(at).is_none());
-        Some(Invariant { sites, operands, mode, cost, flags, certain, proved_align })
+        Some(Invariant { sites, operands, mode, cost, flags, certain, proof })
     }
 }

@@ -1,6 +1,6 @@
 //! How much room a loop's own values, calls and inner loops leave for values that live through it.
 
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
 use super::choose::{PROHIBITIVE, Price};
 use super::graph::Graph;
@@ -62,6 +62,9 @@ impl Motion<'_, '_> {
                 liveness.live_out(flow, block).take(MAX_LIVE),
                 classes.len(),
                 variant_class,
+                |inst, live| {
+                    scales.crowds[inst] = std::array::from_fn(|class| live.get(class).map_or(0, |&n| n.min(255) as u8))
+                },
             );
             let share = self.share(scope, block);
             let calls = func[block].insts.iter().filter(|&&inst| matches!(func[inst].kind, InstKind::Call(_))).count();
@@ -74,14 +77,16 @@ impl Motion<'_, '_> {
             let inputs = summary.inputs.iter().map(|&reg| self.places.current(reg));
             let live = liveness.live_in(flow, flow.loops.header(inner)).take(MAX_LIVE).map(|live| live.0);
             let passing = live.filter(|&reg| variant_class(reg).is_some());
-            let passing =
-                passing.filter(|reg| !self.places.is_set_in(func, *reg, inner) && !summary.inputs.contains(reg));
+            let passing: SmallVec<[Reg; 8]> = passing
+                .filter(|reg| !self.places.is_set_in(func, *reg, inner) && !summary.inputs.contains(reg))
+                .collect();
+            plan.displaced.extend(self.displaced(scope, inner, summary, &passing));
             let mut demand = summary.demand.clone();
             demand.resize(classes.len(), Demand::default());
             let is_alone = self.has_lone_child(scope);
             let inputs =
                 inputs.filter_map(|reg| if is_alone { class_of(func, target, reg) } else { variant_class(reg) });
-            for class in inputs.chain(passing.filter_map(variant_class)) {
+            for class in inputs.chain(passing.into_iter().filter_map(variant_class)) {
                 let before = demand[class];
                 demand[class].cover(before, 1);
             }
@@ -97,7 +102,14 @@ impl Motion<'_, '_> {
             plan.riders[class] = demand.peak.min(riders.count() as u32);
             demand.peak -= plan.riders[class];
         }
-        for slots in &mut slots {
+        for (slots, class) in slots.iter_mut().zip(classes) {
+            // What is reloaded anywhere must be stored too. On a tie it is better that we do both.
+            let store = price(self.share(scope, scope.preheader) * f64::from(class.spill.speed)) + 1;
+            slots
+                .iter_mut()
+                .find(|slot| **slot > 0)
+                .into_iter()
+                .for_each(|first| *first = (*first + store).min(PROHIBITIVE));
             (1..slots.len()).for_each(|index| slots[index] = (slots[index] + slots[index - 1]).min(PROHIBITIVE));
         }
         slots

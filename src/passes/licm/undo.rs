@@ -5,6 +5,8 @@
 
 use smallvec::SmallVec;
 
+use super::choose::{PROHIBITIVE, Price};
+use super::graph::{Form, Graph};
 use super::{Motion, Scope};
 use crate::analysis::alias::Touch;
 use crate::passes::Remark;
@@ -12,6 +14,9 @@ use crate::rtl::{BlockId, ExprId, Function, Inst, InstId, LaneMask, Mem, Object,
 
 /// The size at which a slot for spilled values is full.
 const SLOT_SIZE: u64 = 128;
+
+/// For how many instructions a value that was brought back is kept for another reader.
+const LONGEST_SHARING: usize = 2;
 
 const RELOADED: &str = "no register is free for it, so the loop reads it from the stack";
 
@@ -21,6 +26,14 @@ pub(super) struct Recipe {
     pub(super) reg: Reg,
     pub(super) tree: ExprId,
     pub(super) cost: u32,
+}
+
+/// A block's new list of instructions.
+#[derive(Default)]
+struct Supplied {
+    insts: Vec<InstId>,
+    /// Each register that was brought back, its stand-in, and the place of that one's last reader.
+    recent: SmallVec<[(Reg, Reg, usize); 4]>,
 }
 
 /// Turns `(x + a) + b` into `x + (a + b)`, and `(x + a) + y` into `(x + y) + a`, which is how
@@ -51,7 +64,7 @@ impl Motion<'_, '_> {
         });
         func.for_each_load(tree, &mut |load| {
             let memory = self.memory();
-            let at = memory.alias.locate(func, load);
+            let at = memory.alias.locate(func, load).untyped();
             let is_kept = |range| {
                 memory.releaser(&at, &range).is_none()
                     && memory.find(func, Touch::Write, &at, &range, None, |_| true).is_none()
@@ -61,6 +74,25 @@ impl Motion<'_, '_> {
                 && memory.between(self.places.position(func, definition), scope.id).is_some_and(is_kept);
         });
         repeatable.then(|| Recipe { reg, tree, cost: self.cost(&func[definition]) })
+    }
+
+    /// The constants that stay in a loop that has no register to spare. One that several instructions
+    /// share would be spilled between them, so each makes its own.
+    pub(super) fn crowded_constants(
+        &self,
+        graph: &Graph,
+        hoisted: &[bool],
+        slots: &[Vec<Price>],
+    ) -> impl Iterator<Item = Recipe> {
+        let (func, chains) = (&*self.func, self.facts.chains);
+        let is_crowded = |class: usize| slots[class].first().is_none_or(|&slot| slot >= PROHIBITIVE);
+        let staying = graph.invariants.iter().zip(hoisted).filter(|pair| !pair.1).map(|pair| pair.0);
+        let crowded = staying.filter(move |each| self.cx.target.class_of(each.mode).is_some_and(is_crowded));
+        crowded.flat_map(|each| each.sites.iter().map(|site| (site, each.cost))).filter_map(|(site, cost)| {
+            let (reg, tree) = func[site.inst].as_plain_set().filter(|set| site.form == Form::InPlace(set.0))?;
+            let is_shared = chains.users(chains.stable_value(reg)?).len() > 1;
+            (is_shared && func[tree].is_leaf() && !func.has_register(tree)).then_some(Recipe { reg, tree, cost })
+        })
     }
 
     /// How much dearer an instruction gets if a register that it reads is in the frame.
@@ -77,12 +109,16 @@ impl Motion<'_, '_> {
     }
 
     /// How to reload a value from a slot that is filled where the value is made, if that is no hotter
-    /// than the preheader.
+    /// than the loop.
     fn slot_recipe(&mut self, scope: Scope, reg: Reg) -> Option<Recipe> {
         let frequency = |block| self.frequencies().block(block);
         let home = self.places.definition(reg).and_then(|inst| self.places.block(inst)).unwrap_or(self.func.entry());
-        let mode = self.func[reg].mode();
-        if !self.places.is_stable(reg) || mode.lanes() > 1 || frequency(home) > frequency(scope.preheader) * 2.0 {
+        (frequency(home) <= frequency(scope.header)).then(|| self.stored_recipe(reg))?
+    }
+
+    /// How to reload a value from a slot that is filled where the value is made.
+    pub(super) fn stored_recipe(&mut self, reg: Reg) -> Option<Recipe> {
+        if !self.places.is_stable(reg) || self.func[reg].mode().lanes() > 1 {
             return None;
         }
         let tree = self.places.reload_of(reg).or_else(|| self.spill(reg))?;
@@ -106,7 +142,7 @@ impl Motion<'_, '_> {
         Some(load)
     }
 
-    fn report_undone(&mut self, scope: Scope, reg: Reg, code: &'static str, why: &str) {
+    pub(super) fn report_undone(&mut self, scope: Scope, reg: Reg, code: &'static str, why: &str) {
         let (func, globals, definition) = (&*self.func, self.cx.globals, self.places.definition(reg));
         self.cx.remark(func, || {
             let remark = Remark::done(code, why).in_loop(func, scope.header);
@@ -148,31 +184,44 @@ impl Motion<'_, '_> {
                 recipes.push(recipe);
             }
         }
+        recipes.sort_by_key(|recipe| recipe.reg);
+        self.facts.flow.loops.own_blocks(scope.id).for_each(|block| self.supply_block(scope, block, &recipes));
+    }
+
+    /// Follows recipes, which are in the order of their registers, throughout a block.
+    pub(super) fn supply_block(&mut self, scope: Scope, block: BlockId, recipes: &[Recipe]) {
         if recipes.is_empty() {
             return;
         }
-        recipes.sort_by_key(|recipe| recipe.reg);
-        for block in self.facts.flow.loops.own_blocks(scope.id) {
-            let mut insts = Vec::with_capacity(self.func[block].insts.len() + 4);
-            for index in 0..self.func[block].insts.len() {
-                let inst = self.func[block].insts[index];
-                self.places.refresh(self.func, inst);
-                self.supply(scope, inst, block, &recipes, &mut insts);
-            }
-            self.func[block].insts = insts;
+        let mut out = Supplied::default();
+        for index in 0..self.func[block].insts.len() {
+            let inst = self.func[block].insts[index];
+            self.places.refresh(self.func, inst);
+            self.supply(scope, inst, block, recipes, &mut out);
+            let (now, is_call) = (out.insts.len(), self.func[inst].effects().is_some());
+            out.recent.retain(|known| !is_call && now - known.2 <= LONGEST_SHARING);
         }
+        self.func[block].insts = out.insts;
     }
 
     /// Lists an instruction, after whatever it needs recomputed. Recipes nest only a few deep.
-    fn supply(&mut self, scope: Scope, reader: InstId, block: BlockId, recipes: &[Recipe], insts: &mut Vec<InstId>) {
+    fn supply(&mut self, scope: Scope, reader: InstId, block: BlockId, recipes: &[Recipe], out: &mut Supplied) {
         loop {
             let mut wanted = SmallVec::<[Recipe; 2]>::new();
             self.func.for_each_use(&self.func[reader], |reg, _| {
                 wanted.extend(recipes.binary_search_by_key(&reg, |recipe| recipe.reg).ok().map(|index| recipes[index]));
             });
-            let Some(&recipe) = wanted.first() else { return insts.push(reader) };
+            let Some(&recipe) = wanted.first() else { return out.insts.push(reader) };
             self.places.changed = true;
-            if let Some((folded, _)) = self.folded(reader, recipe) {
+            if let Some(known) = out.recent.iter_mut().find(|known| known.0 == recipe.reg) {
+                known.2 = out.insts.len();
+                let value = self.func.reg(known.1);
+                self.func.substitute_in(reader, |reg| (reg == recipe.reg).then_some(value));
+                continue;
+            }
+            // A copy is free, and its source may serve the next reader too.
+            let is_copy = self.func[reader].as_set().is_some_and(|(_, src)| self.func.as_reg(src).is_some());
+            if let Some((folded, _)) = self.folded(reader, recipe).filter(|_| !is_copy) {
                 self.func[reader] = folded;
                 continue;
             }
@@ -186,7 +235,8 @@ impl Motion<'_, '_> {
                 let remark = || Remark::declined("reloaded", RELOADED);
                 self.cx.remark(func, || remark().in_loop(func, scope.header).about(func, globals, copy));
             }
-            self.supply(scope, copy, block, recipes, insts);
+            self.supply(scope, copy, block, recipes, out);
+            out.recent.push((recipe.reg, fresh, out.insts.len()));
             let value = self.func.reg(fresh);
             self.func.substitute_in(reader, |reg| (reg == recipe.reg).then_some(value));
         }

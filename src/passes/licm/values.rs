@@ -1,18 +1,21 @@
 //! Builds the [`Model`] of a loop: each value that may live through it, what hoisting it saves, and
 //! what spilling it costs.
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use super::choose::{Candidate, Class, Model, PROHIBITIVE, Policy, Price, Value};
+use super::choose::{Candidate, Class, Model, PROHIBITIVE, Policy, Price, State, Value};
 use super::graph::{Form, Graph, Invariant};
 use super::undo::Recipe;
 use super::weigh::{Read, Scales, price};
 use super::{Motion, Scope};
-use crate::analysis::pressure::class_of;
-use crate::rtl::{IdMap, InstKind, LaneMask, Reg};
+use crate::analysis::pressure::{PerClass, class_of};
+use crate::rtl::{IdMap, InstId, InstKind, LaneMask, Reg};
 
 /// How many recomputed values may feed one another.
 const MAX_RECIPE_DEPTH: u8 = 3;
+
+/// From this many reloads on, a second register pays where the machine loads two values at once.
+const PAIRED_RELOADS: usize = 4;
 
 /// A model, and what its values stand for.
 #[derive(Default)]
@@ -46,7 +49,13 @@ impl Motion<'_, '_> {
         }
         let first = builder.values.len();
         graph.invariants.iter().for_each(|invariant| builder.invariant_value(self, invariant));
-        let (read_counts, is_read_deeper) = builder.count_reads(self, reads);
+        let rooms: PerClass<usize> =
+            slots.iter().map(|slots| slots.partition_point(|&slot| slot < PROHIBITIVE)).collect();
+        let is_full = |reader: InstId, class: usize| {
+            let live = scales.crowds[reader].get(class).map_or(usize::MAX, |&live| live.into());
+            live.saturating_add(rooms[class]) >= slots[class].len()
+        };
+        let Reads { counts: read_counts, is_read_deeper, squeezes } = builder.count_reads(self, reads, is_full);
         let Builder { indices, mut outside, mut values, .. } = builder;
         outside.iter().for_each(|outside| indices[outside.reg] = None);
         for ((value, invariant), &count) in values[first..].iter_mut().zip(&graph.invariants).zip(&read_counts[first..])
@@ -74,7 +83,39 @@ impl Motion<'_, '_> {
             copy: class.copy.speed,
             spill_and_reload: class.spill.speed + class.reload.speed,
         });
-        Values { model: Model { values, classes: classes.collect() }, outside, is_read_deeper }
+        let mut model = Model { values, classes: classes.collect() };
+        if tight {
+            self.leave_room_to_reload(&mut model, &rooms, &squeezes);
+        }
+        Values { model, outside, is_read_deeper }
+    }
+
+    /// Whatever is recomputed or reloaded passes through a register too. One is set aside for that,
+    /// unless enough values are read only where a register is free in any case.
+    fn leave_room_to_reload(&self, model: &mut Model, rooms: &[usize], squeezes: &[Squeeze]) {
+        let (gainful, target) = (model.gainful(), self.cx.target);
+        let mut counts: PerClass<(usize, usize)> = smallvec![(0, 0); rooms.len()];
+        let state = State::new(model, &gainful);
+        for (index, value) in model.values.iter().enumerate().filter(|value| state.is_live(value.0)) {
+            let Some(class) = value.class else { continue };
+            counts[class].0 += 1;
+            counts[class].1 += usize::from(squeezes[index].reloaded == 0.0);
+        }
+        for (class, (live, easy)) in counts.into_iter().enumerate() {
+            let (over, slots) = (live.saturating_sub(rooms[class]), &mut model.classes[class].slots);
+            if over == 0 || slots.last() != Some(&PROHIBITIVE) {
+                continue;
+            }
+            let reserved = usize::from(easy < over) + usize::from(over >= PAIRED_RELOADS && target.grammar.has_pairs());
+            slots.drain(..reserved.min(slots.len()));
+            let eviction = f64::from(target.classes()[class].spill.speed + target.classes()[class].reload.speed);
+            for (value, squeeze) in model.values.iter_mut().zip(squeezes) {
+                if value.class == Some(class) && reserved == 0 {
+                    value.spill = (value.spill + price(squeeze.reloaded * eviction)).min(PROHIBITIVE);
+                    value.candidate.iter_mut().for_each(|each| each.saving += price(squeeze.recomputed * eviction));
+                }
+            }
+        }
     }
 
     fn plain_reload(&self, class: Option<usize>) -> u32 {
@@ -131,6 +172,20 @@ pub(super) struct Outside {
     inherited: f64,
 }
 
+/// How often per trip a value would need a register where none is free.
+#[derive(Clone, Copy, Default)]
+struct Squeeze {
+    reloaded: f64,
+    recomputed: f64,
+}
+
+/// How each value is read.
+struct Reads {
+    counts: Vec<u32>,
+    is_read_deeper: Vec<bool>,
+    squeezes: Vec<Squeeze>,
+}
+
 /// Numbers the values from outside the loop, each after those that its recipe reads.
 struct Builder<'a> {
     scope: Scope,
@@ -164,36 +219,53 @@ impl Builder<'_> {
         self.values.push(value);
     }
 
-    /// Adds what each read would cost if its value were spilled or recomputed. Returns each value's
-    /// number of reads, and whether an inner loop makes one.
-    fn count_reads(&mut self, motion: &mut Motion<'_, '_>, reads: &[Read]) -> (Vec<u32>, Vec<bool>) {
-        let (mut counts, mut deeper) = (vec![0; self.values.len()], vec![false; self.values.len()]);
+    /// Adds what each read would cost if its value were spilled or recomputed. `is_full` says whether
+    /// a class has no register to spare just before an instruction.
+    fn count_reads(
+        &mut self,
+        motion: &mut Motion<'_, '_>,
+        reads: &[Read],
+        is_full: impl Fn(InstId, usize) -> bool,
+    ) -> Reads {
+        let count = self.values.len();
+        let mut found = Reads {
+            counts: vec![0; count],
+            is_read_deeper: vec![false; count],
+            squeezes: vec![Squeeze::default(); count],
+        };
         for read in reads {
             let invariant = read.invariant.map(|invariant| self.outside.len() + invariant);
             let Some(index) = invariant.or(self.indices[read.reg]) else { continue };
             let (value, mut outside) = (&mut self.values[index], self.outside.get_mut(index));
-            let mut reload = motion.plain_reload(value.class);
-            counts[index] += 1;
+            let plain = motion.plain_reload(value.class);
+            let (mut reload, mut recipe_folds) = (plain, false);
+            found.counts[index] += 1;
             value.pinned |= read.pins;
             match read.reader {
                 None => {
-                    deeper[index] = true;
+                    found.is_read_deeper[index] = true;
                     outside.iter_mut().for_each(|outside| outside.recipe = None);
                 }
                 Some(reader) if self.tight => {
-                    reload = motion.reload_cost(reader, read.reg, reload).min(reload);
+                    reload = motion.reload_cost(reader, read.reg, plain).min(plain);
                     if let (Some(Outside { recipe: Some(recipe), share, .. }), Some(candidate)) =
                         (outside, &mut value.candidate)
                     {
-                        candidate.saving += price(read.share * f64::from(motion.extra_cost(reader, *recipe)));
+                        let extra = motion.extra_cost(reader, *recipe);
+                        candidate.saving += price(read.share * f64::from(extra));
                         *share += read.share;
+                        recipe_folds = extra < recipe.cost;
                     }
                 }
                 Some(_) => {}
             }
             value.spill += price(read.share * f64::from(reload));
+            if read.pins && read.reader.zip(value.class).is_some_and(|(reader, class)| is_full(reader, class)) {
+                found.squeezes[index].reloaded += if reload < plain { 0.0 } else { read.share };
+                found.squeezes[index].recomputed += if recipe_folds { 0.0 } else { read.share };
+            }
         }
-        (counts, deeper)
+        found
     }
 
     fn outside_value(&mut self, motion: &mut Motion<'_, '_>, reg: Reg, depth: u8) -> usize {

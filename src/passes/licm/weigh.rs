@@ -43,6 +43,8 @@ pub(super) struct Summary {
 pub(super) struct Scales {
     pub(super) summaries: IdMap<LoopId, Summary>,
     pub(super) gauge: Gauge,
+    /// How many of its loop's own values are live before each instruction, in the first classes.
+    pub(super) crowds: IdMap<InstId, [u8; 4]>,
     /// The index in the model in hand of each register from outside.
     pub(super) indices: IdMap<Reg, Option<usize>>,
     budget: usize,
@@ -56,6 +58,7 @@ impl Scales {
         Scales {
             summaries: IdMap::default(),
             gauge: Gauge::default(),
+            crowds: IdMap::default(),
             indices: IdMap::default(),
             budget,
             detailed_reads: DETAILED_READS,
@@ -71,6 +74,8 @@ pub(super) struct Plan {
     pub(super) undone: Vec<Recipe>,
     /// The values that are to be kept in memory.
     spilled: Vec<usize>,
+    /// Values of the loop that wait in memory while an inner loop runs.
+    pub(super) displaced: Vec<(Reg, LoopId)>,
     /// Empty where the policy needs no model.
     pub(super) values: Values,
     pub(super) choice: Vec<bool>,
@@ -147,7 +152,7 @@ impl Motion<'_, '_> {
             return plan;
         }
         let reads = self.reads(scope, graph, scales);
-        let mut slots = self.slots(scope, graph, &reads, scales, &mut plan);
+        let slots = self.slots(scope, graph, &reads, scales, &mut plan);
         let mut values = self.values(scope, graph, &reads, &slots, scales, false);
         let (model, first) = (&values.model, values.outside.len());
         let mut is_tight = false;
@@ -165,10 +170,6 @@ impl Motion<'_, '_> {
             Policy::Free | Policy::All => [&vec![true; first], &plan.hoisted[..]].concat(),
         };
         if is_tight {
-            // Whatever is recomputed or reloaded passes through a register too.
-            for slots in slots.iter_mut().filter(|slots| slots.last() == Some(&PROHIBITIVE)) {
-                slots.remove(0);
-            }
             let left = scales.detailed_reads.checked_sub(reads.len());
             let is_detailed = left.is_some() && !self.cx.for_size;
             scales.detailed_reads = left.unwrap_or(scales.detailed_reads);
@@ -184,6 +185,7 @@ impl Motion<'_, '_> {
             let undone = values.outside.iter().zip(&plan.choice).filter(|(_, stays)| !**stays);
             plan.undone = undone.filter_map(|(outside, _)| outside.recipe).collect();
             if is_detailed {
+                plan.undone.extend(self.crowded_constants(graph, &plan.choice[values.outside.len()..], &slots));
                 plan.spilled = State::new(&values.model, &plan.choice).spilled();
                 plan.spilled
                     .retain(|&value| !values.is_read_deeper[value] && values.model.values[value].spill < PROHIBITIVE);
@@ -243,7 +245,11 @@ impl Motion<'_, '_> {
             let share = self.share(scope, block);
             for &inst in &func[block].insts {
                 regs.clear();
-                func.for_each_use(&func[inst], |reg, _| regs.extend((!regs.contains(&reg)).then_some(reg)));
+                func.for_each_use(&func[inst], |reg, _| {
+                    if !regs.contains(&reg) {
+                        regs.push(reg);
+                    }
+                });
                 for &reg in &regs {
                     let pins = match graph.finding(inst) {
                         Finding::Site(_, Form::Part(tree)) => {

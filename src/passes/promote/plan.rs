@@ -235,7 +235,9 @@ impl<'a> Planner<'a> {
             return Err(("may-fail", "reading it before the loop might fail", None));
         }
         let mut if_changed = false;
-        let exits = match reader.map_or_else(|| self.storable_exits(id, &cell), |reader| Err(blame(reader))) {
+        let exits = reader.map_or_else(|| self.storable_exits(id, &cell), |reader| Err(blame(reader)));
+        let exits = exits.and_then(|exits| self.retyper(id, &cell, &stores, &exits).map(blame).map_or(Ok(exits), Err));
+        let exits = match exits {
             Ok(exits) if exits.iter().all(|edge| is_set_before(func.terminator(edge.0))) => Ok(exits),
             Ok(exits) if readable.is_some() && self.may_rewrite(id, &cell, &stores) => {
                 loads_first = true;
@@ -265,8 +267,7 @@ impl<'a> Planner<'a> {
         }
         let group =
             cell.mem.group.filter(|group| self.memory.alias.domain_holds(func, group.domain, flow.loops.parent(id)));
-        let align = readable.map_or(cell.mem.align, |proof| proof.align.min(cell.mem.align));
-        let outside = Mem { group, align, ..cell.mem };
+        let outside = Mem { group, ..readable.map_or(cell.mem, |proof| proof.limit(cell.mem)) };
         Ok(Plan { id, preheader, cell, base, mode, outside, loads, stores, loads_first, exits, if_changed, gain })
     }
 
@@ -304,6 +305,23 @@ impl<'a> Planner<'a> {
         Ok(exits.clone())
     }
 
+    /// A store of another type that may have the last word on the cell's bytes, so that a store on an
+    /// exit would undo it. A declared object keeps its type.
+    fn retyper(&self, id: LoopId, cell: &Location, stores: &[InstId], exits: &[Edge]) -> Option<Conflict> {
+        let (func, flow, chains) = (self.func, self.flow, self.chains);
+        if cell.mem.type_tag.is_none() || matches!(cell.mem.object, Object::Symbol(_) | Object::Slot(_)) {
+            return None;
+        }
+        let mut positions = self.memory.positions(id);
+        let ends_each_trip = |&&store: &&InstId| {
+            !flow.loops.holds_irreducible(id)
+                && exits.iter().all(|edge| chains.precedes(flow, store, func.terminator(edge.0)))
+        };
+        // Whatever comes before such a store is followed by it on every way out.
+        positions.start = stores.iter().rfind(ends_each_trip).map_or(positions.start, |&store| chains.position(store));
+        self.memory.find(func, Touch::Write, &cell.untyped(), &positions, Some(id), |other| !stores.contains(&other.0))
+    }
+
     /// Whether storing the cell's own value back is harmless on a path that did not write it: it was
     /// just written anyway, or nobody else can see it.
     fn may_rewrite(&self, id: LoopId, cell: &Location, stores: &[InstId]) -> bool {
@@ -313,7 +331,7 @@ impl<'a> Planner<'a> {
         let positions = self.memory.positions(id);
         let is_alone =
             || self.memory.find(self.func, Touch::Write, &bare, &positions, None, |other| !is_own(other.0)).is_none();
-        cell.mem.private && matches!(cell.mem.object, Object::Slot(_)) && is_alone()
-            || cell.mem.group.is_none() && self.memory.is_written_before(self.func, cell, id)
+        let is_hidden = cell.mem.private && matches!(cell.mem.object, Object::Slot(_));
+        (is_hidden || cell.mem.group.is_none() && self.memory.is_written_before(self.func, cell, id)) && is_alone()
     }
 }

@@ -61,7 +61,7 @@ impl Problem for Constants<'_> {
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     // A register may hold a later value when such a call returns again, along an edge that is not there.
-    if func.calls_returns_twice() {
+    if cx.chains(func).calls_returns_twice() {
         return Changed::Nothing;
     }
     let (flow, chains) = (cx.flow(func), cx.chains(func));

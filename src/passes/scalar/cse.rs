@@ -6,7 +6,9 @@ use crate::analysis::alias::Alias;
 use crate::cfg::Flow;
 use crate::dataflow::Chains;
 use crate::passes::{Changed, Context, Pass};
-use crate::rtl::{Access, BlockId, Dest, Expr, ExprId, Flags, Function, IdMap, InstId, InstKind, LaneMask, Op, Reg};
+use crate::rtl::{
+    Access, BlockId, Dest, Expr, ExprId, Flags, Function, IdMap, InstId, InstKind, LaneMask, MemId, Mode, Op, Reg,
+};
 use crate::target::{Cost, Target};
 
 pub(crate) const PASS: Pass = Pass::new("cse", "reuses values that were computed, loaded or stored before", run);
@@ -20,25 +22,32 @@ struct Available {
     value: ExprId,
     inst: InstId,
     block: BlockId,
+    /// For a load that was itself reused, its facts. They may be all that showed the value to last,
+    /// and a load that runs without its guard may have wrong ones.
+    relied_on: Option<MemId>,
     /// The entry for the same key that this one hides.
-    hidden: Option<u32>,
+    hidden: u32,
 }
 
 /// Entries by key. Blocks come in the dominator tree's preorder, so an entry that does not dominate
 /// the current block never will again.
 struct Table {
-    latest: IdMap<ExprId, Option<u32>>,
+    /// Entries count from 1.
+    latest: IdMap<ExprId, u32>,
     entries: Vec<Available>,
 }
 
 impl Table {
     fn new(func: &Function) -> Table {
-        Table { latest: IdMap::filled(func.expr_bound(), None), entries: Vec::new() }
+        Table {
+            latest: IdMap::filled(func.expr_bound() + func.inst_count() / 4, 0),
+            entries: Vec::with_capacity(func.inst_count() / 2),
+        }
     }
 
     fn find(&mut self, flow: &Flow, key: ExprId, block: BlockId) -> Option<Available> {
         loop {
-            let entry = self.entries[self.latest[key]? as usize];
+            let entry = self.entries[self.latest[key].checked_sub(1)? as usize];
             if flow.doms.dominates(entry.block, block) {
                 return Some(entry);
             }
@@ -46,9 +55,9 @@ impl Table {
         }
     }
 
-    fn add(&mut self, key: ExprId, value: ExprId, inst: InstId, block: BlockId) {
-        let hidden = self.latest[key].replace(self.entries.len() as u32);
-        self.entries.push(Available { value, inst, block, hidden });
+    fn add(&mut self, key: ExprId, value: ExprId, inst: InstId, block: BlockId, relied_on: Option<MemId>) {
+        let hidden = std::mem::replace(&mut self.latest[key], self.entries.len() as u32 + 1);
+        self.entries.push(Available { value, inst, block, relied_on, hidden });
     }
 }
 
@@ -77,7 +86,7 @@ struct Eliminator<'a> {
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     // No value may be kept in a register across such a call.
-    if func.calls_returns_twice() {
+    if cx.chains(func).calls_returns_twice() {
         return Changed::Nothing;
     }
     let (flow, chains) = (cx.flow(func), cx.chains(func));
@@ -137,12 +146,18 @@ impl Eliminator<'_> {
         let is_fixed = |tree: ExprId| !func.has_load(tree) && self.chains.is_stable_tree(func, tree);
         if let InstKind::Set { dest: Dest::Mem { address, mem }, src } = func[inst].kind {
             if func[src].is_leaf() && is_fixed(src) && is_fixed(address) && !func[mem].volatile {
-                self.memory.add(address, src, inst, block);
+                self.memory.add(address, src, inst, block, None);
             }
             return false;
         }
         let Some((dest, src)) = func[inst].as_plain_set() else { return false };
         let expr = func[src];
+        // A copy that a pass before has left behind.
+        if expr.is_leaf() && self.chains.is_stable(dest) && is_fixed(src) && expr.mode != Mode::Flags {
+            let is_spare = !func.selected && expr.mode.lanes() == 1 && cx.allow("copies");
+            self.replacement[dest] = is_spare.then_some(src);
+            return is_spare;
+        }
         if expr.is_leaf() || !expr.operands().iter().all(|&operand| is_fixed(operand)) || func.has_volatile(src) {
             return false;
         }
@@ -169,11 +184,11 @@ impl Eliminator<'_> {
         if self.chains.is_stable(dest) {
             let leaf = reused.filter(|&value| func[value].is_leaf());
             self.replacement[dest] = leaf;
-            if is_load {
+            if let Op::Load(mem) = expr.op {
                 // A nearer entry keeps later searches short.
-                self.memory.add(key, leaf.unwrap_or(func.reg(dest)), inst, block);
+                self.memory.add(key, leaf.unwrap_or(func.reg(dest)), inst, block, reused.and(Some(mem)));
             } else if reused.is_none() {
-                self.values.add(key, func.reg(dest), inst, block);
+                self.values.add(key, func.reg(dest), inst, block, None);
             }
         }
         reused.is_some()
@@ -196,7 +211,9 @@ impl Eliminator<'_> {
 
     /// What a load gives, in terms of an earlier access to its address.
     fn loaded_value(&mut self, func: &mut Function, load: Access, inst: InstId, block: BlockId) -> Option<ExprId> {
-        let earlier = self.memory.find(self.flow, load.address, block)?;
+        let claims = |mem: MemId| (func[mem].type_tag, func[mem].read_only);
+        let is_alike = |earlier: &Available| earlier.relied_on.is_none_or(|mem| claims(mem) == claims(load.mem));
+        let earlier = self.memory.find(self.flow, load.address, block).filter(is_alike)?;
         let held = func[earlier.value].mode;
         let conversion = match load.mode {
             mode if mode == held => None,

@@ -12,7 +12,7 @@ pub(crate) const PASS: Pass = Pass::new("dse", "removes stores that are overwrit
 const SEARCH_LIMIT: usize = 64;
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    if func.calls_returns_twice() {
+    if cx.chains(func).calls_returns_twice() {
         return Changed::Nothing;
     }
     let (flow, chains) = (cx.flow(func), cx.chains(func));

@@ -82,7 +82,11 @@ impl Legaliser<'_> {
             .operands_mut()
             .iter_mut()
             .for_each(|operand| *operand = self.resize(extension_for(op), wide, *operand));
-        if op == Op::Ctz {
+        if self.precise && matches!(op, Op::SDiv | Op::SRem) {
+            // `MIN / -1` overflows in the wider mode only with the dividend at its top.
+            let top = self.with_int(Op::Shl, operands.operand(0), (wide.bits() - mode.bits()).into());
+            self.binary(Op::SDiv, top, operands.operand(1));
+        } else if op == Op::Ctz {
             operands.operands_mut()[0] = self.with_int(Op::Or, operands.operand(0), 1 << mode.bits());
         }
         let mut result = self.op(op, wide, operands.operands());

@@ -75,7 +75,7 @@ impl View for Vantage<'_> {
         Some(&self.globals[id])
     }
 
-    #[inline]
+    #[inline(always)]
     fn unfold(&self, reg: Reg, share: u32) -> Option<Unfolding> {
         let (folder, block, position) = self.folding?;
         let Candidate { tree, block: home, holds_until, is_portable, uses, net } = *folder.candidates[reg].as_ref()?;
@@ -84,19 +84,24 @@ impl View for Vantage<'_> {
         if !holds || folder.kept[reg] || (share > 1 && self.func.has_load(tree)) {
             None
         } else if home == block || folder.flow.loops.loop_of(home) == self.in_loop {
-            Some(Unfolding { tree, gain: net / Price::from(share), share })
+            Some(Unfolding { tree, gain: if share == 1 { net } else { net / Price::from(share) }, share })
         } else {
             let is_offset = self.func[self.func.split_offset(tree).0].is_leaf();
             is_offset.then_some(Unfolding { tree, gain: OFFSET_GAIN, share })
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn register_price(&self, id: ExprId, place: Place) -> Option<Price> {
+        if matches!(self.func[id].op, Op::Reg(_)) { Some(0) } else { self.loading_price(id, place) }
+    }
+}
+
+impl Vantage<'_> {
+    /// The price of putting in a register a tree that is not in one.
+    fn loading_price(&self, id: ExprId, place: Place) -> Option<Price> {
         let expr = &self.func[id];
-        if matches!(expr.op, Op::Reg(_)) {
-            return Some(0);
-        } else if !expr.is_leaf() {
+        if !expr.is_leaf() {
             // An offset or a comparison, which nearly always stays in its user: an estimate will do.
             let own = self.target.op_cost(expr.op, self.func[expr.operand(0)].mode).price();
             return expr

@@ -4,12 +4,20 @@
 use crate::cfg::InstEdits;
 use crate::dataflow::Chains;
 use crate::passes::Context;
-use crate::rtl::{Cond, ExprId, Function, Inst, InstId, Op};
+use crate::rtl::{Cond, ExprId, Function, IdMap, Inst, InstId, Op, Reg};
 
 /// Returns whether anything changed.
 pub(super) fn split(func: &mut Function, cx: &mut Context<'_>) -> bool {
-    let is_select = |&id: &InstId| func[id].as_plain_set().is_some_and(|(_, src)| func[src].op == Op::Select);
-    let selects: Vec<InstId> = func.all_insts().map(|pair| pair.1).filter(is_select).collect();
+    // Chains are dear, and few functions have such a select.
+    let (mut is_junction, mut selects) = (IdMap::filled(func.reg_bound(), false), Vec::new());
+    for (_, id) in func.all_insts() {
+        let Some((dest, src)) = func[id].as_plain_set() else { continue };
+        if func[src].op == Op::Select && tested_register(func, func[src].operand(0)).is_some_and(|reg| is_junction[reg])
+        {
+            selects.push(id);
+        }
+        is_junction[dest] = matches!(func[src].op, Op::And | Op::Or | Op::Select);
+    }
     if selects.is_empty() {
         return false;
     }
@@ -29,15 +37,18 @@ pub(super) fn split(func: &mut Function, cx: &mut Context<'_>) -> bool {
     edits.apply(func)
 }
 
-/// The operation and the two truth values that only this select, in the same block, combines.
-fn junction(func: &Function, chains: &Chains, id: InstId, mut condition: ExprId) -> Option<(Op, [ExprId; 2])> {
-    if let (Op::Cmp(Cond::Ne), &[left, right]) = (func[condition].op, func[condition].operands())
-        && func.as_int(right) == Some(0)
-    {
-        condition = left;
+/// The register that a condition asks to be other than zero.
+fn tested_register(func: &Function, condition: ExprId) -> Option<Reg> {
+    match (func[condition].op, func[condition].operands()) {
+        (Op::Cmp(Cond::Ne), &[left, right]) if func.as_int(right) == Some(0) => func.as_reg(left),
+        _ => func.as_reg(condition),
     }
-    let reg = func.as_reg(condition)?;
-    let expr = &func[chains.expand(func, condition)];
+}
+
+/// The operation and the two truth values that only this select, in the same block, combines.
+fn junction(func: &Function, chains: &Chains, id: InstId, condition: ExprId) -> Option<(Op, [ExprId; 2])> {
+    let reg = tested_register(func, condition)?;
+    let expr = &func[chains.expand(func, func.reg(reg))];
     let (op, parts) = match (expr.op, expr.operands()) {
         (Op::And | Op::Or, &[first, second]) => (expr.op, [first, second]),
         (Op::Select, &[first, second, no]) if func.as_int(no) == Some(0) => (Op::And, [first, second]),

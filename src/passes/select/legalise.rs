@@ -20,7 +20,7 @@ pub(super) struct Legaliser<'a> {
     /// The instructions of the block so far.
     out: Vec<InstId>,
     origin: Origin,
-    precise: bool,
+    pub(super) precise: bool,
     depth: u32,
     expansions: u64,
     /// Where the target has no condition flags, the integer that stands for each flags register.

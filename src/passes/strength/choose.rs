@@ -33,9 +33,9 @@ struct Offer<T> {
 struct Search<'a> {
     model: &'a Model<'a>,
     upkeep: Vec<(f32, i32)>,
-    /// By cluster, then by candidate.
-    recipes: Vec<Vec<Option<Offer<Recipe>>>>,
-    tests: Vec<Option<Offer<Form>>>,
+    /// By cluster.
+    recipes: Vec<Offers<Recipe>>,
+    tests: Offers<Form>,
     /// Scratch: the invariants counted so far.
     counted: Vec<usize>,
 }
@@ -45,10 +45,20 @@ fn members(set: u64) -> impl Iterator<Item = usize> {
     rests.take_while(|&rest| rest != 0).map(|rest| rest.trailing_zeros() as usize)
 }
 
-fn cheapest<T>(offers: &[Option<Offer<T>>], set: u64) -> Option<(usize, &Offer<T>)> {
-    let price = |offer: &Offer<T>| offer.cost + if offer.invariant.is_some() { REGISTER_COST } else { 0.0 };
-    let open = members(set).filter_map(|candidate| Some((candidate, offers[candidate].as_ref()?)));
-    open.min_by(|a, b| price(a.1).total_cmp(&price(b.1)))
+/// What each candidate offers for one purpose, the best first.
+struct Offers<T>(Vec<(usize, Offer<T>)>);
+
+impl<T> Offers<T> {
+    fn new(by_candidate: impl Iterator<Item = Option<Offer<T>>>) -> Offers<T> {
+        let price = |offer: &Offer<T>| offer.cost + if offer.invariant.is_some() { REGISTER_COST } else { 0.0 };
+        let mut offers: Vec<_> = by_candidate.enumerate().filter_map(|(index, offer)| Some((index, offer?))).collect();
+        offers.sort_by(|a, b| price(&a.1).total_cmp(&price(&b.1)));
+        Offers(offers)
+    }
+}
+
+fn cheapest<T>(offers: &Offers<T>, set: u64) -> Option<(usize, &Offer<T>)> {
+    offers.0.iter().find(|(candidate, _)| set >> candidate & 1 != 0).map(|(candidate, offer)| (*candidate, offer))
 }
 
 pub(super) fn choose(model: &Model<'_>) -> Option<Plan> {
@@ -77,11 +87,11 @@ impl<'a> Search<'a> {
             let offers = model.candidates.iter().map(|candidate| model.recipe(cluster, candidate));
             let offers =
                 offers.map(|found| found.map(|what| Offer { cost: what.cost, invariant: number(&what.kept), what }));
-            recipes.push(offers.collect());
+            recipes.push(Offers::new(offers));
         }
         let tests = model.candidates.iter().map(|candidate| model.moved_test(candidate));
         let tests =
-            tests.map(|found| found.map(|(what, cost)| Offer { cost, invariant: number(&what), what })).collect();
+            Offers::new(tests.map(|found| found.map(|(what, cost)| Offer { cost, invariant: number(&what), what })));
         let upkeep = model.candidates.iter().map(|candidate| model.upkeep(candidate)).collect();
         Search { model, upkeep, recipes, tests, counted: Vec::new() }
     }

@@ -145,7 +145,7 @@ impl<'a> Model<'a> {
             self.sound.extend(need.value.start.terms.iter().map(|term| term.0));
         }
         let mut value = need.value.clone();
-        if need.block == self.survey.latch && matches!(need.site, Site::Operand(_)) {
+        if need.block == self.survey.latch && matches!(need.site, Site::Operand(_)) && need.may_look_back() {
             // The latch's test comes after the counters' steps.
             value.start = value.start.minus(&value.step);
         }

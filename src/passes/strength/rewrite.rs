@@ -156,7 +156,8 @@ impl<'a> Rewriter<'a> {
                 self.rewrite.replaced.push((need.inst, access.address, func.with_offset(base, offset)));
             }
             Site::Operand(old) => {
-                let sum = self.combine(func, code, need, self.at_end_of(need.block, counter), recipe);
+                let read = if need.may_look_back() { self.at_end_of(need.block, counter) } else { counter.now };
+                let sum = self.combine(func, code, need, read, recipe);
                 self.rewrite.replaced.push((need.inst, old, code.offset(func, sum, recipe.immediate)));
             }
             Site::Value(reg) => {
@@ -167,9 +168,11 @@ impl<'a> Rewriter<'a> {
             Site::Final(reg) => {
                 for (from, to) in self.later_exits(need) {
                     let mut after = Emitter::new(origin);
-                    let sum = self.combine(func, &mut after, need, self.at_end_of(from, counter), recipe);
+                    let looks_back = from == self.survey.latch && need.may_look_back();
+                    let read = if looks_back { counter.next } else { counter.now };
+                    let sum = self.combine(func, &mut after, need, read, recipe);
                     let mut value = after.offset(func, sum, recipe.immediate);
-                    if from == self.survey.latch {
+                    if looks_back {
                         let back = self.setup.form(func, &self.induction.atoms, &need.value.step.scaled(-1), need.mode);
                         value = after.binary(func, Op::Add, value, back);
                     }

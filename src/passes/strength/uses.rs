@@ -28,6 +28,14 @@ pub(super) struct Need {
     pub(super) value: Recurrence,
 }
 
+impl Need {
+    /// Whether it may be worked out from a counter that has taken one step more. Not if that step
+    /// may be poison where the value is not, as on a first trip.
+    pub(super) fn may_look_back(&self) -> bool {
+        self.value.step.terms.iter().all(|step| self.value.start.terms.iter().any(|start| start.0 == step.0))
+    }
+}
+
 /// An exit whose test could be made on any counter.
 pub(super) struct Exit {
     pub(super) count: ExitCount,

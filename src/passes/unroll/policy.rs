@@ -47,7 +47,7 @@ const LARGEST_MEASURED: usize = 20_000;
 fn run(func: &mut Function, cx: &mut Context<'_>, partly: bool) -> Changed {
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
     let (chains, loops) = (cx.chains(func), &flow.loops);
-    let frequencies = Frequencies::new(func, &flow);
+    let frequencies = cx.frequencies(func);
     let outlines = outline_loops(func, &flow, &frequencies);
     let innermost = loops.all().filter(|&id| loops.is_innermost(id) && !outlines[id].secondary);
     let calls = |&&block: &&BlockId| func[block].insts.iter().any(|&inst| matches!(func[inst].kind, InstKind::Call(_)));

@@ -25,7 +25,7 @@ pub(crate) const PASS: Pass =
 const MOST_TESTS: Setting = Setting::number("version.tests", 8, 64, "the most overlap tests before one loop");
 const LARGEST: Setting = Setting::number("version.size", 200, 2000, "the most instructions in a versioned loop");
 
-/// Planning compares all pairs of accesses.
+/// Planning compares all pairs of accesses, and keeps sets of them in one word.
 const MOST_ACCESSES: usize = 64;
 /// A copy of the loop must save at least this share of it.
 const LEAST_SHARE: f32 = 0.05;
@@ -81,6 +81,7 @@ fn examine(func: &Function, cx: &mut Context<'_>, induction: &mut Induction<'_>,
     if stores > 0 && accesses > 1 && pointer_sized {
         let alias = cx.alias(flow, induction.chains);
         let footprint = Footprint::new(func, induction, alias, id, latch);
+        induction.drop_assumptions();
         let planner = Planner { func, induction, alias, footprint: &footprint };
         let mut plan = planner.plan(if cx.for_size { 0 } else { cx.setting(&MOST_TESTS) as usize });
         if !plan.tested.is_empty() && plan.gain < LEAST_SHARE * size as f32 {

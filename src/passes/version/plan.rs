@@ -83,6 +83,7 @@ impl Planner<'_> {
         let mut pending = vec![(touch, false)];
         while let Some((index, is_assumed)) = pending.pop() {
             let touch = &self.footprint.touches[index];
+            let mut spans = BTreeSet::from_iter(is_assumed.then_some(touch.span));
             for rival in self.rivals(touch) {
                 let pair = (touch.span.min(rival.span), touch.span.max(rival.span));
                 if touch.span == rival.span {
@@ -97,15 +98,13 @@ impl Planner<'_> {
                         Separation::Testable => drop(needed.tested.insert(pair)),
                         Separation::Proven => {}
                     }
-                    for cell in <[usize; 2]>::from(pair)
-                        .into_iter()
-                        .flat_map(|span| self.footprint.cells_behind(self.induction, span))
-                    {
-                        if !seen.contains(&cell) {
-                            seen.push(cell);
-                            pending.push((cell, true));
-                        }
-                    }
+                    spans.extend(<[usize; 2]>::from(pair));
+                }
+            }
+            for cell in spans.into_iter().flat_map(|span| self.footprint.cells_behind(self.induction, span)) {
+                if !seen.contains(&cell) {
+                    seen.push(cell);
+                    pending.push((cell, true));
                 }
             }
         }

@@ -5,7 +5,8 @@ use crate::analysis::alias::{Alias, Location};
 use crate::analysis::induction::{Atom, ExitCount, Form, Induction, Reading, Recurrence};
 use crate::analysis::ranges::Interval;
 use crate::cfg::LoopId;
-use crate::rtl::{Access, BlockId, Function, InstId, MemId, Mode, Op};
+use crate::dataflow::{User, ValueId};
+use crate::rtl::{Access, BlockId, ExprId, Function, HashMap, InstId, LaneMask, MemId, Mode, Op};
 
 /// Constant offsets and table indexes stay below this, so that their sums cannot overflow.
 const NEAR: i64 = 1 << 20;
@@ -33,6 +34,8 @@ pub(super) struct Span {
     pub(super) end: i64,
     /// Whether the first trip is certain to touch it, so that its base is not poison.
     pub(super) is_certain: bool,
+    /// A bit for each [repeated load](repeats_behind) that its addresses stem from.
+    repeats: u64,
 }
 
 impl Span {
@@ -73,8 +76,8 @@ impl Footprint {
 
         // Bases and bounds are often loaded from cells that the loop's stores might overwrite. They
         // are read before the loop, and the test then shows that no store can reach them.
-        let mut stored = false;
-        for &(block, inst, access, at) in &found {
+        let (mut stored, mut assumed) = (false, Vec::new());
+        for (index, &(block, inst, access, at)) in found.iter().enumerate() {
             stored |= access.is_store;
             let is_load = func[inst]
                 .as_set()
@@ -93,12 +96,15 @@ impl Footprint {
                 && (!stored || cells_in(induction, &address).is_empty())
             {
                 induction.assume_fixed(inst);
+                assumed.push((index, inst, address));
             }
         }
 
         let exit = induction.trips(func, id).exits.into_iter().find(|exit| is_certain(exit.block));
         let exit =
             exit.and_then(|exit| Some((exit.exact.clone().filter(|exact| !induction.is_expensive(exact))?, exit)));
+        let repeats = repeats_behind(func, induction, id, &assumed);
+        let in_count = exit.as_ref().map_or(0, |exit| repeats(func.terminator(exit.1.block), None));
         let mut footprint = Footprint { id, touches: Vec::new(), spans: Vec::new(), exit };
         for (block, inst, access, location) in found {
             let (base, reach) = footprint.describe(func, induction, access, block).unzip();
@@ -109,12 +115,14 @@ impl Footprint {
             let spans = &mut footprint.spans;
             let span =
                 spans.iter().position(|span| span.base == base && span.is_table == is_table).unwrap_or_else(|| {
-                    spans.push(Span { base, is_table, first: offset, end: offset, is_certain: false });
+                    spans.push(Span { base, is_table, first: offset, end: offset, is_certain: false, repeats: 0 });
                     spans.len() - 1
                 });
             spans[span].first = spans[span].first.min(offset);
             spans[span].end = spans[span].end.max(offset + extent);
             spans[span].is_certain |= is_certain(block);
+            spans[span].repeats |=
+                repeats(inst, Some(access.address)) | if spans[span].is_cell() { 0 } else { in_count };
             let every_trip = flow.doms.dominates(block, latch);
             footprint.touches.push(Touch { inst, access, location, span, offset, extent, every_trip });
         }
@@ -152,7 +160,9 @@ impl Footprint {
             };
             !touch.access.is_store && cells.iter().any(|cell| cell.1 == touch.access.mem && same(&cell.0))
         };
-        (0..self.touches.len()).filter(|&index| is_read(&self.touches[index])).collect()
+        (0..self.touches.len())
+            .filter(|&index| self.spans[span].repeats >> index & 1 != 0 || is_read(&self.touches[index]))
+            .collect()
     }
 
     /// Whether two accesses fall on different parts of elements of one size, as two fields of the
@@ -178,6 +188,45 @@ impl Footprint {
         let Ok(period @ 1..NEAR) = i64::try_from(period) else { return false };
         let ahead = (b.offset - a.offset).rem_euclid(period);
         ahead >= a.extent && period - ahead >= b.extent
+    }
+}
+
+/// Two loads of one assumed cell have one form, so they can cancel and leave no trace in it. This
+/// gives the set of such loads, by their places among the accesses, from which an instruction's
+/// operands, or just those in one tree, are computed.
+fn repeats_behind<'a>(
+    func: &'a Function,
+    induction: &Induction<'a>,
+    id: LoopId,
+    assumed: &[(usize, InstId, Form)],
+) -> impl Fn(InstId, Option<ExprId>) -> u64 + use<'a> {
+    let (flow, chains) = (induction.flow, induction.chains);
+    let mut sets: HashMap<ValueId, u64> = HashMap::default();
+    let is_repeated = |load: &&(usize, InstId, Form)| assumed.iter().filter(|other| other.2 == load.2).count() > 1;
+    for &(index, load, _) in assumed.iter().filter(is_repeated) {
+        let mut pending: Vec<ValueId> = chains.defs(load).collect();
+        while let Some(value) = pending.pop() {
+            let set = sets.entry(value).or_default();
+            if !chains.is_defined_in(flow, value, id) || *set >> index & 1 != 0 {
+                continue;
+            }
+            *set |= 1 << index;
+            for &user in chains.users(value) {
+                match user {
+                    User::Inst(user) => pending.extend(chains.defs(user)),
+                    User::Merge(merge) => pending.push(merge),
+                }
+            }
+        }
+    }
+    move |inst, tree| {
+        let mut all = 0;
+        for read in chains.uses(inst).iter().filter(|_| !sets.is_empty()) {
+            let mut counts = tree.is_none();
+            tree.inspect(|&tree| func.for_each_read(tree, LaneMask::ALL, &mut |reg, _| counts |= reg == read.reg));
+            all |= sets.get(&read.value).copied().filter(|_| counts).unwrap_or(0);
+        }
+        all
     }
 }
 

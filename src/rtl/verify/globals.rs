@@ -12,6 +12,7 @@ pub(super) fn check(globals: &Globals) -> Result<(), VerifyError> {
         ensure(globals[symbol].kind == SymbolKind::Function, fault).map_err(at(symbol))?;
     }
     for symbol in globals.symbols() {
+        alignment(globals[symbol].function_align).map_err(at(symbol))?;
         if let SymbolKind::Data(definition) = &globals[symbol].kind {
             data(globals, definition).map_err(at(symbol))?;
         }

@@ -71,7 +71,7 @@ impl<'a> State<'a> {
         &self.users[Index::new(value)]
     }
 
-    pub(super) fn is_live(&self, value: usize) -> bool {
+    pub(in super::super) fn is_live(&self, value: usize) -> bool {
         self.choice[value] && self.readers[value] > 0
     }
 

@@ -79,13 +79,18 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         folder.current_loop = flow.loops.loop_of(block);
         for place in 0..folder.func[block].insts.len() {
             let id = folder.func[block].insts[place];
+            if matches!(folder.func[id].kind, InstKind::Jump(_)) {
+                continue;
+            }
             folder.recall_reads(id);
             if cx.transformations_left > 0 && folder.fold(id) && cx.allow("instructions") {
                 changed = true;
             }
-            let origin = folder.func[id].origin;
-            for temporary in folder.temporaries.drain(..) {
-                edits.insert_before(folder.func, id, temporary.at(origin));
+            if !folder.temporaries.is_empty() {
+                let origin = folder.func[id].origin;
+                for temporary in folder.temporaries.drain(..) {
+                    edits.insert_before(folder.func, id, temporary.at(origin));
+                }
             }
             folder.record(id);
         }
@@ -95,10 +100,10 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
 
 fn count_uses(func: &Function, flow: &Flow, chains: &Chains) -> IdMap<Reg, RegFacts> {
     let mut regs = IdMap::filled(func.reg_bound(), RegFacts::default());
+    chains.all_uses().iter().for_each(|read| regs[read.reg].uses += 1);
     for &block in flow.loops.order() {
         let in_loop = flow.loops.loop_of(block).is_some();
         for &id in &func[block].insts {
-            chains.uses(id).iter().for_each(|read| regs[read.reg].uses += 1);
             let (address, mode) = match func[id].kind {
                 InstKind::Set { dest: Dest::Mem { address, .. }, src } => (address, func[src].mode),
                 InstKind::Set { dest: Dest::Reg(dest), src } => match func[src].op {
@@ -144,7 +149,6 @@ impl Folder<'_> {
         }
         self.fuel = FUEL;
         match inst.kind {
-            InstKind::Jump(_) => false,
             InstKind::Set { dest: old_dest, src: old_src } => {
                 let (mut dest, mut src) = (old_dest, self.simplify(old_src));
                 match &mut dest {
@@ -157,8 +161,11 @@ impl Folder<'_> {
                     }
                     _ => {}
                 }
-                self.func[id].kind = InstKind::Set { dest, src };
-                (dest, src) != (old_dest, old_src)
+                let changed = src != old_src || dest != old_dest;
+                if changed {
+                    self.func[id].kind = InstKind::Set { dest, src };
+                }
+                changed
             }
             InstKind::Branch { condition: old, targets, weights } => {
                 let condition = self.condition(old);
@@ -221,7 +228,7 @@ impl Folder<'_> {
             return if self.func[definition].is_leaf() { definition } else { tree };
         }
         if !old.mode.is_int() && !old.mode.is_float() {
-            return tree;
+            return self.fixed_addresses(tree);
         }
         let mut expr = old;
         for (index, operand) in expr.operands_mut().iter_mut().enumerate() {
@@ -232,6 +239,22 @@ impl Folder<'_> {
             };
         }
         self.apply_rules(&mut expr).unwrap_or_else(|| if expr == old { tree } else { self.func.intern(expr) })
+    }
+
+    /// A four-lane tree is left to the lane passes, all but the addresses that have become constant.
+    fn fixed_addresses(&mut self, tree: ExprId) -> ExprId {
+        if !self.func.has_load(tree) {
+            return tree;
+        }
+        let mut expr = self.func[tree];
+        let is_load = matches!(expr.op, Op::Load(_));
+        for operand in expr.operands_mut() {
+            *operand = match is_load && !self.func.has_register(*operand) {
+                true => self.simplify(*operand),
+                false => self.fixed_addresses(*operand),
+            };
+        }
+        self.func.intern(expr)
     }
 
     /// A condition as a constant or a comparison.

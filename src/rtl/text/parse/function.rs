@@ -219,7 +219,7 @@ impl<'a> Body<'_, 'a> {
         }
     }
 
-    fn extension(&mut self) -> Extension {
+    pub(super) fn extension(&mut self) -> Extension {
         let words = [("signext", Extension::Sign), ("zeroext", Extension::Zero)];
         words.into_iter().find(|(word, _)| self.outer.cursor.eat(word)).map_or(Extension::None, |found| found.1)
     }

@@ -108,6 +108,10 @@ impl Parser<'_> {
             "dso_local" => symbol.dso_local = true,
             "hidden" => symbol.hidden = true,
             "thread_local" => symbol.thread_local = true,
+            "align" if symbol.kind == SymbolKind::Function => {
+                symbol.function_align = self.cursor.keyed("align")?;
+                return Ok(true);
+            }
             "section" => {
                 self.cursor.next();
                 symbol.section = Some(self.cursor.string()?.into_owned());

@@ -213,6 +213,7 @@ impl<'a> Body<'_, 'a> {
                 call.arguments.push(argument);
             }
         });
+        call.result_extension = self.extension();
         Ok(InstKind::Call(Box::new(call)))
     }
 

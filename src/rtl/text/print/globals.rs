@@ -53,6 +53,9 @@ pub(super) fn symbol_attributes(out: &mut Formatter<'_>, symbol: &Symbol) -> fmt
     flag(out, symbol.dso_local, "dso_local")?;
     flag(out, symbol.hidden, "hidden")?;
     flag(out, symbol.thread_local, "thread_local")?;
+    if symbol.kind == SymbolKind::Function && symbol.function_align > 1 {
+        write!(out, " align {}", symbol.function_align)?;
+    }
     symbol.section.as_ref().map_or(Ok(()), |section| write!(out, " section {}", Spelled::String(section)))
 }
 

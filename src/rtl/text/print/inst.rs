@@ -135,6 +135,7 @@ impl Show<'_> {
             passing(out, argument.passing)
         })?;
         out.write_char(')')?;
+        super::extension(out, call.result_extension)?;
         print_effects(out, call.effects, Effects::UNKNOWN)
     }
 
