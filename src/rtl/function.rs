@@ -155,10 +155,12 @@ impl Function {
     /// Makes room for about this many more instructions, as growing the tables bit by bit is slow.
     #[cfg(feature = "llvm")]
     pub(crate) fn reserve(&mut self, insts: usize) {
-        self.insts.reserve(insts);
-        self.regs.reserve(insts);
-        self.exprs.reserve(insts * 2, insts);
-        self.summaries.reserve(insts * 2);
+        // Passes will add more. Pages that stay untouched cost nothing, so large tables get room for that too.
+        let room = if insts > 100 { insts * 3 } else { insts };
+        self.insts.reserve(room);
+        self.regs.reserve(room);
+        self.exprs.reserve(room * 2, insts * 2);
+        self.summaries.reserve(room * 2);
     }
 
     fn add_reg(&mut self, mode: Mode, hard: bool, name: Option<Arc<str>>) -> Reg {

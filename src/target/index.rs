@@ -18,6 +18,16 @@ impl Keys {
         Keys(self.0 | 1 << OpKey::of(op).index())
     }
 
+    /// The operations that the root of a matching tree may have. Any may be put in a register.
+    fn roots(self) -> impl Iterator<Item = usize> {
+        let mut left = if self.meets(Keys::REGISTER) { Keys::REGISTER.0 - 1 } else { self.0 };
+        std::iter::from_fn(move || {
+            let key = (left != 0).then(|| left.trailing_zeros() as usize)?;
+            left &= left - 1;
+            Some(key)
+        })
+    }
+
     fn or(self, other: Keys) -> Keys {
         Keys(self.0 | other.0)
     }
@@ -58,7 +68,7 @@ impl Grammar {
                 let root = rule.nodes[usize::from(rule.actions[0].subject())];
                 let keys = self.keys_of(root);
                 all = all.or(keys);
-                for key in (0..OpKey::COUNT).filter(|key| keys.meets(Keys::REGISTER.or(Keys(1 << key)))) {
+                for key in keys.roots() {
                     let operands = self.operand_keys(rule, root, key);
                     let commutes = key < Cond::ALL.len() || commuting.meets(Keys(1 << key));
                     by_key[key].push(Listed { rule: RuleId::new(id), modes: root.modes, operands, commutes });

@@ -3,8 +3,6 @@
 //! One matcher serves legality, costs, selection and printing. They differ in their [`View`]: which
 //! registers may be replaced by their definitions, and what it costs to have a tree in a register.
 
-use smallvec::SmallVec;
-
 use super::Cost;
 use super::index::Keys;
 use super::pattern::{Accepts, Action, Grammar, Node, OpKey, PAIRS, Place, Reach, Rule, RuleId};
@@ -101,7 +99,7 @@ pub(crate) struct Binding {
 }
 
 /// The operands of a match, each form before its own.
-pub(crate) type Bindings = SmallVec<[Binding; 20]>;
+pub(crate) type Bindings = Vec<Binding>;
 
 impl Inst {
     /// What patterns see of this instruction; nothing if no pattern can describe it.
@@ -148,7 +146,7 @@ impl<'a, V: View> Matcher<'a, V> {
     /// A matcher for one action, or for a pair.
     #[inline]
     pub(crate) fn new(grammar: &'a Grammar, view: &'a V, actions: &'a [Action<ExprId>]) -> Self {
-        Matcher { grammar, view, actions, bindings: Bindings::new() }
+        Matcher { grammar, view, actions, bindings: Bindings::with_capacity(32) }
     }
 
     /// The cheapest pattern and its price; the first in the file among equals.
@@ -209,7 +207,7 @@ impl<'a, V: View> Matcher<'a, V> {
     }
 
     /// The node that a tree has at its root, or would have if its definition were folded.
-    #[inline]
+    #[inline(always)]
     fn peek(&self, tree: ExprId, share: u32) -> &'a Expr {
         let expr = self.view.expr(tree);
         let Op::Reg(reg) = expr.op else { return expr };
@@ -217,7 +215,7 @@ impl<'a, V: View> Matcher<'a, V> {
     }
 
     /// All that a tree could be matched as.
-    #[inline]
+    #[inline(always)]
     fn keys_of(&self, tree: ExprId) -> Keys {
         let may_be_register = V::SPLITS || matches!(self.view.expr(tree).op, Op::Reg(_));
         (if may_be_register { Keys::REGISTER } else { Keys::NONE }).with(self.peek(tree, 1).op)

@@ -153,7 +153,7 @@ impl Search<'_> {
         for first in 0..self.moves.len() {
             if self.is_spent() {
                 break;
-            } else if self.make(first) && (0..self.moves.len()).any(|second| self.try_move(second, cost)) {
+            } else if self.make(first) && (first..self.moves.len()).any(|second| self.try_move(second, cost)) {
                 return true;
             }
             self.state.roll_back(mark);
