@@ -93,7 +93,7 @@ const fn loops(passes: Names) -> Stage {
 /// What comes before `select`. A pass is skipped while the function is as it last left it.
 #[rustfmt::skip]
 pub(super) const EARLY: &[Stage] = &[
-    scalar(&["flatten", "copy-prop", "const-prop", "split-branch", "simplify-cfg"]),
+    scalar(&["flatten", "const-prop", "split-branch", "simplify-cfg"]),
     // Inversion makes bodies certain to run, which is what lets loads leave.
     loops(&["invert"]),
     scalar(&["copy-prop", "fold", "implied", "simplify-cfg"]),
@@ -111,7 +111,8 @@ pub(super) const EARLY: &[Stage] = &[
     // Versioning needs invariant bases and bounds, and frees more of them.
     loops(&["version"]).then(&["copy-prop", "licm"]),
     loops(&["promote"]).then(&["copy-prop"]),
-    loops(&["unswitch", "peel"]).then(&["copy-prop", "fold", "implied", "simplify-cfg", "licm"]),
+    loops(&["unswitch"]).then(&["copy-prop", "implied", "simplify-cfg", "licm"]),
+    loops(&["peel"]).then(&["copy-prop", "fold", "implied", "simplify-cfg", "licm"]),
     loops(&["cse", "trim"]),
     scalar(&["if-convert"]).then(&["simplify-cfg"]),
     // Counters are chosen before partial unrolling, which then only turns steps into offsets.

@@ -99,14 +99,14 @@ impl<'a> Search<'a> {
     /// Takes the best single addition, removal or exchange until none helps.
     fn descend(&mut self, start: u64, all: u64) -> (u64, f32) {
         const MOST_EXCHANGES: u32 = 200;
-        let mut best = (start, self.cost(start));
+        let mut best = (start, self.cost(start, f32::INFINITY));
         loop {
             let (set, before) = best;
             let few = set.count_ones() * (all & !set).count_ones() <= MOST_EXCHANGES;
             let exchanges =
                 members(set).filter(|_| few).flat_map(|old| members(all & !set).map(move |new| 1 << old | 1 << new));
             for next in members(all).map(|one| 1 << one).chain(exchanges).map(|change: u64| set ^ change) {
-                let cost = self.cost(next);
+                let cost = self.cost(next, best.1);
                 if cost < best.1 - 1e-4 {
                     best = (next, cost);
                 }
@@ -117,11 +117,13 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn cost(&mut self, set: u64) -> f32 {
-        self.cost_with(set, false).min(self.cost_with(set, true))
+    /// Only a cost below `bound` is exact.
+    fn cost(&mut self, set: u64, bound: f32) -> f32 {
+        let moved = self.cost_with(set, true, bound);
+        moved.min(self.cost_with(set, false, bound.min(moved)))
     }
 
-    fn cost_with(&mut self, set: u64, moves_test: bool) -> f32 {
+    fn cost_with(&mut self, set: u64, moves_test: bool, bound: f32) -> f32 {
         const UNMET: f32 = 1000.0;
         self.counted.clear();
         let (mut cost, mut registers) = (0.0, 0);
@@ -138,7 +140,9 @@ impl<'a> Search<'a> {
             registers += taken;
         }
         for (cluster, offers) in self.model.clusters.iter().zip(&self.recipes) {
-            if !(moves_test && cluster.for_exit) {
+            if cost >= bound {
+                return cost;
+            } else if !(moves_test && cluster.for_exit) {
                 let offer = cheapest(offers, set).map(|found| found.1);
                 cost += offer.map_or(UNMET, |offer| offer.cost);
                 let invariant = offer.and_then(|offer| offer.invariant).filter(|number| !self.counted.contains(number));
@@ -151,8 +155,8 @@ impl<'a> Search<'a> {
     }
 
     fn plan(&mut self, set: u64) -> Option<Plan> {
-        let moves_test = self.cost_with(set, true) < self.cost_with(set, false);
-        let cost = self.cost(set);
+        let [moved, kept] = [true, false].map(|moves_test| self.cost_with(set, moves_test, f32::INFINITY));
+        let (moves_test, cost) = (moved < kept, moved.min(kept));
         let test =
             cheapest(&self.tests, set).filter(|_| moves_test).map(|(candidate, offer)| (candidate, offer.what.clone()));
         let mut recipes = Vec::new();
