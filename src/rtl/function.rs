@@ -3,7 +3,7 @@
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-use slotmap::SlotMap;
+use slotmap::{DefaultKey, SlotMap};
 
 use super::expr::{Interner, Summary};
 use super::{
@@ -115,8 +115,8 @@ pub struct Function {
     regs: Vec<RegInfo>,
     hard_regs: HashMap<Arc<str>, Reg>,
     slots: Vec<Slot>,
-    insts: SlotMap<InstId, Inst>,
-    blocks: SlotMap<BlockId, Block>,
+    insts: SlotMap<DefaultKey, Inst>,
+    blocks: SlotMap<DefaultKey, Block>,
     layout: Vec<BlockId>,
     inst_bound: usize,
     block_bound: usize,
@@ -142,8 +142,8 @@ impl Function {
             regs: Vec::new(),
             hard_regs: HashMap::default(),
             slots: Vec::new(),
-            insts: SlotMap::with_key(),
-            blocks: SlotMap::with_key(),
+            insts: SlotMap::new(),
+            blocks: SlotMap::new(),
             layout: Vec::new(),
             inst_bound: 0,
             block_bound: 0,
@@ -248,7 +248,7 @@ impl Function {
 
     /// A fresh, empty block at the end of the layout. The first is the entry, which no edge may lead to.
     pub fn new_block(&mut self) -> BlockId {
-        let block = self.blocks.insert(Block::default());
+        let block = BlockId::of(self.blocks.insert(Block::default()));
         self.block_bound = self.block_bound.max(block.index() + 1);
         self.layout.push(block);
         block
@@ -272,8 +272,8 @@ impl Function {
         layout.iter().for_each(|block| kept[block.index()] = true);
         for block in std::mem::replace(&mut self.layout, layout) {
             if !kept[block.index()] {
-                for inst in self.blocks.remove(block).into_iter().flat_map(|block| block.insts) {
-                    self.insts.remove(inst);
+                for inst in self.blocks.remove(block.key()).into_iter().flat_map(|block| block.insts) {
+                    self.insts.remove(inst.key());
                 }
             }
         }
@@ -281,17 +281,17 @@ impl Function {
 
     /// Whether the block still exists.
     pub fn has_block(&self, block: BlockId) -> bool {
-        self.blocks.contains_key(block)
+        self.blocks.contains_key(block.key())
     }
 
     /// Whether the instruction still exists.
     pub fn has_inst(&self, inst: InstId) -> bool {
-        self.insts.contains_key(inst)
+        self.insts.contains_key(inst.key())
     }
 
     /// Stores an instruction, which the caller then lists in one block.
     pub fn new_inst(&mut self, inst: Inst) -> InstId {
-        let id = self.insts.insert(inst);
+        let id = InstId::of(self.insts.insert(inst));
         self.inst_bound = self.inst_bound.max(id.index() + 1);
         id
     }
@@ -299,7 +299,7 @@ impl Function {
     /// Frees an instruction, which the caller takes off its block's list. A later instruction may
     /// get the same [`Id::index`].
     pub fn free_inst(&mut self, inst: InstId) {
-        self.insts.remove(inst);
+        self.insts.remove(inst.key());
     }
 
     /// Adds an instruction at the very end of a block.
@@ -320,7 +320,7 @@ impl Function {
     /// Deletes the instructions of a block that fail the test.
     pub fn retain_insts(&mut self, block: BlockId, mut keep: impl FnMut(InstId, &Inst) -> bool) {
         let insts = &mut self.insts;
-        self.blocks[block].insts.retain(|&id| keep(id, &insts[id]) || insts.remove(id).is_none());
+        self.blocks[block.key()].insts.retain(|&id| keep(id, &insts[id.key()]) || insts.remove(id.key()).is_none());
     }
 
     /// The last instruction of a block, which must be complete.
@@ -379,8 +379,8 @@ macro_rules! index_by {
 }
 
 index_by! {
-    BlockId => Block, |func, id| func.blocks[id], IndexMut;
-    InstId => Inst, |func, id| func.insts[id], IndexMut;
+    BlockId => Block, |func, id| func.blocks[id.key()], IndexMut;
+    InstId => Inst, |func, id| func.insts[id.key()], IndexMut;
     SlotId => Slot, |func, id| func.slots[id.index()], IndexMut;
     Reg => RegInfo, |func, id| func.regs[id.index()];
     ClobberSet => [Reg], |func, id| func.clobber_sets.values[id.index()];

@@ -1,9 +1,11 @@
 //! Typed identifiers, and the side tables that they index.
 
+use std::fmt;
 use std::marker::PhantomData;
+use std::num::NonZeroU64;
 use std::ops::{Index, IndexMut};
 
-use slotmap::Key;
+use slotmap::{DefaultKey, Key, KeyData};
 
 // A fixed hasher, so that the same input gives the same output on every run.
 pub(crate) type HashMap<K, V> = hashbrown::HashMap<K, V, rustc_hash::FxBuildHasher>;
@@ -64,25 +66,52 @@ impl ClobberSet {
     pub const EMPTY: ClobberSet = ClobberSet(0);
 }
 
-slotmap::new_key_type! {
+/// A key of an arena, as one number: code that handles it is shorter than for an index and a version.
+macro_rules! arena_id {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub struct $name(NonZeroU64);
+
+        impl $name {
+            #[inline]
+            pub(super) fn of(key: DefaultKey) -> Self {
+                Self(NonZeroU64::new(key.data().as_ffi()).unwrap_or(NonZeroU64::MAX))
+            }
+
+            #[inline]
+            pub(super) fn key(self) -> DefaultKey {
+                KeyData::from_ffi(self.0.get()).into()
+            }
+        }
+
+        impl Id for $name {
+            #[inline]
+            fn index(self) -> usize {
+                self.0.get() as u32 as usize
+            }
+        }
+
+        /// The default names nothing.
+        impl Default for $name {
+            fn default() -> Self {
+                Self::of(DefaultKey::null())
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(out, "{}({:?})", stringify!($name), self.key().data())
+            }
+        }
+    )*};
+}
+
+arena_id! {
     /// An instruction. The order of keys reflects edit history, so never decide by it.
-    pub struct InstId;
+    InstId;
     /// A basic block. The order of keys reflects edit history, so never decide by it.
-    pub struct BlockId;
-}
-
-impl Id for InstId {
-    #[inline]
-    fn index(self) -> usize {
-        self.data().as_ffi() as u32 as usize
-    }
-}
-
-impl Id for BlockId {
-    #[inline]
-    fn index(self) -> usize {
-        self.data().as_ffi() as u32 as usize
-    }
+    BlockId;
 }
 
 /// A side table with a value for every identifier. Unwritten entries read as the default, so
