@@ -6,6 +6,7 @@ use std::time::Instant;
 use super::options::LIMIT;
 use super::table::{EARLY, HAND_BACK, LATE, Stage};
 use super::{Dump, Error, Level, Options, Outcome, PASSES, Step};
+use crate::cfg::LoopForest;
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{Function, Globals, Module};
 use crate::target::Target;
@@ -44,6 +45,15 @@ fn drive(
 pub(crate) fn study(module: &mut Module, options: &Options) {
     if options.level > Level::O0 {
         crate::analysis::infer_effects(module);
+    }
+}
+
+/// A cycle with several ways in becomes a loop when all but one go. It may then share the header of a
+/// loop inside it, and must not inherit that loop's promise to end.
+fn doubt_progress_in_tangles(func: &mut Function, loops: &LoopForest) {
+    for id in loops.all().filter(|_| loops.has_irreducible()) {
+        func[loops.header(id)].hints.must_progress &=
+            loops.parent(id).is_some_and(|outer| !loops.holds_irreducible(outer));
     }
 }
 
@@ -160,6 +170,9 @@ impl<'a> Driver<'a> {
         cx.for_size = self.options.level == Level::Os;
         cx.keeps_remarks = self.options.remarks;
         cx.transformations_left = *limit;
+        if !self.turns.is_empty() {
+            doubt_progress_in_tangles(func, &cx.flow(func).loops);
+        }
         let mut outcome = Outcome::default();
         let mut next = ControlFlow::Continue(());
         // The passes that have run since the function last changed.
