@@ -20,6 +20,7 @@ pub const PASSES: &[Pass] = &[
     passes::scalar::dse::PASS,
     passes::scalar::implied::PASS,
     passes::scalar::if_convert::PASS,
+    passes::scalar::unselect::PASS,
     passes::scalar::dead_loop::PASS,
     passes::scalar::expand::PASS,
 
@@ -118,6 +119,7 @@ pub(super) const EARLY: &[Stage] = &[
     // Counters are chosen before partial unrolling, which then only turns steps into offsets.
     loops(&["sink", "carry", "float-counter", "widen"]).then(&["tidy"]),
     loops(&["strength"]).then(&["tidy"]),
+    loops(&["unselect"]).then(&["trim", "simplify-cfg", "copy-prop"]),
     loops(&["dead-loop", "unroll"]).then(&["simplify-cfg", "copy-prop"]),
     loops(&["fold"]),
     scalar(passes::lanes::CLEAN_UP).on_lanes(),

@@ -15,3 +15,4 @@ pub(crate) mod split_branch;
 mod constant;
 pub(crate) mod relation;
 mod thread;
+pub(crate) mod unselect;

@@ -1,20 +1,24 @@
-//! Jump threading: an edge that brings constants which decide a short block's branch gets its own
-//! copy of that block, without the branch. `&&`, `||` and inlined tests leave such edges.
+//! Jump threading: an edge that decides a short block's branch gets its own copy of that block, without
+//! the branch. It may bring constants, or have made the same test. `&&`, `||` and inlined tests leave
+//! such edges. An edge that brings a comparison's result gets a copy too, whose branch can then compare.
 //!
 //! Only blocks that start no cycle are copied, which cannot give a loop a second way in.
 
 use smallvec::SmallVec;
 
 use super::constant::{decided_target, value_of_tree};
-use crate::cfg::{Flow, can_redirect, redirect};
+use super::relation::decide_by_relation;
+use crate::cfg::{Cfg, Flow, can_redirect, redirect};
 use crate::passes::Context;
-use crate::rtl::{BlockId, ClobberSet, Function, Inst, InstKind, Reg};
+use crate::rtl::{BlockId, ClobberSet, Cond, ExprId, Function, Inst, InstKind, Op, Reg};
 
 /// The most instructions copied for one edge, copies of registers and the branch aside.
 const MOST_COPIED: usize = 3;
-const LONGEST_BLOCK: usize = 12;
+const LONGEST_BLOCK: usize = 16;
 /// The most instructions searched for the constant that an edge brings.
 const LOOK_BACK: usize = 16;
+/// The most instructions between a test and its repeat.
+const FARTHEST_TEST: usize = 48;
 /// A terminator with more successors is not copied for, nor redirected: each time would scan them all.
 const MOST_SUCCESSORS: usize = 64;
 
@@ -34,11 +38,24 @@ pub(super) fn thread_jumps(func: &mut Function, cx: &mut Context<'_>, flow: &Flo
                 continue;
             }
             // Copying a latch's operations would give a counter two increments.
-            let target = target_from(func, pred, block);
+            let target = target_from(func, pred, block).or_else(|| target_by_earlier_test(func, cfg, pred, block));
             let target = target.filter(|&target| loops.headed_by(target).is_none() || is_short(func, block, 0));
-            let Some(target) = target.filter(|_| cx.allow("threaded jumps")) else { continue };
+            let Some(target) = target else {
+                let closes_loop = cfg.succs(block).iter().any(|&next| loops.headed_by(next).is_some());
+                if !cx.for_size && !closes_loop && brings_comparison(func, pred, block) && cx.allow("threaded jumps") {
+                    let copy = copy_block(func, block);
+                    redirect(func, pred, block, copy);
+                    changed = true;
+                }
+                continue;
+            };
+            if !cx.allow("threaded jumps") {
+                continue;
+            }
             let copy = copies.iter().find(|copy| copy.0 == target).map(|copy| copy.1).unwrap_or_else(|| {
-                let copy = copy_with_jump(func, block, target);
+                let copy = copy_block(func, block);
+                let last = func.terminator(copy);
+                func[last].kind = InstKind::Jump(target);
                 copies.push((target, copy));
                 copy
             });
@@ -62,15 +79,16 @@ fn is_short(func: &Function, block: BlockId, most_copied: usize) -> bool {
     is_plain && copied <= most_copied
 }
 
-/// The constant that a register holds at the end of a block, if one of its last instructions sets it.
-fn constant_at_end(func: &Function, block: BlockId, reg: Reg) -> Option<u64> {
-    let writes = |inst: &Inst| {
-        let mut found = false;
-        func.for_each_write(inst, |written, _| found |= written == reg);
-        found
-    };
-    let last = func[block].insts.iter().rev().take(LOOK_BACK).map(|&inst| &func[inst]).find(|inst| writes(inst))?;
-    value_of_tree(func, last.as_plain_set()?.1, &|_| None)
+fn writes(func: &Function, inst: &Inst, reg: Reg) -> bool {
+    let mut found = false;
+    func.for_each_write(inst, |written, _| found |= written == reg);
+    found
+}
+
+/// What one of a block's last instructions leaves in a register.
+fn last_set(func: &Function, block: BlockId, reg: Reg) -> Option<ExprId> {
+    let mut insts = func[block].insts.iter().rev().take(LOOK_BACK).map(|&inst| &func[inst]);
+    Some(insts.find(|inst| writes(func, inst, reg))?.as_plain_set()?.1)
 }
 
 /// Where `block` goes when it is entered from `pred`, if that is certain.
@@ -79,7 +97,7 @@ fn target_from(func: &Function, pred: BlockId, block: BlockId) -> Option<BlockId
     for &inst in &func[block].insts {
         let value_of = |reg: Reg| match sets.iter().rfind(|set| set.0 == reg) {
             Some(set) => set.1,
-            None => constant_at_end(func, pred, reg),
+            None => value_of_tree(func, last_set(func, pred, reg)?, &|_| None),
         };
         let Some((dest, src)) = func[inst].as_set() else { return decided_target(func, &func[inst].kind, &value_of) };
         let value = value_of_tree(func, src, &value_of);
@@ -88,15 +106,52 @@ fn target_from(func: &Function, pred: BlockId, block: BlockId) -> Option<BlockId
     None
 }
 
-fn copy_with_jump(func: &mut Function, block: BlockId, target: BlockId) -> BlockId {
+/// Where `block` goes, if the only way to it through `pred` has compared the same values.
+fn target_by_earlier_test(func: &Function, cfg: &Cfg, pred: BlockId, block: BlockId) -> Option<BlockId> {
+    let InstKind::Branch { condition, targets, .. } = func[func.terminator(block)].kind else { return None };
+    let (Op::Cmp(asked), operands) = (func[condition].op, func[condition].operands()) else { return None };
+    let regs = func.scalar_regs(condition).filter(|_| operands.iter().all(|&operand| func[operand].is_leaf()))?;
+    let changes_operand = |inst: &Inst| regs.iter().any(|&reg| writes(func, inst, reg));
+    let (mut from, mut to, mut distance) = (pred, block, 0);
+    loop {
+        distance += func[to].insts.len();
+        let last = &func[func.terminator(from)];
+        if distance > FARTHEST_TEST || func[to].insts.iter().any(|&inst| changes_operand(&func[inst])) {
+            return None;
+        } else if let InstKind::Branch { condition: earlier, targets: ways, .. } = last.kind
+            && let Op::Cmp(tested) = func[earlier].op
+            && func[earlier].operands() == operands
+            && ways[0] != ways[1]
+            && !changes_operand(last)
+            && let Some(holds) = decide_by_relation(if ways[0] == to { tested } else { tested.inverse() }, asked)
+        {
+            return Some(targets[usize::from(!holds)]);
+        }
+        let &[above] = cfg.preds(from) else { return None };
+        (from, to) = (above, from);
+    }
+}
+
+/// Whether `block` only copies registers and tests one in which `pred` has just put a comparison's result.
+fn brings_comparison(func: &Function, pred: BlockId, block: BlockId) -> bool {
+    let InstKind::Branch { condition, .. } = func[func.terminator(block)].kind else { return false };
+    let (Op::Cmp(Cond::Eq | Cond::Ne), &[mut value, zero]) = (func[condition].op, func[condition].operands()) else {
+        return false;
+    };
+    if func.as_int(zero) != Some(0) || !matches!(func[func.terminator(pred)].kind, InstKind::Jump(_)) {
+        return false;
+    }
+    for home in [block, pred, pred] {
+        value = func.as_reg(value).and_then(|reg| last_set(func, home, reg)).unwrap_or(value);
+    }
+    matches!(func[value].op, Op::Cmp(_)) && is_short(func, block, 0)
+}
+
+fn copy_block(func: &mut Function, block: BlockId) -> BlockId {
     let copy = func.new_block();
     func[copy].name = func[block].name.clone();
     for place in 0..func[block].insts.len() {
-        let mut inst = func[func[block].insts[place]].clone();
-        if inst.is_terminator() {
-            inst.kind = InstKind::Jump(target);
-        }
-        func.push(copy, inst);
+        func.push(copy, func[func[block].insts[place]].clone());
     }
     copy
 }
