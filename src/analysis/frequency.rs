@@ -8,6 +8,9 @@ use crate::rtl::{BlockId, Cond, Function, IdLists, IdMap, InstKind, Op};
 const ENTER_ODDS: f64 = 4.0;
 /// How many times likelier two values are to differ than to be equal.
 const DIFFER_ODDS: f64 = 1.6;
+/// A switch with so few cases picks out special values, and its default is this many times likelier than each.
+const FEW_CASES: usize = 3;
+const DEFAULT_ODDS: f64 = 3.0;
 /// The weight of an edge that leads only to the abnormal end of the program.
 const DOOMED: f64 = 1.0 / 65536.0;
 const MAX_TRIPS: f64 = 1e6;
@@ -147,6 +150,8 @@ fn probabilities(func: &Function, flow: &Flow) -> IdLists<BlockId, f64> {
                 None => match terminator.kind {
                     InstKind::Branch { .. } if enters_loop(flow, block, target) => ENTER_ODDS,
                     InstKind::Branch { condition, .. } if is_inequality(func[condition].op, index == 0) => DIFFER_ODDS,
+                    // The default comes last.
+                    InstKind::Switch(ref switch) if index == switch.cases.len() && index <= FEW_CASES => DEFAULT_ODDS,
                     _ => 1.0,
                 },
             };

@@ -1,8 +1,9 @@
 //! Deletes moves that the allocator need not have made. regalloc2 looks for them only within a
-//! block, so it may store a loop's invariant to its spill slot on every trip.
+//! block, so it may store a loop's invariant to its spill slot on every trip. It may also read a slot
+//! whose value is still in a register, and so wait for the store.
 
 use fixedbitset::FixedBitSet;
-use regalloc2::{Allocation, Block, Edit, Function as _, InstOrEdit, OperandKind, Output, PReg};
+use regalloc2::{Allocation, Block, Edit, Function as _, Inst, InstOrEdit, OperandKind, Output, PReg};
 
 use super::code::Code;
 
@@ -18,9 +19,12 @@ const REGISTERS: usize = 2 * (PReg::MAX + 1);
 /// One effect on the registers and spill slots, which are numbered together.
 #[derive(Clone, Copy)]
 enum Step {
+    /// By the operand with this index among the allocator's, of this instruction.
     Read {
         place: u32,
         value: u32,
+        operand: u32,
+        inst: Inst,
     },
     Write {
         place: u32,
@@ -36,7 +40,7 @@ enum Step {
 
 struct Tidier<'a> {
     code: &'a Code,
-    places: usize,
+    places: Vec<Allocation>,
     steps: Vec<Step>,
     /// For each block, its first step; one more at the end.
     starts: Vec<usize>,
@@ -48,7 +52,9 @@ pub(super) fn delete_idle_moves(code: &Code, output: &mut Output) {
         return;
     }
     let mut tidier = Tidier::new(code, output);
-    tidier.delete_repeats();
+    if let Some(on_entry) = tidier.delete_repeats() {
+        tidier.read_registers(on_entry, output);
+    }
     tidier.delete_unread();
     let mut indices = 0..;
     output.edits.retain(|_| indices.next().is_some_and(|index| !tidier.deleted.contains(index)));
@@ -58,11 +64,11 @@ impl<'a> Tidier<'a> {
     fn new(code: &'a Code, output: &Output) -> Self {
         // Only the places that moves touch matter, so only they get a number.
         let raw = |place: Allocation| place.as_reg().map_or(REGISTERS + place.index(), PReg::index);
-        let (mut numbers, mut places) = (vec![None; REGISTERS + output.num_spillslots], 0);
+        let (mut numbers, mut places) = (vec![None; REGISTERS + output.num_spillslots], Vec::new());
         for place in output.edits.iter().flat_map(|&(_, Edit::Move { from, to })| [from, to]) {
             numbers[raw(place)].get_or_insert_with(|| {
-                places += 1;
-                places - 1
+                places.push(place);
+                places.len() as u32 - 1
             });
         }
         let (mut steps, mut starts, mut indices) = (Vec::new(), vec![0], 0..);
@@ -74,21 +80,29 @@ impl<'a> Tidier<'a> {
                         steps.extend(ends.map(|((from, to), index)| Step::Move { from, to, index }));
                     }
                     InstOrEdit::Inst(inst) => {
-                        let operands = code.inst_operands(inst).iter().zip(output.inst_allocs(inst));
+                        let first = output.inst_alloc_offsets[inst.index()];
+                        let operands = code.inst_operands(inst).iter().zip(output.inst_allocs(inst)).zip(first..);
                         let of_kind = |kind| {
-                            let wanted = operands.clone().filter(move |(operand, _)| operand.kind() == kind);
-                            wanted.filter_map(|(operand, &at)| Some((numbers[raw(at)]?, operand.vreg().vreg() as u32)))
+                            let wanted = operands.clone().filter(move |((operand, _), _)| operand.kind() == kind);
+                            wanted.filter_map(|((operand, &at), index)| {
+                                Some((numbers[raw(at)]?, operand.vreg().vreg() as u32, index))
+                            })
                         };
                         let clobbered = code.inst_clobbers(inst).into_iter().filter_map(|each| numbers[each.index()]);
-                        steps.extend(of_kind(OperandKind::Use).map(|(place, value)| Step::Read { place, value }));
+                        steps.extend(of_kind(OperandKind::Use).map(|(place, value, operand)| Step::Read {
+                            place,
+                            value,
+                            operand,
+                            inst,
+                        }));
                         steps.extend(clobbered.map(|place| Step::Write { place, value: UNKNOWN }));
-                        steps.extend(of_kind(OperandKind::Def).map(|(place, value)| Step::Write { place, value }));
+                        steps.extend(of_kind(OperandKind::Def).map(|(place, value, _)| Step::Write { place, value }));
                     }
                 }
             }
             starts.push(steps.len());
         }
-        Tidier { code, places: places as usize, steps, starts, deleted: FixedBitSet::with_capacity(output.edits.len()) }
+        Tidier { code, places, steps, starts, deleted: FixedBitSet::with_capacity(output.edits.len()) }
     }
 
     fn steps_of(&self, block: usize) -> &[Step] {
@@ -97,10 +111,11 @@ impl<'a> Tidier<'a> {
 
     /// Deletes moves of a value to a place that holds it on every path. No place holds a value on
     /// the first path to its definition, so none holds a stale one from an earlier trip of a loop.
-    fn delete_repeats(&mut self) {
+    /// Returns what each place holds on entry to each block, if that has settled.
+    fn delete_repeats(&mut self) -> Option<Vec<Option<Vec<u32>>>> {
         let count = self.code.blocks.len();
         let mut on_entry: Vec<Option<Vec<u32>>> = vec![None; count];
-        on_entry[0] = Some(vec![UNKNOWN; self.places]);
+        on_entry[0] = Some(vec![UNKNOWN; self.places.len()]);
         let (mut stale, mut held) = (vec![true; count], Vec::new());
         let mut repeats = self.deleted.clone();
         for _ in 0..MOST_SWEEPS {
@@ -109,7 +124,7 @@ impl<'a> Tidier<'a> {
                 held.clone_from(entry);
                 for &step in self.steps_of(block) {
                     match step {
-                        Step::Read { place, value } | Step::Write { place, value } => held[place as usize] = value,
+                        Step::Read { place, value, .. } | Step::Write { place, value } => held[place as usize] = value,
                         Step::Move { from, to, index } => {
                             let value = held[from as usize];
                             repeats.set(index as usize, value != UNKNOWN && held[to as usize] == value);
@@ -128,7 +143,39 @@ impl<'a> Tidier<'a> {
             }
             if !stale.contains(&true) {
                 self.deleted = repeats;
-                return;
+                return Some(on_entry);
+            }
+        }
+        None
+    }
+
+    /// Has an operand that is in a slot come from a register that holds the same, if its instruction
+    /// leaves that register alone.
+    fn read_registers(&mut self, on_entry: Vec<Option<Vec<u32>>>, output: &mut Output) {
+        let (code, places) = (self.code, &self.places);
+        for (block, mut held) in on_entry.into_iter().enumerate().filter_map(|(block, held)| Some((block, held?))) {
+            for step in &mut self.steps[self.starts[block]..self.starts[block + 1]] {
+                match *step {
+                    Step::Read { place, value, operand, inst } => {
+                        held[place as usize] = value;
+                        let is_spare = |register: PReg| {
+                            let mut operands = code.inst_operands(inst).iter().zip(output.inst_allocs(inst));
+                            !code.inst_clobbers(inst).contains(register)
+                                && !operands
+                                    .any(|(each, at)| each.kind() == OperandKind::Def && at.as_reg() == Some(register))
+                        };
+                        let holds =
+                            |&other: &usize| held[other] == value && places[other].as_reg().is_some_and(is_spare);
+                        if places[place as usize].is_stack()
+                            && let Some(other) = (0..places.len()).find(holds)
+                        {
+                            output.allocs[operand as usize] = places[other];
+                            *step = Step::Read { place: other as u32, value, operand, inst };
+                        }
+                    }
+                    Step::Write { place, value } => held[place as usize] = value,
+                    Step::Move { from, to, .. } => held[to as usize] = held[from as usize],
+                }
             }
         }
     }
@@ -136,7 +183,7 @@ impl<'a> Tidier<'a> {
     /// Deletes moves to places that are not read again.
     fn delete_unread(&mut self) {
         let count = self.code.blocks.len();
-        let mut live = FixedBitSet::with_capacity(self.places);
+        let mut live = FixedBitSet::with_capacity(self.places.len());
         let (mut on_exit, mut stale) = (vec![live.clone(); count], vec![true; count]);
         let mut unread = self.deleted.clone();
         for _ in 0..MOST_SWEEPS {

@@ -12,6 +12,7 @@ mod bounds;
 mod emit;
 mod form;
 mod print;
+mod simulate;
 mod trips;
 mod values;
 
@@ -23,7 +24,7 @@ pub use trips::{ExitCount, Trips};
 use super::ranges::{Interval, Ranges};
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::Chains;
-use crate::rtl::{BlockId, ExprId, Function, HashMap, HashSet, InstId, Mode, Op, Reg};
+use crate::rtl::{BlockId, ExprId, Function, HashMap, InstId, Mode, Op, Reg};
 
 /// What a form says about the bits of its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -62,8 +63,8 @@ pub struct Induction<'a> {
     pub(crate) atoms: Atoms,
     forms: HashMap<(Reg, Reading), Form>,
     counters: HashMap<(Reg, Reading), Option<Recurrence>>,
-    /// Loads that are described as [`Atom::Cell`]s.
-    fixed_loads: HashSet<InstId>,
+    /// Definitions that are described as [`Atom::Cell`]s, each with the load that reads its cell.
+    fixed_loads: HashMap<InstId, InstId>,
 }
 
 impl<'a> Induction<'a> {
@@ -73,10 +74,10 @@ impl<'a> Induction<'a> {
         Induction { flow, chains, ranges: Ranges::new(func, flow, chains), atoms, forms, counters, fixed_loads }
     }
 
-    /// Takes a load to give on every trip what it would give before the loop. The caller must make
-    /// that true, and say so before asking about anything that reads the load.
-    pub(crate) fn assume_fixed(&mut self, load: InstId) {
-        self.fixed_loads.insert(load);
+    /// Takes a definition to give on every trip what `load`, usually itself, would give before the loop.
+    /// The caller must make that true, and say so before asking about anything that reads it.
+    pub(crate) fn assume_fixed(&mut self, definition: InstId, load: InstId) {
+        self.fixed_loads.insert(definition, load);
     }
 
     /// Ends what was [assumed](Induction::assume_fixed). Forms given out so far keep their meaning.

@@ -96,9 +96,14 @@ impl Induction<'_> {
             let is_one_test = matches!(func[self.chains.expand(func, condition)].op, Op::Cmp(_));
             let facts = self.ranges.facts_on_edge(func, block, inside);
             let count = facts.into_iter().filter_map(|fact| self.count(func, id, fact, block, entering));
-            let Some(Count { exact, max, max_or_zero }) = count.min_by_key(|count| count.max) else { continue };
-            // One part of a compound test gives only a maximum.
-            let (exact, max_or_zero) = (exact.filter(|_| is_one_test), max_or_zero && is_one_test);
+            let (exact, max, max_or_zero) = match count.min_by_key(|count| count.max) {
+                // One part of a compound test gives only a maximum.
+                Some(count) => (count.exact.filter(|_| is_one_test), count.max, count.max_or_zero && is_one_test),
+                None => {
+                    let Some(count) = self.simulate(func, id, condition, inside == targets[0]) else { continue };
+                    (Some(Form::from(count as i64)), count, false)
+                }
+            };
             let multiple = exact.as_ref().map_or(1, |exact| match exact.offset(1).as_constant() {
                 Some(trips @ 1..) => trips as u64,
                 _ => 1 << exact.offset(1).trailing_zeros().min(32),

@@ -52,10 +52,10 @@ impl Induction<'_> {
         }
         let derived = self.chains.def_inst(reg).filter(|_| depth > 0).and_then(|inst| {
             let (_, src) = func[inst].as_set()?;
-            if Self::is_transparent(func, src) {
-                self.form_within(func, src, home, reading, depth - 1)
-            } else {
-                self.cell_form(func, inst, home, reading, depth - 1)
+            match self.fixed_loads.get(&inst) {
+                Some(&load) => self.cell_form(func, load, reading, depth - 1),
+                None if Self::is_transparent(func, src) => self.form_within(func, src, home, reading, depth - 1),
+                None => None,
             }
         });
         let form = derived.unwrap_or_else(|| self.register_atom(func, reg, home, reading));
@@ -70,15 +70,8 @@ impl Induction<'_> {
         self.atoms.intern_at(Atom::Leaf { leaf, signed }, self.flow.loops.place(home)).into()
     }
 
-    fn cell_form(
-        &mut self,
-        func: &Function,
-        load: InstId,
-        block: BlockId,
-        reading: Reading,
-        depth: u32,
-    ) -> Option<Form> {
-        let expr = func[func[load].as_set().filter(|_| self.fixed_loads.contains(&load))?.1];
+    fn cell_form(&mut self, func: &Function, load: InstId, reading: Reading, depth: u32) -> Option<Form> {
+        let (expr, block) = (func[func[load].as_set()?.1], self.chains.block_of(load)?);
         let Op::Load(mem) = expr.op else { return None };
         let address = self.form_within(func, expr.operand(0), block, Reading::Wrapping, depth)?;
         let (address_mode, signed) = (func[expr.operand(0)].mode, reading != Reading::Unsigned);

@@ -95,7 +95,9 @@ fn outcome_on_every_edge(
             let is_set_last = chains[input].block == pred;
             let value = chains.leaf_behind(func, input).filter(|_| is_set_last)?;
             if let (Some(value), Some(bound)) = (func.as_int(value), func.as_int(bound)) {
-                let read = |value: i64| if cond.is_unsigned() { i128::from(func[merged].mode.unsigned(value)) } else { value.into() };
+                let read = |value: i64| {
+                    if cond.is_unsigned() { i128::from(func[merged].mode.unsigned(value)) } else { value.into() }
+                };
                 return decide_by_bounds(cond, (read(value), read(value)), (read(bound), read(bound)));
             }
             let facts = ranges.facts_on_edge(func, pred, home).into_iter().chain(ranges.facts_at(pred));
@@ -108,6 +110,7 @@ fn outcome_on_every_edge(
 }
 
 fn by_facts(facts: impl Iterator<Item = Fact>, cond: Cond, left: ExprId, right: ExprId) -> Option<bool> {
-    let mut related = facts.flat_map(|fact| [fact, fact.swapped()]).filter(|fact| (fact.left, fact.right) == (left, right));
+    let mut related =
+        facts.flat_map(|fact| [fact, fact.swapped()]).filter(|fact| (fact.left, fact.right) == (left, right));
     related.find_map(|fact| decide_by_relation(fact.cond, cond))
 }

@@ -36,7 +36,8 @@ struct Finder<'a> {
 
 /// The condition and the two values of a select of scalars.
 fn as_select(func: &Function, id: InstId) -> Option<[ExprId; 3]> {
-    let (_, src) = func[id].as_plain_set().filter(|set| func[set.1].op == Op::Select && func[set.1].mode.lanes() == 1)?;
+    let (_, src) =
+        func[id].as_plain_set().filter(|set| func[set.1].op == Op::Select && func[set.1].mode.lanes() == 1)?;
     func[src].operands().try_into().ok()
 }
 
@@ -87,9 +88,12 @@ impl Finder<'_> {
         let first = insts[place];
         let [condition, ..] = as_select(func, first)?;
         let is_ready = |&leaf: &ExprId| {
-            let is_made_later = |made| chains.block_of(made) == Some(block) && chains.position(made) >= chains.position(first);
+            let is_made_later =
+                |made| chains.block_of(made) == Some(block) && chains.position(made) >= chains.position(first);
             func[leaf].is_leaf()
-                && func.as_reg(leaf).is_none_or(|reg| chains.is_stable(reg) && !chains.def_inst(reg).is_some_and(is_made_later))
+                && func
+                    .as_reg(leaf)
+                    .is_none_or(|reg| chains.is_stable(reg) && !chains.def_inst(reg).is_some_and(is_made_later))
         };
         let belongs = |&id: &InstId| {
             as_select(func, id).is_some_and(|[own, values @ ..]| own == condition && values.iter().all(is_ready))
@@ -103,17 +107,25 @@ impl Finder<'_> {
         let (tests, deciding) = self.tests(condition)?;
         let earlier = &insts[place.saturating_sub(REACH)..place];
         let work = [1, 2].map(|way| self.work_for(&selects, way, earlier));
-        let cost = |&id: &InstId| func[id].as_set().map_or(0, |(_, src)| self.target.op_cost(func[src].op, func[src].mode).speed);
+        let cost = |&id: &InstId| {
+            func[id].as_set().map_or(0, |(_, src)| self.target.op_cost(func[src].op, func[src].mode).speed)
+        };
         let skipped: u32 = work.iter().flatten().map(cost).sum();
-        let branches = selects.iter().filter(|&&id| self.needs_branch(id)).count();
-        let saves_branch = branches > 0 && (selects.len() > 1 || tests.len() > 1 || skipped > 2 * Cost::SIMPLE.speed);
-        (saves_branch || skipped >= SLOW).then_some(Group { selects, work, tests, deciding })
+        let branches = selects.iter().any(|&id| self.needs_branch(id, tests[tests.len() - 1]));
+        let (is_shared, is_compound) = (selects.len() > 1, tests.len() > 1);
+        let saves_branch = branches && (is_shared || is_compound || skipped > 2 * Cost::SIMPLE.speed);
+        (saves_branch || is_shared && is_compound || skipped >= SLOW).then_some(Group {
+            selects,
+            work,
+            tests,
+            deciding,
+        })
     }
 
     /// Whether the machine selects by branching. Many such have an instruction for the lesser of two floats.
-    fn needs_branch(&self, id: InstId) -> bool {
-        as_select(self.func, id).is_some_and(|[condition, then, otherwise]| {
-            let (compared, mode) = (self.func[condition].operands(), self.func[then].mode);
+    fn needs_branch(&self, id: InstId, test: ExprId) -> bool {
+        as_select(self.func, id).is_some_and(|[_, then, otherwise]| {
+            let (compared, mode) = (self.func[test].operands(), self.func[then].mode);
             let is_extreme = mode.is_float() && compared.contains(&then) && compared.contains(&otherwise);
             !is_extreme && self.target.has_pattern(Op::Select, mode, Mode::I32) && !self.target.has_op(Op::Select, mode)
         })
@@ -141,7 +153,8 @@ impl Finder<'_> {
             }
             _ => None,
         };
-        let both = parts.and_then(|(first, second, deciding)| Some((smallvec![comparison(first)?, comparison(second)?], deciding)));
+        let both = parts
+            .and_then(|(first, second, deciding)| Some((smallvec![comparison(first)?, comparison(second)?], deciding)));
         Some(both.unwrap_or((smallvec![whole], false)))
     }
 
@@ -153,13 +166,20 @@ impl Finder<'_> {
             let Some((dest, src)) = func[id].as_plain_set() else { continue };
             let value = func.reg(dest);
             let is_only_way = |[condition, then, otherwise]: [ExprId; 3]| {
-                [otherwise, then][way - 1] != value && condition != value && !func[condition].operands().contains(&value)
+                [otherwise, then][way - 1] != value
+                    && condition != value
+                    && !func[condition].operands().contains(&value)
             };
             let is_ours = |user: &User| match *user {
-                User::Inst(user) => work.contains(&user) || selects.contains(&user) && as_select(func, user).is_some_and(is_only_way),
+                User::Inst(user) => {
+                    work.contains(&user) || selects.contains(&user) && as_select(func, user).is_some_and(is_only_way)
+                }
                 User::Merge(_) => false,
             };
-            let can_wait = !func[src].is_leaf() && func.is_total(src) && chains.is_stable_tree(func, src) && func[src].mode.lanes() == 1;
+            let can_wait = !func[src].is_leaf()
+                && func.is_total(src)
+                && chains.is_stable_tree(func, src)
+                && func[src].mode.lanes() == 1;
             let users = chains.stable_value(dest).filter(|_| can_wait).map_or(&[][..], |value| chains.users(value));
             if !users.is_empty() && users.iter().all(is_ours) {
                 work.push(id);

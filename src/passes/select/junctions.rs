@@ -4,7 +4,7 @@
 use crate::cfg::InstEdits;
 use crate::dataflow::Chains;
 use crate::passes::Context;
-use crate::rtl::{Cond, ExprId, Function, IdMap, Inst, InstId, Op, Reg};
+use crate::rtl::{Cond, ExprId, Function, IdMap, Inst, InstId, Mode, Op, Reg};
 
 /// Returns whether anything changed.
 pub(super) fn split(func: &mut Function, cx: &mut Context<'_>) -> bool {
@@ -25,8 +25,9 @@ pub(super) fn split(func: &mut Function, cx: &mut Context<'_>) -> bool {
     for id in selects {
         let Some((dest, src)) = func[id].as_set() else { continue };
         let &[condition, then, otherwise] = func[src].operands() else { continue };
-        let is_cheap =
-            cx.target.has_op(Op::Select, func[src].mode) && func[then].is_leaf() && func[otherwise].is_leaf();
+        let is_cheap = cx.target.has_pattern(Op::Select, func[src].mode, Mode::I32)
+            && func[then].is_leaf()
+            && func[otherwise].is_leaf();
         let Some((op, [first, second])) = junction(func, &chains, id, condition).filter(|_| is_cheap) else { continue };
         let (partial, inner) = (func.new_reg(func[src].mode), func.select(second, then, otherwise));
         edits.insert_before(func, id, Inst::set(partial, inner).at(func[id].origin));

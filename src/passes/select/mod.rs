@@ -1,6 +1,6 @@
 //! Instruction selection: makes every instruction one that the target has, as cheaply as it can.
 //!
-//! 1. [`junctions`], [`switch`] and [`indirect`] rewrite choices that no machine makes at once.
+//! 1. [`junctions`], [`extremes`], [`switch`] and [`indirect`] rewrite choices that no machine makes at once.
 //! 2. [`legalise`] leaves one operation per instruction, and expands those that the target lacks.
 //! 3. [`fold`] merges definitions into their users where one pattern covers both.
 //! 4. [`operands`] gives constants and addresses that fit no pattern instructions of their own.
@@ -10,6 +10,7 @@
 mod clobbers;
 mod expand_float;
 mod expand_int;
+mod extremes;
 mod fold;
 mod indirect;
 mod junctions;
@@ -32,10 +33,12 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     cx.invalidate(mended);
     // Without patterns there is nothing to choose from, and every instruction is legal.
     if cx.target.pattern_count() > 0 {
-        let split = junctions::split(func, cx);
+        let split = junctions::split(func, cx) | extremes::share_comparisons(func, cx);
         cx.invalidate(Changed::Instructions.when(split));
-        let rerouted = indirect::merge(func, cx) | switch::lower(func, cx);
-        cx.invalidate(Changed::ControlFlow.when(rerouted));
+        let merged = indirect::merge(func, cx);
+        cx.invalidate(Changed::ControlFlow.when(merged));
+        let lowered = switch::lower(func, cx);
+        cx.invalidate(Changed::ControlFlow.when(lowered));
         let legalised = legalise::run(func, cx);
         cx.invalidate(Changed::Instructions.when(legalised));
         let folded = fold::run(func, cx);

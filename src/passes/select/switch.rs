@@ -1,7 +1,7 @@
 //! Turns each switch into a balanced tree of comparisons, with jump tables where cases are dense.
 
 use crate::passes::Context;
-use crate::rtl::{BlockId, Cond, Expr, ExprId, Flags, Function, Inst, InstKind, Mode, Op, Origin, Switch};
+use crate::rtl::{BlockId, Cond, Expr, ExprId, Flags, Function, HashMap, Inst, InstKind, Mode, Op, Origin, Switch};
 
 /// A table may have this many entries for each run of cases in it.
 const SPARSEST_TABLE: i128 = 10;
@@ -24,12 +24,17 @@ type Cluster<'a> = &'a [Run];
 
 /// Returns whether the function had a switch.
 pub(super) fn lower(func: &mut Function, cx: &mut Context<'_>) -> bool {
-    let mut changed = false;
+    let (mut changed, mut estimates) = (false, None);
     for place in 0..func.layout().len() {
         let block = func.layout()[place];
         let id = func.terminator(block);
         let InstKind::Switch(switch) = &func[id].kind else { continue };
-        let switch = switch.clone();
+        let mut switch = switch.clone();
+        // The first switch is met before anything is edited.
+        let (flow, frequencies) = estimates.get_or_insert_with(|| (cx.flow(func), cx.frequencies(func)));
+        if switch.weights.is_empty() {
+            switch.weights = estimated_weights(&switch, flow.cfg.succs(block), frequencies.probabilities(block));
+        }
         let default_is_dead = matches!(func[func[switch.default].insts[0]].kind, InstKind::Unreachable);
 
         // The switch becomes the set of its value, so that its clobbers and its trap stay in place.
@@ -52,6 +57,22 @@ pub(super) fn lower(func: &mut Function, cx: &mut Context<'_>) -> bool {
         changed = true;
     }
     changed
+}
+
+/// Weights by which the branches keep the chances that the switch had of going to its successors.
+fn estimated_weights(switch: &Switch, successors: &[BlockId], chances: &[f64]) -> Vec<u32> {
+    const WHOLE: f64 = 1024.0;
+    let mut shares: HashMap<BlockId, (f64, f64)> =
+        successors.iter().zip(chances).map(|(&to, &chance)| (to, (chance, 0.0))).collect();
+    // Cases that go where the default does are not tested.
+    let targets = switch.cases.iter().map(|case| case.1);
+    for target in targets.clone().filter(|&target| target != switch.default).chain([switch.default]) {
+        shares.entry(target).or_default().1 += 1.0;
+    }
+    targets
+        .chain([switch.default])
+        .map(|target| (WHOLE * shares[&target].0 / shares[&target].1).ceil() as u32)
+        .collect()
 }
 
 /// The cases in rising order. Those of a narrow mode are zero-extended.

@@ -1,7 +1,7 @@
 //! The run-time tests in front of a versioned loop.
 
 use super::plan::Pair;
-use super::spans::{Footprint, Span};
+use super::spans::{Footprint, Relay, Span};
 use crate::analysis::induction::{Atoms, Emitter, Form, Induction, Reading};
 use crate::analysis::ranges::{Fact, Interval};
 use crate::cfg::LoopId;
@@ -99,6 +99,16 @@ impl Guards {
             last = self.emitter.frozen(func, last);
         }
         self.require(func, Cond::Geu, last, lengths);
+        Some(())
+    }
+
+    /// Requires a relay to start with what its cell holds. `cse` usually proves that.
+    pub(super) fn require_current(&mut self, func: &mut Function, footprint: &Footprint, relay: &Relay) -> Option<()> {
+        let (_, load) = func[footprint.touches[relay.touch].inst].as_set()?;
+        let held = self.emitter.leaf(func, load);
+        let difference = self.emitter.binary(func, Op::Xor, held, relay.first);
+        let (difference, zero) = (self.emitter.frozen(func, difference), func.int(func[held].mode, 0));
+        self.require(func, Cond::Eq, difference, zero);
         Some(())
     }
 

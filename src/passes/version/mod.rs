@@ -80,7 +80,7 @@ fn examine(func: &Function, cx: &mut Context<'_>, induction: &mut Induction<'_>,
     }
     if stores > 0 && accesses > 1 && pointer_sized {
         let alias = cx.alias(flow, induction.chains);
-        let footprint = Footprint::new(func, induction, alias, id, latch);
+        let mut footprint = Footprint::new(func, induction, alias, id, latch);
         induction.drop_assumptions();
         let planner = Planner { func, induction, alias, footprint: &footprint };
         let mut plan = planner.plan(if cx.for_size { 0 } else { cx.setting(&MOST_TESTS) as usize });
@@ -88,6 +88,9 @@ fn examine(func: &Function, cx: &mut Context<'_>, induction: &mut Induction<'_>,
             plan = Plan { forgone: plan.gain, ..planner.plan(0) };
         }
         explain_losses(func, cx, header, &plan);
+        // A plan that leans on a relay has isolated its cell.
+        footprint.relays =
+            footprint.relays.iter().copied().filter(|relay| planner.is_isolated(&plan, relay.touch)).collect();
         if !plan.apart.is_empty() && footprint.spans.len() <= u32::BITS as usize {
             return Some(Subject::Overlap(Box::new(footprint), plan));
         }
@@ -132,6 +135,7 @@ fn apply(
     let mut plain_bound = None;
     match subject {
         Subject::Overlap(footprint, plan) => {
+            footprint.relays.iter().try_for_each(|relay| guards.require_current(func, footprint, relay))?;
             plan.tested.iter().try_for_each(|&pair| guards.require_apart(func, &induction.atoms, footprint, pair))?;
         }
         Subject::Wrap(risk) => plain_bound = Some(guards.require_no_wrap(func, risk)),
@@ -157,7 +161,12 @@ fn apply(
     cx.remark(func, || Remark::done("versioned", message).in_loop(func, header).figure("tests", tests as u32));
     let fast_entry = (tests > 0).then(|| add_fallback(func, flow, id, preheader, guards));
     match (subject, fast_entry.zip(plain_bound)) {
-        (Subject::Overlap(footprint, plan), _) => assign_groups(func, header, footprint, plan),
+        (Subject::Overlap(footprint, plan), _) => {
+            assign_groups(func, header, footprint, plan);
+            for relay in &footprint.relays {
+                func.map_inst_trees(relay.copy, |_, _| relay.first);
+            }
+        }
         (Subject::Wrap(risk), Some((entry, (code, bound)))) => {
             for inst in code {
                 func.push_before_terminator(entry, inst);

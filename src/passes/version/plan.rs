@@ -13,6 +13,8 @@ const USUAL_TRIPS: f32 = 24.0;
 const TEST_COST: f32 = 9.0;
 /// A hoisted load usually takes some arithmetic with it.
 const LOAD_GAIN: f32 = 1.5;
+/// A relay is read by the body, and is usually its bound too.
+const RELAY_GAIN: f32 = 3.0;
 /// A load that an earlier trip has made can be carried, or is shared after unrolling.
 const REUSE_GAIN: f32 = 0.7;
 
@@ -71,7 +73,10 @@ impl Planner<'_> {
         };
         if own.all(|touch| self.rivals(touch).filter(|rival| rival.span == b).all(|rival| misses(touch, rival))) {
             Separation::Proven
-        } else if same_start && first.first < second.end && second.first < first.end {
+        } else if same_start && first.first < second.end && second.first < first.end
+            || footprint.seems_swept(self.induction, first, second)
+            || footprint.seems_swept(self.induction, second, first)
+        {
             Separation::Impossible
         } else {
             Separation::Testable
@@ -111,6 +116,16 @@ impl Planner<'_> {
         Ok(())
     }
 
+    /// Whether a plan keeps every store from an access.
+    pub(super) fn is_isolated(&self, plan: &Plan, touch: usize) -> bool {
+        let touch = &self.footprint.touches[touch];
+        self.rivals(touch).all(|rival| {
+            let meets = touch.offset < rival.offset + rival.extent && rival.offset < touch.offset + touch.extent;
+            plan.apart.contains(&(touch.span.min(rival.span), touch.span.max(rival.span)))
+                || touch.span == rival.span && !meets
+        })
+    }
+
     /// What a trip saves once nothing in another span can meet this access.
     fn gain(&self, index: usize) -> f32 {
         let touches = &self.footprint.touches;
@@ -131,7 +146,14 @@ impl Planner<'_> {
             Some(step) if !touch.access.is_store && touches.iter().any(|other| leads(other, step)) => REUSE_GAIN,
             _ => 0.0,
         };
-        if touch.every_trip { gain } else { gain / 3.0 }
+        let is_relayed = self.footprint.relays.iter().any(|relay| is_twin(&touches[relay.touch]));
+        if is_relayed {
+            LOAD_GAIN + RELAY_GAIN
+        } else if touch.every_trip {
+            gain
+        } else {
+            gain / 3.0
+        }
     }
 
     pub(super) fn plan(&self, most_tests: usize) -> Plan {

@@ -2,11 +2,11 @@
 //! before the loop can tell apart.
 
 use crate::analysis::alias::{Alias, Location};
-use crate::analysis::induction::{Atom, ExitCount, Form, Induction, Reading, Recurrence};
+use crate::analysis::induction::{Atom, AtomId, ExitCount, Form, Induction, Reading, Recurrence};
 use crate::analysis::ranges::Interval;
 use crate::cfg::LoopId;
 use crate::dataflow::{User, ValueId};
-use crate::rtl::{Access, BlockId, ExprId, Function, HashMap, InstId, LaneMask, MemId, Mode, Op};
+use crate::rtl::{Access, BlockId, ExprId, Function, HashMap, InstId, LaneMask, MemId, Mode, Op, Reg};
 
 /// Constant offsets and table indexes stay below this, so that their sums cannot overflow.
 const NEAR: i64 = 1 << 20;
@@ -51,6 +51,19 @@ pub(super) struct Footprint {
     pub(super) spans: Vec<Span>,
     /// The loop's first exit, if its count is exact and cheap. No more trips than that can run.
     pub(super) exit: Option<(Form, ExitCount)>,
+    pub(super) relays: Vec<Relay>,
+}
+
+/// A register that brings a cell's value round the loop, as inversion leaves one for a bound that the
+/// body reads too. It is taken for the cell, which holds if it starts out equal and the cell stays.
+#[derive(Clone, Copy)]
+pub(super) struct Relay {
+    /// The copy in the header that reads the merge.
+    pub(super) copy: InstId,
+    /// The leaf that the first trip gets.
+    pub(super) first: ExprId,
+    /// The load that later trips get, by its place among the accesses.
+    pub(super) touch: usize,
 }
 
 impl Footprint {
@@ -62,7 +75,7 @@ impl Footprint {
         id: LoopId,
         latch: BlockId,
     ) -> Footprint {
-        let flow = induction.flow;
+        let (flow, chains) = (induction.flow, induction.chains);
         let ends: Vec<_> = flow.loops.exits(&flow.cfg, id).map(|exit| exit.0).chain([latch]).collect();
         let is_certain = |block| ends.iter().all(|&end| flow.doms.dominates(block, end));
         let mut found = Vec::new();
@@ -76,26 +89,41 @@ impl Footprint {
 
         // Bases and bounds are often loaded from cells that the loop's stores might overwrite. They
         // are read before the loop, and the test then shows that no store can reach them.
+        let lone_load = |&(_, inst, access, at): &(BlockId, InstId, Access, Location)| {
+            let (_, src) = func[inst].as_set()?;
+            let is_written = found.iter().any(|other| {
+                other.2.is_store && other.3.base == at.base && alias.may_overlap_in(func, &at, &other.3, id)
+            });
+            (matches!(func[src].op, Op::Load(_)) && func[src].operand(0) == access.address && !is_written)
+                .then_some(src)
+        };
+        let loads: Vec<_> = found.iter().map(lone_load).collect();
+        // The loads that are certain to run, from addresses that need nothing of the loop.
+        let is_plain = |&index: &usize| {
+            let is_outside = |reg| chains.stable_value(reg).is_some_and(|value| !chains.is_defined_in(flow, value, id));
+            let regs =
+                loads[index].filter(|_| !func.has_load(found[index].2.address)).and_then(|load| func.scalar_regs(load));
+            is_certain(found[index].0) && regs.is_some_and(|regs| regs.iter().copied().all(is_outside))
+        };
+        let plain: Vec<_> = (0..found.len()).filter(is_plain).map(|index| (index, found[index].1)).collect();
+        let relays = find_relays(func, induction, id, &plain);
         let (mut stored, mut assumed) = (false, Vec::new());
-        for (index, &(block, inst, access, at)) in found.iter().enumerate() {
+        for relay in &relays {
+            let (block, load, access, _) = found[relay.touch];
+            induction.assume_fixed(relay.copy, load);
+            let address = induction.form(func, access.address, block, Reading::Wrapping);
+            assumed.extend(address.map(|address| (relay.touch, relay.copy, address)));
+        }
+        for (index, &(block, inst, access, _)) in found.iter().enumerate() {
             stored |= access.is_store;
-            let is_load = func[inst]
-                .as_set()
-                .is_some_and(|(_, src)| matches!(func[src].op, Op::Load(_)) && func[src].operand(0) == access.address);
-            let is_written = || {
-                found.iter().any(|other| {
-                    other.2.is_store && other.3.base == at.base && alias.may_overlap_in(func, &at, &other.3, id)
-                })
-            };
-            if is_load
-                && is_certain(block)
-                && !is_written()
+            if loads[index].is_some()
+                && (is_certain(block) || plain.iter().any(|other| loads[other.0] == loads[index]))
                 && let Some(address) = induction.form(func, access.address, block, Reading::Wrapping)
                 && induction.is_fixed(&address, id)
                 // An earlier store of the first trip might be what makes a loaded pointer valid.
                 && (!stored || cells_in(induction, &address).is_empty())
             {
-                induction.assume_fixed(inst);
+                induction.assume_fixed(inst, inst);
                 assumed.push((index, inst, address));
             }
         }
@@ -105,7 +133,7 @@ impl Footprint {
             exit.and_then(|exit| Some((exit.exact.clone().filter(|exact| !induction.is_expensive(exact))?, exit)));
         let repeats = repeats_behind(func, induction, id, &assumed);
         let in_count = exit.as_ref().map_or(0, |exit| repeats(func.terminator(exit.1.block), None));
-        let mut footprint = Footprint { id, touches: Vec::new(), spans: Vec::new(), exit };
+        let mut footprint = Footprint { id, touches: Vec::new(), spans: Vec::new(), exit, relays };
         for (block, inst, access, location) in found {
             let (base, reach) = footprint.describe(func, induction, access, block).unzip();
             let reach = reach.unwrap_or(Interval::point(0));
@@ -165,6 +193,18 @@ impl Footprint {
             .collect()
     }
 
+    /// Whether a cell seems to lie in the row that a span sweeps, so that a test would fail: it is some
+    /// elements ahead of the start, by a number that has no part in the trip count.
+    pub(super) fn seems_swept(&self, induction: &Induction<'_>, cell: &Span, row: &Span) -> bool {
+        let (Some(at), Some(sweep), Some((count, _))) = (&cell.base, &row.base, &self.exit) else { return false };
+        let gap = at.start.minus(&sweep.start);
+        matches!(gap.terms[..], [(index, scale)] if cell.is_cell()
+            && sweep.step.as_constant() == Some(scale)
+            && matches!(induction.atoms.get(index), Atom::Leaf { .. })
+            && count.as_constant().is_none()
+            && !atoms_in(induction, count).contains(&index))
+    }
+
     /// Whether two accesses fall on different parts of elements of one size, as two fields of the
     /// structs of one array do, whichever elements those are.
     pub(super) fn interleave(&self, func: &Function, induction: &Induction<'_>, a: &Touch, b: &Touch) -> bool {
@@ -189,6 +229,19 @@ impl Footprint {
         let ahead = (b.offset - a.offset).rem_euclid(period);
         ahead >= a.extent && period - ahead >= b.extent
     }
+}
+
+/// The relays of the `loads`, each of which is given with its place among the accesses.
+fn find_relays(func: &Function, induction: &Induction<'_>, id: LoopId, loads: &[(usize, InstId)]) -> Vec<Relay> {
+    let chains = induction.chains;
+    let relay = |reg: Reg| {
+        let [(first, _), (later, _)] = induction.merged_leaves(func, id, reg)?;
+        let [earlier, load] = [first, later].map(|leaf| chains.def_inst(func.as_reg(leaf)?));
+        let &(touch, load) = loads.iter().find(|each| Some(each.1) == load)?;
+        let is_same_cell = func[earlier?].as_set()?.1 == func[load].as_set()?.1;
+        (is_same_cell && func[reg].mode().is_int()).then_some(Relay { copy: chains.def_inst(reg)?, first, touch })
+    };
+    induction.header_registers(func, id).into_iter().filter_map(relay).collect()
 }
 
 /// Two loads of one assumed cell have one form, so they can cancel and leave no trace in it. This
@@ -236,23 +289,31 @@ fn gcd(a: u64, b: u64) -> u64 {
 
 /// The address and description of each cell that a form reads.
 fn cells_in(induction: &Induction<'_>, form: &Form) -> Vec<(Form, MemId)> {
-    let mut cells = Vec::new();
-    let mut pending: Vec<_> = form.terms.iter().map(|term| term.0).collect();
-    while let Some(atom) = pending.pop() {
+    let cell = |atom| match induction.atoms.get(atom) {
+        Atom::Cell { address, mem, .. } => Some((address.clone(), *mem)),
+        _ => None,
+    };
+    atoms_in(induction, form).into_iter().filter_map(cell).collect()
+}
+
+/// The atoms of a form, and those inside them.
+fn atoms_in(induction: &Induction<'_>, form: &Form) -> Vec<AtomId> {
+    let mut atoms: Vec<_> = form.terms.iter().map(|term| term.0).collect();
+    let mut opened = 0;
+    while let Some(&atom) = atoms.get(opened) {
+        opened += 1;
         let inner = match induction.atoms.get(atom) {
             Atom::Leaf { .. } => &[],
             Atom::Product(factors) => {
-                pending.extend(factors);
+                atoms.extend(factors);
                 &[][..]
             }
-            Atom::Extended { form, .. } | Atom::Quotient { form, .. } => std::slice::from_ref(form),
-            Atom::Extreme { forms, .. } => forms,
-            Atom::Cell { address, mem, .. } => {
-                cells.push((address.clone(), *mem));
-                std::slice::from_ref(address)
+            Atom::Extended { form, .. } | Atom::Quotient { form, .. } | Atom::Cell { address: form, .. } => {
+                std::slice::from_ref(form)
             }
+            Atom::Extreme { forms, .. } => forms,
         };
-        pending.extend(inner.iter().flat_map(|form| &form.terms).map(|term| term.0));
+        atoms.extend(inner.iter().flat_map(|form| &form.terms).map(|term| term.0));
     }
-    cells
+    atoms
 }
