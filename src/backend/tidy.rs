@@ -3,7 +3,7 @@
 //! whose value is still in a register, and so wait for the store.
 
 use fixedbitset::FixedBitSet;
-use regalloc2::{Allocation, Block, Edit, Function as _, Inst, InstOrEdit, OperandKind, Output, PReg};
+use regalloc2::{Allocation, Block, Edit, Function as _, Inst, InstOrEdit, OperandKind, Output, PReg, PRegSet};
 
 use super::code::Code;
 
@@ -71,7 +71,8 @@ impl<'a> Tidier<'a> {
                 places.len() as u32 - 1
             });
         }
-        let (mut steps, mut starts, mut indices) = (Vec::new(), vec![0], 0..);
+        let (mut steps, mut starts, mut indices) = (Vec::with_capacity(output.allocs.len()), vec![0], 0..);
+        let mut writes = Vec::new();
         for block in (0..code.blocks.len()).map(Block::new) {
             for item in output.block_insts_and_edits(code, block) {
                 match item {
@@ -80,23 +81,22 @@ impl<'a> Tidier<'a> {
                         steps.extend(ends.map(|((from, to), index)| Step::Move { from, to, index }));
                     }
                     InstOrEdit::Inst(inst) => {
+                        let (operands, places) = (code.inst_operands(inst), output.inst_allocs(inst));
                         let first = output.inst_alloc_offsets[inst.index()];
-                        let operands = code.inst_operands(inst).iter().zip(output.inst_allocs(inst)).zip(first..);
-                        let of_kind = |kind| {
-                            let wanted = operands.clone().filter(move |((operand, _), _)| operand.kind() == kind);
-                            wanted.filter_map(|((operand, &at), index)| {
-                                Some((numbers[raw(at)]?, operand.vreg().vreg() as u32, index))
-                            })
-                        };
-                        let clobbered = code.inst_clobbers(inst).into_iter().filter_map(|each| numbers[each.index()]);
-                        steps.extend(of_kind(OperandKind::Use).map(|(place, value, operand)| Step::Read {
-                            place,
-                            value,
-                            operand,
-                            inst,
-                        }));
-                        steps.extend(clobbered.map(|place| Step::Write { place, value: UNKNOWN }));
-                        steps.extend(of_kind(OperandKind::Def).map(|(place, value, _)| Step::Write { place, value }));
+                        for ((each, &at), operand) in operands.iter().zip(places).zip(first..) {
+                            let Some(place) = numbers[raw(at)] else { continue };
+                            let value = each.vreg().vreg() as u32;
+                            match each.kind() {
+                                OperandKind::Use => steps.push(Step::Read { place, value, operand, inst }),
+                                OperandKind::Def => writes.push(Step::Write { place, value }),
+                            }
+                        }
+                        let clobbers = code.inst_clobbers(inst);
+                        if clobbers != PRegSet::empty() {
+                            let clobbered = clobbers.into_iter().filter_map(|each| numbers[each.index()]);
+                            steps.extend(clobbered.map(|place| Step::Write { place, value: UNKNOWN }));
+                        }
+                        writes.drain(..).for_each(|write| steps.push(write));
                     }
                 }
             }
@@ -153,8 +153,13 @@ impl<'a> Tidier<'a> {
     /// leaves that register alone.
     fn read_registers(&mut self, on_entry: Vec<Option<Vec<u32>>>, output: &mut Output) {
         let (code, places) = (self.code, &self.places);
+        let registers: Vec<usize> = (0..places.len()).filter(|&place| places[place].is_reg()).collect();
         for (block, mut held) in on_entry.into_iter().enumerate().filter_map(|(block, held)| Some((block, held?))) {
-            for step in &mut self.steps[self.starts[block]..self.starts[block + 1]] {
+            let steps = &mut self.steps[self.starts[block]..self.starts[block + 1]];
+            let reads_slot =
+                |step: &Step| matches!(*step, Step::Read { place, .. } if places[place as usize].is_stack());
+            let end = steps.iter().rposition(reads_slot).map_or(0, |last| last + 1);
+            for step in &mut steps[..end] {
                 match *step {
                     Step::Read { place, value, operand, inst } => {
                         held[place as usize] = value;
@@ -167,7 +172,7 @@ impl<'a> Tidier<'a> {
                         let holds =
                             |&other: &usize| held[other] == value && places[other].as_reg().is_some_and(is_spare);
                         if places[place as usize].is_stack()
-                            && let Some(other) = (0..places.len()).find(holds)
+                            && let Some(other) = registers.iter().copied().find(holds)
                         {
                             output.allocs[operand as usize] = places[other];
                             *step = Step::Read { place: other as u32, value, operand, inst };

@@ -57,6 +57,7 @@ pub const PASSES: &[Pass] = &[
 
     // machine
     passes::select::PASS,
+    passes::scalar::delay::PASS,
 
     passes::coalesce::PASS,
 ];
@@ -130,7 +131,7 @@ pub(super) const EARLY: &[Stage] = &[
 ];
 
 /// What comes after `select`.
-pub(super) const LATE: &[Stage] = &[loops(&["sink", "licm"])];
+pub(super) const LATE: &[Stage] = &[loops(&["sink", "licm", "delay"])];
 
 /// What comes last, unless our own backend follows: that skips dead definitions and rebuilds SSA.
 pub(super) const HAND_BACK: &[Stage] = &[loops(&["dce"]), scalar(&["coalesce"])];

@@ -7,7 +7,11 @@ use crate::rtl::{Cond, Data, ExprId, Flags, Mem, Mode, Op};
 
 impl Generator<'_> {
     /// `for (i = 0; i < bound; i++)`, with the bound worked out anew on each trip.
-    fn simple_loop(&mut self, bound: impl FnOnce(&mut Self) -> ExprId, fill: impl FnOnce(&mut Self, ExprId)) {
+    pub(super) fn simple_loop(
+        &mut self,
+        bound: impl FnOnce(&mut Self) -> ExprId,
+        fill: impl FnOnce(&mut Self, ExprId),
+    ) {
         let (counter, start) = (self.func.named_reg(Mode::I32, "at"), self.func.int(Mode::I32, 0));
         let [header, body, latch, exit] = [(); 4].map(|()| self.func.new_block());
         let (value, one) = (self.func.reg(counter), self.func.int(Mode::I32, 1));
@@ -117,9 +121,17 @@ impl Generator<'_> {
             // Keeps those stores from being forwarded to the loop.
             self.update_cell();
         }
+        let bound = self.func.named_reg(Mode::I32, "width");
         self.simple_loop(
-            |generator| generator.func.load(Mode::I32, width, Mem::default()),
+            |generator| {
+                let load = generator.func.load(Mode::I32, width, Mem::default());
+                generator.set(bound, load);
+                generator.func.reg(bound)
+            },
             |generator, counter| {
+                if generator.random.percent(50) {
+                    generator.accumulate(generator.func.reg(bound));
+                }
                 let base = generator.func.load(generator.pointer, pixels, Mem::default());
                 let array = Array { base: generator.compute(base), mode, mem: Mem::default(), length: None };
                 let (address, any) = (generator.element_at(array, counter, false), generator.register(mode, ANY));

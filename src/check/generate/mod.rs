@@ -3,6 +3,7 @@
 //! Each has one function under test, a sequence of loops. Some loops are what a C compiler would
 //! hand over, so that every loop pass finds work; the others are made of all that breaks such passes.
 
+mod choices;
 mod effects;
 mod expr;
 mod idioms;

@@ -29,6 +29,7 @@ impl Generator<'_> {
             (2 + wild * 5, Self::guarded_division),
             (1 + wild * 4, Self::guarded_load),
             (3, Self::overwritten_store),
+            (3, Self::repeated_test),
             (wild * 3, Self::many_ways),
             (wild * 2, Self::set_on_one_path),
             (wild, Self::impossible_store),

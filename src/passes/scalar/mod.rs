@@ -4,6 +4,7 @@
 pub(crate) mod const_prop;
 pub(crate) mod cse;
 pub(crate) mod dead_loop;
+pub(crate) mod delay;
 pub(crate) mod dse;
 pub(crate) mod expand;
 pub(crate) mod fold;

@@ -244,7 +244,7 @@ impl Folder<'_> {
             let swallowed = self.swallowed_by(id);
             let inner = swallowed.iter().filter_map(|&reg| self.chains.def_inst(reg));
             for reader in inner.chain([id]) {
-                func.for_each_use(&func[reader], |reg, _| needed[reg] |= !swallowed.contains(&reg));
+                self.chains.uses(reader).iter().for_each(|read| needed[read.reg] |= !swallowed.contains(&read.reg));
             }
         }
         needed

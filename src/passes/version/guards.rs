@@ -11,6 +11,8 @@ use crate::rtl::{BlockId, Cond, ExprId, Function, Inst, InstId, InstKind, Mode, 
 pub(super) struct Guards {
     emitter: Emitter,
     pub(super) tests: Vec<(Vec<Inst>, ExprId)>,
+    /// Whether all that the tests compare must be frozen.
+    pub(super) may_meet_poison: bool,
 }
 
 /// The bytes of a span over all trips: `low` and `length`, which has a part that is no form if the
@@ -23,10 +25,12 @@ struct Extent {
 
 impl Guards {
     pub(super) fn new(origin: Origin) -> Guards {
-        Guards { emitter: Emitter::new(origin), tests: Vec::new() }
+        Guards { emitter: Emitter::new(origin), tests: Vec::new(), may_meet_poison: false }
     }
 
     fn require(&mut self, func: &mut Function, cond: Cond, left: ExprId, right: ExprId) {
+        let [left, right] =
+            [left, right].map(|side| if self.may_meet_poison { self.emitter.frozen(func, side) } else { side });
         let test = func.cmp(cond, left, right);
         if self.tests.iter().all(|known| known.1 != test) {
             self.tests.push((std::mem::take(&mut self.emitter.code), test));
@@ -95,7 +99,7 @@ impl Guards {
         };
         let mut last = sum(first.low.plus(&first.length).minus(&second.low), &[first.travel]);
         let lengths = sum(first.length.plus(&second.length), &[first.travel, second.travel]);
-        if !spans.iter().all(|span| span.is_certain) {
+        if !self.may_meet_poison && !spans.iter().all(|span| span.is_certain) {
             last = self.emitter.frozen(func, last);
         }
         self.require(func, Cond::Geu, last, lengths);
@@ -107,7 +111,7 @@ impl Guards {
         let (_, load) = func[footprint.touches[relay.touch].inst].as_set()?;
         let held = self.emitter.leaf(func, load);
         let difference = self.emitter.binary(func, Op::Xor, held, relay.first);
-        let (difference, zero) = (self.emitter.frozen(func, difference), func.int(func[held].mode, 0));
+        let zero = func.int(func[held].mode, 0);
         self.require(func, Cond::Eq, difference, zero);
         Some(())
     }

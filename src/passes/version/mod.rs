@@ -80,17 +80,18 @@ fn examine(func: &Function, cx: &mut Context<'_>, induction: &mut Induction<'_>,
     }
     if stores > 0 && accesses > 1 && pointer_sized {
         let alias = cx.alias(flow, induction.chains);
-        let mut footprint = Footprint::new(func, induction, alias, id, latch);
+        let most_tests = if cx.for_size { 0 } else { cx.setting(&MOST_TESTS) as usize };
+        let mut footprint = Footprint::new(func, induction, alias, id, latch, most_tests > 0);
         induction.drop_assumptions();
         let planner = Planner { func, induction, alias, footprint: &footprint };
-        let mut plan = planner.plan(if cx.for_size { 0 } else { cx.setting(&MOST_TESTS) as usize });
+        let mut plan = planner.plan(most_tests);
         if !plan.tested.is_empty() && plan.gain < LEAST_SHARE * size as f32 {
             plan = Plan { forgone: plan.gain, ..planner.plan(0) };
         }
         explain_losses(func, cx, header, &plan);
-        // A plan that leans on a relay has isolated its cell.
+        // A plan that leans on a relay has confirmed its cell.
         footprint.relays =
-            footprint.relays.iter().copied().filter(|relay| planner.is_isolated(&plan, relay.touch)).collect();
+            footprint.relays.iter().copied().filter(|relay| planner.confirms(&plan, relay.touch)).collect();
         if !plan.apart.is_empty() && footprint.spans.len() <= u32::BITS as usize {
             return Some(Subject::Overlap(Box::new(footprint), plan));
         }
@@ -135,6 +136,7 @@ fn apply(
     let mut plain_bound = None;
     match subject {
         Subject::Overlap(footprint, plan) => {
+            guards.may_meet_poison = footprint.reads_stale;
             footprint.relays.iter().try_for_each(|relay| guards.require_current(func, footprint, relay))?;
             plan.tested.iter().try_for_each(|&pair| guards.require_apart(func, &induction.atoms, footprint, pair))?;
         }

@@ -83,9 +83,10 @@ impl Planner<'_> {
         }
     }
 
-    /// Adds the pairs that keep every rival from `touch`, and from the cells that those tests read.
-    fn isolate(&self, touch: usize, needed: &mut Plan, seen: &mut Vec<usize>) -> Result<(), InstId> {
-        let mut pending = vec![(touch, false)];
+    /// Adds the pairs that keep every rival from `touch`, and from the cells that those tests read. It
+    /// comes with whether it was assumed to be fixed.
+    fn isolate(&self, touch: (usize, bool), needed: &mut Plan, seen: &mut Vec<usize>) -> Result<(), InstId> {
+        let mut pending = vec![touch];
         while let Some((index, is_assumed)) = pending.pop() {
             let touch = &self.footprint.touches[index];
             let mut spans = BTreeSet::from_iter(is_assumed.then_some(touch.span));
@@ -116,14 +117,10 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Whether a plan keeps every store from an access.
-    pub(super) fn is_isolated(&self, plan: &Plan, touch: usize) -> bool {
-        let touch = &self.footprint.touches[touch];
-        self.rivals(touch).all(|rival| {
-            let meets = touch.offset < rival.offset + rival.extent && rival.offset < touch.offset + touch.extent;
-            plan.apart.contains(&(touch.span.min(rival.span), touch.span.max(rival.span)))
-                || touch.span == rival.span && !meets
-        })
+    /// Whether a plan shows that an access, which was assumed to be fixed, is so.
+    pub(super) fn confirms(&self, plan: &Plan, touch: usize) -> bool {
+        let mut needed = Plan { apart: plan.apart.clone(), ..Plan::default() };
+        self.isolate((touch, true), &mut needed, &mut Vec::new()).is_ok() && needed.apart.len() == plan.apart.len()
     }
 
     /// What a trip saves once nothing in another span can meet this access.
@@ -179,7 +176,8 @@ impl Planner<'_> {
             let mut wider = Plan { tested: plan.tested.clone(), apart: plan.apart.clone(), ..plan };
             let mut seen = Vec::new();
             let isolated = touches.iter().try_for_each(|&touch| {
-                self.isolate(touch, &mut wider, &mut seen).map_err(|rival| (footprint.touches[touch].inst, rival))
+                self.isolate((touch, false), &mut wider, &mut seen)
+                    .map_err(|rival| (footprint.touches[touch].inst, rival))
             });
             let added = (wider.tested.len() - plan.tested.len()) as f32;
             match isolated {

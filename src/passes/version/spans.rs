@@ -52,6 +52,8 @@ pub(super) struct Footprint {
     /// The loop's first exit, if its count is exact and cheap. No more trips than that can run.
     pub(super) exit: Option<(Form, ExitCount)>,
     pub(super) relays: Vec<Relay>,
+    /// Whether the tests may read from a cell a value that the loop itself would never have used.
+    pub(super) reads_stale: bool,
 }
 
 /// A register that brings a cell's value round the loop, as inversion leaves one for a bound that the
@@ -74,6 +76,7 @@ impl Footprint {
         alias: Alias<'_>,
         id: LoopId,
         latch: BlockId,
+        may_test: bool,
     ) -> Footprint {
         let (flow, chains) = (induction.flow, induction.chains);
         let ends: Vec<_> = flow.loops.exits(&flow.cfg, id).map(|exit| exit.0).chain([latch]).collect();
@@ -106,7 +109,8 @@ impl Footprint {
             is_certain(found[index].0) && regs.is_some_and(|regs| regs.iter().copied().all(is_outside))
         };
         let plain: Vec<_> = (0..found.len()).filter(is_plain).map(|index| (index, found[index].1)).collect();
-        let relays = find_relays(func, induction, id, &plain);
+        let relays = if may_test { find_relays(func, induction, id, &plain) } else { Vec::new() };
+        let mut reads_stale = !relays.is_empty();
         let (mut stored, mut assumed) = (false, Vec::new());
         for relay in &relays {
             let (block, load, access, _) = found[relay.touch];
@@ -124,6 +128,7 @@ impl Footprint {
                 && (!stored || cells_in(induction, &address).is_empty())
             {
                 induction.assume_fixed(inst, inst);
+                reads_stale |= stored;
                 assumed.push((index, inst, address));
             }
         }
@@ -133,7 +138,7 @@ impl Footprint {
             exit.and_then(|exit| Some((exit.exact.clone().filter(|exact| !induction.is_expensive(exact))?, exit)));
         let repeats = repeats_behind(func, induction, id, &assumed);
         let in_count = exit.as_ref().map_or(0, |exit| repeats(func.terminator(exit.1.block), None));
-        let mut footprint = Footprint { id, touches: Vec::new(), spans: Vec::new(), exit, relays };
+        let mut footprint = Footprint { id, touches: Vec::new(), spans: Vec::new(), exit, relays, reads_stale };
         for (block, inst, access, location) in found {
             let (base, reach) = footprint.describe(func, induction, access, block).unzip();
             let reach = reach.unwrap_or(Interval::point(0));
@@ -235,11 +240,13 @@ impl Footprint {
 fn find_relays(func: &Function, induction: &Induction<'_>, id: LoopId, loads: &[(usize, InstId)]) -> Vec<Relay> {
     let chains = induction.chains;
     let relay = |reg: Reg| {
-        let [(first, _), (later, _)] = induction.merged_leaves(func, id, reg)?;
+        let [(first, entering), (later, _)] = induction.merged_leaves(func, id, reg)?;
         let [earlier, load] = [first, later].map(|leaf| chains.def_inst(func.as_reg(leaf)?));
         let &(touch, load) = loads.iter().find(|each| Some(each.1) == load)?;
         let is_same_cell = func[earlier?].as_set()?.1 == func[load].as_set()?.1;
-        (is_same_cell && func[reg].mode().is_int()).then_some(Relay { copy: chains.def_inst(reg)?, first, touch })
+        // It will serve every trip, so it must not be poison. What a branch has compared is not.
+        let is_compared = || induction.ranges.facts_at(entering).any(|fact| fact.left == first || fact.right == first);
+        (is_same_cell && is_compared()).then_some(Relay { copy: chains.def_inst(reg)?, first, touch })
     };
     induction.header_registers(func, id).into_iter().filter_map(relay).collect()
 }
