@@ -113,7 +113,7 @@ pub(super) const EARLY: &[Stage] = &[
     // Versioning needs invariant bases and bounds, and frees more of them.
     loops(&["version"]).then(&["copy-prop", "licm"]),
     loops(&["promote"]).then(&["copy-prop"]),
-    loops(&["unswitch"]).then(&["copy-prop", "implied", "simplify-cfg", "licm"]),
+    loops(&["unswitch"]).then(&["copy-prop", "simplify-cfg"]),
     loops(&["peel"]).then(&["copy-prop", "fold", "implied", "simplify-cfg", "licm"]),
     loops(&["cse", "trim"]),
     scalar(&["if-convert"]).then(&["simplify-cfg"]),

@@ -4,8 +4,7 @@ use std::process::Command;
 
 use super::{LOOPHOIST, MACHINES, stdout_of};
 
-const PROGRAMS: [&str; 4] =
-    ["bench/programs/kernels", "bench/programs/unseen", "bench/programs/traps", "bench/programs/libraries"];
+const PROGRAMS: [&str; 3] = ["bench/programs/kernels", "bench/programs/traps", "bench/programs/libraries"];
 
 fn score(arguments: &[&str]) {
     stdout_of(Command::new("bench/tools/score").env("LOOPHOIST", LOOPHOIST).args(arguments));
@@ -26,6 +25,13 @@ fn on_every_machine() {
 fn with_few_registers() {
     for machine in MACHINES {
         check(&["-t", machine, "--options=--registers 11"]);
+    }
+}
+
+#[test]
+fn further_kernels() {
+    for machine in MACHINES {
+        score(&["check", "bench/programs/more", "bench/programs/unseen", "-t", machine, "--options=--verify-each"]);
     }
 }
 

@@ -47,7 +47,7 @@ impl Generator<'_> {
             (6, Self::accumulate_load),
             (3, Self::store_anywhere),
             (6, Self::invariant),
-            (5, Self::mixed_sum),
+            (9, Self::mixed_sum),
             (12, Self::float_of_counter),
             (4 + wild * 8, Self::assignment),
             (1 + wild * 3, Self::exchange),
