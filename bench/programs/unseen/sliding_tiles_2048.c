@@ -74,7 +74,7 @@ int main(int argc, char **argv) {
         dice[i] = next_random();
     unsigned long long sum = 0;
     for (int r = 0; r < reps; r++)
-        sum = sum * 1000003 + play(dice, turns);
+        sum = sum * 1000003 + play(dice + r % 2, turns);
     printf("%llu\n", sum);
     return 0;
 }

@@ -25,6 +25,7 @@ pub(super) fn share_comparisons(func: &mut Function, cx: &mut Context<'_>) -> bo
             }
         }
     }
+    rewrites.retain(|_| cx.allow("shared comparisons"));
     for &(id, dest, [condition, then, otherwise]) in &rewrites {
         func[id].kind = Inst::set(dest, func.select(condition, then, otherwise)).kind;
     }
