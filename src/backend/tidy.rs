@@ -1,9 +1,11 @@
 //! Deletes moves that the allocator need not have made. regalloc2 looks for them only within a
-//! block, so it may store a loop's invariant to its spill slot on every trip. It may also read a slot
+//! block, so it may spill or copy a loop's invariant on every trip. It may also read a slot
 //! whose value is still in a register, and so wait for the store.
 
 use fixedbitset::FixedBitSet;
-use regalloc2::{Allocation, Block, Edit, Function as _, Inst, InstOrEdit, OperandKind, Output, PReg, PRegSet};
+use regalloc2::{
+    Allocation, Block, Edit, Function as _, Inst, InstOrEdit, OperandKind, Output, PReg, PRegSet, ProgPoint,
+};
 
 use super::code::Code;
 
@@ -48,16 +50,41 @@ struct Tidier<'a> {
 }
 
 pub(super) fn delete_idle_moves(code: &Code, output: &mut Output) {
-    if output.num_spillslots == 0 || code.blocks.len() * (REGISTERS + output.num_spillslots) > LARGEST_PROBLEM {
+    let has_split = output.num_spillslots > 0 || output.stats.splits > 0;
+    if !has_split || code.blocks.len() * (REGISTERS + output.num_spillslots) > LARGEST_PROBLEM {
         return;
     }
     let mut tidier = Tidier::new(code, output);
-    if let Some(on_entry) = tidier.delete_repeats() {
+    let mut on_entry = tidier.delete_repeats();
+    if on_entry.as_ref().is_some_and(|on_entry| tidier.lift_from_headers(on_entry, output)) {
+        tidier = Tidier::new(code, output);
+        on_entry = tidier.delete_repeats();
+    }
+    if let Some(on_entry) = on_entry {
         tidier.read_registers(on_entry, output);
     }
     tidier.delete_unread();
+    remove_edits(output, &tidier.deleted);
+}
+
+fn remove_edits(output: &mut Output, removed: &FixedBitSet) {
     let mut indices = 0..;
-    output.edits.retain(|_| indices.next().is_some_and(|index| !tidier.deleted.contains(index)));
+    output.edits.retain(|_| indices.next().is_some_and(|index| !removed.contains(index)));
+}
+
+fn holds_same(held: &[u32], first: u32, second: u32) -> bool {
+    held[first as usize] != UNKNOWN && held[first as usize] == held[second as usize]
+}
+
+impl Step {
+    /// Updates the value that each place holds.
+    #[inline]
+    fn apply(self, held: &mut [u32]) {
+        match self {
+            Step::Read { place, value, .. } | Step::Write { place, value } => held[place as usize] = value,
+            Step::Move { from, to, .. } => held[to as usize] = held[from as usize],
+        }
+    }
 }
 
 impl<'a> Tidier<'a> {
@@ -123,14 +150,10 @@ impl<'a> Tidier<'a> {
                 let (true, Some(entry)) = (std::mem::take(&mut stale[block]), &on_entry[block]) else { continue };
                 held.clone_from(entry);
                 for &step in self.steps_of(block) {
-                    match step {
-                        Step::Read { place, value, .. } | Step::Write { place, value } => held[place as usize] = value,
-                        Step::Move { from, to, index } => {
-                            let value = held[from as usize];
-                            repeats.set(index as usize, value != UNKNOWN && held[to as usize] == value);
-                            held[to as usize] = value;
-                        }
+                    if let Step::Move { from, to, index } = step {
+                        repeats.set(index as usize, holds_same(&held, from, to));
                     }
+                    step.apply(&mut held);
                 }
                 for next in self.code.block_succs(Block::new(block)).iter().map(|next| next.index()) {
                     stale[next] |= on_entry[next].is_none();
@@ -147,6 +170,55 @@ impl<'a> Tidier<'a> {
             }
         }
         None
+    }
+
+    /// Puts before a loop each move of its header that only the first trip needs. Returns whether
+    /// there was any, which makes the steps out of date.
+    fn lift_from_headers(&self, on_entry: &[Option<Vec<u32>>], output: &mut Output) -> bool {
+        let code = self.code;
+        let (mut removed, mut added) = (FixedBitSet::with_capacity(output.edits.len()), Vec::new());
+        for header in (0..code.blocks.len()).map(Block::new) {
+            let (preds, steps) = (code.block_preds(header), self.steps_of(header.index()));
+            if preds.iter().all(|&pred| pred < header) || !steps.iter().any(|step| matches!(step, Step::Move { .. })) {
+                continue;
+            }
+            let on_exit = |latch: &Block| {
+                let mut held = on_entry[latch.index()].clone()?;
+                self.steps_of(latch.index()).iter().for_each(|step| step.apply(&mut held));
+                Some(held)
+            };
+            let latches: Option<Vec<_>> = preds.iter().filter(|&&pred| pred >= header).map(on_exit).collect();
+            let entries = preds.iter().filter(|&&pred| pred < header);
+            let Some(latches) = latches.filter(|_| entries.clone().all(|&entry| code.block_succs(entry).len() == 1))
+            else {
+                continue;
+            };
+            let mut written = FixedBitSet::with_capacity(self.places.len());
+            let mut read = written.clone();
+            for &step in steps {
+                match step {
+                    Step::Read { place, .. } => read.insert(place as usize),
+                    Step::Write { place, .. } => written.insert(place as usize),
+                    Step::Move { from, to, index } => {
+                        let is_free = !written[from as usize] && !written[to as usize] && !read[to as usize];
+                        if is_free && latches.iter().all(|held| holds_same(held, from, to)) {
+                            removed.insert(index as usize);
+                            let ends = entries.clone().map(|&entry| ProgPoint::before(code.block_insns(entry).last()));
+                            added.extend(ends.map(|end| (end, output.edits[index as usize].1.clone())));
+                        }
+                        read.insert(from as usize);
+                        written.insert(to as usize);
+                    }
+                }
+            }
+        }
+        if added.is_empty() {
+            return false;
+        }
+        remove_edits(output, &removed);
+        output.edits.append(&mut added);
+        output.edits.sort_by_key(|edit| edit.0);
+        true
     }
 
     /// Has an operand that is in a slot come from a register that holds the same, if its instruction
@@ -178,8 +250,7 @@ impl<'a> Tidier<'a> {
                             *step = Step::Read { place: other as u32, value, operand, inst };
                         }
                     }
-                    Step::Write { place, value } => held[place as usize] = value,
-                    Step::Move { from, to, .. } => held[to as usize] = held[from as usize],
+                    other => other.apply(&mut held),
                 }
             }
         }

@@ -5,7 +5,7 @@ use super::syntax::Operand;
 use crate::rtl::Op;
 
 /// Copies and fills of up to this many bytes become loads and stores.
-const MAX_INLINE_BYTES: i64 = 64;
+const MAX_INLINE_BYTES: i64 = 96;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Intrinsic {

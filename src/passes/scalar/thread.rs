@@ -132,7 +132,7 @@ fn target_by_earlier_test(func: &Function, cfg: &Cfg, pred: BlockId, block: Bloc
     }
 }
 
-/// Whether `block` only copies registers and tests one in which `pred` has just put a comparison's result.
+/// Whether `block` only copies or converts registers and tests one in which `pred` has just put a comparison's result.
 fn brings_comparison(func: &Function, pred: BlockId, block: BlockId) -> bool {
     let InstKind::Branch { condition, .. } = func[func.terminator(block)].kind else { return false };
     let (Op::Cmp(Cond::Eq | Cond::Ne), &[mut value, zero]) = (func[condition].op, func[condition].operands()) else {
@@ -141,10 +141,20 @@ fn brings_comparison(func: &Function, pred: BlockId, block: BlockId) -> bool {
     if func.as_int(zero) != Some(0) || !matches!(func[func.terminator(pred)].kind, InstKind::Jump(_)) {
         return false;
     }
-    for home in [block, pred, pred] {
-        value = func.as_reg(value).and_then(|reg| last_set(func, home, reg)).unwrap_or(value);
+    // A C `bool` is narrowed before the merge, and widened and masked after it.
+    let mut conversions = 0;
+    for home in [block, pred] {
+        for _ in 0..MOST_COPIED {
+            let Some(src) = func.as_reg(value).and_then(|reg| last_set(func, home, reg)) else { break };
+            let is_conversion = match func[src].op {
+                Op::And => func.as_int(func[src].operand(1)) == Some(1),
+                op => matches!(op, Op::ZExt | Op::Trunc),
+            };
+            conversions += usize::from(is_conversion && home == block);
+            value = if is_conversion { func[src].operand(0) } else { src };
+        }
     }
-    matches!(func[value].op, Op::Cmp(_)) && is_short(func, block, 0)
+    matches!(func[value].op, Op::Cmp(_)) && is_short(func, block, conversions)
 }
 
 fn copy_block(func: &mut Function, block: BlockId) -> BlockId {

@@ -2,7 +2,7 @@
 //!
 //! 1. [`junctions`], [`extremes`], [`switch`] and [`indirect`] rewrite choices that no machine makes at once.
 //! 2. [`legalise`] leaves one operation per instruction, and expands those that the target lacks.
-//! 3. [`fold`] merges definitions into their users where one pattern covers both.
+//! 3. [`loads`] and [`fold`] merge definitions into their users where one pattern covers both.
 //! 4. [`operands`] gives constants and addresses that fit no pattern instructions of their own.
 //! 5. [`order`] ends the life of a counter's old value before the new one begins.
 //! 6. [`clobbers`] lists the hard registers that the chosen patterns destroy.
@@ -15,6 +15,7 @@ mod fold;
 mod indirect;
 mod junctions;
 mod legalise;
+mod loads;
 mod operands;
 mod order;
 mod switch;
@@ -39,7 +40,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         cx.invalidate(Changed::ControlFlow.when(merged));
         let lowered = switch::lower(func, cx);
         cx.invalidate(Changed::ControlFlow.when(lowered));
-        let legalised = legalise::run(func, cx);
+        let legalised = legalise::run(func, cx) | loads::widen(func, cx);
         cx.invalidate(Changed::Instructions.when(legalised));
         let folded = fold::run(func, cx);
         let finished = operands::run(func, cx, &folded.incomplete) | order::run(func, cx) | clobbers::run(func, cx);

@@ -2,8 +2,12 @@
 
 use crate::analysis::induction::{Induction, Reading};
 use crate::cfg::LoopId;
+use crate::dataflow::Def;
 use crate::passes::body::{Body, inst_size};
 use crate::rtl::{ExprId, Function, Globals, HashMap, HashSet, InstKind, LaneMask, Object, Op, Reg};
+
+/// The most values through which a counter's start is traced.
+const MOST_TRACED: usize = 32;
 
 /// What a value of the loop is in one copy, once the loop is fully unrolled.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -104,4 +108,34 @@ impl Estimate {
         }
         estimate
     }
+}
+
+/// Whether a counter starts where the loop's last run left it, so that all its runs share one range.
+pub(super) fn resumes(func: &Function, induction: &mut Induction<'_>, id: LoopId) -> bool {
+    let (flow, chains) = (induction.flow, induction.chains);
+    induction.header_registers(func, id).into_iter().any(|reg| {
+        let start = induction.counter(func, id, reg, Reading::Wrapping).and(induction.merged_leaves(func, id, reg));
+        let start = start.and_then(|[(start, _), _]| chains.stable_value(func.as_reg(start)?));
+        let mut traced = Vec::from_iter(start);
+        for place in 0..MOST_TRACED {
+            let Some(&value) = traced.get(place) else { break };
+            if chains.is_defined_in(flow, value, id) {
+                return true;
+            }
+            let copied = match chains[value].def {
+                Def::Inst(inst) => func[inst].as_set().and_then(|(_, src)| {
+                    let is_conversion = matches!(func[src].op, Op::SExt | Op::ZExt | Op::Trunc);
+                    let moved = if is_conversion { func[src].operand(0) } else { func.split_offset(src).0 };
+                    chains.value_read(inst, func.as_reg(moved)?)
+                }),
+                _ => None,
+            };
+            for &source in chains.merge_inputs(value).iter().take(MOST_TRACED).chain(&copied) {
+                if !traced.contains(&source) {
+                    traced.push(source);
+                }
+            }
+        }
+        false
+    })
 }

@@ -3,7 +3,7 @@
 
 use std::cell::OnceCell;
 
-use super::estimate::Estimate;
+use super::estimate::{Estimate, resumes};
 use super::factor::Bargain;
 use super::plan::{NO_COUNT, Plan, Shape, TOO_LARGE, counted_exit};
 use super::{Factor, Remainder, UnrollOptions};
@@ -35,8 +35,8 @@ pub(crate) const PASS: Pass =
         .with_settings(&[FACTOR, REMAINDER, UNROLL_REMAINDER, EXPENSIVE_COUNT])
         .for_loops();
 
-/// A loop whose trips have only a bound is unrolled fully up to this many.
-const MOST_BOUNDED_TRIPS: u64 = 4;
+/// Up to this many trips, a loop is unrolled fully even if they are only a bound, or its copies shed little.
+const FEW_TRIPS: u64 = 4;
 /// The instructions that a call from an outermost loop is taken to execute.
 const WORK_OF_CALL: f64 = 3000.0;
 /// A loop with less than this share of the work of its function's hottest part is cold.
@@ -247,9 +247,9 @@ impl Policy<'_> {
         } else if candidate.trips.exits.iter().any(is_exact) && !candidate.estimate.is_slow {
             // A third of the room is for any loop; the rest is for those that shed much of each trip.
             let shed = candidate.size.saturating_sub(candidate.estimate.full_copy) as f64 / candidate.size as f64;
-            size <= limit / 3 || (size <= limit && shed >= 0.1)
+            size <= limit / 3 || (size <= limit && (shed >= 0.1 || trips as u64 <= FEW_TRIPS))
         } else {
-            trips as u64 <= MOST_BOUNDED_TRIPS && size <= limit / 5 && !candidate.estimate.is_slow
+            trips as u64 <= FEW_TRIPS && size <= limit / 5 && !candidate.estimate.is_slow
         }
     }
 
@@ -265,7 +265,7 @@ impl Policy<'_> {
     }
 
     fn choose_factor(
-        &self,
+        &mut self,
         func: &Function,
         cx: &Context<'_>,
         candidate: &Candidate,
@@ -279,6 +279,9 @@ impl Policy<'_> {
             return least.or(Err(Refusal::new("slow-body", "a call or a volatile access outweighs its exit test")));
         } else if importance == 0.0 {
             return least.or(Err(Refusal::new("cold", "it runs too seldom to be worth more code")));
+        } else if trips.exit_edges > 1 && resumes(func, &mut self.induction, id) {
+            return least
+                .or(Err(Refusal::new("resumes", "it searches on from where it stopped, so its runs are short")));
         }
         let bargain = Bargain::new(cx.target, estimate, exit, self.frequencies.trips(id), importance);
         if bargain.best_factor(candidate.size).is_none() {
