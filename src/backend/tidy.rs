@@ -4,7 +4,8 @@
 
 use fixedbitset::FixedBitSet;
 use regalloc2::{
-    Allocation, Block, Edit, Function as _, Inst, InstOrEdit, OperandKind, Output, PReg, PRegSet, ProgPoint,
+    Allocation, Block, Edit, Function as _, Inst, InstOrEdit, OperandConstraint, OperandKind, Output, PReg, PRegSet,
+    ProgPoint,
 };
 
 use super::code::Code;
@@ -63,6 +64,7 @@ pub(super) fn delete_idle_moves(code: &Code, output: &mut Output) {
     if let Some(on_entry) = on_entry {
         tidier.read_registers(on_entry, output);
     }
+    tidier.read_originals(output);
     tidier.delete_unread();
     remove_edits(output, &tidier.deleted);
 }
@@ -70,6 +72,20 @@ pub(super) fn delete_idle_moves(code: &Code, output: &mut Output) {
 fn remove_edits(output: &mut Output, removed: &FixedBitSet) {
     let mut indices = 0..;
     output.edits.retain(|_| indices.next().is_some_and(|index| !removed.contains(index)));
+}
+
+/// Whether this is a register that the instruction leaves alone.
+fn is_spare(code: &Code, output: &Output, inst: Inst, place: Allocation) -> bool {
+    let mut operands = code.inst_operands(inst).iter().zip(output.inst_allocs(inst));
+    place.as_reg().is_some_and(|register| !code.inst_clobbers(inst).contains(register))
+        && !operands.any(|(each, &at)| each.kind() == OperandKind::Def && at == place)
+}
+
+/// Whether an operand, given by its index among the allocator's, may be in any register of its class.
+fn takes_any_register(code: &Code, output: &Output, inst: Inst, operand: u32) -> bool {
+    let (operands, own) = (code.inst_operands(inst), (operand - output.inst_alloc_offsets[inst.index()]) as usize);
+    matches!(operands[own].constraint(), OperandConstraint::Reg | OperandConstraint::Any)
+        && operands.iter().all(|each| each.constraint() != OperandConstraint::Reuse(own))
 }
 
 fn holds_same(held: &[u32], first: u32, second: u32) -> bool {
@@ -235,14 +251,8 @@ impl<'a> Tidier<'a> {
                 match *step {
                     Step::Read { place, value, operand, inst } => {
                         held[place as usize] = value;
-                        let is_spare = |register: PReg| {
-                            let mut operands = code.inst_operands(inst).iter().zip(output.inst_allocs(inst));
-                            !code.inst_clobbers(inst).contains(register)
-                                && !operands
-                                    .any(|(each, at)| each.kind() == OperandKind::Def && at.as_reg() == Some(register))
-                        };
                         let holds =
-                            |&other: &usize| held[other] == value && places[other].as_reg().is_some_and(is_spare);
+                            |&other: &usize| held[other] == value && is_spare(code, output, inst, places[other]);
                         if places[place as usize].is_stack()
                             && let Some(other) = registers.iter().copied().find(holds)
                         {
@@ -251,6 +261,38 @@ impl<'a> Tidier<'a> {
                         }
                     }
                     other => other.apply(&mut held),
+                }
+            }
+        }
+    }
+
+    /// Has an operand that its block has copied between registers come from the original, so that the
+    /// copy may go unread.
+    fn read_originals(&mut self, output: &mut Output) {
+        let (code, places) = (self.code, &self.places);
+        // Each as (original, copy).
+        let mut copies: Vec<(u32, u32)> = Vec::new();
+        for block in self.starts.windows(2) {
+            copies.clear();
+            for step in &mut self.steps[block[0]..block[1]] {
+                match *step {
+                    Step::Read { place, value, operand, inst } => {
+                        if let Some(&(original, _)) = copies.iter().find(|copy| copy.1 == place)
+                            && takes_any_register(code, output, inst, operand)
+                            && is_spare(code, output, inst, places[original as usize])
+                        {
+                            output.allocs[operand as usize] = places[original as usize];
+                            *step = Step::Read { place: original, value, operand, inst };
+                        }
+                    }
+                    Step::Write { place, .. } => copies.retain(|copy| copy.0 != place && copy.1 != place),
+                    Step::Move { index, .. } if self.deleted.contains(index as usize) => {}
+                    Step::Move { from, to, .. } => {
+                        copies.retain(|copy| copy.0 != to && copy.1 != to);
+                        if places[from as usize].is_reg() && places[to as usize].is_reg() {
+                            copies.push((from, to));
+                        }
+                    }
                 }
             }
         }

@@ -136,3 +136,16 @@ fn names_stay_names() {
         assert_eq!(link_and_run(machine, &[&compile(&input, &["-O0", "-t", machine])]), "a\"; .err\\\n 15\n");
     }
 }
+
+#[test]
+fn a_loop_copies_registers_only_to_pass_arguments() {
+    let path = "tests/tools/data/moves.rtl";
+    let assembly = stdout_of(Command::new(LOOPHOIST).args(["compile", "-t", "riscv64", "--verify-each", path]));
+    let functions: Vec<&str> = assembly.split(".globl").skip(1).collect();
+    assert_eq!(functions.len(), 2);
+    for function in functions {
+        let (_, from_loop) = function.split_once(".L").unwrap();
+        let mut copies = from_loop.lines().filter_map(|line| line.trim().strip_prefix("mv "));
+        assert!(copies.all(|copy| copy.starts_with("a0") || copy.starts_with("a1")), "{function}");
+    }
+}
