@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 
 use super::choose::{PROHIBITIVE, Price};
-use super::graph::{Form, Graph};
+use super::graph::{Form, Invariant};
 use super::{Motion, Scope};
 use crate::analysis::alias::Touch;
 use crate::passes::Remark;
@@ -76,22 +76,16 @@ impl Motion<'_, '_> {
         repeatable.then(|| Recipe { reg, tree, cost: self.cost(&func[definition]) })
     }
 
-    /// The constants that stay in a loop that has no register to spare. One that several instructions
-    /// share would be spilled between them, so each makes its own.
-    pub(super) fn crowded_constants(
-        &self,
-        graph: &Graph,
-        hoisted: &[bool],
-        slots: &[Vec<Price>],
-    ) -> impl Iterator<Item = Recipe> {
-        let (func, chains) = (&*self.func, self.facts.chains);
+    /// How each reader would make its own copy of a shared constant, in a loop that has no register to
+    /// spare. One that they shared would be spilled between them.
+    pub(super) fn crowded_constant(&self, invariant: &Invariant, slots: &[Vec<Price>]) -> impl Iterator<Item = Recipe> {
+        let (func, chains, cost) = (&*self.func, self.facts.chains, invariant.cost);
         let is_crowded = |class: usize| slots[class].first().is_none_or(|&slot| slot >= PROHIBITIVE);
-        let staying = graph.invariants.iter().zip(hoisted).filter(|pair| !pair.1).map(|pair| pair.0);
-        let crowded = staying.filter(move |each| self.cx.target.class_of(each.mode).is_some_and(is_crowded));
-        crowded.flat_map(|each| each.sites.iter().map(|site| (site, each.cost))).filter_map(|(site, cost)| {
+        let is_crowded = self.cx.target.class_of(invariant.mode).is_some_and(is_crowded);
+        invariant.sites.iter().filter(move |_| is_crowded).filter_map(move |site| {
             let (reg, tree) = func[site.inst].as_plain_set().filter(|set| site.form == Form::InPlace(set.0))?;
-            let is_shared = chains.users(chains.stable_value(reg)?).len() > 1;
-            (is_shared && func[tree].is_leaf() && !func.has_register(tree)).then_some(Recipe { reg, tree, cost })
+            let is_constant = func[tree].is_leaf() && !func.has_register(tree);
+            (is_constant && chains.users(chains.stable_value(reg)?).len() > 1).then_some(Recipe { reg, tree, cost })
         })
     }
 

@@ -9,7 +9,7 @@ use super::undo::Recipe;
 use super::weigh::{Read, Scales, price};
 use super::{Motion, Scope};
 use crate::analysis::pressure::{PerClass, class_of};
-use crate::rtl::{IdMap, InstId, InstKind, LaneMask, Reg};
+use crate::rtl::{HashMap, IdMap, InstId, InstKind, LaneMask, Reg};
 
 /// How many recomputed values may feed one another.
 const MAX_RECIPE_DEPTH: u8 = 3;
@@ -66,6 +66,9 @@ impl Motion<'_, '_> {
                 .for_each(|candidate| candidate.is_private_step = invariant.certain && count == 1);
         }
         self.discount_copies(graph, reads, &read_counts[first..], &mut values[first..]);
+        if tight {
+            self.charge_crowded_constants(scope, graph, reads, slots, &mut values[first..]);
+        }
         self.settle_recipes(&mut outside, &mut values);
 
         let (classes, entry) = (self.cx.target.classes(), self.share(scope, scope.preheader));
@@ -137,6 +140,32 @@ impl Motion<'_, '_> {
             {
                 candidate.saving -= price(read.share * f64::from(self.copy_cost(invariant.mode)));
             }
+        }
+    }
+
+    /// A crowded constant that stays is made by each of its readers, so hoisting it saves that much.
+    fn charge_crowded_constants(
+        &mut self,
+        scope: Scope,
+        graph: &Graph,
+        reads: &[Read],
+        slots: &[Vec<Price>],
+        values: &mut [Value],
+    ) {
+        let recipes = graph.invariants.iter().flat_map(|invariant| self.crowded_constant(invariant, slots));
+        let mut recipes: HashMap<Reg, (Recipe, bool)> = recipes.map(|recipe| (recipe.reg, (recipe, true))).collect();
+        for read in reads {
+            let (Some((recipe, is_first)), Some(index), Some(reader)) =
+                (recipes.get_mut(&read.reg), read.invariant, read.reader)
+            else {
+                continue;
+            };
+            let mut saving = read.share * f64::from(self.extra_cost(reader, *recipe));
+            if std::mem::take(is_first) {
+                let site = graph.invariants[index].sites.iter().find(|site| site.form == Form::InPlace(read.reg));
+                saving -= site.map_or(0.0, |site| f64::from(site.saves) * self.share(scope, site.block));
+            }
+            values[index].candidate.iter_mut().for_each(|candidate| candidate.saving += price(saving));
         }
     }
 

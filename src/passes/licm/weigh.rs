@@ -185,7 +185,8 @@ impl Motion<'_, '_> {
             let undone = values.outside.iter().zip(&plan.choice).filter(|(_, stays)| !**stays);
             plan.undone = undone.filter_map(|(outside, _)| outside.recipe).collect();
             if is_detailed {
-                plan.undone.extend(self.crowded_constants(graph, &plan.choice[values.outside.len()..], &slots));
+                let staying = graph.invariants.iter().zip(&plan.choice[values.outside.len()..]).filter(|pair| !pair.1);
+                plan.undone.extend(staying.flat_map(|(invariant, _)| self.crowded_constant(invariant, &slots)));
                 plan.spilled = State::new(&values.model, &plan.choice).spilled();
                 plan.spilled
                     .retain(|&value| !values.is_read_deeper[value] && values.model.values[value].spill < PROHIBITIVE);
