@@ -55,6 +55,8 @@
 //! | `report` | explanations as text, JSON and HTML |
 //! | `cli` (default) | all of those, and the `loophoist` command |
 
+#![forbid(unsafe_code)]
+
 pub mod analysis;
 #[cfg(feature = "backend")]
 pub mod backend;

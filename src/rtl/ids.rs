@@ -9,6 +9,8 @@ use slotmap::{DefaultKey, Key, KeyData};
 
 // A fixed hasher, so that the same input gives the same output on every run.
 pub(crate) type HashMap<K, V> = hashbrown::HashMap<K, V, rustc_hash::FxBuildHasher>;
+/// For large entries: they lie in the order of insertion, so recent ones stay in the cache.
+pub(crate) type IndexMap<K, V> = indexmap::IndexMap<K, V, rustc_hash::FxBuildHasher>;
 pub(crate) type HashSet<K> = hashbrown::HashSet<K, rustc_hash::FxBuildHasher>;
 
 /// An identifier with a small index, which side tables use.

@@ -27,7 +27,7 @@ pub use eval::{Evaluated, evaluate, saturate};
 pub use expr::{Expr, MAX_TREE_SIZE};
 pub use function::{Block, Function, LoopHints, RegInfo, Slot, UnrollHint};
 pub use ids::{BlockId, ClobberSet, ExprId, Id, IdMap, InstId, MemId, NameId, Reg, SlotId, SymbolId, TypeId, VectorId};
-pub(crate) use ids::{HashMap, HashSet, IdLists, dense_id};
+pub(crate) use ids::{HashMap, HashSet, IdLists, IndexMap, dense_id};
 pub use inst::{Dest, FrameOp, Inst, InstKind, Origin, Switch};
 pub use lanes::{Lane, LaneMask, Swizzle};
 pub use memory::{AliasGroup, AliasType, Mem, Object, TypeTag};

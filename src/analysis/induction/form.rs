@@ -3,7 +3,7 @@
 
 use smallvec::SmallVec;
 
-use crate::rtl::{ExprId, HashMap, Id, MemId, Mode, dense_id};
+use crate::rtl::{ExprId, Id, IndexMap, MemId, Mode, dense_id};
 
 /// Larger polynomials are not worth following.
 const MOST_TERMS: usize = 12;
@@ -148,7 +148,7 @@ pub(crate) enum Atom {
     /// The low bits of a form, extended again.
     Extended { form: Form, from: Mode, signed: bool },
     /// The greater or the lesser of two forms.
-    Extreme { forms: [Form; 2], greater: bool, signed: bool },
+    Extreme { forms: Box<[Form; 2]>, greater: bool, signed: bool },
     /// An unsigned quotient.
     Quotient { form: Form, divisor: u64 },
     /// Memory that a client takes to be fixed, extended to 64 bits.
@@ -159,18 +159,17 @@ pub(crate) enum Atom {
 #[derive(Debug, Default)]
 pub(crate) struct Atoms {
     /// Each with the place, in the loop forest's order, of the last block that defines a part of it.
-    atoms: Vec<(Atom, u32)>,
-    ids: HashMap<Atom, AtomId>,
+    atoms: IndexMap<Atom, u32>,
 }
 
 impl Atoms {
     pub(crate) fn get(&self, id: AtomId) -> &Atom {
-        &self.atoms[id.index()].0
+        self.atoms.get_index(id.index()).expect("the atom is of this function").0
     }
 
     /// The place of the last block that defines a part of the atom.
     pub(crate) fn place(&self, id: AtomId) -> u32 {
-        self.atoms[id.index()].1
+        self.atoms[id.index()]
     }
 
     pub(crate) fn last_place(&self, form: &Form) -> u32 {
@@ -178,10 +177,10 @@ impl Atoms {
     }
 
     pub(crate) fn intern_at(&mut self, atom: Atom, place: u32) -> AtomId {
-        *self.ids.entry(atom).or_insert_with_key(|atom| {
-            self.atoms.push((atom.clone(), place));
-            AtomId::new(self.atoms.len() - 1)
-        })
+        let entry = self.atoms.entry(atom);
+        let id = AtomId::new(entry.index());
+        entry.or_insert(place);
+        id
     }
 
     /// An atom that is made of forms.

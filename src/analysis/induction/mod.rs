@@ -24,7 +24,7 @@ pub use trips::{ExitCount, Trips};
 use super::ranges::{Interval, Ranges};
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::Chains;
-use crate::rtl::{BlockId, ExprId, Function, HashMap, InstId, Mode, Op, Reg};
+use crate::rtl::{BlockId, ExprId, Function, HashMap, IndexMap, InstId, Mode, Op, Reg};
 
 /// What a form says about the bits of its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -61,8 +61,8 @@ pub struct Induction<'a> {
     pub(crate) chains: &'a Chains,
     pub(crate) ranges: Ranges<'a>,
     pub(crate) atoms: Atoms,
-    forms: HashMap<(Reg, Reading), Form>,
-    counters: HashMap<(Reg, Reading), Option<Recurrence>>,
+    forms: IndexMap<(Reg, Reading), Form>,
+    counters: IndexMap<(Reg, Reading), Option<Recurrence>>,
     /// Definitions that are described as [`Atom::Cell`]s, each with the load that reads its cell.
     fixed_loads: HashMap<InstId, InstId>,
 }

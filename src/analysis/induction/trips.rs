@@ -209,10 +209,10 @@ impl Induction<'_> {
         let gap = test.bound.minus(&test.start).scaled(direction).wrapped(mode).as_constant();
         let fits = longest + slack <= u64::MAX.into() && slack <= i64::MAX.into();
         if fits && !is_ahead && mode != Mode::I64 {
-            let forms = [distance.offset(slack as i64), Form::default()];
+            let forms = Box::new([distance.offset(slack as i64), Form::default()]);
             distance = self.atoms.compound(Atom::Extreme { forms, greater: true, signed: true }).offset(-slack as i64);
         } else if !is_ahead && !inclusive {
-            let forms = [bound, start.clone()];
+            let forms = Box::new([bound, start.clone()]);
             distance =
                 self.atoms.compound(Atom::Extreme { forms, greater: rising, signed }).minus(&start).scaled(direction);
         }

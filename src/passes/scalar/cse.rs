@@ -41,7 +41,7 @@ impl Table {
     fn new(func: &Function) -> Table {
         Table {
             latest: IdMap::filled(func.expr_bound() + func.inst_count() / 4, 0),
-            entries: Vec::with_capacity(func.inst_count() / 2),
+            entries: Vec::with_capacity(func.inst_count()),
         }
     }
 

@@ -318,7 +318,7 @@ fn atoms_in(induction: &Induction<'_>, form: &Form) -> Vec<AtomId> {
             Atom::Extended { form, .. } | Atom::Quotient { form, .. } | Atom::Cell { address: form, .. } => {
                 std::slice::from_ref(form)
             }
-            Atom::Extreme { forms, .. } => forms,
+            Atom::Extreme { forms, .. } => &forms[..],
         };
         atoms.extend(inner.iter().flat_map(|form| &form.terms).map(|term| term.0));
     }
