@@ -5,7 +5,7 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// By default, freed pages go back to the system within milliseconds. The next pass then asks for them
-/// again, which doubles the page faults of a large function and costs it a tenth of its time.
+/// again, which doubles the page faults of a large function and costs it up to a tenth of its time.
 #[expect(unsafe_code, reason = "the allocator has no safe way to set an option")]
 fn keep_freed_pages() {
     // The bindings have no name for `mi_option_purge_delay`.
