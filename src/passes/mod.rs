@@ -1,34 +1,18 @@
 //! The passes, and what one needs in order to be written: a [`Pass`] constant, its [`Setting`]s,
 //! and a [`Context`] for analyses, statistics and [`Remark`]s.
 
-mod body;
-pub(crate) mod coalesce;
-mod context;
-pub(crate) mod copy_prop;
-pub(crate) mod dce;
-pub(crate) mod flatten;
-pub(crate) mod invert;
+mod framework;
 pub(crate) mod lanes;
-pub(crate) mod licm;
-pub mod peel;
-pub(crate) mod promote;
-pub(crate) mod reassociate;
-mod remark;
+pub(crate) mod loops;
+pub(crate) mod machine;
+pub(crate) mod motion;
 pub(crate) mod scalar;
-pub(crate) mod select;
-mod setting;
-pub(crate) mod sink;
-pub(crate) mod strength;
-pub(crate) mod trim;
-pub mod unroll;
-pub mod unswitch;
-pub(crate) mod version;
-pub(crate) mod widen;
 
-pub use body::Refusal;
-pub use context::{Context, Statistics};
-pub use remark::{Choice, ChoiceNode, ClassPressure, InstSite, LoopSite, Remark, Verdict};
-pub use setting::{Setting, SettingKind, Settings};
+pub use framework::context::{Context, Statistics};
+pub use framework::remark::{Choice, ChoiceNode, ClassPressure, InstSite, LoopSite, Remark, Verdict};
+pub use framework::setting::{Setting, SettingKind, Settings};
+pub use loops::body::Refusal;
+pub use loops::{peel, unroll, unswitch};
 
 use crate::rtl::Function;
 

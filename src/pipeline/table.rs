@@ -6,11 +6,11 @@ use crate::passes::{self, Pass};
 /// Every built-in pass, in the order in which each first runs.
 #[rustfmt::skip]
 pub const PASSES: &[Pass] = &[
-    passes::flatten::PASS,
-    passes::copy_prop::PASS,
-    passes::dce::PASS,
-    passes::copy_prop::TIDY,
-    passes::trim::PASS,
+    passes::scalar::flatten::PASS,
+    passes::scalar::copy_prop::PASS,
+    passes::scalar::dce::PASS,
+    passes::scalar::copy_prop::TIDY,
+    passes::scalar::trim::PASS,
     // scalar
     passes::scalar::const_prop::PASS,
     passes::scalar::fold::PASS,
@@ -21,7 +21,7 @@ pub const PASSES: &[Pass] = &[
     passes::scalar::implied::PASS,
     passes::scalar::if_convert::PASS,
     passes::scalar::unselect::PASS,
-    passes::scalar::dead_loop::PASS,
+    passes::loops::dead_loop::PASS,
     passes::scalar::expand::PASS,
 
     // lanes
@@ -36,30 +36,30 @@ pub const PASSES: &[Pass] = &[
     passes::lanes::presubtract::PASS,
 
     // motion
-    passes::reassociate::PASS,
-    passes::licm::PASS,
-    passes::promote::PASS,
-    passes::sink::PASS,
+    passes::motion::reassociate::PASS,
+    passes::motion::licm::PASS,
+    passes::motion::promote::PASS,
+    passes::motion::sink::PASS,
 
     // induction
-    passes::invert::PASS,
-    passes::version::PASS,
-    passes::strength::carry::PASS,
-    passes::strength::float_counter::PASS,
-    passes::strength::PASS,
-    passes::widen::PASS,
+    passes::loops::invert::PASS,
+    passes::loops::version::PASS,
+    passes::loops::strength::carry::PASS,
+    passes::loops::strength::float_counter::PASS,
+    passes::loops::strength::PASS,
+    passes::loops::widen::PASS,
 
     // cloning
-    passes::unswitch::PASS,
-    passes::peel::PASS,
-    passes::unroll::FULL_PASS,
-    passes::unroll::PASS,
+    passes::loops::unswitch::PASS,
+    passes::loops::peel::PASS,
+    passes::loops::unroll::FULL_PASS,
+    passes::loops::unroll::PASS,
 
     // machine
-    passes::select::PASS,
-    passes::scalar::delay::PASS,
+    passes::machine::select::PASS,
+    passes::motion::delay::PASS,
 
-    passes::coalesce::PASS,
+    passes::machine::coalesce::PASS,
 ];
 
 type Names = &'static [&'static str];

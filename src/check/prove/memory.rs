@@ -3,7 +3,7 @@
 
 use super::terms::{Item, Node};
 use super::{Attempt, Point, Proof, Unproved, require};
-use crate::analysis::alias::Location;
+use crate::analysis::memory::Location;
 use crate::cfg::LoopId;
 use crate::rtl::{Access, BlockId, ExprId, Function, Inst, InstId, InstKind, LaneMask, Mode, Op, PassingKind};
 

@@ -21,7 +21,7 @@ mod values;
 use self::layout::Layout;
 use self::safety::Fallible;
 use self::terms::{Item, Side};
-use crate::analysis::alias::Alias;
+use crate::analysis::memory::Alias;
 use crate::cfg::Flow;
 use crate::dataflow::ValueId;
 use crate::rtl::{BlockId, Function, Globals, HashMap, HashSet, IdMap, InstId};

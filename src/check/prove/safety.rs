@@ -7,7 +7,7 @@ use super::memory::{Meeting, as_load, changes_memory_unseen, reads_memory};
 use super::terms::Node;
 use super::values::claims_no_more;
 use super::{Attempt, Kinship, Point, Proof, require};
-use crate::analysis::alias::Location;
+use crate::analysis::memory::Location;
 use crate::rtl::{BlockId, ExprId, Function, HashMap, Inst, InstId, InstKind, LaneMask, Mem, Object, Op};
 
 /// A load or a division in an instruction, or else the call or opaque instruction itself.

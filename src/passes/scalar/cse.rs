@@ -2,7 +2,7 @@
 //!
 //! A repeated computation becomes a copy, and its readers read the first. No edge changes.
 
-use crate::analysis::alias::Alias;
+use crate::analysis::memory::Alias;
 use crate::cfg::Flow;
 use crate::dataflow::Chains;
 use crate::passes::{Changed, Context, Pass};

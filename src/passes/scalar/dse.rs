@@ -1,7 +1,7 @@
 //! Removes stores that nothing can read: those overwritten on every path, and those to a stack slot
 //! that is not read again.
 
-use crate::analysis::alias::{Alias, Location};
+use crate::analysis::memory::{Alias, Location};
 use crate::cfg::{Flow, InstEdits};
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{BlockId, ClobberSet, ExprId, Function, IdMap, Inst, InstKind, Object, SlotId};

@@ -5,7 +5,7 @@ use super::relation::{decide_by_bounds, decide_by_relation};
 use crate::analysis::ranges::{Fact, Ranges};
 use crate::cfg::Flow;
 use crate::dataflow::Chains;
-use crate::passes::body::{condition_of, decide_condition};
+use crate::passes::loops::body::{condition_of, decide_condition};
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{BlockId, Cond, Dest, Expr, ExprId, Function, InstKind, Op};
 

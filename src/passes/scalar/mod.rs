@@ -2,16 +2,18 @@
 //! several times on every function. `docs/passes/scalar.md` describes them.
 
 pub(crate) mod const_prop;
+pub(crate) mod copy_prop;
 pub(crate) mod cse;
-pub(crate) mod dead_loop;
-pub(crate) mod delay;
+pub(crate) mod dce;
 pub(crate) mod dse;
 pub(crate) mod expand;
+pub(crate) mod flatten;
 pub(crate) mod fold;
 pub(crate) mod if_convert;
 pub(crate) mod implied;
 pub(crate) mod simplify_cfg;
 pub(crate) mod split_branch;
+pub(crate) mod trim;
 
 mod constant;
 pub(crate) mod relation;

@@ -1,0 +1,232 @@
+//! What a pass is given besides its function: the target, settings, cached analyses, and places
+//! for statistics and remarks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::analysis::Frequencies;
+use crate::analysis::memory::Alias;
+use crate::cfg::{Flow, LoopForm, canonicalise_loops};
+use crate::dataflow::Chains;
+use crate::passes::{Changed, Pass, Remark, Setting, Settings};
+use crate::rtl::{Function, Globals};
+use crate::target::Target;
+
+/// How often each pass made each kind of transformation.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Statistics {
+    counts: BTreeMap<(&'static str, &'static str), u64>,
+}
+
+impl Statistics {
+    /// The pass, kind and count of each row, by name.
+    pub fn iter(&self) -> impl Iterator<Item = (&'static str, &'static str, u64)> {
+        self.counts.iter().map(|(&(pass, kind), &count)| (pass, kind, count))
+    }
+
+    /// How many transformations of any kind a pass made.
+    pub fn total(&self, pass: &str) -> u64 {
+        self.iter().filter(|row| row.0 == pass).map(|row| row.2).sum()
+    }
+
+    pub(crate) fn add(&mut self, pass: &'static str, kind: &'static str, count: u64) {
+        *self.counts.entry((pass, kind)).or_default() += count;
+    }
+}
+
+/// The surroundings of the passes on one function.
+#[derive(Debug)]
+pub struct Context<'a> {
+    /// The machine.
+    pub target: &'a Target,
+    /// The module's symbols and types.
+    pub globals: &'a Globals,
+    /// Whether code must not grow, as under `-Os`.
+    pub for_size: bool,
+    settings: &'a Settings,
+    pass: &'static str,
+    flow: Option<Arc<Flow>>,
+    chains: Option<Arc<Chains>>,
+    frequencies: Option<Arc<Frequencies>>,
+    changed: Changed,
+    tally: Vec<(&'static str, u64)>,
+    growth_left: Option<usize>,
+    pub(crate) transformations_left: u64,
+    pub(crate) keeps_remarks: bool,
+    pub(crate) remarks: Vec<Remark>,
+    pub(crate) statistics: Statistics,
+    pub(crate) failure: Option<String>,
+}
+
+impl<'a> Context<'a> {
+    /// The most by which the cloning passes together may grow a function.
+    pub(crate) const GROWTH: Setting =
+        Setting::number("growth", 10, 100_000, "by how many percent cloning may grow a function, beyond a small base");
+
+    /// Whether type tags may tell accesses apart.
+    pub(crate) const ALIAS_TYPES: Setting = Setting::flag("alias.types", true, "let type tags tell accesses apart");
+
+    /// A context for one function.
+    pub fn new(target: &'a Target, globals: &'a Globals, settings: &'a Settings) -> Context<'a> {
+        Context {
+            target,
+            globals,
+            for_size: false,
+            settings,
+            pass: "",
+            flow: None,
+            chains: None,
+            frequencies: None,
+            changed: Changed::Nothing,
+            tally: Vec::new(),
+            growth_left: None,
+            transformations_left: u64::MAX,
+            keeps_remarks: false,
+            remarks: Vec::new(),
+            statistics: Statistics::default(),
+            failure: None,
+        }
+    }
+
+    /// Runs a pass, and drops the analyses that it outdates.
+    pub fn run(&mut self, pass: &Pass, func: &mut Function) -> Changed {
+        if pass.on_loops && self.flow(func).loops.is_empty() {
+            return Changed::Nothing;
+        }
+        (self.pass, self.changed) = (pass.name, Changed::Nothing);
+        let last = (pass.run)(func, self);
+        self.invalidate(last);
+        func.selected &= pass.keeps_legal || self.changed == Changed::Nothing;
+        for (kind, count) in self.tally.drain(..) {
+            self.statistics.add(pass.name, kind, count);
+        }
+        self.changed
+    }
+
+    /// The control-flow analyses, built if need be.
+    pub fn flow(&mut self, func: &Function) -> Arc<Flow> {
+        self.flow.get_or_insert_with(|| Arc::new(Flow::new(func))).clone()
+    }
+
+    /// The chains, built if need be.
+    pub fn chains(&mut self, func: &Function) -> Arc<Chains> {
+        let flow = self.flow(func);
+        self.chains.get_or_insert_with(|| Arc::new(Chains::new(func, &flow))).clone()
+    }
+
+    /// The chains, if they are built already.
+    pub(crate) fn known_chains(&self) -> Option<&Chains> {
+        self.chains.as_deref()
+    }
+
+    /// How often blocks run, as estimated when the control flow last changed.
+    pub(crate) fn frequencies(&mut self, func: &Function) -> Arc<Frequencies> {
+        let flow = self.flow(func);
+        self.frequencies.get_or_insert_with(|| Arc::new(Frequencies::new(func, &flow))).clone()
+    }
+
+    /// Alias analysis over these analyses, as the settings ask.
+    pub(crate) fn alias<'b>(&self, flow: &'b Flow, chains: &'b Chains) -> Alias<'b>
+    where
+        'a: 'b,
+    {
+        Alias::new(self.globals, flow, chains, self.flag(&Self::ALIAS_TYPES))
+    }
+
+    /// Reports a change in the middle of a pass, so that analyses asked for later are fresh. The
+    /// pass need not report it again when it returns.
+    pub fn invalidate(&mut self, changed: Changed) {
+        self.changed = self.changed.max(changed);
+        if changed >= Changed::Instructions {
+            self.chains = None;
+        }
+        if changed >= Changed::ControlFlow {
+            (self.flow, self.frequencies) = (None, None);
+        }
+    }
+
+    /// The control-flow analyses, once loops have been given this form where they can have it.
+    pub(crate) fn loops_in_form(&mut self, func: &mut Function, form: LoopForm) -> Arc<Flow> {
+        let flow = self.flow(func);
+        self.invalidate(Changed::ControlFlow.when(canonicalise_loops(func, &flow, form)));
+        self.flow(func)
+    }
+
+    /// The value of a setting; for a choice, the index of its word.
+    pub fn setting(&self, setting: &Setting) -> u64 {
+        self.settings.get(setting)
+    }
+
+    /// Whether a flag is on.
+    pub fn flag(&self, setting: &Setting) -> bool {
+        self.setting(setting) != 0
+    }
+
+    /// Call just before each transformation, and leave it out on `false`. This counts it in the
+    /// statistics and against `limit`.
+    #[inline]
+    pub fn allow(&mut self, kind: &'static str) -> bool {
+        let allowed = self.transformations_left > 0;
+        if allowed {
+            self.transformations_left -= 1;
+            self.count(kind, 1);
+        }
+        allowed
+    }
+
+    /// Counts work that `limit` must not stop, or the parts of one transformation.
+    pub fn count(&mut self, kind: &'static str, count: u64) {
+        match self.tally.iter_mut().find(|row| row.0 == kind) {
+            Some(row) => row.1 += count,
+            None if count > 0 => self.tally.push((kind, count)),
+            None => {}
+        }
+    }
+
+    /// How many more instructions cloning may add to this function.
+    pub fn growth_left(&mut self, func: &Function) -> usize {
+        const BASE: usize = 400;
+        // Past this size a function gains no more room, which bounds compile time.
+        const LARGEST_COUNTED: usize = 2500;
+        let percent = self.setting(&Self::GROWTH) as usize;
+        let share = func.inst_count().min(LARGEST_COUNTED) * percent / 100;
+        *self.growth_left.get_or_insert(if self.for_size || percent == 0 { 0 } else { BASE + share })
+    }
+
+    /// Takes `added` instructions from the growth budget, if it has that many.
+    pub fn spend_growth(&mut self, func: &Function, added: usize) -> bool {
+        let left = self.growth_left(func).checked_sub(added);
+        self.growth_left = left.or(self.growth_left);
+        left.is_some()
+    }
+
+    /// Whether remarks are kept or logged.
+    #[inline]
+    pub fn wants_remarks(&self) -> bool {
+        self.keeps_remarks || log::max_level() >= log::Level::Debug
+    }
+
+    /// Records and logs a decision. `make` runs only if remarks are wanted.
+    #[inline]
+    pub fn remark(&mut self, func: &Function, make: impl FnOnce() -> Remark) {
+        if self.wants_remarks() {
+            self.record(func, make());
+        }
+    }
+
+    #[cold]
+    fn record(&mut self, func: &Function, mut remark: Remark) {
+        remark.pass = self.pass;
+        remark.function = self.globals[func.symbol].name().to_owned();
+        remark.late = func.selected;
+        log::debug!(target: &format!("loophoist::passes::{}", self.pass.replace('-', "_")), "{remark}");
+        if self.keeps_remarks {
+            self.remarks.push(remark);
+        }
+    }
+
+    /// Says that the function cannot be compiled, and why. The pipeline stops after this pass.
+    pub fn fail(&mut self, cause: impl Into<String>) {
+        self.failure.get_or_insert(cause.into());
+    }
+}

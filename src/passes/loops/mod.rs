@@ -1,0 +1,11 @@
+//! The passes that change the shape of one loop, or its counters.
+
+pub(crate) mod body;
+pub(crate) mod dead_loop;
+pub(crate) mod invert;
+pub mod peel;
+pub(crate) mod strength;
+pub mod unroll;
+pub mod unswitch;
+pub(crate) mod version;
+pub(crate) mod widen;

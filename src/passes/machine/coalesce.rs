@@ -1,0 +1,187 @@
+//! Gives the two sides of a copy one register wherever their lives do not clash, inner loops first.
+//! This takes out the carriers of split form, so that the RTL handed back has only real moves.
+
+use smallvec::SmallVec;
+
+use crate::cfg::Flow;
+use crate::dataflow::Liveness;
+use crate::passes::{Changed, Context, Pass};
+use crate::rtl::{Dest, Function, HashSet, IdMap, Inst, InstId, LaneMask, Reg};
+
+pub(crate) const PASS: Pass = Pass::new("coalesce", "gives both sides of a copy one register", run).keeping_legal();
+
+/// With more related registers than this live at once, clashes are not listed and the copies stay.
+const MOST_LIVE_RELATIVES: usize = 64;
+
+/// Disjoint sets of registers.
+#[derive(Default)]
+struct Classes(IdMap<Reg, Option<Reg>>);
+
+impl Classes {
+    fn find(&mut self, mut reg: Reg) -> Reg {
+        while let Some(parent) = self.0[reg] {
+            self.0[reg] = self.0[parent].or(Some(parent));
+            reg = parent;
+        }
+        reg
+    }
+}
+
+fn as_copy(func: &Function, inst: &Inst) -> Option<(Reg, Reg)> {
+    let (dest, src) = inst.as_plain_set()?;
+    func.as_reg(src).filter(|&src| !func[src].is_hard() && !func[dest].is_hard()).map(|src| (dest, src))
+}
+
+/// If the last instruction is a copy, the registers that already hold its value: its source, and the
+/// copies of that just before it, such as the carrier of another merge.
+fn equal_registers(func: &Function, insts: &[InstId]) -> SmallVec<[Reg; 4]> {
+    const MOST_COPIES: usize = 32;
+    let (mut equal, mut overwritten) = (SmallVec::new(), SmallVec::<[Reg; 8]>::new());
+    let Some((_, source)) = insts.last().and_then(|&last| as_copy(func, &func[last])) else { return equal };
+    equal.push(source);
+    let earlier = insts.iter().rev().skip(1).take(MOST_COPIES).map_while(|&id| func[id].as_set());
+    for (dest, src) in earlier.take_while(|&(dest, _)| dest != source) {
+        if src == func.reg(source) && !overwritten.contains(&dest) {
+            equal.push(dest);
+        }
+        overwritten.push(dest);
+    }
+    equal
+}
+
+fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
+    let flow = cx.flow(func);
+    let reachable = func.all_insts().filter(|&(block, _)| flow.cfg.is_reachable(block));
+    let mut copies: Vec<_> =
+        reachable.filter_map(|(block, id)| Some((flow.loops.block_depth(block), as_copy(func, &func[id])?))).collect();
+    if copies.is_empty() {
+        return Changed::Nothing;
+    }
+    copies.sort_by_key(|&(depth, _)| std::cmp::Reverse(depth));
+    let mut clashes = Clashes::new(func, &flow, copies.iter().map(|copy| copy.1));
+
+    let mut classes = Classes::default();
+    let mut changed = false;
+    for &(_, (dest, src)) in &copies {
+        let (dest, src) = (classes.find(dest), classes.find(src));
+        if dest != src && !clashes.between(dest, src) && cx.allow("joined") {
+            let (kept, gone) = clashes.join(func, dest, src);
+            classes.0[gone] = Some(kept);
+            changed = true;
+        }
+    }
+    for place in 0..func.signature.params.len() {
+        func.signature.params[place].reg = classes.find(func.signature.params[place].reg);
+    }
+    for place in 0..func.layout().len() {
+        let block = func.layout()[place];
+        for place in 0..func[block].insts.len() {
+            let id = func[block].insts[place];
+            func.map_inst_trees(id, |func, tree| {
+                func.rewrite(tree, &mut |func, node| func.as_reg(node).map_or(node, |reg| func.reg(classes.find(reg))))
+            });
+            func[id].map_dest_regs(|reg| classes.find(reg));
+        }
+        let is_idle = |&id: &InstId| as_copy(func, &func[id]).is_some_and(|(dest, src)| dest == src);
+        let idle: HashSet<_> = func[block].insts.iter().copied().filter(is_idle).collect();
+        changed |= !idle.is_empty();
+        func.retain_insts(block, |id, _| !idle.contains(&id));
+    }
+    Changed::Instructions.when(changed)
+}
+
+/// Which registers are written while which others are live, among those related by copies.
+#[derive(Default)]
+struct Clashes {
+    /// Names the family of each register that some copy touches.
+    family: IdMap<Reg, Option<Reg>>,
+    crowded: IdMap<Reg, bool>,
+    with: IdMap<Reg, HashSet<Reg>>,
+    /// Per family, its live members during the backward walk of a block.
+    live: IdMap<Reg, Vec<Reg>>,
+}
+
+impl Clashes {
+    fn new(func: &Function, flow: &Flow, copies: impl Iterator<Item = (Reg, Reg)> + Clone) -> Clashes {
+        let mut families = Classes::default();
+        for (dest, src) in copies.clone() {
+            let (dest, src) = (families.find(dest), families.find(src));
+            families.0[dest] = (dest != src).then_some(src);
+        }
+        let mut clashes = Clashes::default();
+        copies.flat_map(<[Reg; 2]>::from).for_each(|reg| clashes.family[reg] = Some(families.find(reg)));
+
+        let liveness = Liveness::new(func, flow);
+        for &block in flow.loops.order() {
+            liveness.live_out(flow, block).for_each(|(reg, _)| clashes.make_live(reg));
+            let mut touched: Vec<Reg> = liveness.live_out(flow, block).map(|live| live.0).collect();
+            for (place, &id) in func[block].insts.iter().enumerate().rev() {
+                clashes.step_back(func, &func[id], &equal_registers(func, &func[block].insts[..=place]));
+                func.for_each_use(&func[id], |reg, _| touched.push(reg));
+                func.for_each_def(&func[id], |reg, _| touched.push(reg));
+            }
+            if block == func.entry() {
+                func.signature.params.iter().for_each(|param| clashes.make_live(param.reg));
+                touched.extend(func.signature.params.iter().map(|param| param.reg));
+                // The entry writes every parameter and every unset register.
+                for &reg in &touched {
+                    if clashes.is_live(reg) {
+                        clashes.write(reg, &[]);
+                    }
+                }
+            }
+            for family in touched.into_iter().filter_map(|reg| clashes.family[reg]) {
+                clashes.live[family].clear();
+            }
+        }
+        clashes
+    }
+
+    fn is_live(&self, reg: Reg) -> bool {
+        self.family[reg].is_some_and(|family| self.live[family].contains(&reg))
+    }
+
+    fn make_live(&mut self, reg: Reg) {
+        if let Some(family) = self.family[reg].filter(|&family| !self.crowded[family] && !self.is_live(reg)) {
+            self.live[family].push(reg);
+            self.crowded[family] = self.live[family].len() > MOST_LIVE_RELATIVES;
+        }
+    }
+
+    fn step_back(&mut self, func: &Function, inst: &Inst, equal: &[Reg]) {
+        // Results of one instruction clash with each other even when they are dead.
+        func.for_each_def(inst, |reg, _| self.make_live(reg));
+        func.for_each_def(inst, |reg, _| self.write(reg, equal));
+        inst.for_each_dest(|dest| {
+            if let Dest::Reg(reg) | Dest::Lanes { reg, mask: LaneMask::ALL, .. } = dest
+                && let Some(family) = self.family[reg]
+            {
+                self.live[family].retain(|&other| other != reg);
+            }
+        });
+        func.for_each_use(inst, |reg, _| self.make_live(reg));
+    }
+
+    fn write(&mut self, reg: Reg, equal: &[Reg]) {
+        let Some(family) = self.family[reg].filter(|&family| !self.crowded[family]) else { return };
+        for &other in self.live[family].iter().filter(|&&other| other != reg && !equal.contains(&other)) {
+            self.with[reg].insert(other);
+            self.with[other].insert(reg);
+        }
+    }
+
+    fn between(&self, first: Reg, second: Reg) -> bool {
+        self.family[first].is_none_or(|family| self.crowded[family]) || self.with[first].contains(&second)
+    }
+
+    /// Merges two classes, and returns the register kept and the one given up.
+    fn join(&mut self, func: &Function, dest: Reg, src: Reg) -> (Reg, Reg) {
+        let weight = |reg: Reg| (self.with[reg].len(), func[reg].name().is_some());
+        let (kept, gone) = if weight(dest) >= weight(src) { (dest, src) } else { (src, dest) };
+        for other in std::mem::take(&mut self.with[gone]) {
+            self.with[other].insert(kept);
+            self.with[kept].insert(other);
+        }
+        (kept, gone)
+    }
+}

@@ -1,0 +1,4 @@
+//! The passes that fit code to the instructions and registers of the target.
+
+pub(crate) mod coalesce;
+pub(crate) mod select;

@@ -1,0 +1,51 @@
+//! Instruction selection: makes every instruction one that the target has, as cheaply as it can.
+//!
+//! 1. [`junctions`], [`extremes`], [`switch`] and [`indirect`] rewrite choices that no machine makes at once.
+//! 2. [`legalise`] leaves one operation per instruction, and expands those that the target lacks.
+//! 3. [`loads`] and [`fold`] merge definitions into their users where one pattern covers both.
+//! 4. [`operands`] gives constants and addresses that fit no pattern instructions of their own.
+//! 5. [`order`] ends the life of a counter's old value before the new one begins.
+//! 6. [`clobbers`] lists the hard registers that the chosen patterns destroy.
+
+mod clobbers;
+mod expand_float;
+mod expand_int;
+mod extremes;
+mod fold;
+mod indirect;
+mod junctions;
+mod legalise;
+mod loads;
+mod operands;
+mod order;
+mod switch;
+
+use crate::cfg::remove_unreachable;
+use crate::passes::{Changed, Context, Pass};
+use crate::rtl::Function;
+
+pub(crate) const PASS: Pass =
+    Pass::new("select", "makes every instruction one that the target has", run).keeping_legal();
+
+fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
+    let flow = cx.flow(func);
+    cx.invalidate(Changed::ControlFlow.when(remove_unreachable(func, &flow.cfg)));
+    let mended = crate::passes::lanes::select::run(func, cx);
+    cx.invalidate(mended);
+    // Without patterns there is nothing to choose from, and every instruction is legal.
+    if cx.target.pattern_count() > 0 {
+        let split = junctions::split(func, cx) | extremes::share_comparisons(func, cx);
+        cx.invalidate(Changed::Instructions.when(split));
+        let merged = indirect::merge(func, cx);
+        cx.invalidate(Changed::ControlFlow.when(merged));
+        let lowered = switch::lower(func, cx);
+        cx.invalidate(Changed::ControlFlow.when(lowered));
+        let legalised = legalise::run(func, cx) | loads::widen(func, cx);
+        cx.invalidate(Changed::Instructions.when(legalised));
+        let folded = fold::run(func, cx);
+        let finished = operands::run(func, cx, &folded.incomplete) | order::run(func, cx) | clobbers::run(func, cx);
+        cx.invalidate(Changed::Instructions.when(folded.changed | finished));
+    }
+    func.selected = true;
+    Changed::Nothing
+}

@@ -1,0 +1,66 @@
+//! Removes instructions that nothing observable depends on, cycles of them included.
+
+use crate::dataflow::{Chains, Def, ValueId};
+use crate::passes::{Changed, Context, Pass};
+use crate::rtl::{Function, IdMap, Inst, InstId};
+use crate::target::Target;
+
+pub(crate) const PASS: Pass =
+    Pass::new("dce", "removes instructions whose results are never used", run).keeping_legal();
+
+/// The instructions that something observable depends on.
+pub(super) fn find_needed(func: &Function, target: &Target, chains: &Chains) -> IdMap<InstId, bool> {
+    let mut needed = IdMap::filled(func.inst_bound(), false);
+    let mut is_read = IdMap::filled(chains.values().len(), false);
+    let mut pending: Vec<ValueId> = Vec::new();
+    // Going backwards meets nearly every reader before what it reads. Merges are followed at once,
+    // and so is what they lead to further on.
+    for (inst, uses) in chains.insts_with_uses().rev() {
+        let is_root = || func.has_effect(&func[inst]) || moves_frame(func, target, &func[inst]);
+        if !needed[inst] && !is_root() {
+            continue;
+        }
+        needed[inst] = true;
+        let mut follow = |value: ValueId, pending: &mut Vec<ValueId>| match chains[value].def {
+            Def::Inst(def)
+                if !std::mem::replace(&mut needed[def], true) && chains.position(def) > chains.position(inst) =>
+            {
+                pending.extend(chains.uses(def).iter().map(|read| read.value));
+            }
+            Def::Merge if !std::mem::replace(&mut is_read[value], true) => pending.extend(chains.merge_inputs(value)),
+            _ => {}
+        };
+        uses.iter().for_each(|read| follow(read.value, &mut pending));
+        while let Some(value) = pending.pop() {
+            follow(value, &mut pending);
+        }
+    }
+    needed
+}
+
+fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
+    let chains = cx.chains(func);
+    let needed = find_needed(func, cx.target, &chains);
+    // Dead instructions may read one another, so they go as one transformation.
+    if chains.insts().all(|inst| needed[inst]) || !cx.allow("sweeps") {
+        return Changed::Nothing;
+    }
+    let before = func.inst_count();
+    for &block in cx.flow(func).loops.order() {
+        func.retain_insts(block, |inst, _| needed[inst]);
+    }
+    cx.count("removed", (before - func.inst_count()) as u64);
+    Changed::Instructions
+}
+
+/// Whether the instruction writes the stack or frame pointer, which every frame access reads unseen.
+pub(crate) fn moves_frame(func: &Function, target: &Target, inst: &Inst) -> bool {
+    let mut found = false;
+    if func.has_hard_regs() {
+        func.for_each_def(inst, |reg, _| {
+            let hard = func[reg].name().filter(|_| func[reg].is_hard()).and_then(|name| target.hard_register(name));
+            found |= hard.is_some_and(|hard| hard.is_stack_pointer || hard.is_frame_pointer);
+        });
+    }
+    found
+}
