@@ -4,6 +4,8 @@ mod frequency;
 pub(crate) mod memory;
 pub(crate) mod must_execute;
 pub(crate) mod pressure;
+pub(crate) mod size;
+pub(crate) mod trips;
 
 pub use frequency::Frequencies;
 pub use memory::infer_effects;

@@ -107,6 +107,9 @@ pub struct Function {
     pub signature: Signature,
     /// Whether `select` has made every instruction one that the target has.
     pub selected: bool,
+    /// Whether it is expected to be called once in a run, as a program's entry point is. This only
+    /// guides what is worth more code.
+    pub runs_once: bool,
     pub(super) exprs: Interner<Expr>,
     pub(super) summaries: Vec<Summary>,
     pub(super) mems: Interner<Mem>,
@@ -134,6 +137,7 @@ impl Function {
             symbol,
             signature: Signature::default(),
             selected: false,
+            runs_once: false,
             exprs: Interner::default(),
             summaries: Vec::new(),
             mems: Interner::default(),

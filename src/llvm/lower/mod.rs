@@ -67,6 +67,7 @@ type Outcome = (Parts, Option<ExprId>);
 pub(super) fn function<'a>(unit: &mut Unit<'a>, header: &Header, body: &Body<'a>) -> Result<Function> {
     let flow = Flow::new(body);
     let mut out = Emitter::new(Function::new(header.symbol));
+    out.func.runs_once = unit.globals[header.symbol].name() == "main";
     out.func.reserve(body.instructions.len() * 3 / 2);
     let frame = Frame::plan(body, &flow, &mut unit.types, &mut out.func)?;
     let mut lowering = Lowering {

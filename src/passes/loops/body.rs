@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::analysis::Frequencies;
+use crate::analysis::size::block_size;
 use crate::cfg::{Flow, LoopForm, LoopId, can_clone, clone_blocks, redirect, remove_unreachable};
 use crate::passes::{Changed, Context, Remark};
 use crate::rtl::{BlockId, ExprId, Function, IdMap, Inst, InstId, InstKind, Op};
@@ -154,38 +155,16 @@ pub(crate) fn decide_condition(func: &mut Function, inst: InstId, holds: bool) {
     };
 }
 
-/// About how many machine instructions one becomes. Copies and jumps mostly vanish.
-pub(crate) fn inst_size(func: &Function, inst: &Inst) -> usize {
-    match &inst.kind {
-        InstKind::Jump(_) => 0,
-        InstKind::Call(call) => 2 + call.arguments.len(),
-        InstKind::Switch(switch) => 2 + switch.cases.len(),
-        InstKind::Table { targets, .. } => 2 + targets.len(),
-        _ => match inst.as_set().map(|(_, src)| (func[src].op, func.tree_size(src))) {
-            Some((_, 1)) => 0,
-            Some((Op::Select, _)) => 2,
-            Some((_, nodes)) => nodes.div_ceil(4),
-            None => 1,
-        },
-    }
-}
-
-pub(crate) fn block_size(func: &Function, block: BlockId) -> usize {
-    func[block].insts.iter().map(|&inst| inst_size(func, &func[inst])).sum()
-}
-
 /// What the policies know about a loop before they look closely.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Outline {
-    /// By [`inst_size`], inner loops included.
+    /// By [`block_size`], inner loops included.
     pub(crate) size: usize,
-    /// The instructions that it executes in one call of the function.
-    pub(crate) work: f64,
     /// It or a loop around it is a remainder or a fallback.
     pub(crate) secondary: bool,
 }
 
-pub(crate) fn outline_loops(func: &Function, flow: &Flow, frequencies: &Frequencies) -> IdMap<LoopId, Outline> {
+pub(crate) fn outline_loops(func: &Function, flow: &Flow) -> IdMap<LoopId, Outline> {
     let loops = &flow.loops;
     let mut outlines = IdMap::filled(loops.len(), Outline::default());
     for id in loops.all() {
@@ -193,14 +172,9 @@ pub(crate) fn outline_loops(func: &Function, flow: &Flow, frequencies: &Frequenc
         outlines[id].secondary = inherited || func[loops.header(id)].hints.secondary;
     }
     for id in loops.all().rev() {
-        for block in loops.own_blocks(id) {
-            let size = block_size(func, block);
-            outlines[id].size += size;
-            outlines[id].work += size as f64 * frequencies.block(block);
-        }
+        outlines[id].size += loops.own_blocks(id).map(|block| block_size(func, block)).sum::<usize>();
         if let Some(parent) = loops.parent(id) {
             outlines[parent].size += outlines[id].size;
-            outlines[parent].work += outlines[id].work;
         }
     }
     outlines

@@ -54,7 +54,7 @@ impl Gain {
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
     let (chains, loops) = (cx.chains(func), &flow.loops);
-    let outlines = outline_loops(func, &flow, &cx.frequencies(func));
+    let outlines = outline_loops(func, &flow);
     let mut study = Study { induction: Induction::new(func, &flow, &chains), memory: None };
     let (limit, forced) = (cx.target.limits().peel_size as usize, cx.setting(&COUNT) as u32);
     let mut chosen = Vec::new();

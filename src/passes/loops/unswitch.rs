@@ -2,10 +2,12 @@
 //! before it, and each outcome gets its own version of the loop.
 
 use crate::analysis::induction::Emitter;
+use crate::analysis::size::block_size;
+use crate::analysis::trips::Hotness;
 use crate::cfg::{Flow, LoopForm, LoopId, clone_blocks};
 use crate::dataflow::Chains;
 use crate::passes::loops::body::{
-    Body, block_size, condition_of, decide_condition, find_loop, finish_copying, outline_loops, settle,
+    Body, condition_of, decide_condition, find_loop, finish_copying, outline_loops, settle,
 };
 use crate::passes::{Changed, Context, Pass, Refusal, Remark};
 use crate::rtl::{BlockId, Expr, ExprId, Flags, Function, HashSet, IdMap, Inst, InstId, InstKind, LaneMask, Mode, Op};
@@ -101,7 +103,8 @@ fn choose(func: &mut Function, cx: &mut Context<'_>, flow: &Flow, chains: &Chain
         return Vec::new();
     }
     let frequencies = cx.frequencies(func);
-    let outlines = outline_loops(func, flow, &frequencies);
+    let outlines = outline_loops(func, flow);
+    let hotness = Hotness::new(func, flow, &frequencies);
     tests.sort_by(|a, b| frequencies.block(b.0).total_cmp(&frequencies.block(a.0)));
 
     let limit = cx.target.limits().unswitch_size as usize;
@@ -117,7 +120,7 @@ fn choose(func: &mut Function, cx: &mut Context<'_>, flow: &Flow, chains: &Chain
             !is_taken[id] && outlines[id].size <= most && is_fixed(func, flow, chains, inst, tree, id)
         });
         let id = outer.last().unwrap_or(inner);
-        let share = 2.0 * frequencies.block(block) / outlines[id].work.max(f64::MIN_POSITIVE);
+        let share = 2.0 * frequencies.block(block) / hotness.work(id).max(f64::MIN_POSITIVE);
         let plan = match () {
             () if outlines[id].secondary => Err(Refusal::SECONDARY),
             () if outlines[id].size > limit => Err(Refusal::new("too-large", "the loop is too large to copy")),

@@ -15,6 +15,7 @@ mod uses;
 use self::model::Model;
 use self::uses::Survey;
 use crate::analysis::induction::Induction;
+use crate::analysis::trips::expected_trips;
 use crate::cfg::{InstEdits, LoopForm, LoopId};
 use crate::passes::{Changed, Context, Pass, Remark, Setting};
 use crate::rtl::{Function, IdMap};
@@ -67,8 +68,9 @@ fn reduce(
         cx.remark(func, || Remark::declined(code, why).in_loop(func, header));
         None
     };
+    let trips = expected_trips(&cx.frequencies(func), survey.id, survey.exit.as_ref().map(|exit| &exit.count)) as f32;
     let model =
-        (survey.needs.len() <= MOST_NEEDS).then(|| Model::new(func, survey, induction, cx.target, !cx.for_size));
+        (survey.needs.len() <= MOST_NEEDS).then(|| Model::new(func, survey, induction, cx.target, trips, !cx.for_size));
     let is_small =
         |model: &Model<'_>| model.clusters.len() <= MOST_CLUSTERS && model.candidates.len() <= choose::MOST_CANDIDATES;
     let Some(model) = model.filter(is_small) else {

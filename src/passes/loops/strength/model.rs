@@ -8,8 +8,6 @@ use crate::dataflow::Def;
 use crate::rtl::{BlockId, Function, HashSet, InstId, Mode, Op, UnrollHint};
 use crate::target::{AddressShape, Target};
 
-/// Trips per entry, when the count is not a constant.
-const USUAL_TRIPS: f32 = 12.0;
 /// How many trips share one step, once a small loop is unrolled.
 const USUAL_UNROLLING: f32 = 3.0;
 const TEMPORARIES: usize = 2;
@@ -72,6 +70,7 @@ impl<'a> Model<'a> {
         survey: &'a Survey,
         induction: &'a Induction<'a>,
         target: &'a Target,
+        trips: f32,
         may_unroll: bool,
     ) -> Model<'a> {
         let loops = &induction.flow.loops;
@@ -87,10 +86,6 @@ impl<'a> Model<'a> {
             && !hints.secondary
             && hints.unroll != UnrollHint::Disable
             && 2 * size <= target.limits().partial_unroll_size as usize;
-        let trips = survey.exit.as_ref().map_or(USUAL_TRIPS, |exit| match exit.count.constant() {
-            Some(count) => count as f32 + 1.0,
-            None => USUAL_TRIPS.min(exit.count.max as f32 + 1.0),
-        });
         let class = target.class_of(target.pointer_mode()).map(|class| &target.classes()[class]);
         let available = class.map_or(0, |class| if has_call { class.preserved } else { class.allocatable });
         let replaced = survey.arithmetic.iter().copied().chain(survey.exit.as_ref().map(|exit| exit.branch)).collect();

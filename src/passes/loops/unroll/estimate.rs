@@ -1,9 +1,10 @@
 //! What unrolling saves on each trip, in instructions.
 
 use crate::analysis::induction::{Induction, Reading};
+use crate::analysis::size::inst_size;
 use crate::cfg::LoopId;
 use crate::dataflow::Def;
-use crate::passes::loops::body::{Body, inst_size};
+use crate::passes::loops::body::Body;
 use crate::rtl::{ExprId, Function, Globals, HashMap, HashSet, InstKind, LaneMask, Object, Op, Reg};
 
 /// The most values through which a counter's start is traced.

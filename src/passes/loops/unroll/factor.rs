@@ -7,8 +7,6 @@ use crate::target::{AddressShape, Target};
 
 /// The share of a loop's work that each instruction added to the code must save.
 const PRICE_OF_GROWTH: f64 = 0.001;
-/// The trips expected of a loop whose count is known only at run time.
-const USUAL_TRIPS: f64 = 40.0;
 /// The instructions that test one bit of the count in a prologue.
 const RUNG_TEST: f64 = 2.0;
 
@@ -38,8 +36,6 @@ impl<'a> Bargain<'a> {
             let folds = target.is_legal_address(AddressShape { offset, scale: 1 }, target.pointer_mode());
             (estimate.increments + test + if folds { 0 } else { estimate.streams }) as f64
         };
-        let most = exit.max as f64 + 1.0;
-        let trips = if exit.constant().is_some() { most } else { trips.max(USUAL_TRIPS).min(most) };
         Bargain { target, estimate, exit, rolled: overhead(0), unrolled: overhead(8), trips, importance }
     }
 

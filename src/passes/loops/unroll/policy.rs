@@ -8,13 +8,15 @@ use super::factor::Bargain;
 use super::plan::{NO_COUNT, Plan, Shape, TOO_LARGE, counted_exit};
 use super::{Factor, Remainder, UnrollOptions};
 use crate::analysis::induction::{ExitCount, Induction, Trips};
+use crate::analysis::size::inst_size;
+use crate::analysis::trips::{Hotness, expected_trips};
 use crate::analysis::{Frequencies, Pressure};
 use crate::cfg::{Flow, LoopForm, LoopId};
 use crate::dataflow::Liveness;
-use crate::passes::loops::body::{Body, Outline, finish_copying, inst_size, outline_loops};
+use crate::passes::loops::body::{Body, Outline, finish_copying, outline_loops};
 use crate::passes::loops::unswitch::fixed_tests;
 use crate::passes::{Changed, Context, Pass, Refusal, Remark, Setting};
-use crate::rtl::{BlockId, Function, IdMap, InstKind, UnrollHint};
+use crate::rtl::{BlockId, Function, IdMap, UnrollHint};
 
 const FACTOR: Setting =
     Setting::number("unroll.factor", 0, 1024, "copies of every innermost loop; 0 lets the pass choose");
@@ -37,10 +39,6 @@ pub(crate) const PASS: Pass =
 
 /// Up to this many trips, a loop is unrolled fully even if they are only a bound, or its copies shed little.
 const FEW_TRIPS: u64 = 4;
-/// The instructions that a call from an outermost loop is taken to execute.
-const WORK_OF_CALL: f64 = 3000.0;
-/// A loop with less than this share of the work of its function's hottest part is cold.
-const COLD: f64 = 0.005;
 /// In a larger function, measuring pressure takes longer than the few loops that can grow are worth.
 const LARGEST_MEASURED: usize = 20_000;
 
@@ -48,18 +46,13 @@ fn run(func: &mut Function, cx: &mut Context<'_>, partly: bool) -> Changed {
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
     let (chains, loops) = (cx.chains(func), &flow.loops);
     let frequencies = cx.frequencies(func);
-    let outlines = outline_loops(func, &flow, &frequencies);
-    let innermost = loops.all().filter(|&id| loops.is_innermost(id) && !outlines[id].secondary);
-    let calls = |&&block: &&BlockId| func[block].insts.iter().any(|&inst| matches!(func[inst].kind, InstKind::Call(_)));
-    let calling = loops.order().iter().filter(|&&block| partly && loops.block_depth(block) == 1).filter(calls);
-    let calling = calling.map(|&block| frequencies.block(block) * WORK_OF_CALL);
     let mut policy = Policy {
         flow: &flow,
         induction: Induction::new(func, &flow, &chains),
         frequencies: &frequencies,
         pressure: OnceCell::new(),
-        hottest: innermost.map(|id| outlines[id].work).chain(calling).fold(0.0, f64::max),
-        outlines,
+        outlines: outline_loops(func, &flow),
+        hotness: OnceCell::new(),
         partly,
     };
 
@@ -138,7 +131,7 @@ struct Policy<'a> {
     pressure: OnceCell<Pressure>,
     /// Sizes include what is planned so far.
     outlines: IdMap<LoopId, Outline>,
-    hottest: f64,
+    hotness: OnceCell<Hotness>,
     partly: bool,
 }
 
@@ -221,16 +214,6 @@ impl Policy<'_> {
         Ok((plan, body))
     }
 
-    /// How much the loop matters to its function, from 0 to 1.
-    fn importance(&self, func: &Function, cx: &Context<'_>, id: LoopId) -> f64 {
-        let (loops, work) = (&self.flow.loops, self.outlines[id].work);
-        // A program's entry point runs once, so a loop outside its nests only sets things up.
-        let sets_up = loops.depth(id) == 1 && work < self.hottest && cx.globals[func.symbol].name() == "main";
-        let share = (work / self.hottest).min(self.frequencies.block(loops.header(id))).min(1.0);
-        // Estimates of frequency are rough, so only the root of the share counts.
-        if sets_up || share < COLD { 0.0 } else { share.sqrt() }
-    }
-
     fn suits_full(&self, cx: &Context<'_>, candidate: &Candidate, is_wanted: bool) -> bool {
         let Some(trips) = candidate.trips.max().and_then(|max| usize::try_from(max).ok()?.checked_add(1)) else {
             return false;
@@ -274,7 +257,7 @@ impl Policy<'_> {
         let Candidate { id, ref trips, ref estimate, .. } = *candidate;
         let least = if is_wanted { Ok(2) } else { Err(TOO_LARGE) };
         let Some(exit) = counted_exit(func, trips) else { return least.or(Err(NO_COUNT)) };
-        let importance = self.importance(func, cx, id);
+        let importance = self.hotness.get_or_init(|| Hotness::new(func, self.flow, self.frequencies)).importance(id);
         if estimate.is_slow {
             return least.or(Err(Refusal::new("slow-body", "a call or a volatile access outweighs its exit test")));
         } else if importance == 0.0 {
@@ -283,7 +266,8 @@ impl Policy<'_> {
             return least
                 .or(Err(Refusal::new("resumes", "it searches on from where it stopped, so its runs are short")));
         }
-        let bargain = Bargain::new(cx.target, estimate, exit, self.frequencies.trips(id), importance);
+        let bargain =
+            Bargain::new(cx.target, estimate, exit, expected_trips(self.frequencies, id, Some(exit)), importance);
         if bargain.best_factor(candidate.size).is_none() {
             return least.or(Err(Refusal::new("little-gain", "it would save too little for the code that it adds")));
         }

@@ -13,6 +13,7 @@ use self::guards::{Guards, WrapRisk};
 use self::plan::{Plan, Planner};
 use self::spans::Footprint;
 use crate::analysis::induction::Induction;
+use crate::analysis::trips::expected_trips;
 use crate::cfg::{Flow, LoopForm, LoopId, can_clone, clone_blocks, redirect};
 use crate::passes::{Changed, Context, Pass, Remark, Setting};
 use crate::rtl::{AliasGroup, BlockId, Function, Inst, InstKind};
@@ -84,9 +85,10 @@ fn examine(func: &Function, cx: &mut Context<'_>, induction: &mut Induction<'_>,
         let mut footprint = Footprint::new(func, induction, alias, id, latch, most_tests > 0);
         induction.drop_assumptions();
         let planner = Planner { func, induction, alias, footprint: &footprint };
-        let mut plan = planner.plan(most_tests);
+        let trips = expected_trips(&cx.frequencies(func), id, footprint.exit.as_ref().map(|exit| &exit.1)) as f32;
+        let mut plan = planner.plan(most_tests, trips);
         if !plan.tested.is_empty() && plan.gain < LEAST_SHARE * size as f32 {
-            plan = Plan { forgone: plan.gain, ..planner.plan(0) };
+            plan = Plan { forgone: plan.gain, ..planner.plan(0, trips) };
         }
         explain_losses(func, cx, header, &plan);
         // A plan that leans on a relay has confirmed its cell.

@@ -7,8 +7,6 @@ use crate::analysis::induction::Induction;
 use crate::analysis::memory::Alias;
 use crate::rtl::{Function, InstId};
 
-/// Trips per entry, when nothing says that there are fewer.
-const USUAL_TRIPS: f32 = 24.0;
 /// Instructions for one test, and as many again, as it may fail and it costs code.
 const TEST_COST: f32 = 9.0;
 /// A hoisted load usually takes some arithmetic with it.
@@ -153,9 +151,8 @@ impl Planner<'_> {
         }
     }
 
-    pub(super) fn plan(&self, most_tests: usize) -> Plan {
+    pub(super) fn plan(&self, most_tests: usize, trips: f32) -> Plan {
         let footprint = self.footprint;
-        let trips = footprint.exit.as_ref().map_or(USUAL_TRIPS, |exit| USUAL_TRIPS.min(exit.1.max as f32 + 1.0));
         // The loads of a span, and its stores, each stand or fall together.
         let mut wishes: Vec<((usize, bool), f32, Vec<usize>)> = Vec::new();
         for (index, touch) in footprint.touches.iter().enumerate() {

@@ -196,6 +196,8 @@ impl<'a> Body<'_, 'a> {
         loop {
             if self.outer.cursor.eat("selected") {
                 self.func.selected = true;
+            } else if self.outer.cursor.eat("runs_once") {
+                self.func.runs_once = true;
             } else if self.outer.cursor.eat("file") {
                 self.file = Some(self.interned_string()?);
             } else if !self.outer.symbol_attribute(self.func.symbol)? {

@@ -137,6 +137,7 @@ impl<'a> Show<'a> {
             extension(out, widening)
         })?;
         globals::symbol_attributes(out, symbol)?;
+        flag(out, self.func.runs_once, "runs_once")?;
         flag(out, self.func.selected, "selected")?;
         if let Some(file) = file {
             write!(out, " file {}", Spelled::String(&self.globals[file]))?;
