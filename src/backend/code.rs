@@ -1,4 +1,4 @@
-//! Machine instructions over virtual registers: what regalloc2 allocates and the emitter prints.
+//! Machine instructions over virtual registers: what regalloc2 allocates.
 
 use std::ops::Range;
 
@@ -37,11 +37,11 @@ pub(super) enum Meaning {
 }
 
 /// One argument of a template.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Arg {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Arg<M = Meaning> {
     pub(super) name: u8,
     pub(super) mode: Mode,
-    pub(super) meaning: Meaning,
+    pub(super) meaning: M,
 }
 
 /// What is called.

@@ -41,6 +41,8 @@ pub(super) struct Convention {
     pub(super) callee: &'static str,
     /// For the return address, if a call does not push it.
     pub(super) link: Option<&'static str>,
+    /// Free in a prologue. Where offsets can be out of reach it is never allocated, and holds far addresses.
+    pub(super) scratch: &'static str,
     pub(super) stack_pointer: &'static str,
     pub(super) frame_pointer: &'static str,
     /// For slots, in a frame that is both realigned and of varying size.

@@ -1,10 +1,12 @@
 //! The layout of a stack frame. From the top down: the caller's stack arguments, the return address
 //! or saved argument registers, saved registers, slots, spill slots, and arguments for calls.
 
-use regalloc2::{Edit, Output, PReg, PRegSet};
+use regalloc2::{Allocation, Edit, Output, PReg, PRegSet};
 
+use super::assembly::Address;
 use super::code::{Code, Kind};
 use super::prepare::Prepared;
+use super::registers::WORD;
 use super::{Refusal, Unit};
 use crate::rtl::{Function, IdMap, SlotId};
 
@@ -17,7 +19,7 @@ const LARGEST_FRAME: u64 = 1 << 30;
 #[derive(Clone, Copy)]
 pub(super) struct Pointers {
     /// Keeps the stack pointer of just after the prologue, if that changes afterwards.
-    pub(super) anchor: Option<PReg>,
+    pub(super) frame: Option<PReg>,
     /// Keeps the realigned stack pointer, if that changes too.
     pub(super) base: Option<PReg>,
     /// The alignment of the most aligned slot.
@@ -30,14 +32,14 @@ impl Pointers {
         let align = code.slots().map(|slot| u64::from(func[slot].align)).fold(STACK_ALIGN, u64::max);
         let is_realigned = align > STACK_ALIGN;
         Pointers {
-            anchor: (grows || is_realigned).then_some(unit.registers.frame_pointer),
+            frame: (grows || is_realigned).then_some(unit.registers.frame_pointer),
             base: (grows && is_realigned).then_some(unit.registers.base_pointer),
             align,
         }
     }
 
     pub(super) fn reserved(self) -> impl Iterator<Item = PReg> {
-        self.anchor.into_iter().chain(self.base)
+        self.frame.into_iter().chain(self.base)
     }
 }
 
@@ -51,9 +53,8 @@ pub(super) struct Frame {
     pub(super) size: u64,
     /// The bytes for the stack arguments of calls.
     pub(super) outgoing: u64,
-    /// The register from which slots count, and the offset of the first spill slot.
-    pub(super) spills: (PReg, i64),
-    places: IdMap<SlotId, (PReg, i64)>,
+    first_spill_slot: Address,
+    slots: IdMap<SlotId, Address>,
 }
 
 impl Frame {
@@ -67,13 +68,12 @@ impl Frame {
         let (func, registers) = (&*prepared.func, &unit.registers);
         let calls = code.insts.iter().any(|inst| matches!(inst.kind, Kind::Call { .. }));
         let written = written_registers(code, allocation) & registers.preserved;
-        let saved: Vec<PReg> =
-            registers.link.filter(|_| calls).into_iter().chain(pointers.reserved()).chain(written).collect();
-        let above_saved =
-            if registers.link.is_none() { 8 } else { prepared.below_incoming.next_multiple_of(STACK_ALIGN) };
+        let link = if calls { registers.link } else { None };
+        let saved: Vec<PReg> = link.into_iter().chain(pointers.reserved()).chain(written).collect();
+        let above_saved = registers.entry_depth() + prepared.below_incoming.next_multiple_of(STACK_ALIGN);
 
         let outgoing = prepared.outgoing.map_or(0, |slot| func[slot].size.next_multiple_of(STACK_ALIGN));
-        let mut end = outgoing + 8 * allocation.num_spillslots as u64;
+        let mut end = outgoing + WORD * allocation.num_spillslots as u64;
         let mut slots: Vec<SlotId> = code.slots().collect();
         slots.retain(|&slot| Some(slot) != prepared.incoming && Some(slot) != prepared.outgoing);
         // Small slots go first, where short offsets reach them.
@@ -88,30 +88,45 @@ impl Frame {
             }
         }
 
-        let top = above_saved + 8 * saved.len() as u64;
+        let top = above_saved + WORD * saved.len() as u64;
         let whole = (top + end).next_multiple_of(STACK_ALIGN);
-        let is_leaf = !calls && pointers.anchor.is_none();
+        let is_leaf = !calls && pointers.frame.is_none();
         let red_zone = unit.machine.convention().red_zone;
         let size = if is_leaf && red_zone > 0 && (end == 0 || whole - top <= red_zone) { top } else { whole };
         let shift = size as i64 - whole as i64;
-        let is_realigned = pointers.align > STACK_ALIGN;
-        let base = pointers.base.or(pointers.anchor.filter(|_| !is_realigned)).unwrap_or(registers.stack_pointer);
-        let mut places = IdMap::filled(0, (registers.stack_pointer, 0));
-        slots.into_iter().zip(offsets).for_each(|(slot, offset)| places[slot] = (base, offset as i64 + shift));
+        let unaligned_base = pointers.frame.unwrap_or(registers.stack_pointer);
+        let base = if pointers.align > STACK_ALIGN {
+            pointers.base.unwrap_or(registers.stack_pointer)
+        } else {
+            unaligned_base
+        };
+        let bottom = Address { base, offset: shift };
+        // The slot for outgoing arguments is always at the stack pointer.
+        let mut places = IdMap::filled(0, Address { base: registers.stack_pointer, offset: 0 });
+        slots.into_iter().zip(offsets).for_each(|(slot, offset)| places[slot] = bottom.plus(offset as i64));
         if let Some(slot) = prepared.incoming {
-            places[slot] = (pointers.anchor.unwrap_or(registers.stack_pointer), size as i64);
+            places[slot] = Address { base: unaligned_base, offset: size as i64 };
         }
-        Ok(Frame { pointers, saved, above_saved, size, outgoing, spills: (base, outgoing as i64 + shift), places })
+        let first_spill_slot = bottom.plus(outgoing as i64);
+        Ok(Frame { pointers, saved, above_saved, size, outgoing, first_spill_slot, slots: places })
     }
 
-    /// A register, and the offset of a slot from it.
-    pub(super) fn place(&self, slot: SlotId) -> (PReg, i64) {
-        self.places[slot]
+    pub(super) fn slot(&self, slot: SlotId) -> Address {
+        self.slots[slot]
+    }
+
+    pub(super) fn spill_slot(&self, place: Allocation) -> Address {
+        self.first_spill_slot.plus(WORD as i64 * place.index() as i64)
+    }
+
+    /// Each saved register, and how far below the top of the frame it is kept.
+    pub(super) fn saved_depths(&self) -> impl DoubleEndedIterator<Item = (PReg, u64)> {
+        self.saved.iter().enumerate().map(|(index, &register)| (register, self.above_saved + WORD * (index as u64 + 1)))
     }
 
     /// The bytes between the top of the frame and the end of the saved registers.
     pub(super) fn saved_end(&self) -> u64 {
-        self.above_saved + 8 * self.saved.len() as u64
+        self.above_saved + WORD * self.saved.len() as u64
     }
 }
 

@@ -10,6 +10,8 @@ use super::code::{Code, Exit};
 
 /// A block that runs less often than this, for each run of the block that it jumps to, stands aside.
 const RARE_SHARE: f64 = 0.12;
+/// A loop is aligned if it runs this often in each call.
+const ALIGNED_FREQUENCY: f64 = 4.0;
 
 pub(super) struct Layout {
     /// The blocks that are emitted, in order.
@@ -37,6 +39,34 @@ impl Layout {
     /// Where a block's edge with this index really leads.
     pub(super) fn target(&self, code: &Code, block: usize, index: usize) -> usize {
         self.destinations[code.targets(block)[index].index()]
+    }
+
+    pub(super) fn targets(&self, code: &Code, block: usize) -> impl Iterator<Item = usize> {
+        code.targets(block).iter().map(|target| self.destinations[target.index()])
+    }
+
+    /// For each block, how many edges lead to it.
+    pub(super) fn edges_into(&self, code: &Code) -> Vec<u32> {
+        let mut counts = vec![0; code.blocks.len()];
+        self.order.iter().flat_map(|&block| self.targets(code, block)).for_each(|to| counts[to] += 1);
+        counts
+    }
+
+    /// For each block, whether a hot inner loop jumps backwards to it.
+    pub(super) fn hot_loop_tops(&self, code: &Code) -> Vec<bool> {
+        let (mut seen, mut tops) = (vec![false; code.blocks.len()], vec![false; code.blocks.len()]);
+        for &from in &self.order {
+            seen[from] = true;
+            let block = &code.blocks[from];
+            if !block.in_innermost_loop || block.exit == Exit::Table {
+                continue;
+            }
+            for to in self.targets(code, from) {
+                let is_hot = block.frequency >= ALIGNED_FREQUENCY.max(code.blocks[to].frequency / 2.0);
+                tops[to] |= seen[to] && is_hot && code.blocks[to].loop_depth == block.loop_depth;
+            }
+        }
+        tops
     }
 
     fn thread_jumps(&mut self, code: &Code) {

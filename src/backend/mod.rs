@@ -4,10 +4,12 @@
 //! have code per machine. `docs/backend.md` describes the steps and the output.
 
 mod allocate;
+mod assembly;
 mod code;
 mod convention;
 mod data;
 mod emit;
+mod flags;
 mod frame;
 mod layout;
 mod listing;
@@ -18,7 +20,9 @@ mod operands;
 mod pairs;
 mod prepare;
 mod print;
+mod prologue;
 mod registers;
+mod relax;
 mod tidy;
 mod values;
 
@@ -174,6 +178,8 @@ impl<'a> Unit<'a> {
         let pointers = frame::Pointers::needed(self, func, &code);
         let allocation = allocate::allocate(self, context, &code, pointers)?;
         let frame = frame::Frame::new(self, &prepared, &code, allocation, pointers)?;
-        Ok(emit::emit(self, number, func, &code, allocation, &frame))
+        let mut assembly = emit::emit(self, func, &code, allocation, &frame);
+        relax::relax(self, &mut assembly);
+        Ok(print::print(self, number, func.symbol, &assembly))
     }
 }

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::convention::{Assigner, Location, VaList};
 use super::frame::STACK_ALIGN;
-use super::registers::{class_of, widest};
+use super::registers::{class_of, word_mode};
 use super::{Refusal, Unit};
 use crate::cfg::Flow;
 use crate::dataflow::Liveness;
@@ -248,7 +248,7 @@ impl Preparer<'_, '_> {
                 } else {
                     self.address(slot, [8 * index, floats_start + FLOAT_STRIDE * index][class] as i64)
                 };
-                let reg = self.func().new_reg(widest(register.class()));
+                let reg = self.func().new_reg(word_mode(register.class()));
                 self.out.params.push((reg, register));
                 self.store(address, self.out.func.reg(reg));
             }

@@ -1,151 +1,196 @@
-//! Fills in the template of one instruction.
+//! Spells a function's [`Assembly`] as text for the GNU assembler.
 
 use std::fmt::Write;
 
-use regalloc2::{Allocation, PReg};
+use super::assembly::{Address, Assembly, Cfi, Item, Label, Operand, Targets};
+use super::code::{Arg, Span, part};
+use super::data::{self, Constant};
+use super::machines::put;
+use super::{Compiled, Unit};
+use crate::rtl::{Mode, SymbolId};
+use crate::target::{self, Piece, Show};
 
-use super::Unit;
-use super::code::{Arg, Meaning};
-use super::data::Constant;
-use super::frame::Frame;
-use crate::rtl::Mode;
-use crate::target::{Label, Piece, Show};
-
-/// The label of a block, by the number of its function and its own.
-#[derive(Clone, Copy)]
-pub(super) struct BlockLabel(pub(super) usize, pub(super) usize);
-
-impl std::fmt::Display for BlockLabel {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(out, ".L{}_{}", self.0, self.1)
-    }
-}
-
-/// Where a branch goes, as its template sees it.
-#[derive(Clone, Copy)]
-pub(super) struct Sides {
-    /// When the condition holds, and when it fails.
-    pub(super) labels: [BlockLabel; 2],
-    /// Whether the jump is taken when it fails.
-    pub(super) is_inverted: bool,
-}
-
-/// How a template is being read.
+/// What an enclosing template asks of a form.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Reading {
-    pub(super) is_inverted: bool,
-    /// The mode that an enclosing template asked for.
+struct Context {
+    is_inverted: bool,
     mode: Option<Mode>,
 }
 
-pub(super) struct Printer<'a> {
-    pub(super) unit: &'a Unit<'a>,
-    pub(super) frame: &'a Frame,
-    pub(super) places: &'a [Allocation],
-    /// For a table, the first label is that of its own block.
-    pub(super) sides: Sides,
-    /// Whether the scratch register holds the address of the slot that the instruction names.
-    pub(super) slot_is_in_scratch: bool,
-    pub(super) constants: &'a mut Vec<Constant>,
+struct Printer<'a> {
+    unit: &'a Unit<'a>,
+    assembly: &'a Assembly<'a>,
+    /// The function's place in the module, which keeps its labels apart from those of others.
+    number: usize,
+    out: String,
+    constants: Vec<Constant>,
 }
 
-/// The arguments of a form, given those that follow it.
-pub(super) fn own_args(rest: &[Arg], len: u16) -> &[Arg] {
-    &rest[..len.into()]
+pub(super) fn print(unit: &Unit<'_>, number: usize, symbol: SymbolId, assembly: &Assembly<'_>) -> Compiled {
+    let out = String::with_capacity(24 * assembly.items.len() + 256);
+    let mut printer = Printer { unit, assembly, number, out, constants: Vec::new() };
+    printer.function(symbol);
+    printer.tables();
+    Compiled { text: printer.out, constants: printer.constants }
 }
 
+/// Items.
 impl Printer<'_> {
-    /// Writes a template as whole lines.
-    pub(super) fn lines(&mut self, out: &mut String, template: &[Piece], args: &[Arg], is_inverted: bool) {
-        if !template.is_empty() {
-            out.push('\t');
-            self.template(out, template, args, Reading { is_inverted, mode: None });
-            out.push('\n');
+    fn function(&mut self, symbol: SymbolId) {
+        let (unit, name) = (self.unit, self.unit.names.of(symbol));
+        data::write_section(&mut self.out, &unit.globals[symbol], ".text", "ax", "progbits");
+        data::write_linkage(&mut self.out, unit, symbol);
+        let usual = unit.machine.syntax().function_align[usize::from(unit.options.for_size)];
+        put!(self.out, ".type {name},@function; .balign {}", unit.globals[symbol].function_align.max(usual));
+        self.out.extend([name, ":\n\t.cfi_startproc\n"]);
+        self.assembly.items.iter().for_each(|item| self.item(item));
+        put!(self.out, ".cfi_endproc; .size {name},.-{name}");
+    }
+
+    fn tables(&mut self) {
+        for (table, entries) in &self.assembly.tables {
+            put!(self.out, ".section .data.rel.ro,\"aw\",@progbits; .balign 8");
+            self.item(&Item::Label(*table));
+            entries.iter().for_each(|&entry| self.inst(".8byte", &[Operand::Label(entry)]));
         }
     }
 
-    fn template(&mut self, out: &mut String, template: &[Piece], args: &[Arg], reading: Reading) {
+    fn item(&mut self, item: &Item) {
+        let (unit, grammar) = (self.unit, &self.unit.target.grammar);
+        match *item {
+            Item::Pattern { rule, ref args, targets } => self.pattern(&grammar.rule(rule).text, args, targets),
+            Item::Setup { rule, ref args } => self.pattern(&grammar.rule(rule).setup, args, Targets::None),
+            Item::Inst { mnemonic, ref operands } => self.inst(mnemonic, part(&self.assembly.operands, operands)),
+            Item::Jump(to) => self.inst(unit.machine.syntax().jump, &[Operand::Label(to)]),
+            Item::Label(label) => {
+                self.label(label);
+                self.out.push_str(":\n");
+            }
+            Item::Symbol(symbol) => self.out.extend([unit.names.of(symbol), ":\n"]),
+            Item::AlignLoop => self.out.push_str(unit.machine.syntax().loop_align),
+            Item::Cfi(directive) => self.cfi(directive),
+        }
+    }
+
+    fn cfi(&mut self, directive: Cfi) {
+        let name = |register| self.unit.registers.word_name(register);
+        let _ = match directive {
+            Cfi::Cfa(register, offset) => writeln!(self.out, "\t.cfi_def_cfa {}, {offset}", name(register)),
+            Cfi::Saved(register, depth) => writeln!(self.out, "\t.cfi_offset {}, -{depth}", name(register)),
+            Cfi::RememberState => writeln!(self.out, "\t.cfi_remember_state"),
+            Cfi::RestoreState => writeln!(self.out, "\t.cfi_restore_state"),
+        };
+    }
+
+    fn inst(&mut self, mnemonic: &str, operands: &[Operand]) {
+        self.out.extend(["\t", mnemonic]);
+        for (index, operand) in operands.iter().enumerate() {
+            self.out.push_str(if index == 0 { " " } else { ", " });
+            self.operand(operand);
+        }
+        self.out.push('\n');
+    }
+
+    fn operand(&mut self, operand: &Operand) {
+        let (unit, syntax, out) = (self.unit, self.unit.machine.syntax(), &mut self.out);
+        let name = |register| unit.registers.word_name(register);
+        match *operand {
+            Operand::Register(register, mode) => out.push_str(unit.registers.name(register, mode)),
+            Operand::Immediate(value) => _ = write!(out, "{}{value}", syntax.immediate),
+            Operand::Shifted(value, bits) => _ = write!(out, "#{value}, lsl #{bits}"),
+            Operand::Memory(Address { base, offset }) if syntax.has_brackets => {
+                _ = write!(out, "[{}, #{offset}]", name(base));
+            }
+            Operand::Memory(Address { base, offset }) => _ = write!(out, "{offset}({})", name(base)),
+            Operand::PreIndexed(Address { base, offset }) => _ = write!(out, "[{}, #{offset}]!", name(base)),
+            Operand::PostIndexed(Address { base, offset }) => _ = write!(out, "[{}], #{offset}", name(base)),
+            Operand::Symbol(symbol, 0) => out.push_str(unit.names.of(symbol)),
+            Operand::Symbol(symbol, addend) => _ = write!(out, "{}{addend:+}", unit.names.of(symbol)),
+            Operand::Function(symbol) if unit.globals[symbol].is_near() => out.push_str(unit.names.of(symbol)),
+            Operand::Function(symbol) => out.extend([unit.names.of(symbol), syntax.via_linkage_table]),
+            Operand::Library(ref name) => out.extend([name, syntax.via_linkage_table]),
+            Operand::Indirect(register) => out.extend([syntax.indirect, name(register)]),
+            Operand::Label(label) => self.label(label),
+            Operand::Slot(_) | Operand::Form { .. } => unreachable!("only a template has a slot or a form"),
+        }
+    }
+
+    fn label(&mut self, label: Label) {
+        let _ = write!(self.out, ".L{}_{}", self.number, label.0);
+    }
+}
+
+/// Templates of the target file.
+impl Printer<'_> {
+    fn pattern(&mut self, template: &[Piece], args: &Span, targets: Targets) {
+        if template.is_empty() {
+            return;
+        }
+        let is_inverted = matches!(targets, Targets::Branch { is_inverted: true, .. });
+        self.out.push('\t');
+        self.template(template, part(&self.assembly.args, args), targets, Context { is_inverted, mode: None });
+        self.out.push('\n');
+    }
+
+    fn template(&mut self, template: &[Piece], args: &[Arg<Operand>], targets: Targets, context: Context) {
         for piece in template {
             match piece {
-                Piece::Text(text) => out.push_str(text),
-                Piece::Choice(texts) => out.push_str(&texts[usize::from(reading.is_inverted)]),
-                Piece::Operand(name, show) => self.operand(out, args, *name, *show, reading),
-                Piece::Label(label) => {
-                    let Sides { labels, is_inverted } = self.sides;
-                    let _ = match label {
-                        Label::To => write!(out, "{}", labels[usize::from(is_inverted)]),
-                        Label::True => write!(out, "{}", labels[0]),
-                        Label::False => write!(out, "{}", labels[1]),
-                        Label::Table => write!(out, "{}_table", labels[0]),
-                    };
-                }
+                Piece::Text(text) => self.out.push_str(text),
+                Piece::Break => self.out.push_str("\n\t"),
+                Piece::Choice(texts) => self.out.push_str(&texts[usize::from(context.is_inverted)]),
+                Piece::Operand(name, show) => self.hole(args, *name, *show, context),
+                Piece::Label(which) => self.label(match (targets, which) {
+                    (Targets::Branch { sides, is_inverted }, target::Label::To) => sides[usize::from(is_inverted)],
+                    (Targets::Branch { sides, .. }, target::Label::True) => sides[0],
+                    (Targets::Branch { sides, .. }, _) => sides[1],
+                    (Targets::Table(table), _) => table,
+                    (Targets::None, _) => unreachable!("only the templates of jumps may name labels"),
+                }),
             }
         }
     }
 
-    fn operand(&mut self, out: &mut String, mut args: &[Arg], name: u8, show: Show, mut reading: Reading) {
+    fn hole(&mut self, mut args: &[Arg<Operand>], name: u8, show: Show, mut context: Context) {
         let (arg, rest) = loop {
             let Some((arg, rest)) = args.split_first() else { return };
             if arg.name == name {
                 break (arg, rest);
             }
-            args = if let Meaning::Form { len, .. } = arg.meaning { &rest[len.into()..] } else { rest };
+            args = if let Operand::Form { len, .. } = arg.meaning { &rest[len.into()..] } else { rest };
         };
         if let Show::As(mode) = show {
-            reading.mode = Some(mode);
+            context.mode = Some(mode);
         }
-        let (unit, mode) = (self.unit, reading.mode.unwrap_or(arg.mode));
-        match (arg.meaning, show) {
-            (_, Show::Suffix(table)) => out.push_str(unit.target.grammar.suffix(table, mode)),
-            (Meaning::Operand(index), _) => self.place(out, self.places[usize::from(index)], mode),
-            (Meaning::Constant(value), _) => self.constant(out, value, arg.mode, show),
-            (Meaning::Symbol(symbol, 0), _) => out.push_str(unit.names.of(symbol)),
-            (Meaning::Symbol(symbol, addend), _) => _ = write!(out, "{}{addend:+}", unit.names.of(symbol)),
-            (Meaning::Slot(..), Show::Base) if self.slot_is_in_scratch => out.push_str(unit.machine.syntax().scratch),
-            (Meaning::Slot(..), _) if self.slot_is_in_scratch => out.push('0'),
-            (Meaning::Slot(slot, ..), Show::Base) => out.push_str(unit.registers.whole(self.frame.place(slot).0)),
-            (Meaning::Slot(slot, addend, _), _) => write_integer(out, self.frame.place(slot).1 + i64::from(addend)),
-            (Meaning::Form { rule, len }, _) => {
-                reading.is_inverted ^= show == Show::Inverted;
-                self.template(out, &unit.target.grammar.rule(rule).text, own_args(rest, len), reading);
+        let (unit, mode) = (self.unit, context.mode.unwrap_or(arg.mode));
+        match (&arg.meaning, show) {
+            (_, Show::Suffix(table)) => self.out.push_str(unit.target.grammar.suffix(table, mode)),
+            (&Operand::Register(register, _), _) => self.out.push_str(unit.registers.name(register, mode)),
+            (&Operand::Immediate(value), _) => self.constant(value, arg.mode, show),
+            (Operand::Slot(address), Show::Base) => self.out.push_str(unit.registers.word_name(address.base)),
+            (Operand::Slot(address), _) => _ = write!(self.out, "{}", address.offset),
+            (&Operand::Form { rule, len }, _) => {
+                context.is_inverted ^= show == Show::Inverted;
+                self.template(&unit.target.grammar.rule(rule).text, &rest[..len.into()], Targets::None, context);
             }
+            (other, _) => self.operand(other),
         }
     }
 
-    fn place(&self, out: &mut String, place: Allocation, mode: Mode) {
-        if let Some(register) = place.as_reg() {
-            out.push_str(self.unit.registers.name(register, mode));
-        } else {
-            let (base, offset) = spill_place(self.frame, place);
-            self.unit.machine.address(out, self.unit.registers.whole(base), offset);
-        }
-    }
-
-    fn constant(&mut self, out: &mut String, value: i64, mode: Mode, show: Show) {
-        let bits = mode.unsigned(value);
-        match show {
-            Show::Negated => write_integer(out, value.wrapping_neg()),
-            Show::Log2 => write_integer(out, bits.checked_ilog2().unwrap_or(0).into()),
-            Show::Exp2 => write_integer(out, 1i64.wrapping_shl(value as u32)),
-            Show::Ones => write_integer(out, bits.count_ones().into()),
-            Show::Decimal if mode == Mode::F32 => _ = write!(out, "{:?}", f64::from(f32::from_bits(bits as u32))),
-            Show::Decimal => _ = write!(out, "{:?}", f64::from_bits(bits)),
+    fn constant(&mut self, value: i64, mode: Mode, show: Show) {
+        let (out, bits) = (&mut self.out, mode.unsigned(value));
+        let _ = match show {
+            Show::Negated => write!(out, "{}", value.wrapping_neg()),
+            Show::Log2 => write!(out, "{}", bits.checked_ilog2().unwrap_or(0)),
+            Show::Exp2 => write!(out, "{}", 1i64.wrapping_shl(value as u32)),
+            Show::Ones => write!(out, "{}", bits.count_ones()),
+            Show::Decimal if mode == Mode::F32 => write!(out, "{:?}", f64::from(f32::from_bits(bits as u32))),
+            Show::Decimal => write!(out, "{:?}", f64::from_bits(bits)),
             Show::Pool => {
                 let constant = Constant { bytes: mode.bytes().max(4), bits };
                 self.constants.push(constant);
-                let _ = write!(out, "{constant}");
+                write!(out, "{constant}")
             }
-            _ => write_integer(out, value),
-        }
+            _ => write!(out, "{value}"),
+        };
     }
-}
-
-/// A register, and the offset from it of a place that is a spill slot.
-pub(super) fn spill_place(frame: &Frame, place: Allocation) -> (PReg, i64) {
-    (frame.spills.0, frame.spills.1 + 8 * place.index() as i64)
-}
-
-#[inline]
-fn write_integer(out: &mut String, value: i64) {
-    let _ = write!(out, "{value}");
 }

@@ -6,6 +6,8 @@ use super::convention::Convention;
 use crate::rtl::Mode;
 use crate::target::{HardRegister, Register, Target};
 
+/// The bytes of an address, and of a saved register.
+pub(super) const WORD: u64 = 8;
 const CLASSES: [RegClass; 2] = [RegClass::Int, RegClass::Float];
 
 /// The class that holds a mode.
@@ -14,8 +16,8 @@ pub(super) fn class_of(mode: Mode) -> RegClass {
     if mode.is_float() { RegClass::Float } else { RegClass::Int }
 }
 
-/// The mode that fills a register of a class.
-pub(super) fn widest(class: RegClass) -> Mode {
+/// The widest scalar mode of a class.
+pub(super) fn word_mode(class: RegClass) -> Mode {
     if class == RegClass::Float { Mode::F64 } else { Mode::I64 }
 }
 
@@ -27,6 +29,7 @@ pub(super) struct Registers<'a> {
     pub(super) struct_return: Option<PReg>,
     pub(super) callee: PReg,
     pub(super) link: Option<PReg>,
+    pub(super) scratch: PReg,
     pub(super) stack_pointer: PReg,
     pub(super) frame_pointer: PReg,
     pub(super) base_pointer: PReg,
@@ -69,6 +72,7 @@ impl<'a> Registers<'a> {
             struct_return: convention.struct_return.map(named).transpose()?,
             callee: named(convention.callee)?,
             link: convention.link.map(named).transpose()?,
+            scratch: named(convention.scratch)?,
             stack_pointer: named(convention.stack_pointer)?,
             frame_pointer: named(convention.frame_pointer)?,
             base_pointer: named(convention.base_pointer)?,
@@ -88,9 +92,13 @@ impl<'a> Registers<'a> {
         self.classes[register.class() as usize].1[register.hw_enc()].name_in(mode)
     }
 
-    /// The name of a whole register.
-    pub(super) fn whole(&self, register: PReg) -> &'a str {
-        self.name(register, widest(register.class()))
+    /// How far below the caller's stack pointer a function finds its own: a call may push the return address.
+    pub(super) fn entry_depth(&self) -> u64 {
+        if self.link.is_none() { WORD } else { 0 }
+    }
+
+    pub(super) fn word_name(&self, register: PReg) -> &'a str {
+        self.name(register, word_mode(register.class()))
     }
 }
 

@@ -43,17 +43,18 @@ pub(crate) enum Label {
 }
 
 /// One part of a template.
-#[derive(Clone, Debug)]
-#[cfg_attr(not(feature = "backend"), expect(dead_code, reason = "without a backend, templates are only checked"))]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Piece {
     Text(Box<str>),
+    /// Between two instructions.
+    Break,
     /// The usual text, and that for the inverted condition.
     Choice(Box<[Box<str>; 2]>),
     Operand(u8, Show),
     Label(Label),
 }
 
-/// Text with holes, in which instructions are already on lines of their own.
+/// Text with holes.
 pub(crate) type Template = Vec<Piece>;
 
 const FOR_CONSTANTS: &[(&str, Show)] = &[
@@ -74,9 +75,8 @@ impl Grammar {
             if text.contains('}') {
                 return Err(Fault::new("the template has a `}` without a `{`"));
             }
-            if !text.is_empty() {
-                pieces.push(Piece::Text(text.replace("; ", "\n\t").into()));
-            }
+            let instructions = text.split("; ").flat_map(|part| [Piece::Break, Piece::Text(part.into())]).skip(1);
+            pieces.extend(instructions.filter(|piece| !matches!(piece, Piece::Text(text) if text.is_empty())));
             let Some(after) = after.strip_prefix('{') else { break };
             let (hole, after) =
                 after.split_once('}').ok_or_else(|| Fault::new("the template has a `{` without a `}`"))?;

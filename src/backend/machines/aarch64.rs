@@ -1,37 +1,42 @@
 //! AArch64, by the Procedure Call Standard for the Arm 64-bit Architecture.
 
-use std::fmt::Write;
+use regalloc2::PReg;
 
-use super::{Machine, Syntax, one_step_depth, put};
+use super::{Machine, Reach, Syntax, one_step_depth};
+use crate::backend::assembly::Operand::{self, Immediate, Memory, PostIndexed, PreIndexed, Register, Shifted};
+use crate::backend::assembly::{Address, Assembly};
 use crate::backend::convention::{Convention, Overflow, VaList};
 use crate::backend::frame::Frame;
-use crate::backend::registers::Registers;
 use crate::rtl::Mode;
 
 pub(super) struct AArch64;
 
 /// One or two saved registers that one instruction moves.
-struct Saved {
-    /// What follows `ld` or `st` in the mnemonic, and then the registers.
-    text: String,
+struct Group {
+    low: PReg,
+    high: Option<PReg>,
     /// From the stack pointer.
-    offset: u64,
+    offset: i64,
+}
+
+impl Group {
+    /// The first mnemonic is for one register, and the second for a pair.
+    fn transfer(&self, out: &mut Assembly<'_>, mnemonics: [&'static str; 2], memory: Operand) {
+        match self.high {
+            None => out.inst(mnemonics[0], [self.low.into(), memory]),
+            Some(high) => out.inst(mnemonics[1], [self.low.into(), high.into(), memory]),
+        }
+    }
 }
 
 impl AArch64 {
     /// The saved registers from the lowest address up, in pairs where two of a class are neighbours.
-    fn saved(&self, registers: &Registers<'_>, frame: &Frame) -> Vec<Saved> {
-        let (mut rest, mut offset) = (&frame.saved[..], self.saving_depth(frame) - frame.saved_end());
+    fn groups(&self, frame: &Frame) -> Vec<Group> {
+        let mut saved = frame.saved_depths().rev().peekable();
         let mut groups = Vec::new();
-        while let Some((&low, others)) = rest.split_last() {
-            let high = others.last().filter(|high| high.class() == low.class());
-            let text = match high {
-                Some(&high) => format!("p {}, {}", registers.whole(low), registers.whole(high)),
-                None => format!("r {}", registers.whole(low)),
-            };
-            groups.push(Saved { text, offset });
-            rest = &others[..others.len() - usize::from(high.is_some())];
-            offset += if high.is_some() { 16 } else { 8 };
+        while let Some((low, depth)) = saved.next() {
+            let high = saved.next_if(|high| high.0.class() == low.class()).map(|high| high.0);
+            groups.push(Group { low, high, offset: (self.saving_depth(frame) - depth) as i64 });
         }
         groups
     }
@@ -47,6 +52,7 @@ impl Machine for AArch64 {
             returns_struct_address: false,
             callee: "x9",
             link: Some("x30"),
+            scratch: "x16",
             stack_pointer: "sp",
             frame_pointer: "x29",
             base_pointer: "x28",
@@ -62,16 +68,15 @@ impl Machine for AArch64 {
     fn syntax(&self) -> &'static Syntax {
         &Syntax {
             header: "",
-            scratch: "x16",
-            call: ["bl ", "blr "],
-            tail_call: ["b ", "br "],
+            immediate: "#",
+            indirect: "",
+            has_brackets: true,
+            call: ["bl", "blr"],
+            tail_call: ["b", "br"],
             via_linkage_table: "",
             jump: "b",
-            far_jump: ["b", ""],
-            trap: "brk #1000",
-            // A test of one bit reaches 8,192 instructions.
-            branch_reach: 4000,
-            jump_reach: usize::MAX,
+            // The shortest branch is the test of one bit.
+            reach: Some(Reach { branch: 1 << 15, jump: 1 << 27, longest_instruction: 4 }),
             function_align: [4, 4],
             loop_align: "",
         }
@@ -87,72 +92,83 @@ impl Machine for AArch64 {
         offset % unit == 0 && (-64..64).contains(&(offset / unit))
     }
 
-    fn address(&self, out: &mut String, base: &str, offset: i64) {
-        let _ = write!(out, "[{base}, #{offset}]");
+    fn copy(&self, out: &mut Assembly<'_>, to: PReg, from: PReg, mode: Mode) {
+        out.inst(if mode.is_int() { "mov" } else { "fmov" }, [Register(to, mode), Register(from, mode)]);
     }
 
-    fn copy(&self, out: &mut String, to: &str, from: &str, is_float: bool) {
-        out.extend([if is_float { "\tfmov " } else { "\tmov " }, to, ", ", from, "\n"]);
+    fn load(&self, out: &mut Assembly<'_>, to: PReg, from: Address, mode: Mode) {
+        out.inst("ldr", [Register(to, mode), Memory(from)]);
     }
 
-    fn transfer(&self, out: &mut String, is_store: bool, register: &str, _: bool, base: &str, offset: i64) {
-        let _ = writeln!(out, "\t{} {register}, [{base}, #{offset}]", if is_store { "str" } else { "ldr" });
+    fn store(&self, out: &mut Assembly<'_>, to: Address, from: PReg, mode: Mode) {
+        out.inst("str", [Register(from, mode), Memory(to)]);
     }
 
-    fn add(&self, out: &mut String, to: &str, from: &str, offset: i64) {
-        let (mnemonic, amount) = (if offset < 0 { "sub" } else { "add" }, offset.unsigned_abs());
+    fn add(&self, out: &mut Assembly<'_>, to: PReg, Address { base, offset }: Address) {
+        let (mnemonic, amount) = (if offset < 0 { "sub" } else { "add" }, offset.abs());
+        // An immediate has twelve bits, and may be shifted left by twelve.
         let (high, low) = (amount & !0xfff, amount & 0xfff);
-        if high == 0 || (low == 0 && amount < 1 << 24) {
-            put!(out, "{mnemonic} {to}, {from}, #{amount}");
-        } else if amount < 1 << 24 {
-            put!(out, "{mnemonic} {to}, {from}, #{high}; {mnemonic} {to}, {to}, #{low}");
+        if amount >= 1 << 24 {
+            let scratch = out.registers.scratch;
+            out.inst("mov", [scratch.into(), Immediate(amount & 0xffff)]);
+            out.inst("movk", [scratch.into(), Shifted(amount >> 16, 16)]);
+            out.inst(mnemonic, [to.into(), base.into(), scratch.into()]);
+        } else if high == 0 || low == 0 {
+            out.inst(mnemonic, [to.into(), base.into(), Immediate(amount)]);
         } else {
-            put!(
-                out,
-                "mov x16, #{}; movk x16, #{}, lsl #16; {mnemonic} {to}, {from}, x16",
-                amount & 0xffff,
-                amount >> 16
-            );
+            out.inst(mnemonic, [to.into(), base.into(), Immediate(high)]);
+            out.inst(mnemonic, [to.into(), to.into(), Immediate(low)]);
         }
     }
 
-    fn subtract(&self, out: &mut String, to: &str, from: &str, amount: &str) {
-        put!(out, "sub {to}, {from}, {amount}");
+    fn subtract(&self, out: &mut Assembly<'_>, to: PReg, from: PReg, amount: PReg) {
+        out.inst("sub", [to.into(), from.into(), amount.into()]);
     }
 
-    fn align_down(&self, out: &mut String, register: &str, align: u64) {
-        if register == "sp" {
-            put!(out, "mov x16, sp; and sp, x16, #-{align}");
-        } else {
-            put!(out, "and {register}, {register}, #-{align}");
+    fn align_down(&self, out: &mut Assembly<'_>, register: PReg, align: u64) {
+        // `and` can write the stack pointer, but not read it.
+        let mut source = register;
+        if register == out.registers.stack_pointer {
+            source = out.registers.scratch;
+            self.copy(out, source, register, Mode::I64);
         }
+        out.inst("and", [register.into(), source.into(), Immediate(-(align as i64))]);
+    }
+
+    fn trap(&self, out: &mut Assembly<'_>) {
+        out.inst("brk", [Immediate(1000)]);
     }
 
     fn saving_depth(&self, frame: &Frame) -> u64 {
         one_step_depth(frame, 240)
     }
 
-    fn save(&self, out: &mut String, registers: &Registers<'_>, frame: &Frame) {
-        let (depth, groups) = (self.saving_depth(frame), self.saved(registers, frame));
+    /// A group at the very bottom moves the stack pointer as it is stored.
+    fn save(&self, out: &mut Assembly<'_>, frame: &Frame) {
+        let (depth, groups) = (self.saving_depth(frame), self.groups(frame));
+        let lowered = out.on_stack(-(depth as i64));
         match groups.first() {
-            Some(Saved { text, offset: 0 }) => put!(out, "st{text}, [sp, #-{depth}]!; .cfi_def_cfa_offset {depth}"),
-            _ if depth > 0 => put!(out, "sub sp, sp, #{depth}; .cfi_def_cfa_offset {depth}"),
-            _ => {}
+            _ if depth == 0 => return,
+            Some(bottom @ Group { offset: 0, .. }) => bottom.transfer(out, ["str", "stp"], PreIndexed(lowered)),
+            _ => self.add(out, lowered.base, lowered),
         }
-        for Saved { text, offset } in groups.iter().filter(|group| group.offset != 0) {
-            put!(out, "st{text}, [sp, #{offset}]");
+        out.stack_depth(depth);
+        for group in groups.iter().filter(|group| group.offset != 0) {
+            group.transfer(out, ["str", "stp"], Memory(out.on_stack(group.offset)));
         }
     }
 
-    fn restore(&self, out: &mut String, registers: &Registers<'_>, frame: &Frame) {
-        let (depth, groups) = (self.saving_depth(frame), self.saved(registers, frame));
-        for Saved { text, offset } in groups.iter().filter(|group| group.offset != 0) {
-            put!(out, "ld{text}, [sp, #{offset}]");
+    fn restore(&self, out: &mut Assembly<'_>, frame: &Frame) {
+        let (depth, groups) = (self.saving_depth(frame), self.groups(frame));
+        for group in groups.iter().filter(|group| group.offset != 0) {
+            group.transfer(out, ["ldr", "ldp"], Memory(out.on_stack(group.offset)));
         }
+        let raised = out.on_stack(depth as i64);
         match groups.first() {
-            Some(Saved { text, offset: 0 }) => put!(out, "ld{text}, [sp], #{depth}; .cfi_def_cfa_offset 0"),
-            _ if depth > 0 => put!(out, "add sp, sp, #{depth}; .cfi_def_cfa_offset 0"),
-            _ => {}
+            _ if depth == 0 => return,
+            Some(bottom @ Group { offset: 0, .. }) => bottom.transfer(out, ["ldr", "ldp"], PostIndexed(raised)),
+            _ => self.add(out, raised.base, raised),
         }
+        out.stack_depth(0);
     }
 }

@@ -5,9 +5,12 @@ mod aarch64;
 mod riscv64;
 mod x86_64;
 
+use regalloc2::PReg;
+
+use super::assembly::{Address, Assembly, Item, Label};
 use super::convention::Convention;
 use super::frame::Frame;
-use super::registers::Registers;
+use crate::rtl::Mode;
 use crate::target::Abi;
 
 /// Appends formatted instructions, with `; ` between them in the format, one on each line.
@@ -24,28 +27,36 @@ pub(super) use put;
 pub(super) struct Syntax {
     /// The first lines of a file.
     pub(super) header: &'static str,
-    /// A register that is never allocated, if the machine needs one for far offsets.
-    pub(super) scratch: &'static str,
-    /// What goes before a symbol, and what goes before a register.
+    /// What goes before an immediate, and before the register of an indirect call.
+    pub(super) immediate: &'static str,
+    pub(super) indirect: &'static str,
+    /// Whether an address is `[base, #offset]`, rather than `offset(base)`.
+    pub(super) has_brackets: bool,
+    /// The mnemonics for a symbol, and for a register.
     pub(super) call: [&'static str; 2],
     pub(super) tail_call: [&'static str; 2],
     /// What follows a callee that may be in another linked image.
     pub(super) via_linkage_table: &'static str,
     pub(super) jump: &'static str,
-    /// What goes before and after a label that `jump` may not reach.
-    pub(super) far_jump: [&'static str; 2],
-    pub(super) trap: &'static str,
-    /// How many lines a branch and a jump are sure to reach, even once others have grown far forms.
-    pub(super) branch_reach: usize,
-    pub(super) jump_reach: usize,
+    /// Nothing if the assembler makes every branch reach.
+    pub(super) reach: Option<Reach>,
     /// In bytes: for speed, and for size.
     pub(super) function_align: [u32; 2],
     /// The line before a hot loop.
     pub(super) loop_align: &'static str,
 }
 
-/// Registers are given by their whole names. No method changes the condition flags, apart from
-/// [`Machine::subtract`] and [`Machine::align_down`], and [`Machine::add`] on the stack pointer.
+/// In bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Reach {
+    pub(super) branch: usize,
+    pub(super) jump: usize,
+    /// The most that the assembler makes of one instruction of a template.
+    pub(super) longest_instruction: usize,
+}
+
+/// No method changes the condition flags, apart from [`Machine::subtract`], [`Machine::align_down`], and
+/// [`Machine::add`] on the stack pointer.
 pub(super) trait Machine: Sync {
     fn convention(&self) -> &'static Convention;
 
@@ -59,33 +70,39 @@ pub(super) trait Machine: Sync {
         self.reaches(offset, size)
     }
 
-    /// Writes a memory operand.
-    fn address(&self, out: &mut String, base: &str, offset: i64);
+    fn copy(&self, out: &mut Assembly<'_>, to: PReg, from: PReg, mode: Mode);
 
-    fn copy(&self, out: &mut String, to: &str, from: &str, is_float: bool);
+    /// The offset of the address is in reach, here and for a store.
+    fn load(&self, out: &mut Assembly<'_>, to: PReg, from: Address, mode: Mode);
 
-    /// The instruction that loads or stores a whole register, at an offset that is in reach.
-    fn transfer(&self, out: &mut String, is_store: bool, register: &str, is_float: bool, base: &str, offset: i64);
+    fn store(&self, out: &mut Assembly<'_>, to: Address, from: PReg, mode: Mode);
 
-    /// Adds any offset within a frame, perhaps by way of the scratch register.
-    fn add(&self, out: &mut String, to: &str, from: &str, offset: i64);
+    /// Computes any address within a frame, perhaps by way of the scratch register.
+    fn add(&self, out: &mut Assembly<'_>, to: PReg, sum: Address);
 
     /// `to` is neither of the other two.
-    fn subtract(&self, out: &mut String, to: &str, from: &str, amount: &str);
+    fn subtract(&self, out: &mut Assembly<'_>, to: PReg, from: PReg, amount: PReg);
 
-    fn align_down(&self, out: &mut String, register: &str, align: u64);
+    fn align_down(&self, out: &mut Assembly<'_>, register: PReg, align: u64);
+
+    fn trap(&self, out: &mut Assembly<'_>);
+
+    /// A jump beyond [`Reach::jump`], if the machine has one.
+    fn far_jump(&self, out: &mut Assembly<'_>, to: Label) {
+        out.items.push(Item::Jump(to));
+    }
 
     /// Tells a variadic callee how many float registers hold arguments, if it must be told.
-    fn count_floats(&self, _out: &mut String, _count: u8) {}
+    fn count_floats(&self, _out: &mut Assembly<'_>, _count: u8) {}
 
     /// How far below the top of the frame the stack pointer is after [`Machine::save`].
     fn saving_depth(&self, frame: &Frame) -> u64;
 
     /// Lowers the stack pointer and saves registers, keeping the call-frame address up to date.
-    fn save(&self, out: &mut String, registers: &Registers<'_>, frame: &Frame);
+    fn save(&self, out: &mut Assembly<'_>, frame: &Frame);
 
     /// Undoes [`Machine::save`].
-    fn restore(&self, out: &mut String, registers: &Registers<'_>, frame: &Frame);
+    fn restore(&self, out: &mut Assembly<'_>, frame: &Frame);
 }
 
 pub(super) fn for_abi(abi: Abi) -> &'static dyn Machine {

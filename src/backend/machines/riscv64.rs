@@ -1,32 +1,16 @@
 //! 64-bit RISC-V, by the ELF psABI's LP64D convention.
 
-use std::fmt::Write;
+use regalloc2::PReg;
 
-use regalloc2::RegClass;
-
-use super::{Machine, Syntax, one_step_depth, put};
+use super::{Machine, Reach, Syntax, one_step_depth};
+use crate::backend::assembly::Operand::{self, Immediate, Memory};
+use crate::backend::assembly::{Address, Assembly, Label};
 use crate::backend::convention::{Convention, Overflow, VaList};
 use crate::backend::frame::Frame;
-use crate::backend::registers::Registers;
+use crate::backend::registers::word_mode;
 use crate::rtl::Mode;
 
 pub(super) struct RiscV64;
-
-impl RiscV64 {
-    fn transfer_saved(&self, out: &mut String, is_store: bool, registers: &Registers<'_>, frame: &Frame) {
-        let top = (self.saving_depth(frame) - frame.above_saved) as i64;
-        for (&register, index) in frame.saved.iter().zip(1..) {
-            self.transfer(
-                out,
-                is_store,
-                registers.whole(register),
-                register.class() == RegClass::Float,
-                "sp",
-                top - 8 * index,
-            );
-        }
-    }
-}
 
 impl Machine for RiscV64 {
     fn convention(&self) -> &'static Convention {
@@ -38,6 +22,7 @@ impl Machine for RiscV64 {
             returns_struct_address: false,
             callee: "t1",
             link: Some("ra"),
+            scratch: "t6",
             stack_pointer: "sp",
             frame_pointer: "s0",
             base_pointer: "s11",
@@ -53,16 +38,15 @@ impl Machine for RiscV64 {
     fn syntax(&self) -> &'static Syntax {
         &Syntax {
             header: "\t.option pic\n",
-            scratch: "t6",
-            call: ["call ", "jalr "],
-            tail_call: ["tail ", "jr "],
+            immediate: "",
+            indirect: "",
+            has_brackets: false,
+            call: ["call", "jalr"],
+            tail_call: ["tail", "jr"],
             via_linkage_table: "@plt",
             jump: "j",
-            far_jump: ["jump", ", t6"],
-            trap: "unimp",
-            // The assembler itself makes a branch reach as far as a jump: 1 MiB, at up to 16 bytes a line.
-            branch_reach: 60_000,
-            jump_reach: 60_000,
+            // The assembler itself makes a branch reach as far as a jump, and expands `li` and the like.
+            reach: Some(Reach { branch: 1 << 20, jump: 1 << 20, longest_instruction: 16 }),
             function_align: [2, 2],
             loop_align: "",
         }
@@ -72,56 +56,74 @@ impl Machine for RiscV64 {
         (-2048..2048).contains(&offset)
     }
 
-    fn address(&self, out: &mut String, base: &str, offset: i64) {
-        let _ = write!(out, "{offset}({base})");
+    fn copy(&self, out: &mut Assembly<'_>, to: PReg, from: PReg, mode: Mode) {
+        out.inst(if mode.is_int() { "mv" } else { "fmv.d" }, [to.into(), from.into()]);
     }
 
-    fn copy(&self, out: &mut String, to: &str, from: &str, is_float: bool) {
-        out.extend([if is_float { "\tfmv.d " } else { "\tmv " }, to, ", ", from, "\n"]);
+    fn load(&self, out: &mut Assembly<'_>, to: PReg, from: Address, mode: Mode) {
+        out.inst(if mode.is_int() { "ld" } else { "fld" }, [to.into(), Memory(from)]);
     }
 
-    fn transfer(&self, out: &mut String, is_store: bool, register: &str, is_float: bool, base: &str, offset: i64) {
-        let mnemonic = [["ld", "sd"], ["fld", "fsd"]][usize::from(is_float)][usize::from(is_store)];
-        let _ = writeln!(out, "\t{mnemonic} {register}, {offset}({base})");
+    fn store(&self, out: &mut Assembly<'_>, to: Address, from: PReg, mode: Mode) {
+        out.inst(if mode.is_int() { "sd" } else { "fsd" }, [from.into(), Memory(to)]);
     }
 
-    fn add(&self, out: &mut String, to: &str, from: &str, offset: i64) {
-        if self.reaches(offset, 0) {
-            put!(out, "addi {to}, {from}, {offset}");
-        } else {
-            put!(out, "li t6, {offset}; add {to}, {from}, t6");
-        }
+    fn add(&self, out: &mut Assembly<'_>, to: PReg, sum: Address) {
+        self.with_constant(out, ["addi", "add"], to, sum.base, sum.offset);
     }
 
-    fn subtract(&self, out: &mut String, to: &str, from: &str, amount: &str) {
-        put!(out, "sub {to}, {from}, {amount}");
+    fn subtract(&self, out: &mut Assembly<'_>, to: PReg, from: PReg, amount: PReg) {
+        out.inst("sub", [to.into(), from.into(), amount.into()]);
     }
 
-    fn align_down(&self, out: &mut String, register: &str, align: u64) {
-        if align <= 2048 {
-            put!(out, "andi {register}, {register}, -{align}");
-        } else {
-            put!(out, "li t6, -{align}; and {register}, {register}, t6");
-        }
+    fn align_down(&self, out: &mut Assembly<'_>, register: PReg, align: u64) {
+        self.with_constant(out, ["andi", "and"], register, register, -(align as i64));
+    }
+
+    fn trap(&self, out: &mut Assembly<'_>) {
+        out.inst("unimp", []);
+    }
+
+    fn far_jump(&self, out: &mut Assembly<'_>, to: Label) {
+        out.inst("jump", [Operand::Label(to), out.registers.scratch.into()]);
     }
 
     fn saving_depth(&self, frame: &Frame) -> u64 {
         one_step_depth(frame, 2032)
     }
 
-    fn save(&self, out: &mut String, registers: &Registers<'_>, frame: &Frame) {
-        let depth = self.saving_depth(frame);
+    fn save(&self, out: &mut Assembly<'_>, frame: &Frame) {
+        let (stack, depth) = (out.registers.stack_pointer, self.saving_depth(frame));
         if depth > 0 {
-            put!(out, "addi sp, sp, -{depth}; .cfi_def_cfa_offset {depth}");
-            self.transfer_saved(out, true, registers, frame);
+            self.add(out, stack, out.on_stack(-(depth as i64)));
+            out.stack_depth(depth);
+        }
+        for (register, kept_at) in frame.saved_depths() {
+            self.store(out, out.on_stack((depth - kept_at) as i64), register, word_mode(register.class()));
         }
     }
 
-    fn restore(&self, out: &mut String, registers: &Registers<'_>, frame: &Frame) {
-        let depth = self.saving_depth(frame);
+    fn restore(&self, out: &mut Assembly<'_>, frame: &Frame) {
+        let (stack, depth) = (out.registers.stack_pointer, self.saving_depth(frame));
+        for (register, kept_at) in frame.saved_depths() {
+            self.load(out, register, out.on_stack((depth - kept_at) as i64), word_mode(register.class()));
+        }
         if depth > 0 {
-            self.transfer_saved(out, false, registers, frame);
-            put!(out, "addi sp, sp, {depth}; .cfi_def_cfa_offset 0");
+            self.add(out, stack, out.on_stack(depth as i64));
+            out.stack_depth(0);
+        }
+    }
+}
+
+impl RiscV64 {
+    /// The first mnemonic takes an immediate. The second is for a constant that needs the scratch register.
+    fn with_constant(&self, out: &mut Assembly<'_>, mnemonics: [&'static str; 2], to: PReg, from: PReg, value: i64) {
+        let scratch = out.registers.scratch;
+        if self.reaches(value, 0) {
+            out.inst(mnemonics[0], [to.into(), from.into(), Immediate(value)]);
+        } else {
+            out.inst("li", [scratch.into(), Immediate(value)]);
+            out.inst(mnemonics[1], [to.into(), from.into(), scratch.into()]);
         }
     }
 }

@@ -1,11 +1,13 @@
 //! x86-64, by the System V ABI's AMD64 supplement.
 
-use std::fmt::Write;
+use regalloc2::PReg;
 
-use super::{Machine, Syntax, put};
+use super::{Machine, Syntax};
+use crate::backend::assembly::Operand::{Immediate, Memory, Register};
+use crate::backend::assembly::{Address, Assembly};
 use crate::backend::convention::{Convention, Overflow, VaList};
 use crate::backend::frame::Frame;
-use crate::backend::registers::Registers;
+use crate::backend::registers::WORD;
 use crate::rtl::Mode;
 
 pub(super) struct X86_64;
@@ -19,6 +21,7 @@ impl Machine for X86_64 {
             returns_struct_address: true,
             callee: "r11",
             link: None,
+            scratch: "r11",
             stack_pointer: "rsp",
             frame_pointer: "rbp",
             base_pointer: "r15",
@@ -34,15 +37,14 @@ impl Machine for X86_64 {
     fn syntax(&self) -> &'static Syntax {
         &Syntax {
             header: "",
-            scratch: "",
-            call: ["call ", "call *"],
-            tail_call: ["jmp ", "jmp *"],
+            immediate: "$",
+            indirect: "*",
+            has_brackets: false,
+            call: ["call", "call"],
+            tail_call: ["jmp", "jmp"],
             via_linkage_table: "@PLT",
             jump: "jmp",
-            far_jump: ["jmp", ""],
-            trap: "ud2",
-            branch_reach: usize::MAX,
-            jump_reach: usize::MAX,
+            reach: None,
             function_align: [16, 1],
             loop_align: "\t.p2align 4,,10\n",
         }
@@ -52,52 +54,64 @@ impl Machine for X86_64 {
         true
     }
 
-    fn address(&self, out: &mut String, base: &str, offset: i64) {
-        let _ = write!(out, "{offset}({base})");
+    fn copy(&self, out: &mut Assembly<'_>, to: PReg, from: PReg, mode: Mode) {
+        out.inst(if mode.is_int() { "movq" } else { "movaps" }, [Register(from, mode), Register(to, mode)]);
     }
 
-    fn copy(&self, out: &mut String, to: &str, from: &str, is_float: bool) {
-        out.extend([if is_float { "\tmovaps " } else { "\tmovq " }, from, ", ", to, "\n"]);
+    fn load(&self, out: &mut Assembly<'_>, to: PReg, from: Address, mode: Mode) {
+        out.inst(memory_move(mode), [Memory(from), Register(to, mode)]);
     }
 
-    fn transfer(&self, out: &mut String, is_store: bool, register: &str, is_float: bool, base: &str, offset: i64) {
-        let mnemonic = if is_float { "movsd" } else { "movq" };
-        let _ = if is_store {
-            writeln!(out, "\t{mnemonic} {register}, {offset}({base})")
+    fn store(&self, out: &mut Assembly<'_>, to: Address, from: PReg, mode: Mode) {
+        out.inst(memory_move(mode), [Register(from, mode), Memory(to)]);
+    }
+
+    fn add(&self, out: &mut Assembly<'_>, to: PReg, sum: Address) {
+        if to == sum.base {
+            out.inst("addq", [Immediate(sum.offset), to.into()]);
         } else {
-            writeln!(out, "\t{mnemonic} {offset}({base}), {register}")
-        };
+            out.inst("leaq", [Memory(sum), to.into()]);
+        }
     }
 
-    fn add(&self, out: &mut String, to: &str, from: &str, offset: i64) {
-        if to == from { put!(out, "addq ${offset}, {to}") } else { put!(out, "leaq {offset}({from}), {to}") }
+    fn subtract(&self, out: &mut Assembly<'_>, to: PReg, from: PReg, amount: PReg) {
+        self.copy(out, to, from, Mode::I64);
+        out.inst("subq", [amount.into(), to.into()]);
     }
 
-    fn subtract(&self, out: &mut String, to: &str, from: &str, amount: &str) {
-        put!(out, "movq {from}, {to}; subq {amount}, {to}");
+    fn align_down(&self, out: &mut Assembly<'_>, register: PReg, align: u64) {
+        out.inst("andq", [Immediate(-(align as i64)), register.into()]);
     }
 
-    fn align_down(&self, out: &mut String, register: &str, align: u64) {
-        put!(out, "andq $-{align}, {register}");
+    fn trap(&self, out: &mut Assembly<'_>) {
+        out.inst("ud2", []);
     }
 
-    fn count_floats(&self, out: &mut String, count: u8) {
-        put!(out, "movb ${count}, %al");
+    fn count_floats(&self, out: &mut Assembly<'_>, count: u8) {
+        let rax = out.registers.results[0][0];
+        out.inst("movb", [Immediate(count.into()), Register(rax, Mode::I8)]);
     }
 
     fn saving_depth(&self, frame: &Frame) -> u64 {
         frame.saved_end()
     }
 
-    fn save(&self, out: &mut String, registers: &Registers<'_>, frame: &Frame) {
-        for &register in &frame.saved {
-            out.extend(["\tpushq ", registers.whole(register), "\n\t.cfi_adjust_cfa_offset 8\n"]);
+    fn save(&self, out: &mut Assembly<'_>, frame: &Frame) {
+        for (register, depth) in frame.saved_depths() {
+            out.inst("pushq", [register.into()]);
+            out.stack_depth(depth);
         }
     }
 
-    fn restore(&self, out: &mut String, registers: &Registers<'_>, frame: &Frame) {
-        for &register in frame.saved.iter().rev() {
-            out.extend(["\tpopq ", registers.whole(register), "\n\t.cfi_adjust_cfa_offset -8\n"]);
+    fn restore(&self, out: &mut Assembly<'_>, frame: &Frame) {
+        for (register, depth) in frame.saved_depths().rev() {
+            out.inst("popq", [register.into()]);
+            out.stack_depth(depth - WORD);
         }
     }
+}
+
+/// The mnemonic that loads or stores a register of this mode.
+fn memory_move(mode: Mode) -> &'static str {
+    if mode.is_int() { "movq" } else { "movsd" }
 }

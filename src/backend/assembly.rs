@@ -1,0 +1,148 @@
+//! The backend's last form: a function as a list of machine instructions, labels and directives.
+//!
+//! Every operand is a physical register, an address or a constant, and every jump names a label.
+//! [`super::emit`] builds it, [`super::relax`] lengthens its far branches, and [`super::print`] spells it.
+
+use regalloc2::PReg;
+
+use super::code::{Arg, Span, since};
+use super::registers::{Registers, word_mode};
+use crate::rtl::{Mode, SymbolId};
+use crate::target::RuleId;
+
+/// A place in a function, or its jump table. Labels are numbered from zero in each function.
+#[derive(Clone, Copy)]
+pub(super) struct Label(pub(super) usize);
+
+/// A constant distance from the address in a register.
+#[derive(Clone, Copy)]
+pub(super) struct Address {
+    pub(super) base: PReg,
+    pub(super) offset: i64,
+}
+
+impl Address {
+    pub(super) fn plus(self, bytes: i64) -> Address {
+        Address { offset: self.offset + bytes, ..self }
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum Operand {
+    Register(PReg, Mode),
+    /// A float counts by its bits.
+    Immediate(i64),
+    /// An immediate, and how far the instruction shifts it left.
+    Shifted(i64, u8),
+    Memory(Address),
+    /// Memory at a base that is stepped by the offset before the access, or after it.
+    PreIndexed(Address),
+    PostIndexed(Address),
+    /// The address of a stack slot, whose base and offset a template spells apart.
+    Slot(Address),
+    Symbol(SymbolId, i32),
+    /// The callee of a direct call: a symbol, or a function of the C library.
+    Function(SymbolId),
+    Library(Box<str>),
+    /// The register that holds the callee of an indirect call.
+    Indirect(PReg),
+    Label(Label),
+    /// An alternative of a form of the target file, whose own arguments are the next `len`.
+    Form {
+        rule: RuleId,
+        len: u16,
+    },
+}
+
+impl From<PReg> for Operand {
+    fn from(register: PReg) -> Operand {
+        Operand::Register(register, word_mode(register.class()))
+    }
+}
+
+/// The labels that a pattern names.
+#[derive(Clone, Copy)]
+pub(super) enum Targets {
+    None,
+    /// The sides for when the condition holds and when it fails. It jumps to the first and otherwise
+    /// falls through, or to the second if it is inverted.
+    Branch {
+        sides: [Label; 2],
+        is_inverted: bool,
+    },
+    Table(Label),
+}
+
+/// Call-frame information. The CFA is the caller's stack pointer, from before the call.
+#[derive(Clone, Copy)]
+pub(super) enum Cfi {
+    /// From here on, the CFA is this many bytes above the address in the register.
+    Cfa(PReg, u64),
+    /// The caller's value of a register is this many bytes below the CFA.
+    Saved(PReg, u64),
+    RememberState,
+    RestoreState,
+}
+
+pub(super) enum Item {
+    /// The instructions of a pattern of the target file. Its arguments are in [`Assembly::args`].
+    Pattern {
+        rule: RuleId,
+        args: Span,
+        targets: Targets,
+    },
+    /// The instructions that a form needs before its pattern, such as a comparison.
+    Setup {
+        rule: RuleId,
+        args: Span,
+    },
+    /// One instruction for a frame, a call or a move. Its operands are in [`Assembly::operands`].
+    Inst {
+        mnemonic: &'static str,
+        operands: Span,
+    },
+    Jump(Label),
+    Label(Label),
+    /// The definition of a symbol for the address of a block.
+    Symbol(SymbolId),
+    /// Padding before a hot loop.
+    AlignLoop,
+    Cfi(Cfi),
+}
+
+pub(super) struct Assembly<'a> {
+    pub(super) registers: &'a Registers<'a>,
+    pub(super) items: Vec<Item>,
+    pub(super) args: Vec<Arg<Operand>>,
+    pub(super) operands: Vec<Operand>,
+    /// The label of each jump table, and its entries.
+    pub(super) tables: Vec<(Label, Vec<Label>)>,
+    pub(super) label_count: usize,
+}
+
+impl Assembly<'_> {
+    pub(super) fn new_label(&mut self) -> Label {
+        self.label_count += 1;
+        Label(self.label_count - 1)
+    }
+
+    /// Appends one instruction, with its operands in the assembler's order.
+    pub(super) fn inst(&mut self, mnemonic: &'static str, operands: impl IntoIterator<Item = Operand>) {
+        let start = self.operands.len();
+        self.operands.extend(operands);
+        self.items.push(Item::Inst { mnemonic, operands: since(start, &self.operands) });
+    }
+
+    pub(super) fn cfi(&mut self, directive: Cfi) {
+        self.items.push(Item::Cfi(directive));
+    }
+
+    /// Records that the stack pointer is now this many bytes below the CFA.
+    pub(super) fn stack_depth(&mut self, depth: u64) {
+        self.cfi(Cfi::Cfa(self.registers.stack_pointer, depth));
+    }
+
+    pub(super) fn on_stack(&self, offset: i64) -> Address {
+        Address { base: self.registers.stack_pointer, offset }
+    }
+}
