@@ -1,10 +1,11 @@
 //! Runs regalloc2.
 
 use regalloc2::checker::Checker;
-use regalloc2::{Algorithm, Ctx, MachineEnv, Output, PRegSet, RegClass, RegallocOptions};
+use regalloc2::{Algorithm, Ctx, MachineEnv, PRegSet, RegClass, RegallocOptions};
 
 use super::code::Code;
 use super::frame::Pointers;
+use super::spills::Spills;
 use super::{Refusal, Unit};
 
 /// The thorough allocator's liveness takes time in proportion to each block's loop depth. Past this
@@ -20,12 +21,8 @@ fn algorithm_for(code: &Code) -> Algorithm {
     Algorithm::Fastalloc
 }
 
-pub(super) fn allocate<'a>(
-    unit: &Unit<'_>,
-    context: &'a mut Ctx,
-    code: &Code,
-    pointers: Pointers,
-) -> Result<&'a Output, Refusal> {
+/// Leaves the allocation in `context.output`.
+pub(super) fn allocate(unit: &Unit<'_>, context: &mut Ctx, code: &Code, pointers: Pointers) -> Result<Spills, Refusal> {
     let by_class = |registers: PRegSet| {
         [RegClass::Int, RegClass::Float, RegClass::Vector].map(|class| {
             let usable = |register: &_| pointers.reserved().all(|reserved| reserved != *register);
@@ -50,5 +47,5 @@ pub(super) fn allocate<'a>(
         checker.prepare(output);
         checker.run().map_err(|errors| format!("the register allocation is wrong: {errors:?}"))?;
     }
-    Ok(output)
+    Ok(Spills::new(code, output))
 }

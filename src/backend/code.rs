@@ -135,12 +135,13 @@ pub(super) struct Code {
     pub(super) vregs_listed: Vec<VReg>,
     /// The first is empty.
     pub(super) clobber_sets: Vec<PRegSet>,
-    pub(super) vreg_count: usize,
+    /// For each virtual register.
+    pub(super) modes: Vec<Mode>,
 }
 
 impl Code {
     /// No code yet, but room for about as much as the function will make.
-    pub(super) fn new(func: &Function, vreg_count: usize) -> Code {
+    pub(super) fn new(func: &Function, modes: Vec<Mode>) -> Code {
         let (insts, blocks) = (func.inst_count(), func.layout().len() * 2);
         Code {
             blocks: Vec::with_capacity(blocks),
@@ -150,7 +151,7 @@ impl Code {
             blocks_listed: Vec::with_capacity(blocks * 4),
             vregs_listed: Vec::new(),
             clobber_sets: vec![PRegSet::empty()],
-            vreg_count,
+            modes,
         }
     }
 
@@ -215,9 +216,10 @@ impl regalloc2::Function for Code {
     }
 
     fn num_vregs(&self) -> usize {
-        self.vreg_count
+        self.modes.len()
     }
 
+    /// A slot is only a number here; [`super::spills`] gives it a size.
     fn spillslot_size(&self, _: RegClass) -> usize {
         1
     }

@@ -10,7 +10,7 @@ use super::flags::{Applied, Flags};
 use super::frame::{Frame, STACK_ALIGN};
 use super::layout::Layout;
 use super::prologue::{epilogue, prologue};
-use super::registers::word_mode;
+use super::spills::first_move;
 use crate::rtl::{Function, HashSet, Mode};
 
 /// Tail duplication copies a block in place of a jump to it. This is the most instructions in such a block.
@@ -97,10 +97,14 @@ impl Emitter<'_> {
     }
 
     fn block(&mut self, block: usize) {
+        let mut next_move = first_move(self.code, self.allocation, Block::new(block));
         for step in self.allocation.block_insts_and_edits(self.code, Block::new(block)) {
             match step {
                 InstOrEdit::Inst(inst) => self.instruction(block, inst),
-                InstOrEdit::Edit(&Edit::Move { from, to }) => self.allocator_move(from, to),
+                InstOrEdit::Edit(&Edit::Move { from, to }) => {
+                    self.allocator_move(from, to, self.frame.spills.move_modes[next_move]);
+                    next_move += 1;
+                }
             }
         }
     }
@@ -140,17 +144,15 @@ impl Emitter<'_> {
 
 /// Instructions.
 impl Emitter<'_> {
-    fn allocator_move(&mut self, from: Allocation, to: Allocation) {
+    fn allocator_move(&mut self, from: Allocation, to: Allocation, mode: Mode) {
         let machine = self.unit.machine;
         match (from.as_reg(), to.as_reg()) {
-            (Some(from), Some(to)) => machine.copy(&mut self.out, to, from, word_mode(to.class())),
+            (Some(from), Some(to)) => machine.copy(&mut self.out, to, from, mode),
             (Some(from), None) => {
-                let mode = word_mode(from.class());
                 let slot = self.in_reach(self.frame.spill_slot(to), mode.bytes(), false);
                 machine.store(&mut self.out, slot, from, mode);
             }
             (None, Some(to)) => {
-                let mode = word_mode(to.class());
                 let slot = self.in_reach(self.frame.spill_slot(from), mode.bytes(), false);
                 machine.load(&mut self.out, to, slot, mode);
             }

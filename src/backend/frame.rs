@@ -7,6 +7,7 @@ use super::assembly::Address;
 use super::code::{Code, Kind};
 use super::prepare::Prepared;
 use super::registers::WORD;
+use super::spills::Spills;
 use super::{Refusal, Unit};
 use crate::rtl::{Function, IdMap, SlotId};
 
@@ -27,9 +28,9 @@ pub(super) struct Pointers {
 }
 
 impl Pointers {
-    pub(super) fn needed(unit: &Unit<'_>, func: &Function, code: &Code) -> Pointers {
+    pub(super) fn needed(unit: &Unit<'_>, func: &Function, code: &Code, least_align: u64) -> Pointers {
         let grows = code.insts.iter().any(|inst| matches!(inst.kind, Kind::Allocate { .. } | Kind::RestoreStack));
-        let align = code.slots().map(|slot| u64::from(func[slot].align)).fold(STACK_ALIGN, u64::max);
+        let align = code.slots().map(|slot| u64::from(func[slot].align)).fold(least_align, u64::max);
         let is_realigned = align > STACK_ALIGN;
         Pointers {
             frame: (grows || is_realigned).then_some(unit.registers.frame_pointer),
@@ -53,6 +54,7 @@ pub(super) struct Frame {
     pub(super) size: u64,
     /// The bytes for the stack arguments of calls.
     pub(super) outgoing: u64,
+    pub(super) spills: Spills,
     first_spill_slot: Address,
     slots: IdMap<SlotId, Address>,
 }
@@ -64,6 +66,7 @@ impl Frame {
         code: &Code,
         allocation: &Output,
         pointers: Pointers,
+        spills: Spills,
     ) -> Result<Frame, Refusal> {
         let (func, registers) = (&*prepared.func, &unit.registers);
         let calls = code.insts.iter().any(|inst| matches!(inst.kind, Kind::Call { .. }));
@@ -73,7 +76,8 @@ impl Frame {
         let above_saved = registers.entry_depth() + prepared.below_incoming.next_multiple_of(STACK_ALIGN);
 
         let outgoing = prepared.outgoing.map_or(0, |slot| func[slot].size.next_multiple_of(STACK_ALIGN));
-        let mut end = outgoing + WORD * allocation.num_spillslots as u64;
+        let spills_start = outgoing.next_multiple_of(spills.align);
+        let mut end = spills_start + spills.size;
         let mut slots: Vec<SlotId> = code.slots().collect();
         slots.retain(|&slot| Some(slot) != prepared.incoming && Some(slot) != prepared.outgoing);
         // Small slots go first, where short offsets reach them.
@@ -107,8 +111,8 @@ impl Frame {
         if let Some(slot) = prepared.incoming {
             places[slot] = Address { base: unaligned_base, offset: size as i64 };
         }
-        let first_spill_slot = bottom.plus(outgoing as i64);
-        Ok(Frame { pointers, saved, above_saved, size, outgoing, first_spill_slot, slots: places })
+        let first_spill_slot = bottom.plus(spills_start as i64);
+        Ok(Frame { pointers, saved, above_saved, size, outgoing, spills, first_spill_slot, slots: places })
     }
 
     pub(super) fn slot(&self, slot: SlotId) -> Address {
@@ -116,7 +120,7 @@ impl Frame {
     }
 
     pub(super) fn spill_slot(&self, place: Allocation) -> Address {
-        self.first_spill_slot.plus(WORD as i64 * place.index() as i64)
+        self.first_spill_slot.plus(self.spills.offsets[place.index()] as i64)
     }
 
     /// Each saved register, and how far below the top of the frame it is kept.

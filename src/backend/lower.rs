@@ -51,7 +51,7 @@ pub(super) fn lower(
     frequencies: &Frequencies,
 ) -> Result<Code, Refusal> {
     let func = &*prepared.func;
-    let vreg_count = values.chains.values().len();
+    let modes: Vec<Mode> = values.chains.values().map(|value| func[values.chains[value].reg].mode()).collect();
     let grows_stack = |(_, id): (_, InstId)| matches!(func[id].kind, InstKind::Frame(_));
     let mut this = Lowering {
         unit,
@@ -59,9 +59,9 @@ pub(super) fn lower(
         func,
         values,
         frequencies,
-        code: Code::new(func, vreg_count),
         block: func.entry(),
-        origins: IdMap::filled(vreg_count, None),
+        origins: IdMap::filled(modes.len(), None),
+        code: Code::new(func, modes),
         numbers: IdMap::filled(func.block_bound(), 0),
         edge_numbers: HashMap::default(),
         deferred: IdMap::default(),
@@ -240,12 +240,12 @@ impl Lowering<'_> {
 impl Lowering<'_> {
     #[inline]
     pub(super) fn vreg(&self, root: ValueId) -> VReg {
-        VReg::new(root.index(), class_of(self.func[self.values.chains[root].reg].mode()))
+        VReg::new(root.index(), class_of(self.code.modes[root.index()]))
     }
 
     pub(super) fn new_vreg(&mut self, mode: Mode) -> VReg {
-        self.code.vreg_count += 1;
-        VReg::new(self.code.vreg_count - 1, class_of(mode))
+        self.code.modes.push(mode);
+        VReg::new(self.code.modes.len() - 1, class_of(mode))
     }
 
     /// Adds an instruction whose operands are the last ones, from `first_operand` on.

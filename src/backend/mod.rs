@@ -23,6 +23,7 @@ mod print;
 mod prologue;
 mod registers;
 mod relax;
+mod spills;
 mod tidy;
 mod values;
 
@@ -175,9 +176,16 @@ impl<'a> Unit<'a> {
         let (chains, frequencies) = (Chains::new(func, &flow), Frequencies::new(func, &flow));
         let values = values::Values::new(self.target, func, &flow, &chains);
         let code = lower::lower(self, &prepared, &values, &frequencies)?;
-        let pointers = frame::Pointers::needed(self, func, &code);
-        let allocation = allocate::allocate(self, context, &code, pointers)?;
-        let frame = frame::Frame::new(self, &prepared, &code, allocation, pointers)?;
+        let mut pointers = frame::Pointers::needed(self, func, &code, frame::STACK_ALIGN);
+        let mut spills = allocate::allocate(self, context, &code, pointers)?;
+        if spills.align > pointers.align {
+            // The frame must be realigned for a wide spill slot, and that takes a register from the allocator.
+            let widest = code.modes.iter().map(|mode| u64::from(mode.bytes())).fold(0, u64::max);
+            pointers = frame::Pointers::needed(self, func, &code, widest);
+            spills = allocate::allocate(self, context, &code, pointers)?;
+        }
+        let allocation = &context.output;
+        let frame = frame::Frame::new(self, &prepared, &code, allocation, pointers, spills)?;
         let mut assembly = emit::emit(self, func, &code, allocation, &frame);
         relax::relax(self, &mut assembly);
         Ok(print::print(self, number, func.symbol, &assembly))

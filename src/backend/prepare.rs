@@ -373,7 +373,8 @@ impl Preparer<'_, '_> {
     /// A spill slot may be reused before a call returns again, so each value gets a slot of its own.
     fn save_across(&mut self, live: Vec<Reg>) {
         for reg in live {
-            let (mode, slot) = (self.out.func[reg].mode(), self.func().new_slot(8, 8));
+            let mode = self.out.func[reg].mode();
+            let slot = self.func().new_slot(mode.bytes().into(), mode.bytes());
             let address = self.address(slot, 0);
             self.store(address, self.out.func.reg(reg));
             let saved = self.load(mode, address);

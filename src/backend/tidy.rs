@@ -4,11 +4,12 @@
 
 use fixedbitset::FixedBitSet;
 use regalloc2::{
-    Allocation, Block, Edit, Function as _, Inst, InstOrEdit, OperandConstraint, OperandKind, Output, PReg, PRegSet,
+    Allocation, Block, Edit, Function as _, Inst, InstOrEdit, OperandConstraint, OperandKind, Output, PRegSet,
     ProgPoint,
 };
 
 use super::code::Code;
+use super::spills::{REGISTERS, place_number};
 
 /// With more blocks times places than this, the moves stay as they are.
 const LARGEST_PROBLEM: usize = 1 << 20;
@@ -16,8 +17,6 @@ const LARGEST_PROBLEM: usize = 1 << 20;
 const MOST_SWEEPS: usize = 10;
 /// In a list of what each place holds: nothing known.
 const UNKNOWN: u32 = u32::MAX;
-/// The integer and float registers come before the spill slots.
-const REGISTERS: usize = 2 * (PReg::MAX + 1);
 
 /// One effect on the registers and spill slots, which are numbered together.
 #[derive(Clone, Copy)]
@@ -106,10 +105,9 @@ impl Step {
 impl<'a> Tidier<'a> {
     fn new(code: &'a Code, output: &Output) -> Self {
         // Only the places that moves touch matter, so only they get a number.
-        let raw = |place: Allocation| place.as_reg().map_or(REGISTERS + place.index(), PReg::index);
         let (mut numbers, mut places) = (vec![None; REGISTERS + output.num_spillslots], Vec::new());
         for place in output.edits.iter().flat_map(|&(_, Edit::Move { from, to })| [from, to]) {
-            numbers[raw(place)].get_or_insert_with(|| {
+            numbers[place_number(place)].get_or_insert_with(|| {
                 places.push(place);
                 places.len() as u32 - 1
             });
@@ -120,14 +118,14 @@ impl<'a> Tidier<'a> {
             for item in output.block_insts_and_edits(code, block) {
                 match item {
                     InstOrEdit::Edit(&Edit::Move { from, to }) => {
-                        let ends = numbers[raw(from)].zip(numbers[raw(to)]).zip(indices.next());
+                        let ends = numbers[place_number(from)].zip(numbers[place_number(to)]).zip(indices.next());
                         steps.extend(ends.map(|((from, to), index)| Step::Move { from, to, index }));
                     }
                     InstOrEdit::Inst(inst) => {
                         let (operands, places) = (code.inst_operands(inst), output.inst_allocs(inst));
                         let first = output.inst_alloc_offsets[inst.index()];
                         for ((each, &at), operand) in operands.iter().zip(places).zip(first..) {
-                            let Some(place) = numbers[raw(at)] else { continue };
+                            let Some(place) = numbers[place_number(at)] else { continue };
                             let value = each.vreg().vreg() as u32;
                             match each.kind() {
                                 OperandKind::Use => steps.push(Step::Read { place, value, operand, inst }),
