@@ -1,6 +1,8 @@
 //! Analyses that passes share.
 
+pub(crate) mod facts;
 mod frequency;
+pub mod induction;
 pub(crate) mod memory;
 pub(crate) mod must_execute;
 pub(crate) mod pressure;
@@ -10,5 +12,3 @@ pub(crate) mod trips;
 pub use frequency::Frequencies;
 pub use memory::infer_effects;
 pub use pressure::{Demand, LoopPressure, Pressure};
-pub mod induction;
-pub(crate) mod ranges;

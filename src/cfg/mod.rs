@@ -2,6 +2,7 @@
 
 mod canonical;
 mod clone;
+mod cursor;
 mod dominators;
 mod edges;
 mod edit;
@@ -10,9 +11,10 @@ mod loops;
 
 pub(crate) use canonical::{LoopForm, canonicalise_loops};
 pub(crate) use clone::{can_clone, clone_blocks};
+pub(crate) use cursor::{EditCursor, EditCursor as InstEdits};
 pub use dominators::Dominators;
 pub use edges::Cfg;
-pub(crate) use edit::{InstEdits, can_redirect, redirect, remove_unreachable, split_edge};
+pub(crate) use edit::{can_redirect, redirect, remove_unreachable, split_edge};
 pub(crate) use exit_edits::ExitEdits;
 pub use loops::{LoopForest, LoopId};
 

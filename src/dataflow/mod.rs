@@ -3,6 +3,7 @@
 mod bits;
 mod chains;
 mod chains_build;
+mod chains_update;
 pub mod dense;
 mod liveness;
 mod reaching;

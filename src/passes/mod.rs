@@ -16,7 +16,7 @@ pub use loops::{peel, unroll, unswitch};
 
 use crate::rtl::Function;
 
-/// What a pass changed, and so which analyses still hold.
+/// What a pass changed, and so which analyses still hold. A pass reports this by returning it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Changed {
@@ -50,6 +50,13 @@ pub struct Pass {
     pub settings: &'static [Setting],
     /// Whether it works on loops only, and so is skipped where there is none.
     pub on_loops: bool,
+    /// Whether it works on four-lane registers only, and so is skipped where there is none.
+    pub on_lanes: bool,
+    /// Whether it trusts registers to keep their values across calls. It is then skipped in a function with
+    /// a call that returns twice, as `setjmp` does, along an edge that no analysis sees.
+    pub assumes_single_return: bool,
+    /// The passes whose work it does in one sweep. If one is disabled, the others run in its place.
+    pub parts: &'static [Pass],
     /// Whether it keeps a [selected](Function::selected) function legal. If not, a change by it
     /// clears that mark.
     pub keeps_legal: bool,
@@ -64,7 +71,18 @@ impl Pass {
         summary: &'static str,
         run: fn(&mut Function, &mut Context<'_>) -> Changed,
     ) -> Pass {
-        Pass { name, summary, family: name, settings: &[], on_loops: false, keeps_legal: false, run }
+        Pass {
+            name,
+            summary,
+            family: name,
+            settings: &[],
+            on_loops: false,
+            on_lanes: false,
+            assumes_single_return: false,
+            parts: &[],
+            keeps_legal: false,
+            run,
+        }
     }
 
     /// The same pass with these settings.
@@ -83,6 +101,12 @@ impl Pass {
     #[must_use]
     pub const fn for_loops(self) -> Pass {
         Pass { on_loops: true, ..self }
+    }
+
+    /// The same pass, [assuming that calls return once](Pass::assumes_single_return).
+    #[must_use]
+    pub const fn assuming_single_return(self) -> Pass {
+        Pass { assumes_single_return: true, ..self }
     }
 
     /// The same pass, [keeping instructions legal](Pass::keeps_legal).

@@ -1,26 +1,49 @@
-//! The checks of `--verify-each`: structure, and that a pass told the truth about what it
-//! preserved.
+//! The checks of `--verify-each`: structure, and that a pass told the truth about what it changed.
+//!
+//! The control-flow analyses and the chains can outlive a change, so they are compared with fresh
+//! ones. Every other analysis is kept only while nothing changes, which a snapshot shows.
 
 use crate::cfg::Cfg;
 use crate::dataflow::Chains;
-use crate::passes::Context;
-use crate::rtl::{Function, verify_function};
+use crate::passes::{Changed, Context};
+use crate::rtl::{BlockId, Function, Inst, InstId, LoopHints, verify_function};
 
-pub(super) fn audit(func: &Function, cx: &mut Context<'_>) -> Result<(), String> {
+/// All of a function that an analysis reads.
+#[derive(PartialEq)]
+pub(super) struct Snapshot {
+    blocks: Vec<(BlockId, LoopHints, usize)>,
+    insts: Vec<(InstId, Inst)>,
+}
+
+impl Snapshot {
+    pub(super) fn of(func: &Function) -> Snapshot {
+        Snapshot {
+            blocks: func.layout().iter().map(|&block| (block, func[block].hints, func[block].insts.len())).collect(),
+            insts: func.all_insts().map(|(_, inst)| (inst, func[inst].clone())).collect(),
+        }
+    }
+}
+
+pub(super) fn audit(before: &Snapshot, func: &Function, changed: Changed, cx: &mut Context<'_>) -> Result<(), String> {
     verify_function(func, cx.globals).map_err(|error| error.to_string())?;
     let (flow, fresh) = (cx.flow(func), Cfg::new(func));
-    if flow.cfg.rpo().len() != fresh.rpo().len()
-        || fresh.rpo().iter().any(|&block| {
-            let (cached, now) = (flow.cfg.succs(block), fresh.succs(block));
-            cached != now
-        })
-    {
+    let same_edges = fresh.rpo().iter().all(|&block| flow.cfg.succs(block) == fresh.succs(block));
+    if flow.cfg.rpo().len() != fresh.rpo().len() || !same_edges {
         return Err("it changed control flow, but said that it had not".to_owned());
     }
-    let (chains, fresh) = (cx.chains(func), Chains::new(func, &flow));
-    let reads = |chains: &Chains, inst| chains.uses(inst).iter().map(|read| (read.reg, read.value)).collect::<Vec<_>>();
-    if !chains.insts().eq(fresh.insts()) || fresh.insts().any(|inst| reads(&chains, inst) != reads(&fresh, inst)) {
-        return Err("it changed instructions, but said that it had not".to_owned());
-    }
-    Ok(())
+    let is_hidden = match changed {
+        Changed::Nothing => *before != Snapshot::of(func),
+        _ => cx.cached_chains().is_some_and(|kept| !agree(kept, &Chains::new(func, &flow))),
+    };
+    if is_hidden { Err("it changed instructions, but said that it had not".to_owned()) } else { Ok(()) }
+}
+
+/// Whether both have the same instructions, which read and make the same values.
+fn agree(kept: &Chains, fresh: &Chains) -> bool {
+    let values = |chains: &Chains, inst| -> Vec<_> {
+        let touched = chains.uses(inst).iter().map(|read| read.value).chain(chains.defs(inst));
+        let touched = touched.map(|value| chains[value]);
+        touched.map(|value| (value.reg, value.lane, value.def, value.block, chains.is_stable(value.reg))).collect()
+    };
+    kept.insts().eq(fresh.insts()) && fresh.insts().all(|inst| values(kept, inst) == values(fresh, inst))
 }

@@ -3,10 +3,11 @@
 use std::ops::ControlFlow;
 use std::time::Instant;
 
+use super::audit::{Snapshot, audit};
 use super::options::LIMIT;
-use super::table::{EARLY, HAND_BACK, LATE, Stage};
-use super::{Dump, Error, Level, Options, Outcome, PASSES, Step};
+use super::{Dump, Error, Level, Options, Outcome, SCHEDULE, Stage, Step};
 use crate::cfg::LoopForest;
+use crate::passes::machine::select;
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{Function, Globals, Module};
 use crate::target::Target;
@@ -50,68 +51,17 @@ pub(crate) fn study(module: &mut Module, options: &Options) {
 
 /// A cycle with several ways in becomes a loop when all but one go. It may then share the header of a
 /// loop inside it, and must not inherit that loop's promise to end.
-fn doubt_progress_in_tangles(func: &mut Function, loops: &LoopForest) {
-    for id in loops.all().filter(|_| loops.has_irreducible()) {
-        func[loops.header(id)].hints.must_progress &=
-            loops.parent(id).is_some_and(|outer| !loops.holds_irreducible(outer));
-    }
-}
-
-fn built_in(name: &str) -> Option<Pass> {
-    PASSES.iter().find(|pass| pass.name == name).copied()
-}
-
-/// A pass in its place in the schedule.
-#[derive(Clone, Copy)]
-struct Turn {
-    pass: Pass,
-    /// It is skipped unless the schedule has transformed something since this place.
-    follows: Option<usize>,
-    /// It is part of the loop stages, which a function without a loop skips whole.
-    for_loops: bool,
-    for_lanes: bool,
-}
-
-impl From<Pass> for Turn {
-    fn from(pass: Pass) -> Turn {
-        Turn { pass, follows: None, for_loops: false, for_lanes: false }
-    }
-}
-
-fn schedule(target: &Target, options: &Options) -> Vec<Turn> {
-    let is_disabled = |name: &str| options.disabled.contains(&name);
-    // `tidy` stands for two passes, and gives way to one if the other is disabled.
-    let enabled = |pass: Pass| match pass.name {
-        name if is_disabled(name) || is_disabled(pass.family) => None,
-        "tidy" if is_disabled("dce") => built_in("copy-prop").filter(|_| !is_disabled("copy-prop")),
-        "tidy" if is_disabled("copy-prop") => built_in("dce"),
-        _ => Some(pass),
-    };
-    if let Some(passes) = &options.passes {
-        return passes.iter().copied().filter_map(enabled).map(Turn::from).collect();
-    }
-    let add_stages = |turns: &mut Vec<Turn>, stages: &[Stage]| {
-        for stage in stages.iter().filter(|stage| stage.from <= options.level) {
-            let (for_loops, for_lanes) = (stage.from >= Level::O2, stage.for_lanes);
-            for (names, follows) in [(stage.passes, None), (stage.follow_up, Some(turns.len()))] {
-                let passes = names.iter().filter_map(|name| built_in(name).and_then(enabled));
-                turns.extend(passes.map(|pass| Turn { pass, follows, for_loops, for_lanes }));
-            }
+fn doubt_progress_in_irreducible_cycles(func: &mut Function, loops: &LoopForest) {
+    if loops.has_irreducible() {
+        for id in loops.all() {
+            let is_clear = loops.parent(id).is_some_and(|outer| !loops.holds_irreducible(outer));
+            func[loops.header(id)].hints.must_progress &= is_clear;
         }
-    };
-    let mut turns = Vec::new();
-    add_stages(&mut turns, EARLY);
-    turns.extend(built_in("select").and_then(enabled).filter(|_| options.level >= Level::O2).map(Turn::from));
-    add_stages(&mut turns, LATE);
-    if !options.select || target.abi().is_none() {
-        add_stages(&mut turns, HAND_BACK);
     }
-    turns
 }
 
 /// The part of [`optimise`] that takes one function at a time.
 pub(crate) struct Driver<'a> {
-    turns: Vec<Turn>,
     target: &'a Target,
     globals: &'a Globals,
     options: &'a Options,
@@ -119,7 +69,7 @@ pub(crate) struct Driver<'a> {
 
 impl<'a> Driver<'a> {
     pub(crate) fn new(globals: &'a Globals, target: &'a Target, options: &'a Options) -> Driver<'a> {
-        Driver { turns: schedule(target, options), target, globals, options }
+        Driver { target, globals, options }
     }
 
     /// Optimises functions, and hands each to `finish` with its place while it is still in the cache.
@@ -170,73 +120,123 @@ impl<'a> Driver<'a> {
         cx.for_size = self.options.level == Level::Os;
         cx.keeps_remarks = self.options.remarks;
         cx.transformations_left = *limit;
-        if !self.turns.is_empty() {
-            doubt_progress_in_tangles(func, &cx.flow(func).loops);
+        let before = observer.is_some().then(|| func.clone());
+        let (options, outcome, settled) = (self.options, Outcome::default(), Vec::new());
+        let mut run = Run { options, index, func, cx, outcome, settled, observer, before };
+        let next = match run.all_passes() {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(Stop::Asked) => ControlFlow::Break(()),
+            Err(Stop::Failed(error)) => return Err(error),
+        };
+        *limit = run.cx.transformations_left;
+        Ok((Outcome { statistics: run.cx.statistics, remarks: run.cx.remarks, ..run.outcome }, next))
+    }
+}
+
+/// Why a function's passes end early.
+enum Stop {
+    /// The observer broke off.
+    Asked,
+    Failed(Error),
+}
+
+/// One function on its way through the passes.
+struct Run<'a, 'o> {
+    options: &'a Options,
+    index: usize,
+    func: &'a mut Function,
+    cx: Context<'a>,
+    outcome: Outcome,
+    /// The passes that have run since the function last changed.
+    settled: Vec<&'static str>,
+    observer: &'a mut Option<Observer<'o>>,
+    /// The function as the observer last saw it.
+    before: Option<Function>,
+}
+
+impl Run<'_, '_> {
+    fn all_passes(&mut self) -> Result<(), Stop> {
+        let options = self.options;
+        if options.level > Level::O0 || options.passes.is_some() {
+            let flow = self.cx.flow(self.func);
+            doubt_progress_in_irreducible_cycles(self.func, &flow.loops);
         }
-        let mut outcome = Outcome::default();
-        let mut next = ControlFlow::Continue(());
-        // The passes that have run since the function last changed.
-        let mut settled: Vec<&str> = Vec::new();
-        let mut before = observer.is_some().then(|| func.clone());
-        let last_select = built_in("select").filter(|_| self.options.select).map(Turn::from);
-        let (mut last_transformed, mut had_loops) = (None, None);
-        for (place, Turn { pass, follows, for_loops, for_lanes }) in self.turns.iter().chain(&last_select).enumerate() {
-            let is_spare = place == self.turns.len() && func.selected
-                || *for_lanes && !func.has_lane_regs()
-                || *follows > last_transformed
-                || *for_loops && !*had_loops.get_or_insert_with(|| !cx.flow(func).loops.is_empty());
-            if is_spare || (self.options.passes.is_none() && settled.contains(&pass.name)) {
-                continue;
-            }
-            let left = cx.transformations_left;
-            let was_selected = func.selected;
-            let changed = self.run_pass(pass, func, &mut cx, &mut outcome)? != Changed::Nothing;
-            if changed || func.selected != was_selected {
-                settled.clear();
-            }
-            settled.push(pass.name);
-            if pass.name == "tidy" {
-                settled.extend(["copy-prop", "dce"]);
-            }
-            if cx.transformations_left < left {
-                last_transformed = Some(place);
-            }
-            if let (Some(observer), Some(before), true) =
-                (observer.as_mut(), &mut before, changed || func.selected != was_selected)
-            {
-                next = observer(Step { pass: pass.name, index, globals: self.globals, before, after: func });
-                if next.is_break() {
-                    break;
-                }
-                before.clone_from(func);
-            }
+        match &options.passes {
+            Some(passes) => _ = self.passes(passes)?,
+            None => self.stages(options.schedule.as_deref().unwrap_or(SCHEDULE))?,
         }
-        *limit = cx.transformations_left;
-        Ok((Outcome { statistics: cx.statistics, remarks: cx.remarks, ..outcome }, next))
+        if options.select && !self.func.selected {
+            self.pass(&select::PASS)?;
+        }
+        Ok(())
     }
 
-    fn run_pass(
-        &self,
-        pass: &Pass,
-        func: &mut Function,
-        cx: &mut Context<'_>,
-        outcome: &mut Outcome,
-    ) -> Result<Changed, Error> {
-        let start = self.options.time_passes.then(Instant::now);
+    fn stages(&mut self, stages: &[Stage]) -> Result<(), Stop> {
+        let backend_follows = self.options.select && self.cx.target.abi().is_some();
+        let mut had_loops = None;
+        for stage in stages {
+            let is_skipped = stage.from > self.options.level
+                || stage.for_embedders && backend_follows
+                || stage.for_lanes && !self.func.has_lane_regs()
+                || stage.for_loops && !*had_loops.get_or_insert_with(|| !self.cx.flow(self.func).loops.is_empty());
+            if !is_skipped && self.passes(stage.passes)? {
+                self.passes(stage.follow_up)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs those that are enabled and may have work, and returns whether any reported a change.
+    fn passes(&mut self, passes: &[Pass]) -> Result<bool, Stop> {
+        let options = self.options;
+        let is_disabled =
+            |pass: &Pass| options.disabled.contains(&pass.name) || options.disabled.contains(&pass.family);
+        let mut reported = false;
+        for pass in passes.iter().filter(|pass| !is_disabled(pass)) {
+            if pass.parts.iter().any(is_disabled) {
+                reported |= self.passes(pass.parts)?;
+            } else if options.passes.is_some() || !self.settled.contains(&pass.name) {
+                reported |= self.pass(pass)?;
+            }
+        }
+        Ok(reported)
+    }
+
+    /// Returns whether the pass reported a change. Giving loops their preheaders is none of its own.
+    fn pass(&mut self, pass: &Pass) -> Result<bool, Stop> {
+        let Run { options, func, cx, outcome, .. } = self;
+        let snapshot = options.verify_each.then(|| Snapshot::of(func));
+        let was_selected = func.selected;
+        let start = options.time_passes.then(Instant::now);
         let changed = cx.run(pass, func);
         if let Some(start) = start {
             *outcome.times.entry(pass.name).or_default() += start.elapsed();
         }
-        if self.options.verify_each && cx.failure.is_none() {
-            cx.failure = super::audit::audit(func, cx).err();
+        if let Some(cause) = cx.failure.take().or_else(|| audit(&snapshot?, func, changed, cx).err()) {
+            let function = cx.globals[func.symbol].name().to_owned();
+            return Err(Stop::Failed(Error::Pass { pass: pass.name, function, cause }));
         }
-        if let Some(cause) = cx.failure.take() {
-            return Err(Error::Pass { pass: pass.name, function: self.globals[func.symbol].name().to_owned(), cause });
+        if options.print_after.contains(&pass.name) {
+            outcome.dumps.push(Dump { pass: pass.name, text: func.show(cx.globals, &**func).to_string() });
         }
-        if self.options.print_after.contains(&pass.name) {
-            outcome.dumps.push(Dump { pass: pass.name, text: func.show(self.globals, &*func).to_string() });
+        if changed != Changed::Nothing || func.selected != was_selected {
+            self.settled.clear();
+            self.show_observer(pass)?;
         }
-        Ok(changed)
+        self.settled.push(pass.name);
+        self.settled.extend(pass.parts.iter().map(|part| part.name));
+        Ok(self.cx.reported() != Changed::Nothing)
+    }
+
+    fn show_observer(&mut self, pass: &Pass) -> Result<(), Stop> {
+        if let (Some(observer), Some(before)) = (self.observer.as_mut(), &mut self.before) {
+            let step = Step { pass: pass.name, index: self.index, globals: self.cx.globals, before, after: self.func };
+            if observer(step).is_break() {
+                return Err(Stop::Asked);
+            }
+            before.clone_from(self.func);
+        }
+        Ok(())
     }
 }
 

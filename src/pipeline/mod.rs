@@ -1,8 +1,9 @@
-//! Runs passes over a module: the table of passes, options, statistics and threads.
+//! Runs passes over a module: the [`PASSES`], their [`SCHEDULE`], options, statistics and threads.
 
 mod audit;
 mod driver;
 mod options;
+mod schedule;
 mod table;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use std::time::Duration;
 pub(crate) use driver::{Driver, study};
 pub use driver::{optimise, optimise_observed};
 pub use options::{GENERAL_SETTINGS, Level, Options, find_pass};
+pub use schedule::{Form, SCHEDULE, Stage};
 pub use table::PASSES;
 
 use crate::passes::{Remark, Statistics};

@@ -1,6 +1,6 @@
 //! What to run, and what to report about it.
 
-use super::{Error, PASSES};
+use super::{Error, PASSES, Stage};
 use crate::passes::{Context, Pass, Setting, Settings};
 use crate::source::nearest;
 
@@ -34,6 +34,8 @@ pub struct Options {
     pub level: Level,
     /// Run just these, in this order. They may be an embedder's own.
     pub passes: Option<Vec<Pass>>,
+    /// The stages to run in place of [`SCHEDULE`](super::SCHEDULE), unless `passes` says.
+    pub schedule: Option<Vec<Stage>>,
     /// Leave out the passes with these names or families.
     pub disabled: Vec<&'static str>,
     /// The options of passes.

@@ -15,6 +15,7 @@ mod llvm;
 mod oracles;
 mod properties;
 mod random;
+mod schedule;
 mod shaders;
 mod targets;
 mod text;

@@ -1,7 +1,7 @@
 //! Bounds on forms, and forms that are simpler because of them.
 
 use super::{Atom, AtomId, Form, Induction, Reading};
-use crate::analysis::ranges::Interval;
+use crate::analysis::facts::Interval;
 use crate::rtl::{BlockId, Cond, ExprId, Function, Mode, Op};
 
 impl Induction<'_> {
@@ -43,7 +43,7 @@ impl Induction<'_> {
         if interval.least > 0 || form.terms.is_empty() {
             return interval;
         }
-        for fact in self.ranges.facts_at(block).collect::<Vec<_>>() {
+        for fact in self.ranges.guards_at(block).collect::<Vec<_>>() {
             let falling = matches!(fact.cond, Cond::Gt | Cond::Ge | Cond::Gtu | Cond::Geu);
             let fact = if falling { fact.swapped() } else { fact };
             let gap = match fact.cond {

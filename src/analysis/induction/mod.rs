@@ -9,6 +9,7 @@
 //! sees most after `copy-prop`, and needs a loop to have one latch and one way in.
 
 mod bounds;
+mod cache;
 mod emit;
 mod form;
 mod print;
@@ -16,12 +17,13 @@ mod simulate;
 mod trips;
 mod values;
 
+pub(crate) use cache::{CachedInduction, InductionMemo};
 pub(crate) use emit::Emitter;
 pub use form::Form;
 pub(crate) use form::{Atom, AtomId, Atoms};
 pub use trips::{ExitCount, Trips};
 
-use super::ranges::{Interval, Ranges};
+use super::facts::{Facts, Interval};
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::Chains;
 use crate::rtl::{BlockId, ExprId, Function, HashMap, IndexMap, InstId, Mode, Op, Reg};
@@ -59,7 +61,7 @@ pub struct Recurrence {
 pub struct Induction<'a> {
     pub(crate) flow: &'a Flow,
     pub(crate) chains: &'a Chains,
-    pub(crate) ranges: Ranges<'a>,
+    pub(crate) ranges: Facts<'a>,
     pub(crate) atoms: Atoms,
     forms: IndexMap<(Reg, Reading), Form>,
     counters: IndexMap<(Reg, Reading), Option<Recurrence>>,
@@ -70,8 +72,12 @@ pub struct Induction<'a> {
 impl<'a> Induction<'a> {
     /// Prepares to answer questions, in time linear in the number of blocks.
     pub fn new(func: &Function, flow: &'a Flow, chains: &'a Chains) -> Induction<'a> {
+        Induction::with_facts(Facts::new(func, flow, chains))
+    }
+
+    fn with_facts(facts: Facts<'a>) -> Induction<'a> {
         let (atoms, forms, counters, fixed_loads) = Default::default();
-        Induction { flow, chains, ranges: Ranges::new(func, flow, chains), atoms, forms, counters, fixed_loads }
+        Induction { flow: facts.flow, chains: facts.chains, ranges: facts, atoms, forms, counters, fixed_loads }
     }
 
     /// Takes a definition to give on every trip what `load`, usually itself, would give before the loop.

@@ -2,7 +2,7 @@
 //! number of trips is one more, which can be 2⁶⁴.
 
 use super::{Atom, Form, Induction, Reading};
-use crate::analysis::ranges::{Fact, Interval};
+use crate::analysis::facts::{Guard, Interval};
 use crate::cfg::LoopId;
 use crate::rtl::{BlockId, Cond, Function, InstKind, Mode, Op};
 
@@ -65,7 +65,7 @@ struct Count {
 /// A test that keeps the loop going: `fact.left` moves by `step`, and `fact.right` is fixed.
 struct Test {
     id: LoopId,
-    fact: Fact,
+    fact: Guard,
     block: BlockId,
     /// The block before the loop, whose facts hold on entry.
     entering: BlockId,
@@ -94,7 +94,7 @@ impl Induction<'_> {
             }
             let inside = targets[usize::from(targets[0] == outside)];
             let is_one_test = matches!(func[self.chains.expand(func, condition)].op, Op::Cmp(_));
-            let facts = self.ranges.facts_on_edge(func, block, inside);
+            let facts = self.ranges.guards_on_edge(func, block, inside);
             let count = facts.into_iter().filter_map(|fact| self.count(func, id, fact, block, entering));
             let (exact, max, max_or_zero) = match count.min_by_key(|count| count.max) {
                 // One part of a compound test gives only a maximum.
@@ -113,7 +113,7 @@ impl Induction<'_> {
         trips
     }
 
-    fn count(&mut self, func: &Function, id: LoopId, fact: Fact, block: BlockId, entering: BlockId) -> Option<Count> {
+    fn count(&mut self, func: &Function, id: LoopId, fact: Guard, block: BlockId, entering: BlockId) -> Option<Count> {
         let [left, right] =
             [fact.left, fact.right].map(|side| self.recurrence(func, id, side, block, Reading::Wrapping));
         let (left, right, mode) = (left?, right?, func[fact.left].mode);

@@ -1,7 +1,7 @@
 //! The form of each value, from its definition.
 
 use super::{Atom, Form, Induction, Reading};
-use crate::analysis::ranges::Interval;
+use crate::analysis::facts::Interval;
 use crate::rtl::{BlockId, ExprId, Flags, Function, InstId, Mode, Op, Reg};
 
 /// Definitions further back than this stay atoms, which bounds the recursion.

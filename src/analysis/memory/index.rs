@@ -9,7 +9,7 @@ use super::{Alias, Location, Overlap, reads_unnamed, writes_unnamed};
 use crate::cfg::LoopId;
 use crate::rtl::{ExprId, Function, HashMap, Id, InstId, Mem, Object};
 
-/// Ranges up to this long are searched without the lists.
+/// Facts up to this long are searched without the lists.
 const SHORT: usize = 32;
 /// The most entries that one query looks at.
 const BUDGET: u32 = 400;

@@ -4,8 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::analysis::Frequencies;
-use crate::analysis::memory::Alias;
+use super::cache::Cache;
 use crate::cfg::{Flow, LoopForm, canonicalise_loops};
 use crate::dataflow::Chains;
 use crate::passes::{Changed, Pass, Remark, Setting, Settings};
@@ -45,10 +44,10 @@ pub struct Context<'a> {
     pub for_size: bool,
     settings: &'a Settings,
     pass: &'static str,
-    flow: Option<Arc<Flow>>,
-    chains: Option<Arc<Chains>>,
-    frequencies: Option<Arc<Frequencies>>,
+    pub(super) cache: Cache,
+    /// What the running pass has changed, and how much of that was more than giving loops their form.
     changed: Changed,
+    reported: Changed,
     tally: Vec<(&'static str, u64)>,
     growth_left: Option<usize>,
     pub(crate) transformations_left: u64,
@@ -74,10 +73,9 @@ impl<'a> Context<'a> {
             for_size: false,
             settings,
             pass: "",
-            flow: None,
-            chains: None,
-            frequencies: None,
+            cache: Cache::default(),
             changed: Changed::Nothing,
+            reported: Changed::Nothing,
             tally: Vec::new(),
             growth_left: None,
             transformations_left: u64::MAX,
@@ -88,14 +86,16 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Runs a pass, and drops the analyses that it outdates.
+    /// Runs a pass if it applies to the function, and drops the analyses that it outdates.
     pub fn run(&mut self, pass: &Pass, func: &mut Function) -> Changed {
-        if pass.on_loops && self.flow(func).loops.is_empty() {
+        (self.pass, self.changed, self.reported) = (pass.name, Changed::Nothing, Changed::Nothing);
+        if !self.applies(pass, func) {
             return Changed::Nothing;
         }
-        (self.pass, self.changed) = (pass.name, Changed::Nothing);
-        let last = (pass.run)(func, self);
-        self.invalidate(last);
+        let reported = (pass.run)(func, self);
+        self.reported = self.reported.max(reported);
+        self.changed = self.changed.max(reported);
+        self.cache.end_pass(func, reported);
         func.selected &= pass.keeps_legal || self.changed == Changed::Nothing;
         for (kind, count) in self.tally.drain(..) {
             self.statistics.add(pass.name, kind, count);
@@ -103,52 +103,40 @@ impl<'a> Context<'a> {
         self.changed
     }
 
-    /// The control-flow analyses, built if need be.
-    pub fn flow(&mut self, func: &Function) -> Arc<Flow> {
-        self.flow.get_or_insert_with(|| Arc::new(Flow::new(func))).clone()
+    fn applies(&mut self, pass: &Pass, func: &Function) -> bool {
+        if pass.on_lanes && !func.has_lane_regs() || pass.on_loops && self.flow(func).loops.is_empty() {
+            return false;
+        }
+        // The chains know without a search.
+        let returns_twice =
+            || self.cached_chains().map_or_else(|| func.calls_returns_twice(), Chains::calls_returns_twice);
+        if pass.assumes_single_return && returns_twice() {
+            self.remark(func, || Remark::declined("returns-twice", "the function has a call that may return twice"));
+            return false;
+        }
+        true
     }
 
-    /// The chains, built if need be.
-    pub fn chains(&mut self, func: &Function) -> Arc<Chains> {
-        let flow = self.flow(func);
-        self.chains.get_or_insert_with(|| Arc::new(Chains::new(func, &flow))).clone()
+    /// What the latest pass has reported so far. A pass of several steps ends by returning this.
+    pub(crate) fn reported(&self) -> Changed {
+        self.reported
     }
 
-    /// The chains, if they are built already.
-    pub(crate) fn known_chains(&self) -> Option<&Chains> {
-        self.chains.as_deref()
-    }
-
-    /// How often blocks run, as estimated when the control flow last changed.
-    pub(crate) fn frequencies(&mut self, func: &Function) -> Arc<Frequencies> {
-        let flow = self.flow(func);
-        self.frequencies.get_or_insert_with(|| Arc::new(Frequencies::new(func, &flow))).clone()
-    }
-
-    /// Alias analysis over these analyses, as the settings ask.
-    pub(crate) fn alias<'b>(&self, flow: &'b Flow, chains: &'b Chains) -> Alias<'b>
-    where
-        'a: 'b,
-    {
-        Alias::new(self.globals, flow, chains, self.flag(&Self::ALIAS_TYPES))
-    }
-
-    /// Reports a change in the middle of a pass, so that analyses asked for later are fresh. The
-    /// pass need not report it again when it returns.
+    /// Reports a change in the middle of a pass, so that analyses asked for later are fresh. It counts
+    /// as part of what the pass returns.
     pub fn invalidate(&mut self, changed: Changed) {
+        self.reported = self.reported.max(changed);
         self.changed = self.changed.max(changed);
-        if changed >= Changed::Instructions {
-            self.chains = None;
-        }
-        if changed >= Changed::ControlFlow {
-            (self.flow, self.frequencies) = (None, None);
-        }
+        self.cache.invalidate(changed);
     }
 
     /// The control-flow analyses, once loops have been given this form where they can have it.
     pub(crate) fn loops_in_form(&mut self, func: &mut Function, form: LoopForm) -> Arc<Flow> {
         let flow = self.flow(func);
-        self.invalidate(Changed::ControlFlow.when(canonicalise_loops(func, &flow, form)));
+        if canonicalise_loops(func, &flow, form) {
+            self.changed = Changed::ControlFlow;
+            self.cache.invalidate(Changed::ControlFlow);
+        }
         self.flow(func)
     }
 

@@ -1,5 +1,6 @@
-//! What every pass is written with: its context, settings and remarks.
+//! What every pass is written with: its context, cached analyses, settings and remarks.
 
+mod cache;
 pub(super) mod context;
 pub(super) mod remark;
 pub(super) mod setting;

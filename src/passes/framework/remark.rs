@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use crate::dataflow::Chains;
-use crate::passes::Context;
 use crate::rtl::{BlockId, Function, Globals, InstId, Origin};
 
 /// What became of a chance to optimise.
@@ -172,18 +170,6 @@ impl Remark {
     pub fn figure(mut self, name: &'static str, value: impl Into<f64>) -> Remark {
         self.figures.push((name, value.into()));
         self
-    }
-}
-
-impl Context<'_> {
-    /// Whether the function has a call that returns twice, across which nothing new may be kept in a
-    /// register. If so, a remark says that.
-    pub(crate) fn declines_returns_twice(&mut self, func: &Function) -> bool {
-        let declines = self.known_chains().map_or_else(|| func.calls_returns_twice(), Chains::calls_returns_twice);
-        if declines {
-            self.remark(func, || Remark::declined("returns-twice", "the function has a call that may return twice"));
-        }
-        declines
     }
 }
 

@@ -6,8 +6,8 @@
 
 use super::operand::Operand;
 use super::sets::{LaneSet, is_no_worse, is_repeatable, is_same_at, readers, value_read};
-use super::{FAMILY, repeat};
-use crate::cfg::InstEdits;
+use super::{lane_pass, repeat};
+use crate::cfg::EditCursor;
 use crate::dataflow::{Chains, Def};
 use crate::passes::{Context, Pass};
 use crate::rtl::{
@@ -16,14 +16,14 @@ use crate::rtl::{
 use crate::target::Target;
 
 pub(crate) const PASS: Pass =
-    Pass::new("lane-combine", "merges moves, sums and clamps with the operation before them", |func, cx| {
+    lane_pass("lane-combine", "merges moves, sums and clamps with the operation before them", |func, cx| {
         repeat(func, cx, step)
     })
-    .in_family(FAMILY);
+    .assuming_single_return();
 
 fn step(func: &mut Function, cx: &mut Context<'_>) -> bool {
     let (flow, chains) = (cx.flow(func), cx.chains(func));
-    let mut edits = InstEdits::default();
+    let mut edits = EditCursor::default();
     // The chains no longer describe an instruction that has been merged into.
     let mut is_merged = IdMap::filled(func.inst_bound(), false);
     for first in chains.insts() {
@@ -46,7 +46,7 @@ fn step(func: &mut Function, cx: &mut Context<'_>) -> bool {
             && speed(&merged) < speed(&func[first]) + speed(&func[second])
             && cx.allow("merged")
         {
-            func[second] = merged;
+            edits.replace(func, second, merged.kind);
             is_merged[second] = true;
             edits.remove(first);
         }

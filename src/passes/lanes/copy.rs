@@ -4,16 +4,16 @@
 
 use super::operand::Operand;
 use super::sets::{LaneSet, is_no_worse, is_same_at, map_operands, value_read};
-use super::{FAMILY, repeat};
-use crate::cfg::Flow;
+use super::{lane_pass, repeat};
+use crate::cfg::{EditCursor, Flow};
 use crate::dataflow::Chains;
 use crate::passes::{Context, Pass};
 use crate::rtl::{ExprId, Function, InstId, LaneMask, Op, Pick, Reg, Swizzle};
 use crate::target::Target;
 
 pub(crate) const PASS: Pass =
-    Pass::new("lane-copy", "propagates copies lane by lane, composing swizzles", |func, cx| repeat(func, cx, step))
-        .in_family(FAMILY);
+    lane_pass("lane-copy", "propagates copies lane by lane, composing swizzles", |func, cx| repeat(func, cx, step))
+        .assuming_single_return();
 
 /// What one lane of an operand is, seen through the move that set it.
 #[derive(Clone, Copy)]
@@ -49,9 +49,9 @@ fn step(func: &mut Function, cx: &mut Context<'_>) -> bool {
         }
         rewritten.extend((inst != func[id]).then_some((id, inst)));
     }
-    let changed = !rewritten.is_empty();
-    rewritten.into_iter().for_each(|(id, inst)| func[id] = inst);
-    changed
+    let mut edits = EditCursor::default();
+    rewritten.into_iter().for_each(|(id, inst)| edits.replace(func, id, inst.kind));
+    edits.apply(func)
 }
 
 struct Reader<'a> {

@@ -1,21 +1,19 @@
 //! Turns a four-lane instruction into a move if an earlier one has left the same value in a register.
 
-use super::FAMILY;
+use super::lane_pass;
 use super::operand::Operand;
 use super::sets::{LaneSet, is_repeatable};
 use crate::dataflow::ValueId;
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{ExprId, Function, HashMap, InstId, LaneMask, Op};
 
-pub(crate) const PASS: Pass = Pass::new("lane-cse", "reuses lanes that were computed already", run).in_family(FAMILY);
+pub(crate) const PASS: Pass =
+    lane_pass("lane-cse", "reuses lanes that were computed already", run).assuming_single_return();
 
 /// Equal trees that read equal values, with the same mask and saturation, give equal values.
 type Key = (ExprId, LaneMask, bool, Vec<ValueId>);
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    if !func.has_lane_regs() || func.calls_returns_twice() {
-        return Changed::Nothing;
-    }
     let (flow, chains) = (cx.flow(func), cx.chains(func));
     let mut latest: HashMap<Key, InstId> = HashMap::default();
     let mut changed = false;

@@ -1,23 +1,20 @@
 //! Simplifies each four-lane instruction by itself: operands get one swizzle, constants become
 //! inline where the target has them, and operations with constant operands reduce.
 
-use super::FAMILY;
+use super::lane_pass;
 use super::operand::Operand;
 use super::sets::{is_no_worse, map_operands};
+use crate::cfg::EditCursor;
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{
     self, Dest, Evaluated, Expr, ExprId, Flags, Function, Inst, InstId, InstKind, LaneMask, Mode, Op, Shape,
 };
 use crate::target::{Target, is_presubtraction};
 
-pub(crate) const PASS: Pass =
-    Pass::new("lane-fold", "inlines constants, and reduces operations with 0 and 1", run).in_family(FAMILY);
+pub(crate) const PASS: Pass = lane_pass("lane-fold", "inlines constants, and reduces operations with 0 and 1", run);
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    if !func.has_lane_regs() {
-        return Changed::Nothing;
-    }
-    let mut changed = false;
+    let mut edits = EditCursor::default();
     let insts: Vec<InstId> =
         func.all_insts().map(|pair| pair.1).filter(|&id| Target::has_lanes(func, &func[id])).collect();
     for id in insts {
@@ -26,11 +23,10 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             map_operands(func, &old, |func, operand, wanted| Some(simplify(func, cx.target, operand, wanted)));
         fold_saturation(func, cx.target, &mut new);
         if new != old && !old.precise && is_no_worse(func, cx, &old, &new) && cx.allow("simplified") {
-            func[id] = new;
-            changed = true;
+            edits.replace(func, id, new.kind);
         }
     }
-    Changed::Instructions.when(changed)
+    cx.finish(func, edits)
 }
 
 fn fold_saturation(func: &mut Function, target: &Target, inst: &mut Inst) {

@@ -1,23 +1,19 @@
 //! Takes the lanes that nothing reads out of write masks, and removes instructions left with none.
 //! A lane counts as read only if it reaches something else than a set of dead lanes.
 
-use super::FAMILY;
+use super::lane_pass;
 use super::sets::{LaneSet, lane_dest, value_read};
-use crate::cfg::InstEdits;
+use crate::cfg::EditCursor;
 use crate::dataflow::{Chains, Def, ValueId};
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{Function, IdMap, InstKind, LaneMask, Mode};
 
-pub(crate) const PASS: Pass = Pass::new("lane-mask", "takes unread lanes out of write masks", run).in_family(FAMILY);
+pub(crate) const PASS: Pass = lane_pass("lane-mask", "takes unread lanes out of write masks", run);
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    if !func.has_lane_regs() {
-        return Changed::Nothing;
-    }
     let chains = cx.chains(func);
     let is_needed = needed_values(func, &chains);
-    let mut edits = InstEdits::default();
-    let mut changed = false;
+    let mut edits = EditCursor::default();
     for inst in chains.insts() {
         let needed = |reg| {
             let values = chains.defs(inst).filter(|&value| is_needed[value] && chains[value].reg == reg);
@@ -43,11 +39,10 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             }
         }
         if kind != func[inst].kind && cx.allow("narrowed") {
-            func[inst].kind = kind;
-            changed = true;
+            edits.replace(func, inst, kind);
         }
     }
-    Changed::Instructions.when(edits.apply(func) || changed)
+    cx.finish(func, edits)
 }
 
 fn needed_values(func: &Function, chains: &Chains) -> IdMap<ValueId, bool> {

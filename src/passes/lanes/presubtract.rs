@@ -1,17 +1,17 @@
 //! Folds `t = 1 - x` into its readers, on a target whose operands can subtract from 1. That pays only
 //! if the instruction then goes, so every reader is decided first, and all are rewritten or none.
 
-use super::FAMILY;
+use super::lane_pass;
 use super::operand::Operand;
 use super::sets::{LaneSet, is_repeatable, is_same_at, map_operands, readers, value_read};
-use crate::cfg::{Flow, InstEdits};
+use crate::cfg::{EditCursor, Flow};
 use crate::dataflow::{Chains, Def};
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{ExprId, Function, Inst, InstId, InstKind, LaneMask, Op, Swizzle};
 use crate::target::is_presubtraction;
 
 pub(crate) const PASS: Pass =
-    Pass::new("presubtract", "folds `1 - x` into the operands of its readers", run).in_family(FAMILY);
+    lane_pass("presubtract", "folds `1 - x` into the operands of its readers", run).assuming_single_return();
 
 /// An instruction that sets lanes to those of `1 - x`, rearranged.
 struct Complement {
@@ -23,11 +23,11 @@ struct Complement {
 }
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    if !func.has_lane_regs() || cx.target.lanes().is_none_or(|rules| !rules.presubtract) || func.calls_returns_twice() {
+    if cx.target.lanes().is_none_or(|rules| !rules.presubtract) {
         return Changed::Nothing;
     }
     let (flow, chains) = (cx.flow(func), cx.chains(func));
-    let mut edits = InstEdits::default();
+    let mut edits = EditCursor::default();
     // A definition comes before its readers. So once a reader has been rewritten, whatever it reads
     // now has had its turn, and the chains are right about the readers of all that follows.
     for inst in chains.insts() {
@@ -36,11 +36,11 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         let rewritten: Option<Vec<_>> =
             readers(&chains, inst).and_then(|readers| readers.into_iter().map(rewrite).collect());
         if let Some(rewritten) = rewritten.filter(|readers| !readers.is_empty() && cx.allow("folded")) {
-            rewritten.into_iter().for_each(|(reader, new)| func[reader] = new);
+            rewritten.into_iter().for_each(|(reader, new)| edits.replace(func, reader, new.kind));
             edits.remove(inst);
         }
     }
-    Changed::Instructions.when(edits.apply(func))
+    cx.finish(func, edits)
 }
 
 impl Complement {

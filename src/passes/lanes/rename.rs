@@ -2,15 +2,15 @@
 //! instruction sets or reads together, or that meet at a block's head. Shader front ends reuse a few
 //! temporaries, which would otherwise hide copies and invariants.
 
-use super::FAMILY;
-use crate::cfg::InstEdits;
+use super::lane_pass;
+use crate::cfg::EditCursor;
 use crate::dataflow::{Chains, Def, ValueId};
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{Function, IdMap, Inst, Mode, Reg};
 
 pub(crate) const PASS: Pass =
-    Pass::new("lane-rename", "gives unrelated lives of a four-lane register their own registers", run)
-        .in_family(FAMILY)
+    lane_pass("lane-rename", "gives unrelated lives of a four-lane register their own registers", run)
+        .assuming_single_return()
         .keeping_legal();
 
 /// Disjoint sets of values.
@@ -61,9 +61,6 @@ impl Webs {
 }
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    if !func.has_lane_regs() || func.calls_returns_twice() {
-        return Changed::Nothing;
-    }
     let chains = cx.chains(func);
     let is_renamed = |func: &Function, reg: Reg| func[reg].mode() == Mode::V4F32 && !func[reg].is_hard();
     let mut webs = Webs::of(&chains, |reg| is_renamed(func, reg));
@@ -75,8 +72,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     // An input cannot be set, so a web that starts in one and is set later starts with a copy of it.
     let mut is_set = IdMap::filled(chains.values().len(), false);
     chains.insts().flat_map(|inst| chains.defs(inst)).for_each(|value| is_set[webs.find(value)] = true);
-    let mut copies = InstEdits::default();
-    let mut changed = false;
+    let mut edits = EditCursor::default();
     for value in on_entry.clone() {
         let (reg, web) = (chains[value].reg, webs.find(value));
         if is_renamed(func, reg)
@@ -86,8 +82,8 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             && cx.allow("webs")
         {
             let copy = func.new_reg_like(reg);
-            copies.prepend(func, func.entry(), Inst::set(copy, func.reg(reg)));
-            (homes[web], is_taken[reg], changed) = (Some(copy), true, true);
+            edits.prepend(func, func.entry(), Inst::set(copy, func.reg(reg)));
+            (homes[web], is_taken[reg]) = (Some(copy), true);
         }
     }
 
@@ -98,20 +94,18 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             homes[webs.find(value)].get_or_insert_with(|| {
                 let is_set_input = chains[value].def != Def::Entry && cx.target.is_input(func, reg);
                 let moves = (std::mem::replace(&mut is_taken[reg], true) || is_set_input) && cx.allow("webs");
-                changed |= moves;
                 if moves { func.new_reg_like(reg) } else { reg }
             });
         }
     }
-    for inst in chains.insts().filter(|_| changed) {
+    for inst in chains.insts() {
         let mut home = |value: Option<ValueId>, reg| value.and_then(|value| homes[webs.find(value)]).unwrap_or(reg);
-        func[inst].map_dest_regs(|reg| home(chains.defs(inst).find(|&value| chains[value].reg == reg), reg));
-        func.map_inst_trees(inst, |func, tree| {
+        edits.rename_dests(func, inst, |reg| home(chains.defs(inst).find(|&value| chains[value].reg == reg), reg));
+        edits.map_trees(func, inst, |func, tree| {
             func.rewrite(tree, &mut |func, node| {
                 func.as_reg(node).map_or(node, |reg| func.reg(home(chains.value_read(inst, reg), reg)))
             })
         });
     }
-    copies.apply(func);
-    Changed::Instructions.when(changed)
+    cx.finish(func, edits)
 }

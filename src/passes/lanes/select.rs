@@ -2,7 +2,7 @@
 //! finds in it: operands are computed beforehand, and lanes that cannot go together are set apart.
 
 use super::sets::lane_dest;
-use crate::cfg::InstEdits;
+use crate::cfg::EditCursor;
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{Dest, ExprId, Function, Inst, InstId, InstKind, Lane, LaneMask, Mode, Op, Swizzle};
 use crate::target::{Flaw, LaneRules, Target};
@@ -15,8 +15,8 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let is_illegal =
         |&id: &InstId| Target::has_lanes(func, &func[id]) && !cx.target.is_legal(func, cx.globals, &func[id]);
     let illegal: Vec<InstId> = func.all_insts().map(|pair| pair.1).filter(is_illegal).collect();
-    let mut edits = InstEdits::default();
-    for &id in &illegal {
+    let mut edits = EditCursor::default();
+    for id in illegal {
         let mut mender = Mender { rules, done: Vec::new() };
         mender.mend(func, func[id].clone());
         let on_lanes = mender.done.iter().filter(|inst| Target::has_lanes(func, inst));
@@ -24,11 +24,13 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             cx.fail(format!("target `{}` has no `{}` on four lanes", cx.target.name().escape_debug(), op.name()));
         }
         cx.count("instructions added", mender.done.len() as u64 - 1);
-        mender.done.pop().into_iter().for_each(|last| func[id] = last);
-        mender.done.into_iter().for_each(|inst| _ = edits.insert_before(func, id, inst));
+        let Some(last) = mender.done.pop() else { continue };
+        for inst in mender.done {
+            edits.insert_before(func, id, inst);
+        }
+        edits.replace(func, id, last.kind);
     }
-    edits.apply(func);
-    Changed::Instructions.when(!illegal.is_empty())
+    cx.finish(func, edits)
 }
 
 struct Mender<'a> {

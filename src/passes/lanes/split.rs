@@ -3,24 +3,21 @@
 //! An instruction costs the same for one lane as for four, so this alone gains nothing. It is done
 //! where another instruction, all of whose lanes are invariant, depends on those lanes.
 
-use super::FAMILY;
+use super::lane_pass;
 use super::sets::{LaneSet, is_repeatable, value_read};
-use crate::cfg::{Flow, InstEdits};
+use crate::cfg::{EditCursor, Flow};
 use crate::dataflow::{Chains, Def, ValueId};
 use crate::passes::{Changed, Context, Pass};
-use crate::rtl::{Function, IdMap, Inst, InstId, LaneMask};
+use crate::rtl::{Function, IdMap, InstId, LaneMask};
 
 pub(crate) const PASS: Pass =
-    Pass::new("lane-split", "splits invariant lanes off instructions in loops", run).in_family(FAMILY);
+    lane_pass("lane-split", "splits invariant lanes off instructions in loops", run).for_loops();
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    if !func.has_lane_regs() || cx.flow(func).loops.is_empty() {
-        return Changed::Nothing;
-    }
     let (flow, chains) = (cx.flow(func), cx.chains(func));
     let is_invariant = invariant_values(func, &flow, &chains);
     let mut is_wanted = IdMap::filled(chains.values().len(), false);
-    let mut edits = InstEdits::default();
+    let mut edits = EditCursor::default();
     for id in chains.insts().rev() {
         let Some(set) = LaneSet::of(func, &func[id]) else { continue };
         let is_whole = chains.defs(id).all(|value| is_invariant[value]);
@@ -34,12 +31,11 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             is_wanted[value] |= loop_of(chains[value].block) == chains.block_of(id).and_then(loop_of);
         });
         if !is_whole && cx.allow("split") {
-            let invariant = Inst::from(LaneSet { mask: lanes, ..set }.kind()).at(func[id].origin);
-            edits.insert_before(func, id, invariant);
-            func[id].kind = LaneSet { mask: set.mask & !lanes, ..set }.kind();
+            edits.insert_before(func, id, LaneSet { mask: lanes, ..set }.kind().into());
+            edits.replace(func, id, LaneSet { mask: set.mask & !lanes, ..set }.kind());
         }
     }
-    Changed::Instructions.when(edits.apply(func))
+    cx.finish(func, edits)
 }
 
 /// Whether one half of the instruction could overwrite what the other reads.

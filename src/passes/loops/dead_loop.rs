@@ -1,6 +1,5 @@
 //! Removes loops that are known to end, have no effect, and leave nothing for later code.
 
-use crate::analysis::induction::Induction;
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::{Chains, Def, ValueId};
 use crate::passes::scalar::dce::moves_frame;
@@ -33,7 +32,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     for id in loops.all() {
         is_idle[id] &= !outputs.computes[id] || loops.parent(id).is_some_and(|parent| is_idle[parent]);
     }
-    let mut induction = Induction::new(func, &flow, &chains);
+    let mut induction = cx.induction(func, &flow, &chains);
     let mut ends = IdMap::filled(loops.len(), false);
     for id in loops.all().rev().filter(|&id| is_idle[id]) {
         ends[id] = loops.children(id).all(|child| ends[child])

@@ -1,11 +1,11 @@
 //! Loop peeling: the first trips run as copies before the loop, when the loop is simpler without them.
 
-use crate::analysis::induction::{Induction, Reading};
+use crate::analysis::facts::decide_by_bounds;
+use crate::analysis::induction::{CachedInduction, Reading};
 use crate::analysis::memory::MemoryIndex;
 use crate::cfg::{LoopForm, LoopId};
 use crate::dataflow::User;
 use crate::passes::loops::body::{Body, condition_of, decide_condition, find_loop, finish_copying, outline_loops};
-use crate::passes::scalar::relation::decide_by_bounds;
 use crate::passes::{Changed, Context, Pass, Refusal, Remark, Setting};
 use crate::rtl::{BlockId, ExprId, Function, InstId, Op, Reg};
 
@@ -55,7 +55,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
     let (chains, loops) = (cx.chains(func), &flow.loops);
     let outlines = outline_loops(func, &flow);
-    let mut study = Study { induction: Induction::new(func, &flow, &chains), memory: None };
+    let mut study = Study { induction: cx.induction(func, &flow, &chains), memory: None };
     let (limit, forced) = (cx.target.limits().peel_size as usize, cx.setting(&COUNT) as u32);
     let mut chosen = Vec::new();
     for id in loops.all().filter(|&id| loops.is_innermost(id)) {
@@ -89,11 +89,11 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     if !chosen.is_empty() {
         finish_copying(func, cx);
     }
-    Changed::Nothing
+    cx.reported()
 }
 
 struct Study<'a> {
-    induction: Induction<'a>,
+    induction: CachedInduction<'a>,
     memory: Option<MemoryIndex<'a>>,
 }
 

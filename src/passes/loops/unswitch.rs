@@ -89,7 +89,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         }
         finish_copying(func, cx);
     }
-    Changed::Nothing
+    cx.reported()
 }
 
 /// Plans for loops of which none holds another, the most frequent tests first.

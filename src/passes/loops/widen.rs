@@ -5,7 +5,7 @@
 //! inputs are extended where they are made. Narrow users read the low bits of the wide value, and
 //! comparisons, the exit test among them, become wide.
 
-use crate::analysis::ranges::Ranges;
+use crate::analysis::facts::Facts;
 use crate::cfg::{Flow, InstEdits, LoopId};
 use crate::dataflow::{Chains, Def, User};
 use crate::passes::{Changed, Context, Pass, Remark};
@@ -38,7 +38,7 @@ struct Web {
 struct Widener<'a> {
     flow: &'a Flow,
     chains: &'a Chains,
-    ranges: Ranges<'a>,
+    ranges: Facts<'a>,
     /// Each register that is planned, with its extension.
     claimed: HashMap<Reg, Extension>,
     refused: HashSet<Reg>,
@@ -60,15 +60,8 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     }
     seeds.sort_by_key(|&(_, id)| std::cmp::Reverse(flow.loops.depth(id)));
     let (claimed, refused, wide, edits) = Default::default();
-    let mut widener = Widener {
-        flow: &flow,
-        chains: &chains,
-        ranges: Ranges::new(func, &flow, &chains),
-        claimed,
-        refused,
-        wide,
-        edits,
-    };
+    let mut widener =
+        Widener { flow: &flow, chains: &chains, ranges: cx.facts(func, &flow, &chains), claimed, refused, wide, edits };
     let mut webs = Vec::new();
     for ((reg, how), id) in seeds {
         if widener.claimed.contains_key(&reg) || widener.refused.contains(&reg) {

@@ -8,8 +8,10 @@ use crate::passes::scalar::dce::moves_frame;
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{BlockId, Function, IdLists, IdMap, Inst, InstId, InstKind, Reg};
 
-pub(crate) const PASS: Pass =
-    Pass::new("delay", "moves work past a branch when only one way needs it", run).for_loops().keeping_legal();
+pub(crate) const PASS: Pass = Pass::new("delay", "moves work past a branch when only one way needs it", run)
+    .for_loops()
+    .assuming_single_return()
+    .keeping_legal();
 
 /// The most blocks that are searched between an instruction and its readers.
 const FARTHEST: usize = 8;
@@ -101,7 +103,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             }
         }
     }
-    if moves.is_empty() || !is_split || cx.declines_returns_twice(func) {
+    if moves.is_empty() || !is_split {
         return Changed::Nothing;
     }
 

@@ -10,8 +10,10 @@ use crate::dataflow::{Chains, User};
 use crate::passes::{Changed, Context, Pass, Remark};
 use crate::rtl::{BlockId, ExprId, Function, HashMap, IdMap, InstId, Reg};
 
-pub(crate) const PASS: Pass =
-    Pass::new("sink", "moves to the exits what only code after the loop uses", run).for_loops().keeping_legal();
+pub(crate) const PASS: Pass = Pass::new("sink", "moves to the exits what only code after the loop uses", run)
+    .for_loops()
+    .assuming_single_return()
+    .keeping_legal();
 
 /// The most copies of one instruction.
 const MAX_COPIES: usize = 4;
@@ -105,7 +107,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             func.as_reg(src).and_then(|reg| chains.def_inst(reg)).is_some_and(|def| sinking.is_sunk[def])
         })
     });
-    if order.is_empty() || cx.declines_returns_twice(func) || !cx.allow("sweeps") {
+    if order.is_empty() || !cx.allow("sweeps") {
         return Changed::Nothing;
     }
     cx.count("sunk", order.len() as u64);

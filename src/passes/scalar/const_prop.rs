@@ -2,12 +2,14 @@
 //! can be taken, around loops too, and the branches that they decide.
 
 use super::constant::{decided_target, value_of_tree};
+use crate::cfg::EditCursor;
 use crate::dataflow::sparse::{self, Facts, Problem};
 use crate::dataflow::{Chains, ValueId};
 use crate::passes::{Changed, Context, Pass};
-use crate::rtl::{BlockId, Function, InstId, InstKind, Reg};
+use crate::rtl::{BlockId, ExprId, Function, InstId, InstKind, Reg};
 
-pub(crate) const PASS: Pass = Pass::new("const-prop", "propagates constants through branches and loops", run);
+pub(crate) const PASS: Pass =
+    Pass::new("const-prop", "propagates constants through branches and loops", run).assuming_single_return();
 
 #[derive(Clone, Copy, PartialEq)]
 enum Fact {
@@ -38,10 +40,14 @@ impl Problem for Constants<'_> {
     }
 
     fn transfer(&mut self, inst: InstId, value: ValueId, facts: &Facts<Fact>) -> Fact {
-        let set =
-            self.func[inst].as_set().filter(|set| set.0 == self.chains[value].reg && facts[value] != Fact::Varies);
-        set.and_then(|(_, src)| value_of_tree(self.func, src, &|reg| constant_read(self.chains, facts, inst, reg)))
-            .map_or(Fact::Varies, |bits| self.join(value, &facts[value], &Fact::Constant(bits)))
+        let Some((dest, src)) = self.func[inst].as_set() else { return Fact::Varies };
+        if dest != self.chains[value].reg || facts[value] == Fact::Varies {
+            return Fact::Varies;
+        }
+        match value_of_tree(self.func, src, &|reg| constant_read(self.chains, facts, inst, reg)) {
+            Some(bits) => self.join(value, &facts[value], &Fact::Constant(bits)),
+            None => Fact::Varies,
+        }
     }
 
     fn join(&mut self, _merge: ValueId, known: &Fact, incoming: &Fact) -> Fact {
@@ -60,14 +66,10 @@ impl Problem for Constants<'_> {
 }
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    // A register may hold a later value when such a call returns again, along an edge that is not there.
-    if cx.chains(func).calls_returns_twice() {
-        return Changed::Nothing;
-    }
     let (flow, chains) = (cx.flow(func), cx.chains(func));
     let solution = sparse::solve(&mut Constants { func, chains: &chains }, func, &flow, &chains);
     let facts = &solution.facts;
-    let mut changed = Changed::Nothing;
+    let mut edits = EditCursor::default();
     for inst in chains.insts() {
         let reads_constant = chains.uses(inst).iter().any(|read| matches!(facts[read.value], Fact::Constant(_)));
         let reached = || chains.block_of(inst).is_some_and(|block| solution.reached[block]);
@@ -75,23 +77,23 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             continue;
         }
         let value_of = |reg| constant_read(&chains, facts, inst, reg);
-        if let Some(target) = decided_target(func, &func[inst].kind, &value_of) {
-            if cx.allow("branches") {
-                func[inst].kind = InstKind::Jump(target);
-                changed = Changed::ControlFlow;
+        match decided_target(func, &func[inst].kind, &value_of) {
+            Some(target) if cx.allow("branches") => edits.replace(func, inst, InstKind::Jump(target)),
+            None if cx.allow("instructions") => {
+                edits.map_trees(func, inst, |func, tree| with_constants(func, tree, &value_of))
             }
-        } else if cx.allow("instructions") {
-            let rewritten = func.map_inst_trees(inst, |func, tree| {
-                let whole = value_of_tree(func, tree, &value_of).filter(|_| !func.has_volatile(tree));
-                match whole {
-                    Some(bits) => func.constant(func[tree].mode, bits),
-                    None => func.rewrite(tree, &mut |func, node| {
-                        func.as_reg(node).and_then(value_of).map_or(node, |bits| func.constant(func[node].mode, bits))
-                    }),
-                }
-            });
-            changed = changed.max(Changed::Instructions.when(rewritten));
+            _ => {}
         }
     }
-    changed
+    cx.finish(func, edits)
+}
+
+/// The tree as one constant, or else with constants for the registers that `value_of` knows.
+fn with_constants(func: &mut Function, tree: ExprId, value_of: &impl Fn(Reg) -> Option<u64>) -> ExprId {
+    match value_of_tree(func, tree, value_of) {
+        Some(bits) if !func.has_volatile(tree) => func.constant(func[tree].mode, bits),
+        _ => func.rewrite(tree, &mut |func, node| {
+            func.as_reg(node).and_then(value_of).map_or(node, |bits| func.constant(func[node].mode, bits))
+        }),
+    }
 }

@@ -5,17 +5,19 @@
 //! copied out at the head of the block. The result is the *split form* that other passes work best
 //! on; `coalesce` takes the carriers out again.
 
-use crate::cfg::{Flow, InstEdits};
+use crate::cfg::{EditCursor, Flow};
 use crate::dataflow::{Chains, Def, ValueId};
 use crate::passes::{Changed, Context, Pass};
-use crate::rtl::{Dest, ExprId, Function, IdMap, Inst, InstId, InstKind, Mode, Op, Reg};
+use crate::rtl::{Dest, ExprId, Function, IdMap, Inst, InstId, Mode, Op, Reg};
 
 pub(crate) const PASS: Pass =
     Pass::new("copy-prop", "removes copies, and gives each value its own register", |func, cx| run(func, cx, false))
         .keeping_legal();
 
-pub(crate) const TIDY: Pass =
-    Pass::new("tidy", "does `copy-prop` and `dce` in one sweep", |func, cx| run(func, cx, true)).keeping_legal();
+pub(crate) const TIDY: Pass = Pass {
+    parts: &[PASS, super::dce::PASS],
+    ..Pass::new("tidy", "does `copy-prop` and `dce` in one sweep", |func, cx| run(func, cx, true)).keeping_legal()
+};
 
 /// Merges that only become trivial after more rounds than this stay, which is harmless.
 const MOST_ROUNDS: usize = 6;
@@ -68,9 +70,13 @@ fn run(func: &mut Function, cx: &mut Context<'_>, drops_dead: bool) -> Changed {
     }
     let before = func.inst_count();
     let needed = drops_dead.then(|| super::dce::find_needed(func, cx.target, &chains));
-    let changed = pass.rewrite(func, needed.as_ref()) && cx.allow("renamings");
+    let edits = pass.rewrite(func, needed.as_ref());
+    let changed = cx.finish(func, edits);
+    if changed != Changed::Nothing {
+        cx.allow("renamings");
+    }
     cx.count(if drops_dead { "removed" } else { "copies removed" }, before.saturating_sub(func.inst_count()) as u64);
-    Changed::Instructions.when(changed)
+    changed
 }
 
 impl Propagation<'_> {
@@ -198,9 +204,9 @@ impl Propagation<'_> {
         reg
     }
 
-    fn rewrite(&mut self, func: &mut Function, needed: Option<&IdMap<InstId, bool>>) -> bool {
+    fn rewrite(&mut self, func: &mut Function, needed: Option<&IdMap<InstId, bool>>) -> EditCursor {
         let chains = self.chains;
-        let (mut changed, mut edits) = (false, InstEdits::default());
+        let mut edits = EditCursor::default();
         let mut replacements = Vec::new();
         for (inst, uses) in chains.insts_with_uses() {
             if self.is_copy[inst] {
@@ -223,7 +229,7 @@ impl Propagation<'_> {
             }
             if !replacements.is_empty() {
                 replacements.iter_mut().for_each(|row| row.2 = Some(self.leaf_of(func, row.1)));
-                changed |= func.substitute_in(inst, |reg| replacements.iter().find(|row| row.0 == reg)?.2);
+                edits.substitute(func, inst, |reg| replacements.iter().find(|row| row.0 == reg)?.2);
             }
             if func[inst].as_set().is_some_and(|(dest, _)| chains.is_stable(dest)) {
                 continue;
@@ -232,42 +238,36 @@ impl Propagation<'_> {
                 let old = chains[value].reg;
                 if !self.pinned[old] && !chains.is_stable(old) {
                     let new = self.home_of(func, value);
-                    func[inst].map_dest_regs(|reg| if reg == old { new } else { reg });
-                    changed = true;
+                    edits.rename_dests(func, inst, |reg| if reg == old { new } else { reg });
                 }
             }
         }
 
         while let Some((merge, reg)) = self.unbuilt_merges.pop() {
-            changed |= self.build_merge(func, &mut edits, merge, reg);
+            self.build_merge(func, &mut edits, merge, reg);
         }
         self.copies.iter().filter(|&&inst| self.is_copy[inst]).for_each(|&inst| edits.remove(inst));
-        edits.apply(func) || changed
+        edits
     }
 
-    /// Makes or keeps the copies that carry a merge into `reg`. Returns whether a kept one changed.
-    fn build_merge(&mut self, func: &mut Function, edits: &mut InstEdits, merge: ValueId, reg: Reg) -> bool {
+    /// Makes or keeps the copies that carry a merge into `reg`.
+    fn build_merge(&mut self, func: &mut Function, edits: &mut EditCursor, merge: ValueId, reg: Reg) {
         let (chains, block) = (self.chains, self.chains[merge].block);
-        let mut changed = false;
         if let Some(head) = self.head_copy[merge] {
             self.is_copy[head] = false;
             for &input in chains.merge_inputs(merge) {
                 let Def::Inst(copy) = chains[input].def else { continue };
                 let leaf = self.leaf_of(func, input);
-                if let InstKind::Set { src, .. } = &mut func[copy].kind {
-                    changed |= std::mem::replace(src, leaf) != leaf;
-                }
+                edits.map_trees(func, copy, |_, _| leaf);
                 self.is_copy[copy] = false;
             }
-            return changed;
+            return;
         }
         let carrier = func.new_reg_like(reg);
         for (&input, &pred) in chains.merge_inputs(merge).iter().zip(self.flow.cfg.preds(block)) {
-            let copy = Inst::set(carrier, self.leaf_of(func, input)).at(func[func.terminator(pred)].origin);
+            let copy = Inst::set(carrier, self.leaf_of(func, input));
             edits.append(func, pred, copy);
         }
-        let first = func[block].insts[0];
-        edits.prepend(func, block, Inst::set(reg, func.reg(carrier)).at(func[first].origin));
-        changed
+        edits.prepend(func, block, Inst::set(reg, func.reg(carrier)));
     }
 }

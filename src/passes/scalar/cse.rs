@@ -3,7 +3,7 @@
 //! A repeated computation becomes a copy, and its readers read the first. No edge changes.
 
 use crate::analysis::memory::Alias;
-use crate::cfg::Flow;
+use crate::cfg::{EditCursor, Flow};
 use crate::dataflow::Chains;
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{
@@ -11,7 +11,8 @@ use crate::rtl::{
 };
 use crate::target::{Cost, Target};
 
-pub(crate) const PASS: Pass = Pass::new("cse", "reuses values that were computed, loaded or stored before", run);
+pub(crate) const PASS: Pass =
+    Pass::new("cse", "reuses values that were computed, loaded or stored before", run).assuming_single_return();
 
 /// The most blocks and writes examined between two accesses.
 const SEARCH_LIMIT: usize = 96;
@@ -82,13 +83,10 @@ struct Eliminator<'a> {
     /// Every instruction that may write memory, by position.
     writes: Vec<InstId>,
     searched: Vec<BlockId>,
+    edits: EditCursor,
 }
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    // No value may be kept in a register across such a call.
-    if cx.chains(func).calls_returns_twice() {
-        return Changed::Nothing;
-    }
     let (flow, chains) = (cx.flow(func), cx.chains(func));
     let mut pass = Eliminator {
         target: cx.target,
@@ -101,19 +99,19 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         passed: Vec::with_capacity(func.inst_count() + 1),
         writes: Vec::new(),
         searched: Vec::new(),
+        edits: EditCursor::default(),
     };
     pass.survey(func);
-    let mut changed = false;
     for &block in flow.doms.preorder() {
         for place in 0..func[block].insts.len() {
             let inst = func[block].insts[place];
-            if changed && chains.uses(inst).iter().any(|read| pass.replacement[read.reg].is_some()) {
-                func.substitute_in(inst, |reg| pass.replacement[reg]);
+            if chains.uses(inst).iter().any(|read| pass.replacement[read.reg].is_some()) {
+                pass.edits.substitute(func, inst, |reg| pass.replacement[reg]);
             }
-            changed |= pass.visit(func, cx, inst, block);
+            pass.visit(func, cx, inst, block);
         }
     }
-    Changed::Instructions.when(changed)
+    cx.finish(func, pass.edits)
 }
 
 impl Eliminator<'_> {
@@ -141,28 +139,28 @@ impl Eliminator<'_> {
         self.passed[self.chains.position(inst) as usize]
     }
 
-    /// Reuses or records what an instruction computes, and returns whether it changed.
-    fn visit(&mut self, func: &mut Function, cx: &mut Context<'_>, inst: InstId, block: BlockId) -> bool {
+    /// Reuses or records what an instruction computes.
+    fn visit(&mut self, func: &mut Function, cx: &mut Context<'_>, inst: InstId, block: BlockId) {
         let is_fixed = |tree: ExprId| !func.has_load(tree) && self.chains.is_stable_tree(func, tree);
         if let InstKind::Set { dest: Dest::Mem { address, mem }, src } = func[inst].kind {
             if func[src].is_leaf() && is_fixed(src) && is_fixed(address) && !func[mem].volatile {
                 self.memory.add(address, src, inst, block, None);
             }
-            return false;
+            return;
         }
-        let Some((dest, src)) = func[inst].as_plain_set() else { return false };
+        let Some((dest, src)) = func[inst].as_plain_set() else { return };
         let expr = func[src];
         // A copy that a pass before has left behind.
         if expr.is_leaf() && self.chains.is_stable(dest) && is_fixed(src) && expr.mode != Mode::Flags {
             let is_spare = !func.selected && expr.mode.lanes() == 1 && cx.allow("copies");
             self.replacement[dest] = is_spare.then_some(src);
-            return is_spare;
+            return;
         }
         if expr.is_leaf() || !expr.operands().iter().all(|&operand| is_fixed(operand)) || func.has_volatile(src) {
-            return false;
+            return;
         }
         if !self.target.can_copy(expr.mode) {
-            return false;
+            return;
         }
 
         let is_load = matches!(expr.op, Op::Load(_));
@@ -176,10 +174,10 @@ impl Eliminator<'_> {
                 .values
                 .find(self.flow, key, block)
                 .filter(|first| !self.is_cheaper_again(func, src, first, inst, block) && cx.allow("expressions"))
-                .map(|first| share_flags(func, first, expr.flags)),
+                .map(|first| share_flags(func, &mut self.edits, first, expr.flags)),
         };
         if let Some(value) = reused {
-            func[inst].kind = InstKind::Set { dest: Dest::Reg(dest), src: value };
+            self.edits.set(func, inst, dest, value);
         }
         if self.chains.is_stable(dest) {
             let leaf = reused.filter(|&value| func[value].is_leaf());
@@ -191,7 +189,6 @@ impl Eliminator<'_> {
                 self.values.add(key, func.reg(dest), inst, block, None);
             }
         }
-        reused.is_some()
     }
 
     /// Whether the value takes one simple instruction on at most one register, and keeping it would
@@ -281,10 +278,10 @@ fn key_of(func: &mut Function, tree: ExprId) -> ExprId {
 }
 
 /// Leaves the first computation only the promises that its repeat makes too, and gives its value.
-fn share_flags(func: &mut Function, first: Available, flags: Flags) -> ExprId {
+fn share_flags(func: &mut Function, edits: &mut EditCursor, first: Available, flags: Flags) -> ExprId {
     if let Some((dest, src)) = func[first.inst].as_set().filter(|set| !flags.contains(func[set.1].flags)) {
         let src = func.intern(func[src].with_flags(func[src].flags & flags));
-        func[first.inst].kind = InstKind::Set { dest: Dest::Reg(dest), src };
+        edits.set(func, first.inst, dest, src);
     }
     first.value
 }

@@ -1,5 +1,6 @@
 //! Removes instructions that nothing observable depends on, cycles of them included.
 
+use crate::cfg::EditCursor;
 use crate::dataflow::{Chains, Def, ValueId};
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{Function, IdMap, Inst, InstId};
@@ -45,12 +46,12 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     if chains.insts().all(|inst| needed[inst]) || !cx.allow("sweeps") {
         return Changed::Nothing;
     }
-    let before = func.inst_count();
-    for &block in cx.flow(func).loops.order() {
-        func.retain_insts(block, |inst, _| needed[inst]);
+    let mut edits = EditCursor::default();
+    for inst in chains.insts().filter(|&inst| !needed[inst]) {
+        cx.count("removed", 1);
+        edits.remove(inst);
     }
-    cx.count("removed", (before - func.inst_count()) as u64);
-    Changed::Instructions
+    cx.finish(func, edits)
 }
 
 /// Whether the instruction writes the stack or frame pointer, which every frame access reads unseen.

@@ -2,19 +2,17 @@
 //! that is not read again.
 
 use crate::analysis::memory::{Alias, Location};
-use crate::cfg::{Flow, InstEdits};
+use crate::cfg::{EditCursor, Flow};
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{BlockId, ClobberSet, ExprId, Function, IdMap, Inst, InstKind, Object, SlotId};
 
-pub(crate) const PASS: Pass = Pass::new("dse", "removes stores that are overwritten or never read", run);
+pub(crate) const PASS: Pass =
+    Pass::new("dse", "removes stores that are overwritten or never read", run).assuming_single_return();
 
 /// The most instructions examined after one store.
 const SEARCH_LIMIT: usize = 64;
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    if cx.chains(func).calls_returns_twice() {
-        return Changed::Nothing;
-    }
     let (flow, chains) = (cx.flow(func), cx.chains(func));
     let alias = cx.alias(&flow, &chains);
     let mut stores = Vec::new();
@@ -33,7 +31,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         }
     }
 
-    let mut edits = InstEdits::default();
+    let mut edits = EditCursor::default();
     let mut search = Search { func, flow: &flow, alias, blocks: Vec::new() };
     for (block, place, store) in stores {
         let (id, mem) = (func[block].insts[place], &func[store.mem]);
@@ -48,7 +46,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             edits.remove(id);
         }
     }
-    Changed::Instructions.when(edits.apply(func))
+    cx.finish(func, edits)
 }
 
 fn only_stores(func: &Function, inst: &Inst) -> bool {

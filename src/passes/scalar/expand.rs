@@ -4,9 +4,9 @@
 //! Division follows Granlund and Montgomery, "Division by Invariant Integers using Multiplication".
 
 use super::constant::exact_log2;
-use crate::cfg::InstEdits;
+use crate::cfg::EditCursor;
 use crate::passes::{Changed, Context, Pass};
-use crate::rtl::{Dest, Expr, ExprId, Flags, Function, Inst, InstId, InstKind, Mode, Op};
+use crate::rtl::{Expr, ExprId, Flags, Function, Inst, InstId, Mode, Op};
 use crate::target::{Cost, Target};
 
 pub(crate) const PASS: Pass = Pass::new("expand", "divides and multiplies by constants in cheaper ways", run);
@@ -22,8 +22,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         })
     };
     let candidates: Vec<InstId> = func.all_insts().map(|pair| pair.1).filter(is_candidate).collect();
-    let mut edits = InstEdits::default();
-    let mut changed = false;
+    let mut edits = EditCursor::default();
     for inst in candidates {
         let Some((dest, src)) = func[inst].as_set() else { continue };
         let expr = func[src];
@@ -33,24 +32,27 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             Op::Mul => code.product(cx, &expr),
             _ => code.division(&expr),
         };
-        let Sequence { insts, cost, .. } = code;
+        let Sequence { mut insts, cost, .. } = code;
         let old = cx.target.op_cost(expr.op, expr.mode);
         let cheaper = if cx.for_size { cost.size <= old.size } else { cost.speed < old.speed || insts.is_empty() };
-        if let Some(src) = result.filter(|_| cheaper && cx.allow(expr.op.name())) {
-            let origin = func[inst].origin;
-            let mut insts = insts;
-            let src = insts
-                .pop_if(|last| last.as_set().map(|set| func.reg(set.0)) == Some(src))
-                .and_then(|last| last.as_set())
-                .map_or(src, |set| set.1);
-            for part in insts {
-                edits.insert_before(func, inst, part.at(origin));
+        if let Some(mut src) = result
+            && cheaper
+            && cx.allow(expr.op.name())
+        {
+            // The last step sets the result itself.
+            if let Some((reg, value)) = insts.last().and_then(Inst::as_set)
+                && func.reg(reg) == src
+            {
+                src = value;
+                insts.pop();
             }
-            func[inst].kind = InstKind::Set { dest: Dest::Reg(dest), src };
-            changed = true;
+            for part in insts {
+                edits.insert_before(func, inst, part);
+            }
+            edits.set(func, inst, dest, src);
         }
     }
-    Changed::Instructions.when(edits.apply(func) || changed)
+    cx.finish(func, edits)
 }
 
 /// The multiplier, of up to `bits + 1` bits, and the final shift that divide numbers of `precision`

@@ -3,14 +3,14 @@
 //! Three shapes stay whole, as machines have them: `base + constant` as an address, a comparison as
 //! the condition of a branch or a select, and four-lane or flags operands.
 
-use crate::cfg::InstEdits;
+use crate::cfg::EditCursor;
 use crate::passes::{Changed, Context, Pass};
-use crate::rtl::{Dest, ExprId, Function, Inst, InstId, InstKind, Mode, Op, Origin};
+use crate::rtl::{Dest, ExprId, Function, Inst, InstId, InstKind, Mode, Op};
 
 pub(crate) const PASS: Pass = Pass::new("flatten", "breaks trees into one operation per instruction", run);
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    let mut edits = InstEdits::default();
+    let mut edits = EditCursor::default();
     let has_depth = |inst: &Inst| {
         let is_deep = |tree: ExprId| func.tree_size(tree) > 1 + func[tree].operands().len();
         !inst.precise && inst.as_set().map_or_else(|| inst.any_tree(|tree| !func[tree].is_leaf()), |set| is_deep(set.1))
@@ -18,7 +18,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let candidates: Vec<InstId> = func.all_insts().map(|pair| pair.1).filter(|&id| has_depth(&func[id])).collect();
     for id in candidates {
         let mut inst = func[id].clone();
-        let mut splitter = Splitter { edits: &mut edits, anchor: id, origin: inst.origin, parts: 0 };
+        let mut splitter = Splitter { edits: &mut edits, anchor: id, parts: 0 };
         match &mut inst.kind {
             InstKind::Set { dest, src } => splitter.set(func, dest, src),
             InstKind::Parallel(sets) => sets.iter_mut().for_each(|(dest, src)| splitter.set(func, dest, src)),
@@ -27,16 +27,15 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         }
         if splitter.parts > 0 {
             cx.count("parts", splitter.parts);
-            func[id] = inst;
+            edits.replace(func, id, inst.kind);
         }
     }
-    Changed::Instructions.when(edits.apply(func))
+    cx.finish(func, edits)
 }
 
 struct Splitter<'a> {
-    edits: &'a mut InstEdits,
+    edits: &'a mut EditCursor,
     anchor: InstId,
-    origin: Origin,
     parts: u64,
 }
 
@@ -82,7 +81,7 @@ impl Splitter<'_> {
         }
         let value = self.operation(func, tree);
         let part = func.new_reg(expr.mode);
-        self.edits.insert_before(func, self.anchor, Inst::set(part, value).at(self.origin));
+        self.edits.insert_before(func, self.anchor, Inst::set(part, value));
         self.parts += 1;
         func.reg(part)
     }

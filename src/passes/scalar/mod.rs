@@ -14,8 +14,7 @@ pub(crate) mod implied;
 pub(crate) mod simplify_cfg;
 pub(crate) mod split_branch;
 pub(crate) mod trim;
+pub(crate) mod unselect;
 
 mod constant;
-pub(crate) mod relation;
 mod thread;
-pub(crate) mod unselect;

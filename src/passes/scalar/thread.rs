@@ -7,7 +7,7 @@
 use smallvec::SmallVec;
 
 use super::constant::{decided_target, value_of_tree};
-use super::relation::decide_by_relation;
+use crate::analysis::facts::decide_by_relation;
 use crate::cfg::{Cfg, Flow, can_redirect, redirect};
 use crate::passes::Context;
 use crate::rtl::{BlockId, ClobberSet, Cond, ExprId, Function, Inst, InstKind, Op, Reg};

@@ -1,7 +1,7 @@
 //! Dead code by registers: an instruction stays if it has an effect, or sets a register that one which
 //! stays reads, anywhere. That needs no analysis, and in split form it finds all that `dce` does.
 
-use crate::cfg::InstEdits;
+use crate::cfg::EditCursor;
 use crate::passes::scalar::dce::moves_frame;
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{Function, IdMap, InstId, Reg};
@@ -64,7 +64,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             next = marks.pending.pop();
         }
     }
-    let mut edits = InstEdits::default();
+    let mut edits = EditCursor::default();
     marks.doubts.retain(|doubt| !doubt.is_needed);
     // Dead instructions may read one another, so they go as one transformation.
     if marks.doubts.is_empty() || !cx.allow("sweeps") {
@@ -72,5 +72,5 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     }
     cx.count("removed", marks.doubts.len() as u64);
     marks.doubts.iter().for_each(|doubt| edits.remove(doubt.inst));
-    Changed::Instructions.when(edits.apply(func))
+    cx.finish(func, edits)
 }

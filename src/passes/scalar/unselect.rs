@@ -3,9 +3,10 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use crate::analysis::facts::{Connective, tested_against_zero};
 use crate::dataflow::{Chains, User};
 use crate::passes::{Changed, Context, Pass};
-use crate::rtl::{BlockId, Cond, Expr, ExprId, Function, IdMap, Inst, InstId, InstKind, Mode, Op, Origin};
+use crate::rtl::{BlockId, Expr, ExprId, Function, IdMap, Inst, InstId, InstKind, Mode, Op, Origin};
 use crate::target::{Cost, Target};
 
 pub(crate) const PASS: Pass =
@@ -141,21 +142,14 @@ impl Finder<'_> {
             (is_flat && chains.is_stable_tree(func, test)).then_some(test)
         };
         let whole = comparison(condition)?;
-        let parts = match (func[whole].op, func[whole].operands()) {
-            (Op::Cmp(Cond::Ne), &[value, zero]) if func.as_int(zero) == Some(0) => {
-                let expr = &func[chains.expand(func, value)];
-                match (expr.op, expr.operands()) {
-                    (Op::And | Op::Or, &[first, second]) => Some((first, second, expr.op == Op::Or)),
-                    (Op::Select, &[first, second, no]) if func.as_int(no) == Some(0) => Some((first, second, false)),
-                    (Op::Select, &[first, yes, second]) if func.as_int(yes) == Some(1) => Some((first, second, true)),
-                    _ => None,
-                }
-            }
-            _ => None,
-        };
-        let both = parts
-            .and_then(|(first, second, deciding)| Some((smallvec![comparison(first)?, comparison(second)?], deciding)));
-        Some(both.unwrap_or((smallvec![whole], false)))
+        if let Some((value, true)) = tested_against_zero(func, whole)
+            && let Some(parts) = Connective::of(func, chains.expand(func, value))
+            && parts.deciding == parts.decided
+            && let (Some(first), Some(second)) = (comparison(parts.first), comparison(parts.second))
+        {
+            return Some((smallvec![first, second], parts.deciding));
+        }
+        Some((smallvec![whole], false))
     }
 
     /// Those of the `earlier` instructions that only this operand of the selects needs.

@@ -6,7 +6,6 @@ use crate::analysis::memory::{Alias, Location};
 use crate::analysis::must_execute::Certainty;
 use crate::analysis::pressure::Pressure;
 use crate::cfg::{InstEdits, LoopForm, LoopId};
-use crate::dataflow::Liveness;
 use crate::passes::{Changed, Context, Pass, Remark};
 use crate::rtl::{Access, ExprId, Function, Inst, InstId, Op};
 
@@ -54,7 +53,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     }
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
     let chains = cx.chains(func);
-    let (mut induction, alias) = (Induction::new(func, &flow, &chains), cx.alias(&flow, &chains));
+    let (mut induction, alias) = (cx.induction(func, &flow, &chains), cx.alias(&flow, &chains));
     let mut carries = Vec::new();
     for id in flow.loops.all().filter(|&id| flow.loops.is_innermost(id) && !flow.loops.holds_irreducible(id)) {
         let walks = walks(func, &mut induction, alias, id).unwrap_or_default();
@@ -65,7 +64,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     }
 
     let certainty = Certainty::new(func, &flow);
-    let pressure = Pressure::new(func, &flow, &Liveness::new(func, &flow), cx.target);
+    let pressure = Pressure::new(func, &flow, &cx.liveness(func), cx.target);
     let mut edits = InstEdits::default();
     for carries in carries.chunk_by(|a, b| a.id == b.id) {
         let (id, globals) = (carries[0].id, cx.globals);

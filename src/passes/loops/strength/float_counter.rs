@@ -1,8 +1,8 @@
 //! Gives an integer counter that is converted to floating point a floating-point twin, where every
 //! value on the way is a whole number that the float holds exactly.
 
-use crate::analysis::induction::{Emitter, Induction, Reading};
-use crate::analysis::ranges::Interval;
+use crate::analysis::facts::Interval;
+use crate::analysis::induction::{Emitter, Reading};
 use crate::cfg::{InstEdits, LoopForm};
 use crate::passes::{Changed, Context, Pass, Remark};
 use crate::rtl::{ExprId, Function, Inst, InstId, Mode, Op};
@@ -28,7 +28,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     }
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
     let chains = cx.chains(func);
-    let mut induction = Induction::new(func, &flow, &chains);
+    let mut induction = cx.induction(func, &flow, &chains);
     let mut twins = Vec::new();
     for id in flow.loops.all().filter(|&id| flow.loops.is_innermost(id)) {
         let (Some(preheader), Some(latch)) =

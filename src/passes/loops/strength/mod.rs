@@ -44,7 +44,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             break;
         }
         let chains = cx.chains(func);
-        let mut induction = Induction::new(func, &flow, &chains);
+        let mut induction = cx.induction(func, &flow, &chains);
         let few_exits = |&id: &LoopId| flow.loops.exits(&flow.cfg, id).nth(MOST_EXITS).is_none();
         let surveys: Vec<_> = loops.filter(few_exits).filter_map(|id| Survey::new(func, &mut induction, id)).collect();
         let rewrites: Vec<_> = surveys.iter().filter_map(|survey| reduce(func, cx, survey, &induction)).collect();
@@ -54,7 +54,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         edits.apply(func);
         cx.invalidate(Changed::Instructions.when(changed));
     }
-    Changed::Nothing
+    cx.reported()
 }
 
 fn reduce(

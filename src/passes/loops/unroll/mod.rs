@@ -14,7 +14,6 @@ pub(crate) use policy::{FULL_PASS, PASS};
 
 use self::plan::Plan;
 use crate::analysis::Frequencies;
-use crate::analysis::induction::Induction;
 use crate::passes::loops::body::{find_loop, finish_copying};
 use crate::passes::{Context, Refusal};
 use crate::rtl::{BlockId, Function};
@@ -89,7 +88,7 @@ pub enum Unrolled {
 pub fn unroll_loop(func: &mut Function, cx: &mut Context<'_>, header: BlockId, options: &UnrollOptions) -> Unrolled {
     let planned = find_loop(func, cx, header).and_then(|(id, body)| {
         let (flow, chains) = (cx.flow(func), cx.chains(func));
-        let mut induction = Induction::new(func, &flow, &chains);
+        let mut induction = cx.induction(func, &flow, &chains);
         let trips = induction.trips(func, id);
         let expected = Frequencies::new(func, &flow).trips(id);
         Plan::new(func, &induction, &body, &trips, expected, options).map(|plan| (plan, body))

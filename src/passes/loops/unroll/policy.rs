@@ -7,7 +7,7 @@ use super::estimate::{Estimate, resumes};
 use super::factor::Bargain;
 use super::plan::{NO_COUNT, Plan, Shape, TOO_LARGE, counted_exit};
 use super::{Factor, Remainder, UnrollOptions};
-use crate::analysis::induction::{ExitCount, Induction, Trips};
+use crate::analysis::induction::{CachedInduction, ExitCount, Trips};
 use crate::analysis::size::inst_size;
 use crate::analysis::trips::{Hotness, expected_trips};
 use crate::analysis::{Frequencies, Pressure};
@@ -48,7 +48,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>, partly: bool) -> Changed {
     let frequencies = cx.frequencies(func);
     let mut policy = Policy {
         flow: &flow,
-        induction: Induction::new(func, &flow, &chains),
+        induction: cx.induction(func, &flow, &chains),
         frequencies: &frequencies,
         pressure: OnceCell::new(),
         outlines: outline_loops(func, &flow),
@@ -100,7 +100,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>, partly: bool) -> Changed {
         }
     }
     finish_copying(func, cx);
-    Changed::Nothing
+    Changed::ControlFlow
 }
 
 fn kind_of(plan: &Plan) -> &'static str {
@@ -126,7 +126,7 @@ fn describe(plan: &Plan) -> Remark {
 
 struct Policy<'a> {
     flow: &'a Flow,
-    induction: Induction<'a>,
+    induction: CachedInduction<'a>,
     frequencies: &'a Frequencies,
     pressure: OnceCell<Pressure>,
     /// Sizes include what is planned so far.

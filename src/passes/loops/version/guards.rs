@@ -2,8 +2,8 @@
 
 use super::plan::Pair;
 use super::spans::{Footprint, Relay, Span};
+use crate::analysis::facts::{Guard, Interval};
 use crate::analysis::induction::{Atoms, Emitter, Form, Induction, Reading};
-use crate::analysis::ranges::{Fact, Interval};
 use crate::cfg::LoopId;
 use crate::rtl::{BlockId, Cond, ExprId, Function, Inst, InstId, InstKind, Mode, Op, Origin};
 
@@ -141,9 +141,9 @@ impl WrapRisk {
         let (flow, chains) = (induction.flow, induction.chains);
         let branch = func.terminator(latch);
         let InstKind::Branch { condition, .. } = func[branch].kind else { return None };
-        let &[fact] = &induction.ranges.facts_on_edge(func, latch, flow.loops.header(id))[..] else { return None };
-        let rises = |fact: &Fact| matches!(fact.cond, Cond::Lt | Cond::Le | Cond::Ltu | Cond::Leu);
-        let Fact { cond, left, right: bound } = [fact, fact.swapped()].into_iter().find(rises)?;
+        let &[fact] = &induction.ranges.guards_on_edge(func, latch, flow.loops.header(id))[..] else { return None };
+        let rises = |fact: &Guard| matches!(fact.cond, Cond::Lt | Cond::Le | Cond::Ltu | Cond::Leu);
+        let Guard { cond, left, right: bound } = [fact, fact.swapped()].into_iter().find(rises)?;
         let wide = func[chains.expand(func, left)];
         let (counter, counter_signed) = match wide.op {
             Op::SExt | Op::ZExt => (wide.operand(0), wide.op == Op::SExt),

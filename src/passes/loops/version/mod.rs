@@ -40,7 +40,7 @@ enum Subject {
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
     let chains = cx.chains(func);
-    let mut induction = Induction::new(func, &flow, &chains);
+    let mut induction = cx.induction(func, &flow, &chains);
     let innermost = flow.loops.all().filter(|&id| flow.loops.is_innermost(id));
     let mut subjects: Vec<_> = innermost.filter_map(|id| Some((id, examine(func, cx, &mut induction, id)?))).collect();
     // The deepest loops get the growth budget first.

@@ -1,9 +1,9 @@
 //! The memory that a loop's accesses cover over all of its trips, gathered into spans that a test
 //! before the loop can tell apart.
 
+use crate::analysis::facts::Interval;
 use crate::analysis::induction::{Atom, AtomId, ExitCount, Form, Induction, Reading, Recurrence};
 use crate::analysis::memory::{Alias, Location};
-use crate::analysis::ranges::Interval;
 use crate::cfg::LoopId;
 use crate::dataflow::{User, ValueId};
 use crate::rtl::{Access, BlockId, ExprId, Function, HashMap, InstId, LaneMask, MemId, Mode, Op, Reg};
@@ -245,7 +245,7 @@ fn find_relays(func: &Function, induction: &Induction<'_>, id: LoopId, loads: &[
         let &(touch, load) = loads.iter().find(|each| Some(each.1) == load)?;
         let is_same_cell = func[earlier?].as_set()?.1 == func[load].as_set()?.1;
         // It will serve every trip, so it must not be poison. What a branch has compared is not.
-        let is_compared = || induction.ranges.facts_at(entering).any(|fact| fact.left == first || fact.right == first);
+        let is_compared = || induction.ranges.guards_at(entering).any(|fact| fact.left == first || fact.right == first);
         (is_same_cell && is_compared()).then_some(Relay { copy: chains.def_inst(reg)?, first, touch })
     };
     induction.header_registers(func, id).into_iter().filter_map(relay).collect()

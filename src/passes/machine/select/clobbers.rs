@@ -4,7 +4,6 @@
 //! instruction leaves it alone, and whoever emits the code must see to that.
 
 use super::fold::Vantage;
-use crate::dataflow::Liveness;
 use crate::passes::Context;
 use crate::rtl::{Dest, Function, InstId, Mode, Reg};
 use crate::target::{HardRegister, Matcher, Role};
@@ -16,7 +15,7 @@ pub(super) fn run(func: &mut Function, cx: &mut Context<'_>) -> bool {
         return false;
     }
     let flow = cx.flow(func);
-    let liveness = Liveness::new(func, &flow);
+    let liveness = cx.liveness(func);
     let mut changed = false;
     for &block in flow.loops.order() {
         let mut live: Vec<Reg> = liveness.live_out(&flow, block).map(|live| live.0).collect();

@@ -1,10 +1,11 @@
 //! Turns a select on `a or b`, or on `a and b`, into two selects. Each then takes its comparison
 //! straight from the flags, and no truth value is put in a register.
 
+use crate::analysis::facts::{Connective, tested_against_zero};
 use crate::cfg::InstEdits;
 use crate::dataflow::Chains;
 use crate::passes::Context;
-use crate::rtl::{Cond, ExprId, Function, IdMap, Inst, InstId, Mode, Op, Reg};
+use crate::rtl::{ExprId, Function, IdMap, Inst, InstId, Mode, Op, Reg};
 
 /// Returns whether anything changed.
 pub(super) fn split(func: &mut Function, cx: &mut Context<'_>) -> bool {
@@ -28,10 +29,14 @@ pub(super) fn split(func: &mut Function, cx: &mut Context<'_>) -> bool {
         let is_cheap = cx.target.has_pattern(Op::Select, func[src].mode, Mode::I32)
             && func[then].is_leaf()
             && func[otherwise].is_leaf();
-        let Some((op, [first, second])) = junction(func, &chains, id, condition).filter(|_| is_cheap) else { continue };
+        let Some(Connective { first, second, deciding, .. }) =
+            junction(func, &chains, id, condition).filter(|_| is_cheap)
+        else {
+            continue;
+        };
         let (partial, inner) = (func.new_reg(func[src].mode), func.select(second, then, otherwise));
         edits.insert_before(func, id, Inst::set(partial, inner).at(func[id].origin));
-        let arms = if op == Op::And { [func.reg(partial), otherwise] } else { [then, func.reg(partial)] };
+        let arms = if deciding { [then, func.reg(partial)] } else { [func.reg(partial), otherwise] };
         func[id].kind = Inst::set(dest, func.select(first, arms[0], arms[1])).kind;
         cx.count("selects split", 1);
     }
@@ -40,24 +45,16 @@ pub(super) fn split(func: &mut Function, cx: &mut Context<'_>) -> bool {
 
 /// The register that a condition asks to be other than zero.
 fn tested_register(func: &Function, condition: ExprId) -> Option<Reg> {
-    match (func[condition].op, func[condition].operands()) {
-        (Op::Cmp(Cond::Ne), &[left, right]) if func.as_int(right) == Some(0) => func.as_reg(left),
-        _ => func.as_reg(condition),
-    }
+    let value = if let Some((value, true)) = tested_against_zero(func, condition) { value } else { condition };
+    func.as_reg(value)
 }
 
-/// The operation and the two truth values that only this select, in the same block, combines.
-fn junction(func: &Function, chains: &Chains, id: InstId, condition: ExprId) -> Option<(Op, [ExprId; 2])> {
+/// The two truth values that only this select, in the same block, combines.
+fn junction(func: &Function, chains: &Chains, id: InstId, condition: ExprId) -> Option<Connective> {
     let reg = tested_register(func, condition)?;
-    let expr = &func[chains.expand(func, func.reg(reg))];
-    let (op, parts) = match (expr.op, expr.operands()) {
-        (Op::And | Op::Or, &[first, second]) => (expr.op, [first, second]),
-        (Op::Select, &[first, second, no]) if func.as_int(no) == Some(0) => (Op::And, [first, second]),
-        (Op::Select, &[first, yes, second]) if func.as_int(yes) == Some(1) => (Op::Or, [first, second]),
-        _ => return None,
-    };
-    let is_truth = |&part: &ExprId| matches!(func[chains.expand(func, part)].op, Op::Cmp(_));
+    let parts = Connective::of(func, chains.expand(func, func.reg(reg)))?;
+    let is_truth = |part: ExprId| matches!(func[chains.expand(func, part)].op, Op::Cmp(_));
+    let is_plain = parts.deciding == parts.decided && is_truth(parts.first) && is_truth(parts.second);
     let is_local = chains.block_of(chains.def_inst(reg)?) == chains.block_of(id);
-    (parts.iter().all(is_truth) && is_local && chains.users(chains.stable_value(reg)?).len() == 1)
-        .then_some((op, parts))
+    (is_plain && is_local && chains.users(chains.stable_value(reg)?).len() == 1).then_some(parts)
 }

@@ -43,9 +43,11 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         let legalised = legalise::run(func, cx) | loads::widen(func, cx);
         cx.invalidate(Changed::Instructions.when(legalised));
         let folded = fold::run(func, cx);
-        let finished = operands::run(func, cx, &folded.incomplete) | order::run(func, cx) | clobbers::run(func, cx);
+        let finished = operands::run(func, cx, &folded.incomplete) | order::run(func, cx);
         cx.invalidate(Changed::Instructions.when(folded.changed | finished));
+        let listed = clobbers::run(func, cx);
+        cx.invalidate(Changed::Instructions.when(listed));
     }
     func.selected = true;
-    Changed::Nothing
+    cx.reported()
 }

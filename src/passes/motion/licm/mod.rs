@@ -39,6 +39,7 @@ const POLICY: Setting =
 pub(crate) const PASS: Pass = Pass::new("licm", "hoists loop invariants, as far as registers allow", run)
     .with_settings(&[POLICY])
     .for_loops()
+    .assuming_single_return()
     .keeping_legal();
 
 /// The analyses of the function. Those made on demand do not depend on the edits made before then.
@@ -85,9 +86,6 @@ impl<'a> Motion<'a, '_> {
 }
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    if cx.declines_returns_twice(func) {
-        return Changed::Nothing;
-    }
     let flow = cx.loops_in_form(func, LoopForm::Preheader);
     let chains = cx.chains(func);
     let policy = match cx.setting(&POLICY) {

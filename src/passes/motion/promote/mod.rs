@@ -9,12 +9,10 @@ use crate::cfg::{ExitEdits, InstEdits, LoopForm};
 use crate::passes::{Changed, Context, Pass, Remark};
 use crate::rtl::{Access, Cond, Dest, Expr, ExprId, Function, IdMap, Inst, InstId, InstKind, Mode, Op, Reg};
 
-pub(crate) const PASS: Pass = Pass::new("promote", "keeps memory cells in registers through loops", run).for_loops();
+pub(crate) const PASS: Pass =
+    Pass::new("promote", "keeps memory cells in registers through loops", run).for_loops().assuming_single_return();
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    if cx.declines_returns_twice(func) {
-        return Changed::Nothing;
-    }
     let flow = cx.loops_in_form(func, LoopForm::Preheader);
     let chains = cx.chains(func);
     let alias = cx.alias(&flow, &chains);

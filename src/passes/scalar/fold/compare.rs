@@ -2,8 +2,8 @@
 //! else, so that it can stay inside a branch.
 
 use super::Folder;
+use crate::analysis::facts::decide_by_bounds;
 use crate::passes::scalar::constant::exact_log2;
-use crate::passes::scalar::relation::decide_by_bounds;
 use crate::rtl::{Cond, Expr, ExprId, Flags, Linkage, Mode, Op};
 
 impl Folder<'_> {

@@ -11,9 +11,11 @@ mod counters;
 mod known_bits;
 mod memory;
 
+use smallvec::SmallVec;
+
 use self::known_bits::KnownBits;
 use super::constant;
-use crate::cfg::{Flow, InstEdits, LoopId};
+use crate::cfg::{EditCursor, Flow, LoopId};
 use crate::dataflow::{Chains, Def, ValueId};
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{Cond, Dest, Expr, ExprId, Flags, Function, Globals, IdMap, Inst, InstId, InstKind, Mode, Op, Reg};
@@ -73,29 +75,27 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         current_loop: None,
         fuel: 0,
     };
-    let mut edits = InstEdits::default();
-    let mut changed = false;
+    let mut edits = EditCursor::default();
     for &block in flow.loops.order() {
         folder.current_loop = flow.loops.loop_of(block);
         for place in 0..folder.func[block].insts.len() {
             let id = folder.func[block].insts[place];
-            if matches!(folder.func[id].kind, InstKind::Jump(_)) {
+            if matches!(folder.func[id].kind, InstKind::Jump(_)) || cx.transformations_left == 0 {
                 continue;
             }
             folder.recall_reads(id);
-            if cx.transformations_left > 0 && folder.fold(id) && cx.allow("instructions") {
-                changed = true;
+            if let Some(simpler) = folder.fold(id)
+                && cx.allow("instructions")
+            {
+                edits.replace(folder.func, id, simpler);
             }
-            if !folder.temporaries.is_empty() {
-                let origin = folder.func[id].origin;
-                for temporary in folder.temporaries.drain(..) {
-                    edits.insert_before(folder.func, id, temporary.at(origin));
-                }
+            for temporary in folder.temporaries.drain(..) {
+                edits.insert_before(folder.func, id, temporary);
             }
             folder.record(id);
         }
     }
-    Changed::Instructions.when(edits.apply(func) || changed)
+    cx.finish(func, edits)
 }
 
 fn count_uses(func: &Function, flow: &Flow, chains: &Chains) -> IdMap<Reg, RegFacts> {
@@ -141,11 +141,11 @@ impl Folder<'_> {
         }
     }
 
-    /// Simplifies one instruction, and returns whether it changed.
-    fn fold(&mut self, id: InstId) -> bool {
+    /// A simpler form of an instruction.
+    fn fold(&mut self, id: InstId) -> Option<InstKind> {
         let inst = &self.func[id];
         if inst.precise || inst.any_tree(|tree| self.func.tree_size(tree) > LARGEST_TREE) {
-            return false;
+            return None;
         }
         self.fuel = FUEL;
         match inst.kind {
@@ -161,27 +161,23 @@ impl Folder<'_> {
                     }
                     _ => {}
                 }
-                let changed = src != old_src || dest != old_dest;
-                if changed {
-                    self.func[id].kind = InstKind::Set { dest, src };
-                }
-                changed
+                (src != old_src || dest != old_dest).then_some(InstKind::Set { dest, src })
             }
             InstKind::Branch { condition: old, targets, weights } => {
                 let condition = self.condition(old);
-                self.func[id].kind = InstKind::Branch { condition, targets, weights };
-                condition != old
+                (condition != old).then_some(InstKind::Branch { condition, targets, weights })
             }
             _ => {
-                let mut inst = Inst::from(std::mem::replace(&mut self.func[id].kind, InstKind::Unreachable));
-                let mut changed = false;
-                inst.map_trees(|tree| {
-                    let simpler = self.simplify(tree);
-                    changed |= simpler != tree;
-                    simpler
-                });
-                self.func[id].kind = inst.kind;
-                changed
+                // Calls are large and seldom change, so one is copied only then.
+                let mut trees = SmallVec::<[ExprId; 8]>::new();
+                inst.for_each_tree(|tree| trees.push(tree));
+                let simpler: SmallVec<[ExprId; 8]> = trees.iter().map(|&tree| self.simplify(tree)).collect();
+                if simpler == trees {
+                    return None;
+                }
+                let (mut inst, mut simpler) = (self.func[id].clone(), simpler.into_iter());
+                inst.map_trees(|tree| simpler.next().unwrap_or(tree));
+                Some(inst.kind)
             }
         }
     }

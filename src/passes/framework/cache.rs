@@ -1,0 +1,113 @@
+//! The analyses of one function: each is built when a pass first asks, and kept until a change outdates it.
+//!
+//! Those that borrow `flow` and `chains` must be given the context's current ones.
+
+use std::sync::Arc;
+
+use crate::analysis::Frequencies;
+use crate::analysis::facts::{FactTables, Facts};
+use crate::analysis::induction::{CachedInduction, InductionMemo};
+use crate::analysis::memory::Alias;
+use crate::cfg::{EditCursor, Flow};
+use crate::dataflow::{Chains, Liveness};
+use crate::passes::{Changed, Context};
+use crate::rtl::{Function, InstId};
+
+#[derive(Debug, Default)]
+pub(super) struct Cache {
+    flow: Option<Arc<Flow>>,
+    frequencies: Option<Arc<Frequencies>>,
+    of_insts: InstructionAnalyses,
+}
+
+/// What any change to an instruction outdates.
+#[derive(Debug, Default)]
+struct InstructionAnalyses {
+    chains: Option<Arc<Chains>>,
+    /// The instructions that the pass has rewritten in place, if the chains can follow its edits.
+    rewritten: Option<Vec<InstId>>,
+    liveness: Option<Arc<Liveness>>,
+    facts: Option<Arc<FactTables>>,
+    induction: InductionMemo,
+}
+
+impl Cache {
+    pub(super) fn invalidate(&mut self, changed: Changed) {
+        match changed {
+            Changed::Nothing => {}
+            Changed::Instructions => self.of_insts = InstructionAnalyses::default(),
+            Changed::ControlFlow => *self = Cache::default(),
+        }
+    }
+
+    /// Drops what a pass has outdated, but for chains that can be brought up to date.
+    pub(super) fn end_pass(&mut self, func: &Function, reported: Changed) {
+        let rewritten = self.of_insts.rewritten.take();
+        if reported == Changed::Instructions
+            && let Some(rewritten) = rewritten
+            && let Some(chains) = std::mem::take(&mut self.of_insts).chains
+        {
+            self.of_insts.chains = Arc::unwrap_or_clone(chains).updated(func, rewritten).map(Arc::new);
+        } else {
+            self.invalidate(reported);
+        }
+    }
+}
+
+impl<'a> Context<'a> {
+    /// Ends a pass that made all its edits through a cursor: carries them out, and gives what the
+    /// pass is to return. The chains stay cached if they can follow the edits.
+    pub(crate) fn finish(&mut self, func: &mut Function, edits: EditCursor) -> Changed {
+        let changed = if edits.moves_edges() { Changed::ControlFlow } else { Changed::Instructions };
+        self.cache.of_insts.rewritten = edits.rewritten_only().map(<[InstId]>::to_vec);
+        changed.when(edits.apply(func))
+    }
+
+    /// The control-flow analyses, built if need be.
+    pub fn flow(&mut self, func: &Function) -> Arc<Flow> {
+        self.cache.flow.get_or_insert_with(|| Arc::new(Flow::new(func))).clone()
+    }
+
+    /// The chains, built if need be.
+    pub fn chains(&mut self, func: &Function) -> Arc<Chains> {
+        let flow = self.flow(func);
+        self.cache.of_insts.chains.get_or_insert_with(|| Arc::new(Chains::new(func, &flow))).clone()
+    }
+
+    /// The chains, if they are built already.
+    pub(crate) fn cached_chains(&self) -> Option<&Chains> {
+        self.cache.of_insts.chains.as_deref()
+    }
+
+    /// What is live at the ends of each block, found if need be.
+    pub fn liveness(&mut self, func: &Function) -> Arc<Liveness> {
+        let flow = self.flow(func);
+        self.cache.of_insts.liveness.get_or_insert_with(|| Arc::new(Liveness::new(func, &flow))).clone()
+    }
+
+    /// How often blocks run, as estimated when the control flow last changed.
+    pub(crate) fn frequencies(&mut self, func: &Function) -> Arc<Frequencies> {
+        let flow = self.flow(func);
+        self.cache.frequencies.get_or_insert_with(|| Arc::new(Frequencies::new(func, &flow))).clone()
+    }
+
+    /// Facts of integers, and the outcomes of comparisons.
+    pub(crate) fn facts<'b>(&mut self, func: &Function, flow: &'b Flow, chains: &'b Chains) -> Facts<'b> {
+        let tables = self.cache.of_insts.facts.get_or_insert_with(|| Arc::new(FactTables::new(func, flow, chains)));
+        Facts::with_tables(flow, chains, tables.clone())
+    }
+
+    /// Induction variables and trip counts, with all that earlier passes have found out.
+    pub(crate) fn induction<'b>(&mut self, func: &Function, flow: &'b Flow, chains: &'b Chains) -> CachedInduction<'b> {
+        let facts = self.facts(func, flow, chains);
+        self.cache.of_insts.induction.resume(facts)
+    }
+
+    /// Alias analysis, as the settings ask. It has no tables of its own.
+    pub(crate) fn alias<'b>(&self, flow: &'b Flow, chains: &'b Chains) -> Alias<'b>
+    where
+        'a: 'b,
+    {
+        Alias::new(self.globals, flow, chains, self.flag(&Self::ALIAS_TYPES))
+    }
+}

@@ -1,0 +1,122 @@
+//! The order in which passes run, as data.
+
+use self::Form::{Any, Flat, Selected, Split};
+use super::Level;
+use crate::passes::Pass;
+use crate::passes::lanes::{self, CLEAN_UP};
+use crate::passes::loops::strength::{self, carry, float_counter};
+use crate::passes::loops::{dead_loop, invert, peel, unroll, unswitch, version, widen};
+use crate::passes::machine::{coalesce, select};
+use crate::passes::motion::{delay, licm, promote, reassociate, sink};
+use crate::passes::scalar::copy_prop::{PASS as COPY_PROP, TIDY};
+use crate::passes::scalar::{const_prop, cse, dce, dse, expand, flatten, fold, if_convert, implied};
+use crate::passes::scalar::{simplify_cfg::PASS as SIMPLIFY_CFG, split_branch, trim, unselect};
+
+/// A shape of RTL. Every pass is right on any function that verifies, but finds less outside its form.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Form {
+    /// Whatever verifies.
+    Any,
+    /// One operation per instruction, as `flatten` leaves it.
+    Flat,
+    /// Flat, and SSA but for the copies that stand for phis, as `copy-prop` leaves it. The few
+    /// instructions that jump threading copies are an exception until the next `copy-prop`.
+    Split,
+    /// Every instruction is one that the target has.
+    Selected,
+}
+
+/// Some passes that run together. A pass is skipped while the function is as that pass last left it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Stage {
+    /// What it runs, in order.
+    pub passes: &'static [Pass],
+    /// What runs after them if one of them reports a change.
+    pub follow_up: &'static [Pass],
+    /// The form that it is written for.
+    pub needs: Form,
+    /// The form that it leaves, given that one.
+    pub leaves: Form,
+    /// The least level at which it runs.
+    pub from: Level,
+    /// Whether it is skipped for a function that had no loop at the first such stage.
+    pub for_loops: bool,
+    /// Whether it is skipped for a function without four-lane registers.
+    pub for_lanes: bool,
+    /// Whether it is skipped when our own backend follows.
+    pub for_embedders: bool,
+}
+
+impl Stage {
+    /// A stage from `-O1` on, which needs and keeps this form.
+    pub const fn scalar(needs: Form, passes: &'static [Pass]) -> Stage {
+        let (for_loops, for_lanes, for_embedders) = (false, false, false);
+        Stage { passes, follow_up: &[], needs, leaves: needs, from: Level::O1, for_loops, for_lanes, for_embedders }
+    }
+
+    /// A stage from `-O2` on for functions with loops, which needs and keeps this form.
+    pub const fn loops(needs: Form, passes: &'static [Pass]) -> Stage {
+        Stage { from: Level::O2, for_loops: true, ..Stage::scalar(needs, passes) }
+    }
+
+    /// The same stage with this [follow-up](Stage::follow_up).
+    #[must_use]
+    pub const fn then(self, follow_up: &'static [Pass]) -> Stage {
+        Stage { follow_up, ..self }
+    }
+
+    /// The same stage, [leaving](Stage::leaves) this form.
+    #[must_use]
+    pub const fn leaving(self, leaves: Form) -> Stage {
+        Stage { leaves, ..self }
+    }
+
+    const fn on_lanes(self) -> Stage {
+        Stage { for_lanes: true, ..self }
+    }
+}
+
+/// The stages that run unless [`Options`](super::Options) name others.
+#[rustfmt::skip]
+pub const SCHEDULE: &[Stage] = &[
+    Stage::scalar(Any, &[flatten::PASS, const_prop::PASS, split_branch::PASS, SIMPLIFY_CFG]).leaving(Flat),
+    // Inversion makes bodies certain to run, which is what lets loads leave.
+    Stage::loops(Flat, &[invert::PASS]),
+    Stage::scalar(Flat, &[COPY_PROP, fold::PASS, implied::PASS, SIMPLIFY_CFG]).leaving(Split),
+    Stage::scalar(Split, CLEAN_UP).on_lanes(),
+    Stage::scalar(Split, &[lanes::select::PASS]).on_lanes(),
+    Stage::scalar(Split, CLEAN_UP).on_lanes(),
+    Stage::scalar(Split, CLEAN_UP).on_lanes(),
+    // What is hoisted before unrolling need not be found again in every copy, lane by lane.
+    Stage::loops(Split, &[lanes::split::PASS, lanes::rename::PASS, licm::PASS]).on_lanes(),
+    // Short fixed loops go first, so that the loops around them count as innermost.
+    Stage::loops(Split, &[unroll::FULL_PASS]).then(&[COPY_PROP, fold::PASS, SIMPLIFY_CFG]),
+    // An inverted test often computes one value twice, and only `tidy` sees that a phi of both is idle.
+    Stage::scalar(Split, &[cse::PASS, TIDY, dse::PASS]),
+    Stage::loops(Split, &[reassociate::PASS, licm::PASS]),
+    // Versioning needs invariant bases and bounds, and frees more of them.
+    Stage::loops(Split, &[version::PASS]).then(&[COPY_PROP, licm::PASS]),
+    Stage::loops(Split, &[promote::PASS]).then(&[COPY_PROP]),
+    Stage::loops(Split, &[unswitch::PASS]).then(&[COPY_PROP, SIMPLIFY_CFG]),
+    Stage::loops(Split, &[peel::PASS]).then(&[COPY_PROP, fold::PASS, implied::PASS, SIMPLIFY_CFG, licm::PASS]),
+    Stage::loops(Split, &[cse::PASS, trim::PASS]),
+    Stage::scalar(Split, &[if_convert::PASS]).then(&[SIMPLIFY_CFG]),
+    // Counters are chosen before partial unrolling, which then only turns steps into offsets.
+    Stage::loops(Split, &[sink::PASS, carry::PASS, float_counter::PASS, widen::PASS]).then(&[TIDY]),
+    Stage::loops(Split, &[strength::PASS]).then(&[TIDY]),
+    Stage::loops(Split, &[unselect::PASS]).then(&[trim::PASS, SIMPLIFY_CFG, COPY_PROP]),
+    Stage::loops(Split, &[dead_loop::PASS, unroll::PASS]).then(&[SIMPLIFY_CFG, COPY_PROP]),
+    Stage::loops(Split, &[fold::PASS]),
+    Stage::scalar(Split, CLEAN_UP).on_lanes(),
+    Stage::scalar(Split, CLEAN_UP).on_lanes(),
+    // A quotient and a remainder share their multiplication once both are expanded.
+    Stage::scalar(Split, &[lanes::presubtract::PASS, expand::PASS, cse::PASS, trim::PASS]),
+    Stage::scalar(Split, &[dce::PASS]).on_lanes(),
+    Stage { from: Level::O2, ..Stage::scalar(Split, &[select::PASS]).leaving(Selected) },
+    Stage::loops(Selected, &[sink::PASS, licm::PASS, delay::PASS]),
+    // Our own backend skips dead definitions, and reads phis as block parameters.
+    Stage { for_embedders: true, ..Stage::loops(Selected, &[dce::PASS]) },
+    Stage { for_embedders: true, ..Stage::scalar(Any, &[coalesce::PASS]) },
+];
