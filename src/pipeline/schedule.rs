@@ -102,7 +102,7 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::loops(Split, &[unswitch::PASS]).then(&[COPY_PROP, SIMPLIFY_CFG]),
     Stage::loops(Split, &[peel::PASS]).then(&[COPY_PROP, fold::PASS, implied::PASS, SIMPLIFY_CFG, licm::PASS]),
     Stage::loops(Split, &[cse::PASS, trim::PASS]),
-    Stage::scalar(Split, &[if_convert::PASS]).then(&[SIMPLIFY_CFG]),
+    Stage::scalar(Split, &[if_convert::PASS]).then(&[SIMPLIFY_CFG, COPY_PROP]),
     // Counters are chosen before partial unrolling, which then only turns steps into offsets.
     Stage::loops(Split, &[sink::PASS, carry::PASS, float_counter::PASS, widen::PASS]).then(&[TIDY]),
     Stage::loops(Split, &[strength::PASS]).then(&[TIDY]),
