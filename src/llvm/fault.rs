@@ -31,7 +31,12 @@ impl Fault {
     /// Valid IR that is not translated, with the way round it.
     #[cold]
     pub(super) fn unsupported(construct: impl std::fmt::Display, help: &'static str) -> Fault {
-        let mut fault = Fault::new(format!("{construct} is not supported"));
+        Fault::with_help(format!("{construct} is not supported"), help)
+    }
+
+    #[cold]
+    pub(super) fn with_help(message: String, help: &'static str) -> Fault {
+        let mut fault = Fault::new(message);
         fault.0.help = Some(help);
         fault
     }

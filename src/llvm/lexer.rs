@@ -21,6 +21,8 @@ pub(super) enum Kind {
     Global,
     /// `!name`, `!12`, `!"text"` or a lone `!`.
     Metadata,
+    /// `$name`.
+    Comdat,
     /// `#12` or `#dbg_value`.
     Hash,
     /// Any other character.
@@ -119,6 +121,7 @@ impl<'a> Lexer<'a> {
             b'@' => (Kind::Global, at + 1),
             b'!' => (Kind::Metadata, at + 1),
             b'#' => (Kind::Hash, at + 1),
+            b'$' => (Kind::Comdat, at + 1),
             b'"' => (Kind::String, at),
             b'0'..=b'9' | b'-' | b'+' => (Kind::Number, at),
             _ if IN_NAME[first as usize] => (Kind::Word, at),
@@ -129,7 +132,7 @@ impl<'a> Lexer<'a> {
             }
         };
         let quoted = bytes.get(start) == Some(&b'"');
-        let (text, mut end) = if quoted {
+        let (mut text, mut end) = if quoted {
             let close = self.next_quote(start + 1);
             if close == bytes.len() {
                 kind = Kind::Mark(b'"');
@@ -141,6 +144,9 @@ impl<'a> Lexer<'a> {
         };
         if start == at && bytes.get(end) == Some(&b':') {
             (kind, end) = (Kind::Label, end + 1);
+        } else if kind == Kind::Comdat && !quoted && bytes.get(end) == Some(&b':') {
+            // A label may start with `$` too.
+            (kind, text, end) = (Kind::Label, &self.source[at..end], end + 1);
         }
         self.position = end;
         self.token = Token { kind, text, offset: at as u32, quoted, starts_line };

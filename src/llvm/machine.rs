@@ -2,7 +2,7 @@
 
 use super::fault::quoted;
 use super::{Fault, Result};
-use crate::rtl::Mode;
+use crate::rtl::{Features, Mode};
 
 const RETARGET: &str = "compile for x86_64, aarch64, riscv64 or i386 Linux, as with `clang --target=x86_64-linux-gnu`";
 
@@ -12,6 +12,8 @@ pub(super) struct Machine {
     pub name: Option<&'static str>,
     pub pointer: Mode,
     pub va_list_size: u64,
+    /// The system keeps AArch64's `x18` for itself.
+    reserves_x18: bool,
     i64_align: u32,
     i128_align: u32,
     f64_align: u32,
@@ -24,6 +26,7 @@ impl Default for Machine {
             name: None,
             pointer: Mode::I64,
             va_list_size: 24,
+            reserves_x18: false,
             i64_align: 8,
             i128_align: 16,
             f64_align: 8,
@@ -50,7 +53,10 @@ impl Machine {
         let base = Machine::default();
         Ok(match triple.split('-').next().unwrap_or_default() {
             "x86_64" | "amd64" => Machine { name: Some("x86_64"), ..base },
-            "aarch64" | "arm64" => Machine { name: Some("aarch64"), va_list_size: 32, ..base },
+            "aarch64" | "arm64" => {
+                let reserves_x18 = ["android", "fuchsia", "ohos"].iter().any(|system| triple.contains(system));
+                Machine { name: Some("aarch64"), va_list_size: 32, reserves_x18, ..base }
+            }
             "riscv64" | "riscv64gc" => Machine { name: Some("riscv64"), va_list_size: 8, ..base },
             "i386" | "i486" | "i586" | "i686" => Machine {
                 name: Some("i386"),
@@ -87,6 +93,20 @@ impl Machine {
             return Err(Fault::unsupported(format_args!("a {pointer_bits}-bit pointer on this target"), RETARGET));
         }
         Ok(())
+    }
+
+    /// Whether we make code for it, and do not just optimise and interpret.
+    pub fn has_backend(&self) -> bool {
+        self.name != Some("i386")
+    }
+
+    /// What a list of features means without saying so.
+    pub fn implied_features(&self, listed: &Features) -> Vec<&'static str> {
+        // With `+64bit`, clang's list for RISC-V is complete: older versions name nothing that is off.
+        if self.name == Some("riscv64") && listed.get("64bit") == Some(true) {
+            return ["-m", "-d", "-c"].into_iter().filter(|entry| listed.get(&entry[1..]).is_none()).collect();
+        }
+        if self.reserves_x18 { vec!["+reserve-x18"] } else { Vec::new() }
     }
 
     pub fn int_align(&self, bits: u32) -> u32 {

@@ -1,11 +1,12 @@
 //! Metadata, read on demand: alias types, branch weights, loop hints and source positions.
 //!
-//! Metadata only ever adds knowledge, so a node that is missing or has an unknown shape is ignored.
+//! Module flags aside, it only adds knowledge, so a node that is missing or has an unknown shape is ignored.
 
 use smallvec::SmallVec;
 
-use super::MAX_NESTING;
+use super::attributes::{Attribute, Place};
 use super::lexer::{Kind, Lexer, unescape_text};
+use super::{Fault, MAX_NESTING, Result};
 use crate::rtl::{AliasType, Globals, HashMap, LoopHints, NameId, Origin, TypeId, TypeTag, UnrollHint};
 
 /// The number of a node, as in `!12`.
@@ -15,7 +16,8 @@ pub(super) struct Node(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Field<'a> {
     Node(Node),
-    Int(i64),
+    /// Still as text.
+    Number(&'a str),
     /// A string, still escaped, or a keyword.
     Text(&'a str),
     Other,
@@ -31,7 +33,7 @@ impl<'a> Field<'a> {
     }
 
     pub fn int(self) -> Option<i64> {
-        if let Field::Int(value) = self { Some(value) } else { None }
+        if let Field::Number(digits) = self { digits.parse().ok() } else { None }
     }
 }
 
@@ -46,6 +48,11 @@ impl<'a> Fields<'a> {
 
     fn at(&self, index: usize) -> Field<'a> {
         self.0.get(index).map_or(Field::Other, |&(_, field)| field)
+    }
+
+    /// A number or a string as it is written; empty for anything else.
+    fn spelling(&self, index: usize) -> &'a str {
+        if let Field::Number(text) | Field::Text(text) = self.at(index) { text } else { "" }
     }
 
     pub fn get(&self, key: &str) -> Field<'a> {
@@ -77,9 +84,30 @@ impl<'a> Metadata<'a> {
         }
     }
 
+    fn offset_of(&self, node: Node) -> Option<u32> {
+        self.offsets.get(node.0 as usize).copied().filter(|&offset| offset != 0)
+    }
+
     pub fn fields(&self, node: Node) -> Fields<'a> {
-        let offset = self.offsets.get(node.0 as usize).filter(|&&offset| offset != 0);
-        offset.and_then(|&offset| read_fields(Lexer::new(self.text, offset))).unwrap_or_default()
+        self.offset_of(node).and_then(|offset| read_fields(Lexer::new(self.text, offset))).unwrap_or_default()
+    }
+
+    /// The entries of the list `!llvm.module.flags`, which starts at `offset`.
+    pub fn module_flags(&self, offset: u32) -> Result<Vec<Attribute<'a>>> {
+        /// The behaviour of an entry that only demands a value of another.
+        const REQUIRE: &str = "3";
+        let malformed = |offset| Fault::new("a module flag needs a behaviour, a name and a value").at(offset);
+        let mut flags = Vec::new();
+        for entry in read_fields(Lexer::new(self.text, offset)).unwrap_or_default().values() {
+            let node = entry.node().ok_or_else(|| malformed(offset))?;
+            let offset = self.offset_of(node).ok_or_else(|| malformed(offset))?;
+            let fields = self.fields(node);
+            let name = fields.at(1).text().ok_or_else(|| malformed(offset))?;
+            if fields.spelling(0) != REQUIRE {
+                flags.push(Attribute { value: fields.spelling(2), ..Attribute::new(Place::Flag, name, offset) });
+            }
+        }
+        Ok(flags)
     }
 
     pub fn type_tag(&mut self, node: Node, globals: &mut Globals) -> Option<TypeTag> {
@@ -191,7 +219,7 @@ fn read_fields(mut lexer: Lexer<'_>) -> Option<Fields<'_>> {
             }
             Kind::End => return None,
             Kind::Label => key = token.text,
-            Kind::Number => value = Some(token.text.parse().map_or(Field::Other, Field::Int)),
+            Kind::Number => value = Some(Field::Number(token.text)),
             Kind::Metadata if !token.quoted => {
                 value = Some(token.number().map_or(Field::Other, |number| Field::Node(Node(number))))
             }

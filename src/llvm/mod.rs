@@ -6,6 +6,7 @@
 //! `provenance`) and lowered. Metadata is read only when an instruction refers to it.
 
 mod assembly;
+mod attributes;
 mod data;
 mod fault;
 mod flow;
@@ -77,8 +78,9 @@ fn translate(unit: Unit) -> Result<Module> {
     let definitions = parser.module()?;
     let mut functions = Vec::with_capacity(definitions.len());
     for (symbol, offset) in definitions {
-        let lowered =
-            parser.definition(offset).and_then(|header| lower::function(&mut parser.unit, &header, &parser.body));
+        let lowered = parser
+            .definition(offset)
+            .and_then(|(header, requests)| lower::function(&mut parser.unit, &header, &requests, &parser.body));
         functions.push(lowered.map_err(|fault| fault.in_function(parser.unit.globals[symbol].name()))?);
     }
     parser.unit.finish(functions)

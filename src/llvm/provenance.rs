@@ -47,6 +47,8 @@ pub(super) struct Provenance {
     /// For each local, and then for each cell as if it were a further local.
     sources: Vec<Source>,
     roots: Vec<Root>,
+    /// Null may be the address of some object.
+    null_is_valid: bool,
 }
 
 /// What the instructions do with pointers.
@@ -58,9 +60,16 @@ struct Uses {
 
 impl Provenance {
     /// Follows every pointer, given the parameters. Marks the symbols that escape in `unit`.
-    pub fn new(body: &Body, flow: &Flow, frame: &Frame, params: Vec<Root>, unit: &mut Unit) -> Provenance {
-        let mut this =
-            Provenance { sources: vec![Source::Nothing; body.locals.len() + frame.cells.len()], roots: params };
+    pub fn new(
+        body: &Body,
+        flow: &Flow,
+        frame: &Frame,
+        params: Vec<Root>,
+        null_is_valid: bool,
+        unit: &mut Unit,
+    ) -> Provenance {
+        let sources = vec![Source::Nothing; body.locals.len() + frame.cells.len()];
+        let mut this = Provenance { sources, roots: params, null_is_valid };
         let mut uses = Uses::default();
         for instruction in flow.instructions(body) {
             this.classify(body, frame, instruction, &mut uses);
@@ -150,7 +159,7 @@ impl Provenance {
         match pointer {
             Value::Local(local) => self.sources[local.index()],
             Value::Address(symbol, _) => Source::Symbol(symbol),
-            Value::Zero => Source::Nothing,
+            Value::Zero if !self.null_is_valid => Source::Nothing,
             _ => Source::Unknown,
         }
     }

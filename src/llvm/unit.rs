@@ -1,5 +1,6 @@
 //! What is known about the whole module while its functions are translated.
 
+use super::attributes::Requests;
 use super::fault::{BUILD_ELSEWHERE, quoted};
 use super::lexer::Token;
 use super::metadata::{Metadata, Node};
@@ -47,7 +48,8 @@ pub(super) struct Lines {
 
 impl Lines {
     pub fn new(text: &str, file: NameId) -> Lines {
-        let later = text.match_indices('\n').map(|(newline, _)| newline as u32 + 1);
+        let ends = text.match_indices(['\n', '\r']).filter(|&(at, _)| !text[at..].starts_with("\r\n"));
+        let later = ends.map(|(at, _)| at as u32 + 1);
         Lines { file, starts: [0].into_iter().chain(later).collect() }
     }
 
@@ -63,6 +65,8 @@ impl Lines {
 pub(super) struct Unit<'a> {
     pub text: &'a str,
     pub types: Types<'a>,
+    /// What the module's flags ask for.
+    pub requests: Requests<'a>,
     pub globals: Globals,
     pub facts: IdMap<SymbolId, SymbolFacts>,
     pub metadata: Metadata<'a>,
@@ -81,6 +85,7 @@ impl<'a> Unit<'a> {
         Unit {
             text,
             types: Types::new(),
+            requests: Requests::default(),
             globals: Globals::default(),
             facts: IdMap::default(),
             metadata: Metadata::new(text),
@@ -104,7 +109,11 @@ impl<'a> Unit<'a> {
 
     /// A function of the C library or of the compiler's support library.
     pub fn library_function(&mut self, name: &str) -> SymbolId {
-        self.globals.find(name).unwrap_or_else(|| self.globals.declare(Symbol::new(name, SymbolKind::Function)))
+        self.globals.find(name).unwrap_or_else(|| {
+            let mut symbol = Symbol::new(name, SymbolKind::Function);
+            symbol.attributes.no_plt = self.requests.code.no_plt;
+            self.globals.declare(symbol)
+        })
     }
 
     pub fn helper(&mut self, helper: Helper) -> SymbolId {
@@ -142,7 +151,7 @@ impl<'a> Unit<'a> {
     }
 
     /// rustc merges equal functions into aliases whose address does not matter: a copy serves.
-    fn copy_aliased(&self, functions: &mut Vec<Function>) -> Result<()> {
+    fn copy_aliased(&mut self, functions: &mut Vec<Function>) -> Result<()> {
         let mut bodies: IdMap<SymbolId, Option<usize>> = IdMap::default();
         functions.iter().enumerate().for_each(|(index, func)| bodies[func.symbol] = Some(index));
         for alias in &self.aliases {
@@ -152,6 +161,7 @@ impl<'a> Unit<'a> {
             };
             let mut copy = original.clone();
             copy.symbol = alias.name;
+            self.globals[alias.name].attributes = self.globals[alias.function].attributes.clone();
             functions.push(copy);
         }
         Ok(())

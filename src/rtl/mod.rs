@@ -4,6 +4,7 @@
 //! which set registers or memory from interned [`Expr`]ession trees. It is not SSA: a register may
 //! be set many times. `docs/rtl.md` gives the meaning and the text form.
 
+mod attributes;
 mod builder;
 mod call;
 mod eval;
@@ -21,6 +22,7 @@ mod text;
 mod verify;
 mod walk;
 
+pub use attributes::{Features, FunctionAttributes};
 pub use builder::{Builder, OpenLoop, Operand};
 pub use call::{Argument, Call, Effects, Extension, Opaque, Param, Passing, PassingKind, Signature};
 pub use eval::{Evaluated, evaluate, saturate};

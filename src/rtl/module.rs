@@ -3,7 +3,7 @@
 use std::ops::{Index, IndexMut};
 
 use super::expr::Interner;
-use super::{AliasType, Function, HashMap, Id, Mode, NameId, SymbolId, TypeId};
+use super::{AliasType, Function, FunctionAttributes, HashMap, Id, Mode, NameId, SymbolId, TypeId};
 
 /// Who else can see a symbol.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -91,6 +91,8 @@ pub struct Symbol {
     pub section: Option<String>,
     /// For a function, a power of two that must divide its address.
     pub function_align: u32,
+    /// For a function, what the source asks of its code.
+    pub attributes: FunctionAttributes,
 }
 
 impl Symbol {
@@ -105,6 +107,7 @@ impl Symbol {
             thread_local: false,
             section: None,
             function_align: 1,
+            attributes: FunctionAttributes::default(),
         }
     }
 

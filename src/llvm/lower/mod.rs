@@ -18,6 +18,7 @@ use std::ops::Range;
 
 use smallvec::smallvec;
 
+use super::attributes::Requests;
 use super::flow::Flow;
 use super::frame::Frame;
 use super::lexer::unescape;
@@ -64,7 +65,12 @@ struct Lowering<'l, 'a> {
 /// A value, and a tree that stands for its last part.
 type Outcome = (Parts, Option<ExprId>);
 
-pub(super) fn function<'a>(unit: &mut Unit<'a>, header: &Header, body: &Body<'a>) -> Result<Function> {
+pub(super) fn function<'a>(
+    unit: &mut Unit<'a>,
+    header: &Header,
+    requests: &Requests<'a>,
+    body: &Body<'a>,
+) -> Result<Function> {
     let flow = Flow::new(body);
     let mut out = Emitter::new(Function::new(header.symbol));
     out.func.runs_once = unit.globals[header.symbol].name() == "main";
@@ -88,14 +94,16 @@ pub(super) fn function<'a>(unit: &mut Unit<'a>, header: &Header, body: &Body<'a>
         out,
     };
     let params = lowering.signature().map_err(|fault| fault.at(header.offset))?;
-    lowering.provenance = Provenance::new(body, &flow, &lowering.frame, params, lowering.unit);
+    lowering.provenance = Provenance::new(body, &flow, &lowering.frame, params, requests.null_is_valid, lowering.unit);
     for &block in &flow.order {
         lowering.start_block(block);
         for instruction in body.instructions_of(block) {
             lowering.instruction(block, instruction).map_err(|fault| fault.at(instruction.offset))?;
         }
     }
-    Ok(lowering.finish())
+    let func = lowering.finish();
+    requests.check_function(&func)?;
+    Ok(func)
 }
 
 impl<'l, 'a> Lowering<'l, 'a> {

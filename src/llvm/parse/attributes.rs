@@ -1,21 +1,51 @@
-//! Attributes of values and of functions. Unknown ones only promise more, so they are skipped.
+//! The syntax of attributes. What each one means is in `llvm::attributes`.
+
+use std::rc::Rc;
 
 use super::constant::starts_constant;
 use super::{Parser, is_type};
+use crate::llvm::attributes::{Attribute, Place, Requests, Treatment};
 use crate::llvm::fault::{BUILD_ELSEWHERE, quoted};
-use crate::llvm::lexer::Kind;
+use crate::llvm::lexer::{Kind, Lexer};
 use crate::llvm::metadata::Node;
 use crate::llvm::syntax::{Promises, Touch, ValueAttributes};
 use crate::llvm::{Fault, MAX_OBJECT_SIZE, Result};
 use crate::rtl::{Extension, PassingKind};
 
-/// What follows the parameters of a function or the arguments of a call.
+/// What follows the parameters of a function, the arguments of a call or the value of a global, or
+/// stands in an attribute group.
 #[derive(Default)]
 pub(super) struct Trailer<'a> {
     pub promises: Promises,
-    pub section: Option<&'a str>,
     pub align: Option<u32>,
+    /// The `!dbg` of a global.
+    pub variable: Option<Node>,
+    /// Those that ask for something.
+    pub attributes: Vec<Attribute<'a>>,
 }
+
+impl<'a> Trailer<'a> {
+    pub fn find(&self, name: &str) -> Option<&Attribute<'a>> {
+        self.attributes.iter().find(|attribute| attribute.name == name)
+    }
+
+    fn add(&mut self, attribute: Attribute<'a>) -> Result<()> {
+        if matches!(attribute.treatment()?, Treatment::Promise | Treatment::Met) {
+            return Ok(());
+        }
+        self.attributes.retain(|earlier| earlier.name != attribute.name);
+        self.attributes.push(attribute);
+        if self.attributes.len() > MAX_REQUESTS {
+            return Err(
+                Fault::new(format!("more than {MAX_REQUESTS} attributes ask for something")).at(attribute.offset)
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Far more than a front end writes. A group is copied for each use, so its size must be bounded.
+const MAX_REQUESTS: usize = 64;
 
 impl<'a> Parser<'a> {
     /// Reads attributes up to a type or a value. Gives them, and the alignment that they promise.
@@ -23,7 +53,7 @@ impl<'a> Parser<'a> {
         let (mut attributes, mut align, mut by_value) = (ValueAttributes::default(), None, None);
         loop {
             if self.lexer.token.kind == Kind::String {
-                self.skip_string_attribute();
+                self.string_attribute(Place::Value)?.admit()?;
                 continue;
             }
             let (word, offset) = (self.lexer.word(), self.lexer.token.offset);
@@ -43,16 +73,14 @@ impl<'a> Parser<'a> {
                 }
                 "dereferenceable" => attributes.dereferenceable = self.in_brackets(|parser| parser.lexer.unsigned())?,
                 "byval" => by_value = Some(self.in_brackets(Self::ty)?),
-                // On the supported machines these pass values as C does, or only between local functions.
-                "ccc" | "fastcc" | "coldcc" | "x86_64_sysvcc" => {}
-                _ if word.ends_with("cc")
-                    || word.ends_with("_pcs")
-                    || matches!(word, "inalloca" | "preallocated" | "nest" | "swiftself" | "swifterror") =>
-                {
+                "noundef" => {}
+                _ => Attribute::new(Place::Value, word, offset).admit().map_err(|fault| {
+                    if !word.ends_with("cc") && !word.ends_with("_pcs") {
+                        return fault;
+                    }
                     let construct = format!("the calling convention {}", quoted(word));
-                    return Err(Fault::unsupported(construct, BUILD_ELSEWHERE).at(offset));
-                }
-                _ => {}
+                    Fault::unsupported(construct, BUILD_ELSEWHERE).at(offset)
+                })?,
             }
             self.lexer.skip_group(b'(')?;
         }
@@ -75,40 +103,90 @@ impl<'a> Parser<'a> {
         Ok(result)
     }
 
-    fn skip_string_attribute(&mut self) {
-        self.lexer.advance();
-        if self.lexer.eat(b'=') {
-            self.lexer.advance();
-        }
+    /// `"name"` or `"name"="value"`.
+    fn string_attribute(&mut self, place: Place) -> Result<Attribute<'a>> {
+        let name = self.lexer.take();
+        let value = if self.lexer.eat(b'=') { self.lexer.expect_kind(Kind::String, "a string")?.text } else { "" };
+        Ok(Attribute { value, ..Attribute::new(place, name.text, name.offset) })
     }
 
-    /// Reads the attributes of a function or a call, up to a mark or, if `one_line`, the line's end.
-    pub(super) fn function_attributes(&mut self, one_line: bool) -> Result<Trailer<'a>> {
+    /// Reads the attributes of a function or a call, up to the end of the line or a mark.
+    pub(super) fn function_attributes(&mut self) -> Result<Trailer<'a>> {
         let mut trailer = Trailer::default();
-        while !(one_line && self.lexer.token.starts_line) {
-            let token = self.lexer.token;
-            match token.kind {
-                Kind::Hash => {
-                    let group = token.number().and_then(|number| self.attribute_groups.get(&number));
-                    let missing = || Fault::new("this attribute group is never defined").at(token.offset);
-                    trailer.promises = trailer.promises.and(*group.ok_or_else(missing)?);
-                    self.lexer.advance();
-                }
-                Kind::String if matches!(token.text, "interrupt" | "no_caller_saved_registers") => {
-                    let construct = format!("the function attribute `{}`", token.text);
-                    return Err(Fault::unsupported(construct, BUILD_ELSEWHERE).at(token.offset));
-                }
-                Kind::String => self.skip_string_attribute(),
-                Kind::Metadata => _ = self.attachment()?,
-                Kind::Word => self.function_attribute(&mut trailer)?,
-                _ => break,
+        while !self.lexer.token.starts_line && self.attribute(Place::Function, &mut trailer)? {}
+        Ok(trailer)
+    }
+
+    /// Reads what follows the value of a global.
+    pub(super) fn global_attributes(&mut self) -> Result<Trailer<'a>> {
+        let mut trailer = Trailer::default();
+        while self.lexer.eat(b',') || !self.lexer.token.starts_line {
+            if !self.attribute(Place::Global, &mut trailer)? {
+                return Err(self.lexer.expected("an attribute or the end of the line"));
             }
         }
         Ok(trailer)
     }
 
-    fn function_attribute(&mut self, trailer: &mut Trailer<'a>) -> Result<()> {
+    /// Reads a group, whose contents start at `offset`, when it is first used in this place.
+    fn attribute_group(&mut self, place: Place, offset: u32) -> Result<Rc<Trailer<'a>>> {
+        if let Some(group) = self.read_groups.get(&(place, offset)) {
+            return Ok(group.clone());
+        }
+        let user = std::mem::replace(&mut self.lexer, Lexer::new(self.unit.text, offset));
+        let mut group = Trailer::default();
+        self.lexer.expect(b'{')?;
+        while self.lexer.token.kind != Kind::Hash && self.attribute(place, &mut group)? {}
+        self.lexer.expect(b'}')?;
+        self.lexer = user;
+        Ok(self.read_groups.entry((place, offset)).or_insert(Rc::new(group)).clone())
+    }
+
+    /// Reads one attribute, or the number of a group, if one is next.
+    fn attribute(&mut self, place: Place, trailer: &mut Trailer<'a>) -> Result<bool> {
+        let token = self.lexer.token;
+        match token.kind {
+            Kind::Hash => {
+                let offset = token.number().and_then(|number| self.attribute_groups.get(&number).copied());
+                let missing = || Fault::new("this attribute group is never defined").at(token.offset);
+                let group = self.attribute_group(place, offset.ok_or_else(missing)?)?;
+                trailer.promises = trailer.promises.and(group.promises);
+                trailer.align = trailer.align.max(group.align);
+                group.attributes.iter().try_for_each(|&attribute| trailer.add(attribute))?;
+                self.lexer.advance();
+            }
+            Kind::String => trailer.add(self.string_attribute(place)?)?,
+            Kind::Metadata => {
+                if let ("dbg", node) = self.attachment()? {
+                    trailer.variable = node;
+                }
+                trailer.add(Attribute::new(Place::Attachment, token.text, token.offset))?;
+            }
+            Kind::Word => {
+                let attribute = self.keyword_attribute(place, trailer)?;
+                trailer.add(attribute)?;
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// What the module's flags and these attributes ask of a function's code.
+    pub(super) fn requests(&mut self, trailer: &Trailer<'a>) -> Result<Rc<Requests<'a>>> {
+        // Most functions share a group, whose list of features is long.
+        let attributes = || trailer.attributes.iter().filter(|each| !matches!(each.treatment(), Ok(Treatment::Parsed)));
+        let key: Vec<u32> = attributes().map(|attribute| attribute.offset).collect();
+        if let Some(known) = self.known_requests.get(&key) {
+            return Ok(known.clone());
+        }
+        let mut requests = self.unit.requests.clone();
+        attributes().try_for_each(|&attribute| requests.add(attribute))?;
+        Ok(self.known_requests.entry(key).or_insert(Rc::new(requests)).clone())
+    }
+
+    fn keyword_attribute(&mut self, place: Place, trailer: &mut Trailer<'a>) -> Result<Attribute<'a>> {
         let (token, promises) = (self.lexer.take(), &mut trailer.promises);
+        let mut attribute = Attribute::new(place, token.text, token.offset);
         let mut limit = |argument_memory, other_memory| {
             *promises = promises.and(Promises { argument_memory, other_memory, ..Promises::default() });
         };
@@ -126,18 +204,29 @@ impl<'a> Parser<'a> {
             "speculatable" => promises.speculatable = true,
             "mustprogress" => promises.must_progress = true,
             "returns_twice" => promises.returns_twice = true,
-            "convergent" => promises.convergent = true,
-            "section" => trailer.section = Some(self.lexer.expect_kind(Kind::String, "a section name")?.text),
-            "align" if self.lexer.token.kind == Kind::Number => trailer.align = Some(self.lexer.alignment()?),
-            "personality" => self.skip_personality()?,
-            "naked" | "prefix" | "prologue" | "gc" => {
-                let construct = format!("the function attribute `{}`", token.text);
-                return Err(Fault::unsupported(construct, BUILD_ELSEWHERE).at(token.offset));
+            // A convergent call is only copied where each copy runs for the same threads.
+            "convergent" | "noduplicate" => promises.convergent = true,
+            "section" | "partition" | "code_model" | "gc" => {
+                attribute.value = self.lexer.expect_kind(Kind::String, "a string")?.text;
             }
-            _ if self.lexer.eat(b'=') => self.lexer.advance(),
+            "align" => {
+                self.lexer.eat(b'=');
+                trailer.align = Some(self.lexer.alignment()?);
+            }
+            "comdat" if self.lexer.eat(b'(') => {
+                attribute.value = self.lexer.expect_kind(Kind::Comdat, "a comdat such as `$name`")?.text;
+                self.lexer.expect(b')')?;
+            }
+            "alignstack" if self.lexer.is_at(b'(') => {
+                attribute.value = self.in_brackets(|parser| parser.lexer.expect_kind(Kind::Number, "a number"))?.text;
+            }
+            "personality" => self.skip_personality()?,
+            // These take a constant, which is not worth reading.
+            "prefix" | "prologue" => attribute.admit()?,
+            _ if self.lexer.eat(b'=') => attribute.value = self.lexer.take().text,
             _ => self.lexer.skip_group(b'(')?,
         }
-        Ok(())
+        Ok(attribute)
     }
 
     /// Without landing pads, the personality routine is never called.

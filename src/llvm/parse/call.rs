@@ -2,6 +2,7 @@
 
 use super::Parser;
 use crate::llvm::assembly::Assembly;
+use crate::llvm::attributes::{Attribute, Place};
 use crate::llvm::fault::{BUILD_ELSEWHERE, NO_VECTORS, quoted};
 use crate::llvm::intrinsic::Intrinsic;
 use crate::llvm::lexer::Kind;
@@ -22,7 +23,9 @@ impl Parser<'_> {
         if self.lexer.word() == "musttail" {
             return Err(Fault::unsupported("`musttail`", "remove the `musttail` attribute, or write a loop"));
         }
-        _ = self.lexer.eat_word("tail") || self.lexer.eat_word("notail");
+        if !self.lexer.eat_word("tail") && self.lexer.eat_word("notail") {
+            Attribute::new(Place::Function, "notail", offset).admit()?;
+        }
         self.lexer.expect_word("call")?;
         let flags = self.flags()?;
         let (result, _) = self.value_attributes()?;
@@ -32,7 +35,7 @@ impl Parser<'_> {
             _ => (written, None),
         };
         let token = self.lexer.token;
-        let callee = match token.text.strip_prefix("llvm.").filter(|_| token.kind == Kind::Global) {
+        let mut callee = match token.text.strip_prefix("llvm.").filter(|_| token.kind == Kind::Global) {
             Some(name) if name.starts_with("dbg.") => {
                 self.lexer.advance();
                 return self.debug_record(name.ends_with("declare")).map(|()| None);
@@ -45,8 +48,13 @@ impl Parser<'_> {
         let (first, first_attributes) = (self.pending.len(), self.body.argument_attributes.len());
         let align = self.arguments()?;
         let arguments = Span::new(first_attributes..self.body.argument_attributes.len());
-        let mut promises = self.function_attributes(true)?.promises;
-        self.lexer.skip_group(b'[')?;
+        let trailer = self.function_attributes()?;
+        let mut promises = trailer.promises;
+        self.operand_bundles(&callee)?;
+        if let (Callee::Intrinsic(Intrinsic::Trap, _), Some(handler)) = (&callee, trailer.find("trap-func-name")) {
+            let handler = self.unit.library_function(&handler.text());
+            callee = Callee::Function(Operand { ty: Ty::POINTER, value: Value::Address(handler, 0) });
+        }
         let opcode = match callee {
             Callee::Intrinsic(_, needed) if self.pending.len() - first < needed => {
                 return Err(Fault::new(format!("this call needs {needed} arguments")));
@@ -67,6 +75,15 @@ impl Parser<'_> {
             }
         };
         Ok(Some(Instruction { opcode, ty, result: None, operands: self.commit(first), flags, offset, location: None }))
+    }
+
+    /// On `llvm.assume` a bundle is a promise. On any other call it asks for something.
+    fn operand_bundles(&mut self, callee: &Callee) -> Result<()> {
+        if matches!(callee, Callee::Intrinsic(Intrinsic::Ignored, _)) || !self.lexer.eat(b'[') {
+            return self.lexer.skip_group(b'[');
+        }
+        let tag = self.lexer.expect_kind(Kind::String, "the tag of an operand bundle")?;
+        Err(Fault::unsupported(format_args!("the operand bundle {}", quoted(tag.text)), BUILD_ELSEWHERE).at(tag.offset))
     }
 
     fn intrinsic(&mut self, name: &str) -> Result<Callee> {

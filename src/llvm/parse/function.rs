@@ -1,14 +1,17 @@
 //! Function headers and bodies.
 
+use std::rc::Rc;
+
 use super::Parser;
 use super::attributes::Trailer;
 use super::module::Prefix;
-use crate::llvm::lexer::{Kind, Token, unescape_text};
+use crate::llvm::attributes::{Attribute, Requests};
+use crate::llvm::lexer::{Kind, Token};
 use crate::llvm::metadata::Node;
 use crate::llvm::syntax::{BasicBlock, Definition, Header, Instruction, Opcode, Parameter, Span, VariableNote};
 use crate::llvm::types::Ty;
 use crate::llvm::{Fault, Result};
-use crate::rtl::{SymbolId, SymbolKind};
+use crate::rtl::{FunctionAttributes, SymbolId, SymbolKind};
 
 impl<'a> Parser<'a> {
     /// Declares the function whose `define` or `declare` is at `offset`. Gives its symbol if it has
@@ -19,8 +22,16 @@ impl<'a> Parser<'a> {
         let Some((prefix, header, trailer)) = self.header().map_err(|fault| fault.at(offset))? else { return Ok(None) };
         let defined = has_body && !prefix.defined_elsewhere;
         self.declare(header.symbol, &prefix, SymbolKind::Function, defined).map_err(|fault| fault.at(offset))?;
-        self.unit.globals[header.symbol].section = trailer.section.map(|name| unescape_text(name).into_owned());
-        self.unit.globals[header.symbol].function_align = trailer.align.unwrap_or(1);
+        let mut attributes = FunctionAttributes::default();
+        if defined {
+            let requests = self.requests(&trailer);
+            attributes =
+                requests.map_err(|fault| fault.in_function(self.unit.globals[header.symbol].name()))?.code.clone();
+        }
+        attributes.no_plt = trailer.find("nonlazybind").is_some();
+        let symbol = &mut self.unit.globals[header.symbol];
+        symbol.section = trailer.find("section").or(trailer.find("implicit-section-name")).map(Attribute::text);
+        (symbol.function_align, symbol.attributes) = (trailer.align.unwrap_or(1), attributes);
         self.unit.facts[header.symbol].promises = header.promises;
         Ok(defined.then_some(header.symbol))
     }
@@ -50,16 +61,17 @@ impl<'a> Parser<'a> {
             }
             Ok(())
         })?;
-        let mut trailer = self.function_attributes(true)?;
+        let mut trailer = self.function_attributes()?;
         trailer.promises.allocates = result_attributes.no_alias;
         let header = Header { symbol, offset, result, result_attributes, params, variadic, promises: trailer.promises };
         Ok(Some((prefix, header, trailer)))
     }
 
     /// Reads the function whose `define` is at `offset` into `self.body`.
-    pub(in crate::llvm) fn definition(&mut self, offset: u32) -> Result<Header> {
+    pub(in crate::llvm) fn definition(&mut self, offset: u32) -> Result<(Header, Rc<Requests<'a>>)> {
         self.restart_at(offset);
-        let (_, header, _) = self.header()?.ok_or_else(|| Fault::new("an intrinsic cannot have a body").at(offset))?;
+        let (_, header, trailer) =
+            self.header()?.ok_or_else(|| Fault::new("an intrinsic cannot have a body").at(offset))?;
         self.lexer.expect(b'{')?;
         self.block()?;
         while !self.lexer.is_at(b'}') {
@@ -80,7 +92,7 @@ impl<'a> Parser<'a> {
                 _ => {}
             }
         }
-        Ok(header)
+        Ok((header, self.requests(&trailer)?))
     }
 
     fn block(&mut self) -> Result<()> {

@@ -8,20 +8,28 @@ mod instruction;
 mod module;
 
 use std::borrow::Cow;
+use std::rc::Rc;
 
+use super::attributes::{Place, Requests};
 use super::fault::{BUILD_ELSEWHERE, NO_VECTORS, quoted};
 use super::lexer::{Kind, Lexer, Token, unescape};
-use super::syntax::{Body, Definition, Local, LocalInfo, Operand, Promises, Span};
+use super::syntax::{Body, Definition, Local, LocalInfo, Operand, Span};
 use super::types::{Ty, Type};
 use super::unit::Unit;
 use super::{Fault, MAX_NESTING, Result};
 use crate::rtl::{HashMap, Id, SymbolId};
 
+use attributes::Trailer;
+
 pub(super) struct Parser<'a> {
     pub unit: Unit<'a>,
     pub body: Body<'a>,
     lexer: Lexer<'a>,
-    attribute_groups: HashMap<u32, Promises>,
+    /// Where each attribute group starts, by its number.
+    attribute_groups: HashMap<u32, u32>,
+    read_groups: HashMap<(Place, u32), Rc<Trailer<'a>>>,
+    /// By the offsets of the attributes that they come from.
+    known_requests: HashMap<Vec<u32>, Rc<Requests<'a>>>,
     named_locals: HashMap<&'a str, Local>,
     /// Numbered locals, by number. One that is far ahead of the others waits in `sparse_locals`.
     numbered_locals: Vec<Option<Local>>,
@@ -40,6 +48,8 @@ impl<'a> Parser<'a> {
             unit,
             body: Body::default(),
             attribute_groups: HashMap::default(),
+            read_groups: HashMap::default(),
+            known_requests: HashMap::default(),
             named_locals: HashMap::default(),
             numbered_locals: Vec::new(),
             sparse_locals: HashMap::default(),

@@ -1,8 +1,9 @@
 //! The top level of a file: the target, types, globals and attribute groups.
 
 use super::Parser;
+use crate::llvm::attributes::{Attribute, Requests};
 use crate::llvm::fault::{BUILD_ELSEWHERE, quoted};
-use crate::llvm::lexer::{Kind, Token, unescape_text};
+use crate::llvm::lexer::{Kind, Token};
 use crate::llvm::machine::Machine;
 use crate::llvm::metadata::Node;
 use crate::llvm::syntax::{Operand, Value};
@@ -29,6 +30,7 @@ pub(super) struct Prefix {
 struct Outline<'a> {
     triple: Option<Token<'a>>,
     layout: Option<Token<'a>>,
+    flags: Option<u32>,
     globals: Vec<u32>,
     functions: Vec<u32>,
 }
@@ -41,9 +43,13 @@ impl<'a> Parser<'a> {
             let offset = self.lexer.token.offset;
             self.top_level(&mut outline).map_err(|fault| fault.at(offset))?;
         }
-        let Outline { triple, layout, globals, functions } = outline;
+        let Outline { triple, layout, flags, globals, functions } = outline;
         self.unit.types.machine = Machine::new(triple.map(|token| token.text), layout.map(|token| token.text))
             .map_err(|fault| fault.at(triple.or(layout).map_or(0, |token| token.offset)))?;
+        self.unit.requests = Requests::new(self.unit.types.machine);
+        for flag in flags.map_or(Ok(Vec::new()), |offset| self.unit.metadata.module_flags(offset))? {
+            self.unit.requests.add(flag)?;
+        }
         for offset in globals {
             self.restart_at(offset);
             self.global().map_err(|fault| fault.at(offset))?;
@@ -63,6 +69,8 @@ impl<'a> Parser<'a> {
                 self.lexer.expect(b'=')?;
                 if let Some(number) = token.number() {
                     self.unit.metadata.define(Node(number), self.lexer.token.offset);
+                } else if token.text == "llvm.module.flags" {
+                    outline.flags = Some(self.lexer.token.offset);
                 }
             }
             (Kind::Global, _) => outline.globals.push(token.offset),
@@ -79,7 +87,16 @@ impl<'a> Parser<'a> {
                 let (named, definition) = (self.unit.types.named(name), self.ty()?);
                 return self.unit.types.define(named, definition);
             }
-            (Kind::Word, "attributes") => return self.attribute_group(),
+            (Kind::Word, "attributes") => {
+                self.lexer.advance();
+                let number = self.lexer.token.number().ok_or_else(|| self.lexer.expected("a group such as `#0`"))?;
+                self.lexer.advance();
+                self.lexer.expect(b'=')?;
+                if self.attribute_groups.insert(number, self.lexer.token.offset).is_some() {
+                    return Err(Fault::new("this attribute group is defined twice"));
+                }
+                return self.lexer.skip_group(b'{');
+            }
             (Kind::Word, "target") => {
                 self.lexer.advance();
                 let is_triple = self.lexer.eat_word("triple");
@@ -93,22 +110,11 @@ impl<'a> Parser<'a> {
             }
             (Kind::Word, "module") => return Err(Fault::unsupported("assembly at file scope", BUILD_ELSEWHERE)),
             // The members of a comdat have weak linkage, which has the same effect.
-            (Kind::Word, word) if word == "source_filename" || word.starts_with('$') => {}
+            (Kind::Comdat, _) | (Kind::Word, "source_filename") => {}
             (Kind::Mark(b'^'), _) => {}
             _ => return Err(self.lexer.expected("LLVM IR, such as `define`, `declare` or a global")),
         }
         self.lexer.skip_statement()
-    }
-
-    fn attribute_group(&mut self) -> Result<()> {
-        self.lexer.advance();
-        let number = self.lexer.token.number().ok_or_else(|| self.lexer.expected("a group such as `#0`"))?;
-        self.lexer.advance();
-        self.lexer.expect(b'=')?;
-        self.lexer.expect(b'{')?;
-        let promises = self.function_attributes(false)?.promises;
-        self.attribute_groups.insert(number, promises);
-        self.lexer.expect(b'}')
     }
 
     pub(super) fn prefix(&mut self) -> Result<Prefix> {
@@ -125,6 +131,8 @@ impl<'a> Parser<'a> {
                 "thread_local" => prefix.thread_local = true,
                 "unnamed_addr" => prefix.address_is_insignificant = true,
                 "appending" | "default" | "dso_preemptable" | "local_unnamed_addr" | "externally_initialized" => {}
+                // Only Windows gives these a meaning.
+                "dllimport" | "dllexport" => {}
                 _ => return Ok(prefix),
             }
             self.lexer.advance();
@@ -165,7 +173,10 @@ impl<'a> Parser<'a> {
         }
         let symbol = self.symbol(name)?;
         self.unit.facts[symbol].constant = constant;
-        let align = self.global_trailer(symbol)?;
+        let trailer = self.global_attributes()?;
+        self.requests(&trailer)?;
+        self.unit.facts[symbol].variable = trailer.variable;
+        self.unit.globals[symbol].section = trailer.find("section").map(Attribute::text);
         let Some(initialiser) = initialiser.filter(|_| !prefix.defined_elsewhere) else {
             return self.declare(symbol, &prefix, SymbolKind::ExternalData, false);
         };
@@ -173,34 +184,10 @@ impl<'a> Parser<'a> {
         if layout.size > MAX_OBJECT_SIZE {
             return Err(Fault::new(format!("{} is over the limit of {MAX_OBJECT_SIZE} bytes", quoted(name.text))));
         }
-        let mut data = Data { constant, ..Data::zeroed(layout.size, align.unwrap_or(layout.align)) };
+        self.unit.requests.check_datum(layout.size)?;
+        let mut data = Data { constant, ..Data::zeroed(layout.size, trailer.align.unwrap_or(layout.align)) };
         data::write(&mut self.unit, &self.body, &mut data, 0, initialiser)?;
         self.declare(symbol, &prefix, SymbolKind::Data(data), true)
-    }
-
-    /// Reads what follows the initialiser, and gives the alignment if there is one.
-    fn global_trailer(&mut self, symbol: SymbolId) -> Result<Option<u32>> {
-        let mut align = None;
-        while self.lexer.eat(b',') {
-            if self.lexer.eat_word("align") {
-                align = Some(self.lexer.alignment()?);
-            } else if self.lexer.eat_word("section") {
-                let section = self.lexer.expect_kind(Kind::String, "a section name")?;
-                self.unit.globals[symbol].section = Some(unescape_text(section.text).into_owned());
-            } else if self.lexer.token.kind == Kind::Word {
-                self.lexer.advance();
-                self.lexer.skip_group(b'(')?;
-                if self.lexer.token.kind == Kind::String {
-                    self.lexer.advance();
-                }
-            } else if let ("dbg", node) = self.attachment()? {
-                self.unit.facts[symbol].variable = node;
-            }
-        }
-        if !self.lexer.token.starts_line && self.lexer.token.kind != Kind::Hash {
-            return Err(self.lexer.expected("the end of the line"));
-        }
-        Ok(align)
     }
 
     fn alias(&mut self, name: Token<'a>, prefix: &Prefix) -> Result<()> {

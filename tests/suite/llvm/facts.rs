@@ -134,7 +134,7 @@ fn effects(on_callee: &str, on_call: &str) -> Effects {
 
 #[test]
 fn attributes_in_both_spellings_give_effects() {
-    assert_eq!(effects("noinline \"key\"=\"value\" alignstack=16", "%p)"), Effects::UNKNOWN);
+    assert_eq!(effects("noinline \"tune-cpu\"=\"generic\" alignstack=16", "%p)"), Effects::UNKNOWN);
     assert_eq!(effects("readnone nounwind", "%p) willreturn speculatable"), Effects::NONE);
     for (callee, call, expected) in [
         ("memory(none)", "%p)", [false, false, false]),

@@ -4,7 +4,7 @@ use super::cursor::{list, suggest};
 use super::{Parsed, Parser};
 use crate::rtl::text::spelling::unescape;
 use crate::rtl::text::token::Kind;
-use crate::rtl::{AliasType, Data, Linkage, Mode, Relocation, Symbol, SymbolId, SymbolKind, TypeId};
+use crate::rtl::{AliasType, Data, Features, Linkage, Mode, Relocation, Symbol, SymbolId, SymbolKind, TypeId};
 use crate::source::MAX_FILE_SIZE;
 
 const KEYWORDS: [&str; 9] =
@@ -117,7 +117,23 @@ impl Parser<'_> {
                 symbol.section = Some(self.cursor.string()?.into_owned());
                 return Ok(true);
             }
-            _ => return Ok(false),
+            "cpu" => {
+                self.cursor.next();
+                symbol.attributes.cpu = Some(self.cursor.string()?.into_owned());
+                return Ok(true);
+            }
+            "features" => {
+                self.cursor.next();
+                let token = self.cursor.peek();
+                let features = Features::parse(&self.cursor.string()?);
+                symbol.attributes.features =
+                    features.ok_or_else(|| self.cursor.error_about(token, "needs `+` or `-` before each feature"))?;
+                return Ok(true);
+            }
+            word => match symbol.attributes.switches().find(|switch| switch.0 == word) {
+                Some((_, is_on)) => *is_on = true,
+                None => return Ok(false),
+            },
         }
         self.cursor.next();
         Ok(true)

@@ -56,7 +56,17 @@ pub(super) fn symbol_attributes(out: &mut Formatter<'_>, symbol: &Symbol) -> fmt
     if symbol.kind == SymbolKind::Function && symbol.function_align > 1 {
         write!(out, " align {}", symbol.function_align)?;
     }
-    symbol.section.as_ref().map_or(Ok(()), |section| write!(out, " section {}", Spelled::String(section)))
+    keyed_string(out, "section", symbol.section.as_deref())?;
+    let mut attributes = symbol.attributes.clone();
+    keyed_string(out, "cpu", attributes.cpu.as_deref())?;
+    if !attributes.features.is_empty() {
+        keyed_string(out, "features", Some(&attributes.features.to_string()))?;
+    }
+    attributes.switches().try_for_each(|(word, is_on)| flag(out, *is_on, word))
+}
+
+fn keyed_string(out: &mut Formatter<'_>, key: &str, text: Option<&str>) -> fmt::Result {
+    text.map_or(Ok(()), |text| write!(out, " {key} {}", Spelled::String(text)))
 }
 
 fn symbol(out: &mut Formatter<'_>, globals: &Globals, symbol: &Symbol) -> fmt::Result {
