@@ -30,6 +30,8 @@ impl Address {
 #[derive(Clone)]
 pub(super) enum Operand {
     Register(PReg, Mode),
+    /// A register that the target file need not have, by the assembler's name for it.
+    Named(&'static str),
     /// A float counts by its bits.
     Immediate(i64),
     /// An immediate, and how far the instruction shifts it left.
@@ -80,6 +82,8 @@ pub(super) enum Cfi {
     Cfa(PReg, u64),
     /// The caller's value of a register is this many bytes below the CFA.
     Saved(PReg, u64),
+    /// The register holds the caller's value again.
+    Restored(PReg),
     RememberState,
     RestoreState,
 }

@@ -6,6 +6,9 @@ use super::Unit;
 use super::registers::class_of;
 use crate::rtl::{Mode, Passing, PassingKind};
 
+/// A variadic function saves this many bytes of each float register, which may hold a vector or a `long double`.
+pub(super) const VECTOR_ARGUMENT: usize = 16;
+
 /// What happens to an array or a wide integer for which too few registers are left.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Overflow {

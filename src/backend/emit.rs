@@ -149,27 +149,15 @@ impl Emitter<'_> {
         match (from.as_reg(), to.as_reg()) {
             (Some(from), Some(to)) => machine.copy(&mut self.out, to, from, mode),
             (Some(from), None) => {
-                let slot = self.in_reach(self.frame.spill_slot(to), mode.bytes(), false);
+                let slot = machine.in_reach(&mut self.out, self.frame.spill_slot(to), mode.bytes());
                 machine.store(&mut self.out, slot, from, mode);
             }
             (None, Some(to)) => {
-                let slot = self.in_reach(self.frame.spill_slot(from), mode.bytes(), false);
+                let slot = machine.in_reach(&mut self.out, self.frame.spill_slot(from), mode.bytes());
                 machine.load(&mut self.out, to, slot, mode);
             }
             (None, None) => unreachable!("regalloc2 makes no move between slots"),
         }
-    }
-
-    /// The same address, by way of the scratch register if the access cannot have its offset.
-    fn in_reach(&mut self, address: Address, size: u32, is_pair: bool) -> Address {
-        let (machine, scratch) = (self.unit.machine, self.unit.registers.scratch);
-        let reaches =
-            if is_pair { machine.pair_reaches(address.offset, size) } else { machine.reaches(address.offset, size) };
-        if reaches {
-            return address;
-        }
-        machine.add(&mut self.out, scratch, address);
-        Address { base: scratch, offset: 0 }
     }
 
     fn instruction(&mut self, block: usize, inst: Inst) {
@@ -252,7 +240,14 @@ impl Emitter<'_> {
             Meaning::Constant(value) => Operand::Immediate(value),
             Meaning::Symbol(symbol, addend) => Operand::Symbol(symbol, addend),
             Meaning::Slot(slot, addend, size) => {
-                Operand::Slot(self.in_reach(self.frame.slot(slot).plus(addend.into()), size.into(), is_pair))
+                let (machine, address) = (self.unit.machine, self.frame.slot(slot).plus(addend.into()));
+                Operand::Slot(if !is_pair {
+                    machine.in_reach(&mut self.out, address, size.into())
+                } else if machine.pair_reaches(address.offset, size.into()) {
+                    address
+                } else {
+                    machine.in_scratch(&mut self.out, address)
+                })
             }
             Meaning::Form { rule, len } => Operand::Form { rule, len },
         }

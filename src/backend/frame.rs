@@ -14,7 +14,11 @@ use crate::rtl::{Function, IdMap, SlotId};
 /// What the stack pointer is a multiple of at each call.
 pub(super) const STACK_ALIGN: u64 = 16;
 /// The largest frame, which leaves room for offsets within 32 bits.
-const LARGEST_FRAME: u64 = 1 << 30;
+pub(super) const LARGEST_FRAME: u64 = 1 << 30;
+
+pub(super) fn too_large(subject: &str) -> Refusal {
+    format!("{subject} more than {} MiB of the stack", LARGEST_FRAME >> 20)
+}
 
 /// The registers that a frame needs besides the stack pointer.
 #[derive(Clone, Copy)]
@@ -55,6 +59,8 @@ pub(super) struct Frame {
     /// The bytes for the stack arguments of calls.
     pub(super) outgoing: u64,
     pub(super) spills: Spills,
+    /// Where a variadic function saves the float register with each index.
+    pub(super) vector_arguments: Vec<(usize, Address)>,
     first_spill_slot: Address,
     slots: IdMap<SlotId, Address>,
 }
@@ -78,18 +84,20 @@ impl Frame {
         let outgoing = prepared.outgoing.map_or(0, |slot| func[slot].size.next_multiple_of(STACK_ALIGN));
         let spills_start = outgoing.next_multiple_of(spills.align);
         let mut end = spills_start + spills.size;
-        let mut slots: Vec<SlotId> = code.slots().collect();
+        let mut slots: Vec<SlotId> =
+            code.slots().chain(prepared.vector_arguments.iter().map(|saved| saved.1)).collect();
         slots.retain(|&slot| Some(slot) != prepared.incoming && Some(slot) != prepared.outgoing);
         // Small slots go first, where short offsets reach them.
         slots.sort_unstable_by_key(|&slot| (func[slot].size, slot));
         slots.dedup();
         let mut offsets = Vec::with_capacity(slots.len());
         for &slot in &slots {
-            offsets.push(end.next_multiple_of(func[slot].align.into()));
-            end = offsets[offsets.len() - 1].saturating_add(func[slot].size.max(1));
-            if end > LARGEST_FRAME {
-                return Err(format!("its stack frame is larger than {} MiB", LARGEST_FRAME >> 20));
-            }
+            let offset = end.min(LARGEST_FRAME).next_multiple_of(func[slot].align.into());
+            offsets.push(offset);
+            end = offset.saturating_add(func[slot].size.max(1));
+        }
+        if end > LARGEST_FRAME {
+            return Err(too_large("its frame takes"));
         }
 
         let top = above_saved + WORD * saved.len() as u64;
@@ -111,8 +119,20 @@ impl Frame {
         if let Some(slot) = prepared.incoming {
             places[slot] = Address { base: unaligned_base, offset: size as i64 };
         }
+        let vector_arguments =
+            prepared.vector_arguments.iter().map(|&(index, slot, offset)| (index, places[slot].plus(offset))).collect();
         let first_spill_slot = bottom.plus(spills_start as i64);
-        Ok(Frame { pointers, saved, above_saved, size, outgoing, spills, first_spill_slot, slots: places })
+        Ok(Frame {
+            pointers,
+            saved,
+            above_saved,
+            size,
+            outgoing,
+            spills,
+            vector_arguments,
+            first_spill_slot,
+            slots: places,
+        })
     }
 
     pub(super) fn slot(&self, slot: SlotId) -> Address {

@@ -8,9 +8,9 @@ use std::borrow::Cow;
 use regalloc2::{PReg, RegClass};
 use smallvec::SmallVec;
 
-use super::convention::{Assigner, Location, VaList};
-use super::frame::STACK_ALIGN;
-use super::registers::{class_of, word_mode};
+use super::convention::{Assigner, Location, VECTOR_ARGUMENT, VaList};
+use super::frame::{LARGEST_FRAME, STACK_ALIGN, too_large};
+use super::registers::{WORD, class_of};
 use super::{Refusal, Unit};
 use crate::cfg::Flow;
 use crate::dataflow::Liveness;
@@ -18,11 +18,10 @@ use crate::rtl::{
     Argument, BlockId, Call, Effects, ExprId, Extension, FrameOp, Function, IdMap, Inst, InstId, InstKind, Mem, Mode,
     Op, Opaque, PassingKind, Reg, SlotId,
 };
+use crate::target::LARGEST_ADDEND;
 
 /// The largest struct that is copied without calling `memcpy`.
 const LARGEST_INLINE_COPY: u32 = 256;
-/// The distance between saved float registers, which a `va_list` takes to be vectors.
-const FLOAT_STRIDE: usize = 16;
 
 /// A function in which every argument and parameter has a register. An opaque instruction in it is a
 /// call to the C library function of that name.
@@ -38,6 +37,8 @@ pub(super) struct Prepared<'a> {
     pub(super) incoming: Option<SlotId>,
     /// How many bytes just below `incoming` hold saved argument registers.
     pub(super) below_incoming: u64,
+    /// The float registers that may hold unnamed arguments: the index of each, and its slot and offset.
+    pub(super) vector_arguments: Vec<(usize, SlotId, i64)>,
 }
 
 struct Preparer<'a, 'f> {
@@ -62,11 +63,15 @@ impl<'f> Prepared<'f> {
             outgoing: None,
             incoming: None,
             below_incoming: 0,
+            vector_arguments: Vec::new(),
         };
         let (before, after, named) = (Vec::new(), Vec::new(), Assigner::new(unit));
         let mut this = Preparer { unit, out, before, after, named, saved_arguments: None, struct_address: None };
         let liveness = func.calls_returns_twice().then(|| Liveness::new(func, flow));
         this.parameters(func);
+        if this.named.stack_size() > LARGEST_FRAME {
+            return Err(too_large("its parameters take"));
+        }
         for &block in flow.loops.order() {
             let mut list: Option<Vec<InstId>> = None;
             for (place, &id) in func[block].insts.iter().enumerate() {
@@ -152,7 +157,13 @@ impl Preparer<'_, '_> {
 
     fn address(&mut self, slot: SlotId, offset: i64) -> ExprId {
         let base = self.func().slot_address(Mode::I64, slot);
-        self.func().with_offset(base, offset)
+        if offset < LARGEST_ADDEND {
+            return self.func().with_offset(base, offset);
+        }
+        let offset = self.func().int(Mode::I64, offset);
+        let (base, offset) = (self.in_register(base), self.in_register(offset));
+        let sum = self.func().binary(Op::Add, base, offset);
+        self.in_register(sum)
     }
 
     fn load(&mut self, mode: Mode, address: ExprId) -> ExprId {
@@ -231,34 +242,37 @@ impl Preparer<'_, '_> {
     /// Where the float registers start among the saved arguments, and where they end.
     fn saved_floats(&self) -> [usize; 2] {
         let [integers, floats] = &self.unit.registers.arguments;
-        [8 * integers.len(), 8 * integers.len() + FLOAT_STRIDE * floats.len()]
+        [8 * integers.len(), 8 * integers.len() + VECTOR_ARGUMENT * floats.len()]
     }
 
     fn save_unnamed_arguments(&mut self) {
-        let (registers, [floats_start, size]) = (&self.unit.registers, self.saved_floats());
+        let ([integers, floats], [floats_start, size]) = (&self.unit.registers.arguments, self.saved_floats());
         let is_below_stack = self.unit.machine.convention().va_list == VaList::Pointer;
-        let slot = self.func().new_slot(size as u64, 16);
+        let slot = self.func().new_slot(size as u64, VECTOR_ARGUMENT as u32);
         self.saved_arguments = Some(slot);
-        for class in 0..if is_below_stack { 1 } else { 2 } {
-            for (index, &register) in registers.arguments[class].iter().enumerate().skip(self.named.taken[class]) {
-                let address = if is_below_stack {
-                    let depth = floats_start - 8 * index;
-                    self.out.below_incoming = self.out.below_incoming.max(depth as u64);
-                    self.incoming(-(depth as i64))
-                } else {
-                    self.address(slot, [8 * index, floats_start + FLOAT_STRIDE * index][class] as i64)
-                };
-                let reg = self.func().new_reg(word_mode(register.class()));
-                self.out.params.push((reg, register));
-                self.store(address, self.out.func.reg(reg));
-            }
+        for (index, &register) in integers.iter().enumerate().skip(self.named.taken[0]) {
+            let offset = WORD as i64 * index as i64;
+            let address = if is_below_stack {
+                let depth = floats_start as i64 - offset;
+                self.out.below_incoming = self.out.below_incoming.max(depth as u64);
+                self.incoming(-depth)
+            } else {
+                self.address(slot, offset)
+            };
+            let reg = self.func().new_reg(Mode::I64);
+            self.out.params.push((reg, register));
+            self.store(address, self.out.func.reg(reg));
+        }
+        if !is_below_stack {
+            let place = |index| (index, slot, (floats_start + VECTOR_ARGUMENT * index) as i64);
+            self.out.vector_arguments = (self.named.taken[1]..floats.len()).map(place).collect();
         }
     }
 
     fn va_start(&mut self, list: ExprId) {
         let [floats_start, end] = self.saved_floats().map(|offset| offset as i64);
         let next_integer = (8 * self.named.taken[0] as i64).min(floats_start);
-        let next_float = (floats_start + (FLOAT_STRIDE * self.named.taken[1]) as i64).min(end);
+        let next_float = (floats_start + (VECTOR_ARGUMENT * self.named.taken[1]) as i64).min(end);
         let Some(saved) = self.saved_arguments else { return };
         let stack = self.named.stack_size() as i64 - self.out.below_incoming as i64;
         let stack = self.incoming(stack);

@@ -77,6 +77,7 @@ impl Printer<'_> {
         let _ = match directive {
             Cfi::Cfa(register, offset) => writeln!(self.out, "\t.cfi_def_cfa {}, {offset}", name(register)),
             Cfi::Saved(register, depth) => writeln!(self.out, "\t.cfi_offset {}, -{depth}", name(register)),
+            Cfi::Restored(register) => writeln!(self.out, "\t.cfi_restore {}", name(register)),
             Cfi::RememberState => writeln!(self.out, "\t.cfi_remember_state"),
             Cfi::RestoreState => writeln!(self.out, "\t.cfi_restore_state"),
         };
@@ -96,6 +97,7 @@ impl Printer<'_> {
         let name = |register| unit.registers.word_name(register);
         match *operand {
             Operand::Register(register, mode) => out.push_str(unit.registers.name(register, mode)),
+            Operand::Named(name) => out.push_str(name),
             Operand::Immediate(value) => _ = write!(out, "{}{value}", syntax.immediate),
             Operand::Shifted(value, bits) => _ = write!(out, "#{value}, lsl #{bits}"),
             Operand::Memory(Address { base, offset }) if syntax.has_brackets => {

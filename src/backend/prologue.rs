@@ -1,6 +1,8 @@
-//! Entering and leaving the frame.
+//! Entering and leaving the frame. A signal or a profiler may unwind from any instruction, so each one that
+//! moves the stack pointer, saves a register or restores one is followed at once by its call-frame information.
 
 use super::assembly::{Address, Assembly, Cfi};
+use super::convention::VECTOR_ARGUMENT;
 use super::frame::{Frame, STACK_ALIGN};
 use super::machines::Machine;
 use crate::rtl::Mode;
@@ -8,14 +10,7 @@ use crate::rtl::Mode;
 pub(super) fn prologue(out: &mut Assembly<'_>, machine: &dyn Machine, frame: &Frame) {
     let stack = out.registers.stack_pointer;
     machine.save(out, frame);
-    for (register, depth) in frame.saved_depths() {
-        out.cfi(Cfi::Saved(register, depth));
-    }
-    let rest = frame.size - machine.saving_depth(frame);
-    if rest > 0 {
-        machine.add(out, stack, out.on_stack(-(rest as i64)));
-        out.stack_depth(frame.size);
-    }
+    move_stack(out, machine, machine.saving_depth(frame), frame.size);
     if let Some(pointer) = frame.pointers.frame {
         machine.copy(out, pointer, stack, Mode::I64);
         out.cfi(Cfi::Cfa(pointer, frame.size));
@@ -25,6 +20,22 @@ pub(super) fn prologue(out: &mut Assembly<'_>, machine: &dyn Machine, frame: &Fr
     }
     if let Some(base) = frame.pointers.base {
         machine.copy(out, base, stack, Mode::I64);
+    }
+    // This cannot wait for the allocator, which takes a float argument to be a scalar.
+    for &(index, address) in &frame.vector_arguments {
+        let address = machine.in_reach(out, address, VECTOR_ARGUMENT as u32);
+        machine.save_vector_argument(out, index, address);
+    }
+}
+
+/// Takes the stack pointer from one depth below the CFA to another, with a row of the unwind table for each step.
+fn move_stack(out: &mut Assembly<'_>, machine: &dyn Machine, mut depth: u64, goal: u64) {
+    while depth != goal {
+        let step = machine.first_step(depth.abs_diff(goal));
+        let next = if depth < goal { depth + step } else { depth - step };
+        machine.add(out, out.registers.stack_pointer, out.on_stack(depth as i64 - next as i64));
+        out.stack_depth(next);
+        depth = next;
     }
 }
 
@@ -41,10 +52,11 @@ pub(super) fn epilogue(
     // More of the body may follow, where the frame still stands.
     out.cfi(Cfi::RememberState);
     let (stack, depth) = (out.registers.stack_pointer, machine.saving_depth(frame));
-    if depth < frame.size || frame.pointers.frame.is_some() {
-        let base = frame.pointers.frame.unwrap_or(stack);
+    if let Some(base) = frame.pointers.frame {
         machine.add(out, stack, Address { base, offset: (frame.size - depth) as i64 });
         out.stack_depth(depth);
+    } else {
+        move_stack(out, machine, frame.size, depth);
     }
     machine.restore(out, frame);
     leave(out);

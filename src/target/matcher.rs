@@ -19,7 +19,7 @@ impl Cost {
 }
 
 /// The largest offset from a symbol or a slot that counts as part of its address.
-const LARGEST_ADDEND: i64 = 1 << 24;
+pub(crate) const LARGEST_ADDEND: i64 = 1 << 24;
 
 /// The definition of a register, offered for folding into its user.
 #[derive(Clone, Copy)]

@@ -22,6 +22,8 @@ mod template;
 pub use cost::Cost;
 pub use error::TargetError;
 pub(crate) use lanes::{Flaw, LaneRules, is_presubtraction};
+#[cfg(feature = "backend")]
+pub(crate) use matcher::LARGEST_ADDEND;
 pub(crate) use matcher::{Bindings, Matcher, Path, Price, Role, Unfolding, View};
 #[cfg(feature = "backend")]
 pub(crate) use pattern::RuleId;

@@ -8,13 +8,46 @@ use super::{LOOPHOIST, MACHINES, stdout_of};
 
 const ABI: &str = "tests/tools/data/abi.c";
 
-fn link_and_run(machine: &str, parts: &[&PathBuf]) -> String {
+/// Links assembly, objects and C into a program.
+pub(super) fn build(machine: &str, parts: &[&Path]) -> PathBuf {
     let program = parts[0].with_extension("exe");
     stdout_of(Command::new(format!("{machine}-linux-gnu-gcc")).args(parts).args(["-static", "-o"]).arg(&program));
-    stdout_of(Command::new(format!("qemu-{machine}")).arg(&program))
+    program
 }
 
-fn compile(input: &Path, options: &[&str]) -> PathBuf {
+pub(super) fn link_and_run(machine: &str, parts: &[&Path]) -> String {
+    stdout_of(Command::new(format!("qemu-{machine}")).arg(build(machine, parts)))
+}
+
+/// LLVM IR for a C file, from clang with these flags.
+pub(super) fn ir_of(folder: &Path, machine: &str, source: &Path, flags: &[&str]) -> PathBuf {
+    let ir = folder.join(format!("{machine}.ll"));
+    let mut clang = Command::new("clang-22");
+    clang.arg(format!("--target={machine}-linux-gnu")).args(["-O1", "-S", "-emit-llvm"]).args(flags);
+    stdout_of(clang.arg(source).arg("-o").arg(&ir));
+    ir
+}
+
+/// Our assembly for a C file.
+pub(super) fn from_c(folder: &Path, machine: &str, source: &Path, flags: &[&str]) -> PathBuf {
+    compile(&ir_of(folder, machine, source, flags), &["--verify-each"])
+}
+
+pub(super) fn write_file(folder: &Path, name: &str, text: &str) -> PathBuf {
+    let path = folder.join(name);
+    std::fs::write(&path, text).unwrap();
+    path
+}
+
+/// The message with which an input is refused.
+pub(super) fn refusal(input: &Path, options: &[&str]) -> String {
+    let output = Command::new(LOOPHOIST).arg("compile").args(options).arg(input).output().unwrap();
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(1), "{message}");
+    message
+}
+
+pub(super) fn compile(input: &Path, options: &[&str]) -> PathBuf {
     let assembly = input.with_extension("s");
     stdout_of(Command::new(LOOPHOIST).arg("compile").args(options).arg(input).arg("-o").arg(&assembly));
     assembly
@@ -147,5 +180,55 @@ fn a_loop_copies_registers_only_to_pass_arguments() {
         let (_, from_loop) = function.split_once(".L").unwrap();
         let mut copies = from_loop.lines().filter_map(|line| line.trim().strip_prefix("mv "));
         assert!(copies.all(|copy| copy.starts_with("a0") || copy.starts_with("a1")), "{function}");
+    }
+}
+
+#[test]
+fn a_variadic_function_saves_whole_vector_registers() {
+    let folder = tempfile::tempdir().unwrap();
+    let ours = "#include <stdarg.h>\nvoid take(va_list *);\n\
+                void pass(int n, ...) { va_list list; va_start(list, n); take(&list); va_end(list); }";
+    let theirs = r#"#include <stdarg.h>
+        #include <stdio.h>
+        typedef long pair __attribute__((vector_size(16)));
+        void pass(int, ...);
+        void take(va_list *list) {
+            for (int i = 0; i < 9; i++) { pair p = va_arg(*list, pair); printf("%ld%ld ", p[0], p[1]); }
+        }
+        #define P(n) (pair){n, n + 1}
+        int main(void) { pass(0, P(0), P(1), P(2), P(3), P(4), P(5), P(6), P(7), P(8)); }"#;
+    let (ours, theirs) = (write_file(folder.path(), "ours.c", ours), write_file(folder.path(), "theirs.c", theirs));
+    for machine in MACHINES {
+        let assembly = from_c(folder.path(), machine, &ours, &[]);
+        assert_eq!(link_and_run(machine, &[&assembly, &theirs]), "01 12 23 34 45 56 67 78 89 ", "{machine}");
+    }
+}
+
+/// A call that passes so many bytes by value, and after them, on the stack, a 5 that the callee checks.
+fn passing_by_value(folder: &Path, size: u64) -> PathBuf {
+    let params: Vec<String> = (0..8).map(|index| format!("%r{index}:i64")).collect();
+    let (params, arguments) = (params.join(", "), ["0:i64"; 8].join(", "));
+    let text = format!(
+        "rtl 1\ndata @bytes size {size}\n\
+         function @main() -> i32 {{\n  \
+           %status:i32 = call @callee(@bytes by_value {size} align 8, {arguments}, 5:i32)\n  return %status\n}}\n\
+         function @callee(%p:i64 by_value {size} align 8, {params}, %last:i32) -> i32 weak {{\n  \
+           return ne %last, 5\n}}\n"
+    );
+    write_file(folder, "by_value.rtl", &text)
+}
+
+#[test]
+fn an_argument_may_be_as_large_as_a_frame_and_no_larger() {
+    let folder = tempfile::tempdir().unwrap();
+    for machine in MACHINES {
+        let program = build(machine, &[&compile(&passing_by_value(folder.path(), 20 << 20), &["-t", machine])]);
+        stdout_of(Command::new(format!("qemu-{machine}")).args(["-s", "64M"]).arg(program));
+        let call = "rtl 1\nfunction @f(%p:i64) {\n  call @g(%p by_value 2147483647 align 1)\n  return\n}\n";
+        let callee = "rtl 1\nfunction @f(%p:i64 by_value 4294967295 align 1) -> i64 {\n  return %p\n}\n";
+        for text in [call, callee] {
+            let message = refusal(&write_file(folder.path(), "huge.rtl", text), &["-t", machine]);
+            assert!(message.contains("more than 1024 MiB of the stack"), "{message}");
+        }
     }
 }

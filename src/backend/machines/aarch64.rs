@@ -3,13 +3,18 @@
 use regalloc2::PReg;
 
 use super::{Machine, Reach, Syntax, one_step_depth};
-use crate::backend::assembly::Operand::{self, Immediate, Memory, PostIndexed, PreIndexed, Register, Shifted};
-use crate::backend::assembly::{Address, Assembly};
+use crate::backend::assembly::Operand::{self, Immediate, Memory, Named, PostIndexed, PreIndexed, Register, Shifted};
+use crate::backend::assembly::{Address, Assembly, Cfi};
 use crate::backend::convention::{Convention, Overflow, VaList};
 use crate::backend::frame::Frame;
+use crate::backend::registers::WORD;
 use crate::rtl::Mode;
 
 pub(super) struct AArch64;
+
+/// The immediate of an `add` has twelve bits, and may be shifted left by twelve.
+const LOW_IMMEDIATE: u64 = 0xfff;
+const HIGH_IMMEDIATE: u64 = LOW_IMMEDIATE << 12;
 
 /// One or two saved registers that one instruction moves.
 struct Group {
@@ -20,11 +25,24 @@ struct Group {
 }
 
 impl Group {
-    /// The first mnemonic is for one register, and the second for a pair.
-    fn transfer(&self, out: &mut Assembly<'_>, mnemonics: [&'static str; 2], memory: Operand) {
+    fn store(&self, out: &mut Assembly<'_>, memory: Operand, depth: u64) {
+        self.transfer(out, ["str", "stp"], memory);
+        let low_depth = depth - self.offset as u64;
+        out.cfi(Cfi::Saved(self.low, low_depth));
+        if let Some(high) = self.high {
+            out.cfi(Cfi::Saved(high, low_depth - WORD));
+        }
+    }
+
+    fn load(&self, out: &mut Assembly<'_>, memory: Operand) {
+        self.transfer(out, ["ldr", "ldp"], memory);
+        self.high.into_iter().chain([self.low]).for_each(|register| out.cfi(Cfi::Restored(register)));
+    }
+
+    fn transfer(&self, out: &mut Assembly<'_>, [single, pair]: [&'static str; 2], memory: Operand) {
         match self.high {
-            None => out.inst(mnemonics[0], [self.low.into(), memory]),
-            Some(high) => out.inst(mnemonics[1], [self.low.into(), high.into(), memory]),
+            None => out.inst(single, [self.low.into(), memory]),
+            Some(high) => out.inst(pair, [self.low.into(), high.into(), memory]),
         }
     }
 }
@@ -106,9 +124,8 @@ impl Machine for AArch64 {
 
     fn add(&self, out: &mut Assembly<'_>, to: PReg, Address { base, offset }: Address) {
         let (mnemonic, amount) = (if offset < 0 { "sub" } else { "add" }, offset.abs());
-        // An immediate has twelve bits, and may be shifted left by twelve.
-        let (high, low) = (amount & !0xfff, amount & 0xfff);
-        if amount >= 1 << 24 {
+        let (high, low) = (amount & HIGH_IMMEDIATE as i64, amount & LOW_IMMEDIATE as i64);
+        if amount != high + low {
             let scratch = out.registers.scratch;
             out.inst("mov", [scratch.into(), Immediate(amount & 0xffff)]);
             out.inst("movk", [scratch.into(), Shifted(amount >> 16, 16)]);
@@ -119,6 +136,11 @@ impl Machine for AArch64 {
             out.inst(mnemonic, [to.into(), base.into(), Immediate(high)]);
             out.inst(mnemonic, [to.into(), to.into(), Immediate(low)]);
         }
+    }
+
+    fn first_step(&self, amount: u64) -> u64 {
+        let takes_two_immediates = (LOW_IMMEDIATE + 1..=HIGH_IMMEDIATE | LOW_IMMEDIATE).contains(&amount);
+        if takes_two_immediates { amount & HIGH_IMMEDIATE } else { amount }
     }
 
     fn subtract(&self, out: &mut Assembly<'_>, to: PReg, from: PReg, amount: PReg) {
@@ -139,6 +161,10 @@ impl Machine for AArch64 {
         out.inst("brk", [Immediate(1000)]);
     }
 
+    fn save_vector_argument(&self, out: &mut Assembly<'_>, index: usize, to: Address) {
+        out.inst("str", [Named(["q0", "q1", "q2", "q3", "q4", "q5", "q6", "q7"][index]), Memory(to)]);
+    }
+
     fn saving_depth(&self, frame: &Frame) -> u64 {
         one_step_depth(frame, 240)
     }
@@ -149,24 +175,24 @@ impl Machine for AArch64 {
         let lowered = out.on_stack(-(depth as i64));
         match groups.first() {
             _ if depth == 0 => return,
-            Some(bottom @ Group { offset: 0, .. }) => bottom.transfer(out, ["str", "stp"], PreIndexed(lowered)),
+            Some(bottom @ Group { offset: 0, .. }) => bottom.store(out, PreIndexed(lowered), depth),
             _ => self.add(out, lowered.base, lowered),
         }
         out.stack_depth(depth);
         for group in groups.iter().filter(|group| group.offset != 0) {
-            group.transfer(out, ["str", "stp"], Memory(out.on_stack(group.offset)));
+            group.store(out, Memory(out.on_stack(group.offset)), depth);
         }
     }
 
     fn restore(&self, out: &mut Assembly<'_>, frame: &Frame) {
         let (depth, groups) = (self.saving_depth(frame), self.groups(frame));
         for group in groups.iter().filter(|group| group.offset != 0) {
-            group.transfer(out, ["ldr", "ldp"], Memory(out.on_stack(group.offset)));
+            group.load(out, Memory(out.on_stack(group.offset)));
         }
         let raised = out.on_stack(depth as i64);
         match groups.first() {
             _ if depth == 0 => return,
-            Some(bottom @ Group { offset: 0, .. }) => bottom.transfer(out, ["ldr", "ldp"], PostIndexed(raised)),
+            Some(bottom @ Group { offset: 0, .. }) => bottom.load(out, PostIndexed(raised)),
             _ => self.add(out, raised.base, raised),
         }
         out.stack_depth(0);

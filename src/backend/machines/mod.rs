@@ -70,6 +70,16 @@ pub(super) trait Machine: Sync {
         self.reaches(offset, size)
     }
 
+    /// The same address, by way of the scratch register if an access of `size` bytes cannot have its offset.
+    fn in_reach(&self, out: &mut Assembly<'_>, address: Address, size: u32) -> Address {
+        if self.reaches(address.offset, size) { address } else { self.in_scratch(out, address) }
+    }
+
+    fn in_scratch(&self, out: &mut Assembly<'_>, address: Address) -> Address {
+        self.add(out, out.registers.scratch, address);
+        Address { base: out.registers.scratch, offset: 0 }
+    }
+
     fn copy(&self, out: &mut Assembly<'_>, to: PReg, from: PReg, mode: Mode);
 
     /// The offset of the address is in reach, here and for a store.
@@ -79,6 +89,11 @@ pub(super) trait Machine: Sync {
 
     /// Computes any address within a frame, perhaps by way of the scratch register.
     fn add(&self, out: &mut Assembly<'_>, to: PReg, sum: Address);
+
+    /// The part of `amount` that [`Machine::add`] can add to the stack pointer while writing it only once.
+    fn first_step(&self, amount: u64) -> u64 {
+        amount
+    }
 
     /// `to` is neither of the other two.
     fn subtract(&self, out: &mut Assembly<'_>, to: PReg, from: PReg, amount: PReg);
@@ -95,10 +110,13 @@ pub(super) trait Machine: Sync {
     /// Tells a variadic callee how many float registers hold arguments, if it must be told.
     fn count_floats(&self, _out: &mut Assembly<'_>, _count: u8) {}
 
+    /// Stores all of the float argument register with this index, on a machine that passes unnamed floats in them.
+    fn save_vector_argument(&self, _out: &mut Assembly<'_>, _index: usize, _to: Address) {}
+
     /// How far below the top of the frame the stack pointer is after [`Machine::save`].
     fn saving_depth(&self, frame: &Frame) -> u64;
 
-    /// Lowers the stack pointer and saves registers, keeping the call-frame address up to date.
+    /// Lowers the stack pointer and saves registers, with call-frame information.
     fn save(&self, out: &mut Assembly<'_>, frame: &Frame);
 
     /// Undoes [`Machine::save`].

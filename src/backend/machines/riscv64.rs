@@ -4,7 +4,7 @@ use regalloc2::PReg;
 
 use super::{Machine, Reach, Syntax, one_step_depth};
 use crate::backend::assembly::Operand::{self, Immediate, Memory};
-use crate::backend::assembly::{Address, Assembly, Label};
+use crate::backend::assembly::{Address, Assembly, Cfi, Label};
 use crate::backend::convention::{Convention, Overflow, VaList};
 use crate::backend::frame::Frame;
 use crate::backend::registers::word_mode;
@@ -100,6 +100,7 @@ impl Machine for RiscV64 {
         }
         for (register, kept_at) in frame.saved_depths() {
             self.store(out, out.on_stack((depth - kept_at) as i64), register, word_mode(register.class()));
+            out.cfi(Cfi::Saved(register, kept_at));
         }
     }
 
@@ -107,6 +108,7 @@ impl Machine for RiscV64 {
         let (stack, depth) = (out.registers.stack_pointer, self.saving_depth(frame));
         for (register, kept_at) in frame.saved_depths() {
             self.load(out, register, out.on_stack((depth - kept_at) as i64), word_mode(register.class()));
+            out.cfi(Cfi::Restored(register));
         }
         if depth > 0 {
             self.add(out, stack, out.on_stack(depth as i64));

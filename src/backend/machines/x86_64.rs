@@ -4,7 +4,7 @@ use regalloc2::PReg;
 
 use super::{Machine, Syntax};
 use crate::backend::assembly::Operand::{Immediate, Memory, Register};
-use crate::backend::assembly::{Address, Assembly};
+use crate::backend::assembly::{Address, Assembly, Cfi};
 use crate::backend::convention::{Convention, Overflow, VaList};
 use crate::backend::frame::Frame;
 use crate::backend::registers::WORD;
@@ -92,6 +92,10 @@ impl Machine for X86_64 {
         out.inst("movb", [Immediate(count.into()), Register(rax, Mode::I8)]);
     }
 
+    fn save_vector_argument(&self, out: &mut Assembly<'_>, index: usize, to: Address) {
+        out.inst("movaps", [out.registers.arguments[1][index].into(), Memory(to)]);
+    }
+
     fn saving_depth(&self, frame: &Frame) -> u64 {
         frame.saved_end()
     }
@@ -100,6 +104,7 @@ impl Machine for X86_64 {
         for (register, depth) in frame.saved_depths() {
             out.inst("pushq", [register.into()]);
             out.stack_depth(depth);
+            out.cfi(Cfi::Saved(register, depth));
         }
     }
 
@@ -107,6 +112,7 @@ impl Machine for X86_64 {
         for (register, depth) in frame.saved_depths().rev() {
             out.inst("popq", [register.into()]);
             out.stack_depth(depth - WORD);
+            out.cfi(Cfi::Restored(register));
         }
     }
 }
