@@ -7,7 +7,8 @@ use super::{
 };
 
 /// What the [`Builder`] takes as a value: a [`Reg`], an [`ExprId`], or a number, which gets the mode
-/// of the operand or register beside it.
+/// of the operand or register beside it. A number that does not fit its mode, as signed or as
+/// unsigned, is a mistake; [`Builder::constant`] gives one a wider mode.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Operand {
@@ -48,7 +49,7 @@ pub struct OpenLoop {
 /// Adds one function to a module.
 ///
 /// Instructions go at the end of the current block, stamped with the current origin. Mistakes, such
-/// as modes that differ, are reported by [`Builder::finish`].
+/// as modes that differ, are reported by [`Builder::finish`], with the origin that they were made at.
 ///
 /// ```
 /// use loophoist::rtl::{Builder, Mode, Module, Op};
@@ -78,8 +79,8 @@ pub struct Builder<'a> {
     /// Blocks are laid out in the order in which they first become current.
     rank: IdMap<BlockId, usize>,
     ranked: usize,
-    /// The first fault that kept something from being built at all.
-    fault: Option<VerifyErrorKind>,
+    /// The first fault that kept something from being built at all, and the origin at the time.
+    fault: Option<(VerifyErrorKind, Origin)>,
 }
 
 /// The function, its registers and its blocks.
@@ -100,10 +101,10 @@ impl<'a> Builder<'a> {
     pub fn finish(mut self) -> Result<SymbolId, VerifyError> {
         let symbol = self.func.symbol;
         if self.module.functions.iter().any(|func| func.symbol == symbol) {
-            self.fault.get_or_insert(VerifyErrorKind::DefinedTwice);
+            self.refuse(VerifyErrorKind::DefinedTwice);
         }
-        if let Some(kind) = self.fault {
-            return Err(VerifyError::in_function(&self.func, &self.module.globals, Place::Symbol(symbol), kind));
+        if let Some((kind, origin)) = self.fault {
+            return Err(VerifyError::at_origin(&self.func, &self.module.globals, Place::Symbol(symbol), origin, kind));
         }
         let mut layout = self.func.layout().to_vec();
         layout.sort_by_key(|&block| self.rank[block]);
@@ -111,6 +112,10 @@ impl<'a> Builder<'a> {
         verify_function(&self.func, &self.module.globals)?;
         self.module.functions.push(self.func);
         Ok(symbol)
+    }
+
+    fn refuse(&mut self, kind: VerifyErrorKind) {
+        self.fault.get_or_insert((kind, self.origin));
     }
 
     /// The function so far, for all that has no method here, such as slots, hints and clobbers.
@@ -145,7 +150,7 @@ impl<'a> Builder<'a> {
     /// Makes a block current. If the one before has no terminator yet, it stays without.
     pub fn switch_to(&mut self, block: BlockId) {
         if !self.func.has_block(block) {
-            self.fault.get_or_insert(VerifyErrorKind::Foreign("block"));
+            self.refuse(VerifyErrorKind::Foreign("block"));
             return;
         }
         self.rank[block] = self.rank[block].min(self.ranked);
@@ -190,7 +195,7 @@ impl Builder<'_> {
     fn tree(&mut self, operand: Operand, wanted: Option<Mode>) -> ExprId {
         match (operand, wanted) {
             (Operand::Reg(_) | Operand::Expr(_), _) if self.mode_of(operand).is_none() => {
-                self.fault.get_or_insert(VerifyErrorKind::Foreign("register or expression"));
+                self.refuse(VerifyErrorKind::Foreign("register or expression"));
                 self.func.int(Mode::I32, 0)
             }
             (Operand::Reg(reg), _) => self.func.reg(reg),
@@ -198,12 +203,30 @@ impl Builder<'_> {
             (Operand::Int(value), Some(Mode::F32 | Mode::F64 | Mode::V4F32)) => {
                 self.tree(Operand::Float(value as f64), wanted)
             }
-            (Operand::Int(value), _) => self.func.int(wanted.unwrap_or(Mode::I32), value),
+            (Operand::Int(value), _) => {
+                let mode = wanted.unwrap_or(Mode::I32);
+                let value = self.fitted(value, mode);
+                self.func.int(mode, value)
+            }
+            (Operand::Float(value), Some(mode @ (Mode::F32 | Mode::V4F32)))
+                if value.is_finite() && (value as f32).is_infinite() =>
+            {
+                self.refuse(VerifyErrorKind::DoesNotFit { number: format!("{value:e}"), mode });
+                self.tree(Operand::Float(0.0), wanted)
+            }
             (Operand::Float(value), Some(Mode::V4F32)) => self.func.vector([value as f32; 4]),
             (Operand::Float(value), _) => {
                 self.func.float(wanted.filter(|mode| mode.is_float()).unwrap_or(Mode::F64), value)
             }
         }
+    }
+
+    /// A whole number as constants of this mode are kept. None of its bits may be lost.
+    fn fitted(&mut self, value: i64, mode: Mode) -> i64 {
+        if mode.wrap(value) != value && mode.unsigned(value) != value as u64 {
+            self.refuse(VerifyErrorKind::DoesNotFit { number: value.to_string(), mode });
+        }
+        mode.wrap(value)
     }
 
     fn pair(&mut self, left: Operand, right: Operand) -> (ExprId, ExprId) {
@@ -234,7 +257,14 @@ impl Builder<'_> {
 
     /// An operation from one operand to a result of `mode`.
     pub fn convert(&mut self, op: Op, mode: Mode, operand: impl Into<Operand>) -> ExprId {
-        let operand = self.tree(operand.into(), None);
+        let operand = operand.into();
+        // These read an `i32` as signed, so a number that fits only as unsigned would turn negative.
+        if let (Op::SExt | Op::SToF, Operand::Int(value)) = (op, operand)
+            && i32::try_from(value).is_err()
+        {
+            self.refuse(VerifyErrorKind::DoesNotFit { number: value.to_string(), mode: Mode::I32 });
+        }
+        let operand = self.tree(operand, None);
         self.func.convert(op, mode, operand)
     }
 
@@ -291,7 +321,7 @@ impl Builder<'_> {
             self.switch_to(block);
             block
         });
-        self.current = Some(block).filter(|_| !inst.is_terminator());
+        self.current = if inst.is_terminator() { None } else { Some(block) };
         self.func.push(block, inst)
     }
 
@@ -350,7 +380,8 @@ impl Builder<'_> {
     /// Ends the block with a branch on the value of an integer.
     pub fn switch(&mut self, value: impl Into<Operand>, cases: &[(i64, BlockId)], default: BlockId) -> InstId {
         let value = self.tree(value.into(), None);
-        let cases = cases.iter().map(|&(case, target)| (self.func[value].mode.wrap(case), target)).collect();
+        let mode = self.func[value].mode;
+        let cases = cases.iter().map(|&(case, target)| (self.fitted(case, mode), target)).collect();
         self.push(InstKind::Switch(Box::new(Switch::new(value, cases, default))))
     }
 

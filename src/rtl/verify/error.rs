@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::rtl::{BlockId, Function, Globals, Id, InstId, MAX_TREE_SIZE, Mode, SymbolId};
+use crate::rtl::{BlockId, Function, Globals, Id, InstId, MAX_TREE_SIZE, Mode, Origin, SymbolId};
 
 /// What a fault is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,6 +115,14 @@ pub enum VerifyErrorKind {
     /// A list that must rise does not.
     #[error("{0} overlap or are out of order")]
     Order(&'static str),
+    /// A number given to the [`Builder`](crate::rtl::Builder) is too large for the mode that it gets.
+    #[error("the number {number} does not fit mode {mode}; `Builder::constant` gives a number another mode")]
+    DoesNotFit {
+        /// In decimal.
+        number: String,
+        /// The mode of what is beside it, or else `i32`.
+        mode: Mode,
+    },
 }
 
 /// A fault in the structure of RTL.
@@ -128,6 +136,8 @@ pub struct VerifyError {
     pub place: Place,
     /// The rule that is broken.
     pub kind: VerifyErrorKind,
+    /// The source position and tag of the instruction at fault, or of the last one of the block.
+    pub origin: Origin,
     context: String,
 }
 
@@ -137,13 +147,29 @@ impl VerifyError {
             Place::Symbol(symbol) => symbol_name(globals, symbol).to_string(),
             _ => "in the module".to_owned(),
         };
-        VerifyError { function: None, place, kind, context }
+        VerifyError { function: None, place, kind, origin: Origin::default(), context }
     }
 
     pub(in crate::rtl) fn in_function(
         func: &Function,
         globals: &Globals,
         place: Place,
+        kind: VerifyErrorKind,
+    ) -> VerifyError {
+        let inst = match place {
+            Place::Inst(inst) => Some(inst),
+            Place::Block(block) if func.has_block(block) => func[block].insts.last().copied(),
+            _ => None,
+        };
+        let origin = inst.filter(|&inst| func.has_inst(inst)).map(|inst| func[inst].origin);
+        VerifyError::at_origin(func, globals, place, origin.unwrap_or_default(), kind)
+    }
+
+    pub(in crate::rtl) fn at_origin(
+        func: &Function,
+        globals: &Globals,
+        place: Place,
+        origin: Origin,
         kind: VerifyErrorKind,
     ) -> VerifyError {
         // Printing an instruction is safe only once its identifiers and trees have been checked.
@@ -153,8 +179,25 @@ impl VerifyError {
             Place::Inst(inst) if printable => format!(", `{}`", func.show(globals, inst)),
             _ => String::new(),
         };
-        let context = format!("{}{part}", symbol_name(globals, func.symbol));
-        VerifyError { function: Some(func.symbol), place, kind, context }
+        let context = format!("{}{}{part}", symbol_name(globals, func.symbol), origin.phrase(globals));
+        VerifyError { function: Some(func.symbol), place, kind, origin, context }
+    }
+}
+
+impl Origin {
+    /// As much of ` at FILE:LINE:COLUMN (tag N)` as is known, for a message.
+    pub(crate) fn phrase(self, globals: &Globals) -> impl fmt::Display {
+        fmt::from_fn(move |out| {
+            if let Some(file) = self.file.filter(|file| file.index() < globals.name_count()) {
+                write!(out, " at {}:{}:{}", globals[file].escape_debug(), self.line, self.column)?;
+            } else if self.line != 0 {
+                write!(out, " at line {}", self.line)?;
+            }
+            if self.tag != 0 {
+                write!(out, " (tag {})", self.tag)?;
+            }
+            Ok(())
+        })
     }
 }
 
