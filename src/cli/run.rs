@@ -35,6 +35,17 @@ pub(super) struct Args {
     pipeline: PipelineArgs,
 }
 
+impl Args {
+    fn limits(&self) -> interp::Options {
+        interp::Options { fuel: self.fuel, ..Default::default() }
+    }
+
+    fn describe(&self, stop: &Stop) -> String {
+        let advice = if *stop == Stop::OutOfFuel { "; `--fuel` changes it" } else { "" };
+        stop.with_limit(&self.limits()) + advice
+    }
+}
+
 pub(super) fn run(args: &Args) -> Status {
     let options = args.pipeline.options()?;
     let Input { source, mut module, target } = Input::load(&args.input, &args.pipeline.target, Positions::FromText)?;
@@ -49,11 +60,12 @@ pub(super) fn run(args: &Args) -> Status {
     let stdout: Box<dyn Write> = if stdout.is_terminal() { Box::new(stdout) } else { Box::new(BufWriter::new(stdout)) };
     let (status, after) = interpret(args, &module, &target, stdout, io::stderr()).map_err(|stop| match stop {
         Stop::Output(kind) => Failure::io("write the program's output", &kind.into()),
-        _ => Failure::new(format_args!("{}: {stop}", source.name)),
+        _ => Failure::new(format_args!("{}: {}", source.name, args.describe(&stop))),
     })?;
     if let Some(original) = original {
-        let (_, before) = interpret(args, &original, &target, io::sink(), io::sink())
-            .map_err(|stop| Failure::new(format_args!("{}, before optimisation: {stop}", source.name)))?;
+        let (_, before) = interpret(args, &original, &target, io::sink(), io::sink()).map_err(|stop| {
+            Failure::new(format_args!("{}, before optimisation: {}", source.name, args.describe(&stop)))
+        })?;
         output::note(&cost_table(before, after, &target));
     }
     Ok(ExitCode::from(status))
@@ -66,7 +78,7 @@ fn interpret(
     out: impl Write,
     error: impl Write,
 ) -> Result<(u8, Counts), Stop> {
-    let mut interpreter = Interpreter::new(module, target, interp::Options { fuel: args.fuel, ..Default::default() })?;
+    let mut interpreter = Interpreter::new(module, target, args.limits())?;
     interpreter.stream_to(out, error);
     let words = std::iter::once(args.input.as_os_str()).chain(args.arguments.iter().map(OsString::as_os_str));
     let status = match interpreter.run_main(&words.map(|word| word.as_encoded_bytes()).collect::<Vec<_>>()) {

@@ -1,8 +1,8 @@
 //! Bounds-checked memory with poison per byte.
 //!
-//! Addresses are below 2^32, and their top two bits pick a region. A region hands out whole pages
-//! and leaves one unused after each object, so that a page table leads from an address to the one
-//! object that it can be in.
+//! Addresses are below 2^32, and each area has a quarter of them as its region, except that large
+//! data take the start of the heap's. A region hands out whole pages and leaves one unused after each
+//! object, so that a page table leads from an address to the one object that it can be in.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -27,6 +27,11 @@ const REGION_BITS: u32 = 30;
 const NO_OBJECT: u32 = u32::MAX;
 /// Freed addresses are used again only after this many, so that most stale pointers are caught.
 const QUARANTINE: u64 = 1 << 26;
+
+/// Addresses left free after large data, for the few that the C library makes once the heap is in use.
+const DATA_HEADROOM: u64 = 1 << 20;
+/// The most by which a heap object's addresses are rounded up, so that one can fill nearly all of the heap.
+const COARSEST_HEAP_STEP: u64 = 1 << 20;
 
 /// One datum, allocation, stack slot or buffer.
 #[derive(Clone, Debug, Default)]
@@ -88,11 +93,6 @@ pub struct Memory {
     fill: u8,
 }
 
-#[inline]
-fn region_of(address: u64) -> usize {
-    (address >> REGION_BITS & 3) as usize
-}
-
 /// The positions of an access in the object's bytes, if it is inside them.
 #[inline]
 fn span(object: &Allocation, address: u64, size: u64) -> Option<Range<usize>> {
@@ -112,6 +112,24 @@ impl Memory {
         };
         let regions = [region(1 << 28, 12), region(1 << 30, 6), region(2 << 30, 8), region(3 << 30, 16)];
         Memory { regions, freed: HashMap::default(), used: 0, limit, fill }
+    }
+
+    #[inline]
+    fn region_of(&self, address: u64) -> usize {
+        if address < self.regions[Area::Heap as usize].start {
+            Area::Data as usize
+        } else {
+            (address >> REGION_BITS & 3) as usize
+        }
+    }
+
+    /// Moves the heap, if it is not yet in use, above data that end here.
+    fn make_room_for_data(&mut self, end: u64) {
+        let heap = &mut self.regions[Area::Heap as usize];
+        let start = end + DATA_HEADROOM;
+        if heap.objects.is_empty() && start < 2 << REGION_BITS {
+            heap.start = heap.start.max(start);
+        }
     }
 
     /// Makes an object that holds these bytes, such as an array to pass to a function, and returns
@@ -145,7 +163,10 @@ impl Memory {
         let reused = if reusable { self.freed.get_mut(&extent).and_then(VecDeque::pop_front) } else { None };
         let base = reused.map_or(region.top().next_multiple_of(align), |index| region.objects[index].base);
         let end = (base + extent.max(1)).next_multiple_of(page);
-        if region_of(end + page) != area as usize || (end + page) >> 32 != 0 {
+        if area == Area::Data {
+            self.make_room_for_data(end);
+        }
+        if self.region_of(end + page) != area as usize || (end + page) >> 32 != 0 {
             return Err(Stop::OutOfMemory);
         }
         self.charge(size)?;
@@ -166,8 +187,8 @@ impl Memory {
 
     /// The size of the heap object that starts at this address.
     pub(super) fn heap_size(&self, address: u64) -> Result<u64, Cause> {
-        let object = self.object(address).filter(|object| object.live && object.base == address);
-        let object = object.filter(|_| region_of(address) == Area::Heap as usize);
+        let is_heap = self.region_of(address) == Area::Heap as usize;
+        let object = self.object(address).filter(|object| is_heap && object.live && object.base == address);
         object.map(|object| object.bytes.len() as u64).ok_or(Cause::Other("freeing memory that is not allocated"))
     }
 
@@ -205,13 +226,13 @@ impl Memory {
     /// The one object that this address can be in.
     #[inline]
     pub(crate) fn object(&self, address: u64) -> Option<&Allocation> {
-        let region = &self.regions[region_of(address)];
+        let region = &self.regions[self.region_of(address)];
         region.objects.get(region.find(address))
     }
 
     #[inline]
     pub(crate) fn object_mut(&mut self, address: u64) -> Option<&mut Allocation> {
-        let region = &mut self.regions[region_of(address)];
+        let region = &mut self.regions[self.region_of(address)];
         let index = region.find(address);
         region.objects.get_mut(index)
     }
@@ -325,5 +346,5 @@ impl Memory {
 
 /// The address space that a heap object takes: one of few sizes, so that freed ones fit again.
 fn heap_extent(size: u64) -> u64 {
-    size.max(1).next_multiple_of((size.next_power_of_two() / 8).max(64))
+    size.max(1).next_multiple_of((size.next_power_of_two() / 8).clamp(64, COARSEST_HEAP_STEP))
 }

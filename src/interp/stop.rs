@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::Options;
 use crate::rtl::InstId;
 
 /// Why a run did not return.
@@ -35,6 +36,18 @@ pub enum Stop {
     /// The program's output could not be written.
     #[error("cannot write the program's output: {0}")]
     Output(std::io::ErrorKind),
+}
+
+impl Stop {
+    /// Its message, with the number of the limit if a run under these options met one.
+    pub fn with_limit(&self, options: &Options) -> String {
+        match self {
+            Stop::OutOfFuel => format!("{self}: the limit is {} instructions", options.fuel),
+            Stop::OutOfMemory => format!("{self}: the limit is {} bytes", options.memory),
+            Stop::TooDeep => format!("{self}: the limit is {} calls", options.depth),
+            _ => self.to_string(),
+        }
+    }
 }
 
 /// What went wrong, and where.

@@ -174,3 +174,39 @@ fn a_host_gives_opaque_instructions_their_meaning() {
     };
     assert_eq!((name.as_str(), store), ("fetch", &Effect::Store { address, value: Value::int(Mode::I32, 42) }));
 }
+
+#[test]
+fn a_limit_is_given_with_its_number() {
+    let mut options = Options::default();
+    (options.fuel, options.memory, options.depth) = (11, 22, 33);
+    let messages = [Stop::OutOfFuel, Stop::OutOfMemory, Stop::TooDeep].map(|stop| stop.with_limit(&options));
+    for (message, limit) in messages.iter().zip(["is 11 instructions", "is 22 bytes", "is 33 calls"]) {
+        assert!(message.ends_with(limit), "{message}");
+    }
+}
+
+#[test]
+fn large_objects_fit_while_they_are_within_the_limit() {
+    let last_byte = |data: u64, heap: u64| {
+        let module = rtl::parse(&format!(
+            "rtl 1
+             data @large size {data}
+             function @f() -> i8 {{
+               %block:i64 = call @malloc({heap}:i64)
+               %errno:i64 = call @__errno_location()
+               store.i8 [@large + {}], 3
+               store.i8 [%block + {}], 4
+               %sum = add (load.i8 [@large + {0}]), (load.i8 [%block + {1}])
+               call @free(%block)
+               return %sum
+             }}",
+            data - 1,
+            heap - 1
+        ));
+        Interpreter::new(&module.unwrap(), &targets()[0], Options::default())?.call("f", &[])
+    };
+    for (data, heap) in [(800_000_000, 200_000_000), (1_070_000_000, 1), (1, 1_000_000_000)] {
+        assert_eq!(last_byte(data, heap), Ok(vec![Value::int(Mode::I8, 7)]), "{data} {heap}");
+    }
+    assert_eq!(last_byte(800_000_000, 300_000_000), Err(Stop::OutOfMemory));
+}
