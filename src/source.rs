@@ -32,8 +32,9 @@ impl Diagnostic {
         Diagnostic::new(0, 0, message)
     }
 
-    /// An error at a byte offset in `text`. It takes time in proportion to the offset.
+    /// An error at a byte offset in `text`. It takes time in proportion to the text.
     pub fn at(text: &str, offset: usize, message: impl Into<String>) -> Diagnostic {
+        let text = with_line_feeds(text);
         let before = &text[..text.floor_char_boundary(offset)];
         let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
         let line = before.bytes().filter(|&byte| byte == b'\n').count() + 1;
@@ -110,6 +111,15 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Diagnostic> {
         return Err(Diagnostic::at(&text, offset, message).with_help("save the file as UTF-8"));
     }
     Ok(text)
+}
+
+/// The text with a line feed for each carriage return that ends a line by itself. Offsets stay the same.
+pub(crate) fn with_line_feeds(text: &str) -> Cow<'_, str> {
+    if !text.contains('\r') {
+        return Cow::Borrowed(text);
+    }
+    let pieces: Vec<String> = text.split("\r\n").map(|piece| piece.replace('\r', "\n")).collect();
+    Cow::Owned(pieces.join("\r\n"))
 }
 
 /// The language of a program, told from its first line that is neither blank nor a `;` comment.

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
-use crate::source::Diagnostic;
+use crate::source::{Diagnostic, with_line_feeds};
 
 const REFUSED: u8 = 1;
 const WRONG_USAGE: u8 = 2;
@@ -40,6 +40,7 @@ impl Failure {
     /// A fault in the file `name`, shown with its line of `text`.
     pub(super) fn in_file(name: &str, text: &str, diagnostic: &Diagnostic) -> Failure {
         let (number, column) = (diagnostic.line as usize, diagnostic.column as usize);
+        let text = with_line_feeds(text);
         let mut group = Group::with_title(Level::ERROR.primary_title(&diagnostic.message));
         group = match number.checked_sub(1).and_then(|index| text.lines().nth(index)) {
             Some(line) => {

@@ -24,18 +24,21 @@ impl Source {
     pub(super) fn read(path: &Path) -> Result<Source, Failure> {
         let is_stdin = path == Path::new("-");
         let name = if is_stdin { "<stdin>".to_owned() } else { path.display().to_string() };
+        let unreadable = |error: io::Error| Failure::io(format_args!("read `{name}`"), &error);
         let mut bytes = Vec::new();
-        // One byte over the limit is enough for `decode` to refuse it.
-        let limit = MAX_FILE_SIZE as u64 + 1;
-        let read = if is_stdin {
-            io::stdin().take(limit).read_to_end(&mut bytes)
+        let reader: Box<dyn Read> = if is_stdin {
+            Box::new(io::stdin())
         } else {
-            File::open(path).and_then(|file| {
-                bytes.reserve(file.metadata()?.len().min(limit) as usize + 1);
-                file.take(limit).read_to_end(&mut bytes)
-            })
+            let file = File::open(path).map_err(unreadable)?;
+            let size = file.metadata().map_err(unreadable)?.len();
+            if size > MAX_FILE_SIZE as u64 {
+                return Err(Failure::in_file(&name, "", &source::too_large()));
+            }
+            bytes.try_reserve_exact(size as usize + 1).map_err(|error| unreadable(error.into()))?;
+            Box::new(file)
         };
-        read.map_err(|error| Failure::io(format_args!("read `{name}`"), &error))?;
+        // A pipe has no size. One byte over the limit is enough for `decode` to refuse it.
+        reader.take(MAX_FILE_SIZE as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
         let text = match source::decode(&bytes).map_err(|error| Failure::in_file(&name, "", &error))? {
             Cow::Borrowed(text) if text.len() == bytes.len() => String::from_utf8(bytes).map_err(Failure::new)?,
             text => text.into_owned(),

@@ -166,3 +166,14 @@ fn the_builder_reports_mistakes_and_adds_nothing() {
     assert!(matches!(b.finish().unwrap_err().kind, VerifyErrorKind::Foreign(_)));
     assert!(module.functions.is_empty());
 }
+
+#[test]
+fn any_line_ends_give_the_same_module_and_the_same_places() {
+    let text = format!("; a comment first\n{EVERYTHING}");
+    let broken = in_function("  ; a comment\n  %x = ad %a, 1");
+    for end in ["\r", "\r\n"] {
+        let printed = |text: &str| parse_with_origins(text, "in.rtl").unwrap().to_string();
+        assert_eq!(printed(&text.replace('\n', end)), printed(&text));
+        assert_eq!(parse(&broken.replace('\n', end)).unwrap_err(), parse(&broken).unwrap_err());
+    }
+}

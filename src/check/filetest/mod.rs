@@ -16,7 +16,7 @@ pub use log_buffer::LogBuffer;
 use self::directive::{Directive, Expectation, Plan};
 use crate::pipeline;
 use crate::rtl::{self, Module};
-use crate::source::Diagnostic;
+use crate::source::{Diagnostic, with_line_feeds};
 use crate::target::Target;
 
 type Outcome<T = ()> = Result<T, Diagnostic>;
@@ -26,6 +26,7 @@ type Outcome<T = ()> = Result<T, Diagnostic>;
 /// Target files that it names are looked for in `folder`. `log` directives read `log`, which must
 /// then be the process's logger.
 pub fn run(text: &str, folder: &Path, log: &LogBuffer) -> Result<(), Diagnostic> {
+    let text = &*with_line_feeds(text);
     let plan = Plan::read(text)?;
     let before = match rtl::parse(text) {
         Ok(module) => module,

@@ -3,11 +3,11 @@
 use logos::Logos;
 
 use super::spelling::lane_suffix_start;
-use crate::source::{Diagnostic, MAX_FILE_SIZE};
+use crate::source::{Diagnostic, MAX_FILE_SIZE, too_large};
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
-#[logos(skip r"[ \t\r\f]+")]
-#[logos(skip(r";[^\n]*", allow_greedy = true))]
+#[logos(skip r"[ \t\f]+")]
+#[logos(skip(r";[^\r\n]*", allow_greedy = true))]
 #[logos(subpattern bare = r"[A-Za-z0-9_]+(\.[A-Za-z0-9_]+)*")]
 #[logos(subpattern quoted = r#""([^"\\\n]|\\[^\n])*""#)]
 pub(super) enum Kind {
@@ -32,7 +32,7 @@ pub(super) enum Kind {
     Lanes,
     #[regex(r"[-+*=,:|<>()\[\]{}]|->|<<|\.\.\.|\.\{")]
     Punctuation,
-    #[token("\n")]
+    #[regex(r"\r\n|\r|\n")]
     Newline,
     End,
 }
@@ -48,7 +48,7 @@ pub(super) struct Token<'a> {
 /// Every token of the text, and then [`Kind::End`].
 pub(super) fn tokenise(text: &str) -> Result<Vec<Token<'_>>, Diagnostic> {
     if text.len() > MAX_FILE_SIZE {
-        return Err(Diagnostic::whole(format!("the text is over the limit of {} MiB", MAX_FILE_SIZE >> 20)));
+        return Err(too_large());
     }
     let mut tokens = Vec::with_capacity(text.len() / 4);
     let mut push = |kind, start: usize, end| tokens.push(Token { kind, text: &text[start..end], offset: start as u32 });

@@ -42,7 +42,7 @@ impl<'a> Cursor<'a> {
         let token = self.peek();
         if token.kind == Kind::Newline {
             self.line += 1;
-            self.line_start = token.offset + 1;
+            self.line_start = token.offset + token.text.len() as u32;
         }
         self.position += usize::from(token.kind != Kind::End);
         token

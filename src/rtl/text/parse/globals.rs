@@ -1,6 +1,7 @@
 //! Reads what stands outside functions: the target, types, symbols and data.
 
 use super::cursor::{list, suggest};
+use super::literal::magnitude;
 use super::{Parsed, Parser};
 use crate::rtl::text::spelling::unescape;
 use crate::rtl::text::token::Kind;
@@ -11,6 +12,8 @@ const KEYWORDS: [&str; 9] =
     ["function", "declare", "data", "extern", "label", "type", "target", "constructor", "destructor"];
 const DEFAULT_PRIORITY: u32 = 65535;
 const DEFAULT_DATA_ALIGN: u32 = 16;
+const SPARE_BYTES: usize = 64;
+const FEWER_ZEROS: &str = "zeros at the end of a datum need only its `size`";
 
 impl Parser<'_> {
     /// Declares every symbol, so that it may be used above its declaration. A function that is
@@ -26,6 +29,20 @@ impl Parser<'_> {
                     _ => continue,
                 };
                 self.globals.declare(Symbol::new(self.cursor.name_of(pair[1])?, kind));
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds up the `zero` items before any takes memory, since a short text can ask for a great deal.
+    pub(super) fn limit_zeros(&self) -> Parsed<()> {
+        let mut zeros: u64 = 0;
+        for pair in self.cursor.rest().windows(2).filter(|pair| pair[1].kind == Kind::Integer && pair[0].text == "zero")
+        {
+            zeros = zeros.saturating_add(magnitude(pair[1].text).unwrap_or(u64::MAX));
+            if zeros > MAX_FILE_SIZE as u64 {
+                let message = format!("the module's runs of zeros are over the limit of {} MiB", MAX_FILE_SIZE >> 20);
+                return Err(self.cursor.error_at(pair[0].offset, message).with_help(FEWER_ZEROS));
             }
         }
         Ok(())
@@ -176,10 +193,10 @@ impl Parser<'_> {
         }
         if self.cursor.eat("zero") {
             let count: usize = self.cursor.unsigned()?;
-            self.zeros = self.zeros.saturating_add(count);
-            if self.zeros > MAX_FILE_SIZE {
-                let error = self.cursor.error_at(token.offset, "the module spells out too many zeros");
-                return Err(error.with_help("zeros at the end of a datum need only its `size`"));
+            // The spare room is for the items that follow, which would otherwise double the allocation.
+            if data.bytes.try_reserve(count + SPARE_BYTES).is_err() {
+                let error = self.cursor.error_at(token.offset, format!("there is no memory for {count} zeros"));
+                return Err(error.with_help(FEWER_ZEROS));
             }
             data.bytes.resize(data.bytes.len() + count, 0);
             return Ok(());

@@ -19,9 +19,13 @@ impl Literal<'_> {
     }
 
     fn magnitude(self) -> Option<u64> {
-        let text = self.token.text;
-        text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16)).ok()
+        magnitude(self.token.text)
     }
+}
+
+/// The value of an integer token, if it fits.
+pub(super) fn magnitude(text: &str) -> Option<u64> {
+    text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16)).ok()
 }
 
 impl<'a> Cursor<'a> {

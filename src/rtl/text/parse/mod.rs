@@ -50,8 +50,6 @@ struct Parser<'a> {
     /// The offset at which each symbol is declared, once that has been read.
     declared_at: IdMap<SymbolId, Option<u32>>,
     own_file: Option<NameId>,
-    /// How many bytes `zero` items have asked for, which a short text could make huge.
-    zeros: usize,
 }
 
 impl<'a> Parser<'a> {
@@ -62,12 +60,12 @@ impl<'a> Parser<'a> {
             types: HashMap::default(),
             declared_at: IdMap::default(),
             own_file: None,
-            zeros: 0,
         })
     }
 
     fn module(mut self) -> Parsed<Module> {
         self.version()?;
+        self.limit_zeros()?;
         self.declare_symbols()?;
         let (mut functions, mut offsets) = (Vec::new(), Vec::new());
         while self.cursor.skip_newlines().kind != Kind::End {
