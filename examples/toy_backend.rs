@@ -138,6 +138,9 @@ fn emit(func: &Function) -> Result<String> {
                     [] => format!("move {}, {}", names.reg(reg), operand(src)),
                     sources => format!("{} {}, {}", func[src].op.name(), names.reg(reg), operands(sources)),
                 },
+                &InstKind::Set { dest: Dest::Mem { address, .. }, src } => {
+                    format!("store {}", operands(&[address, src]))
+                }
                 InstKind::Opaque(opaque) => {
                     let result = opaque.outputs[0].reg().ok_or("an opaque instruction sets registers")?;
                     format!("{} {}, {}", opaque.name, names.reg(result), operands(&opaque.inputs))

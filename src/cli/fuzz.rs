@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::panic;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::{fs, panic};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -31,7 +31,7 @@ pub(super) struct Args {
     /// Go on after a failure, and save the first of each pass
     #[arg(long)]
     keep_going: bool,
-    /// The folder in which failures are saved
+    /// The folder in which failures are saved; it is made if need be
     #[arg(short, long, value_name = "DIR", default_value = ".")]
     output: PathBuf,
     #[command(flatten)]
@@ -99,6 +99,9 @@ fn save(
     let stem: String = target.name().chars().filter(|&letter| letter.is_alphanumeric() || letter == '_').collect();
     let path = args.output.join(format!("fuzz-{stem}-{}-{number}.rtl", args.seed));
     Failure::new(format_args!("case {number}: {failure}")).report();
+    let folder = args.output.display();
+    fs::create_dir_all(&args.output)
+        .map_err(|error| Failure::io(format_args!("make the folder `{folder}`"), &error))?;
     output::write(Some(&path), case.to_file_test(&name, &failure).as_bytes())?;
     output::note(&format!("saved as the file test `{}`\n", path.display()));
     Ok(())

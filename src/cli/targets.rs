@@ -4,6 +4,7 @@ use std::fmt::{self, Write};
 
 use super::options::load_target;
 use super::{Failure, Status, output};
+use crate::check;
 use crate::target::Target;
 
 #[derive(clap::Args)]
@@ -46,6 +47,11 @@ fn describe(text: &mut String, target: &Target) -> fmt::Result {
         write!(text, "{} to allocate, {} of them kept across calls", class.allocatable, class.preserved)?;
         writeln!(text, "{}", if class.can_spill { "" } else { ", never spilled" })?;
         writeln!(text, "          {}", plain(&class.register_names().collect::<Vec<_>>().join(" ")))?;
+    }
+    // A line for each operation, with all of the modes in which it is missing.
+    let missing = check::missing_patterns(target);
+    for names in missing.chunk_by(|a, b| a.split('.').next() == b.split('.').next()) {
+        writeln!(text, "lacks     {}", names.join(" "))?;
     }
     Ok(())
 }

@@ -38,5 +38,6 @@ pub use module::{Data, Globals, Linkage, Module, Relocation, Symbol, SymbolKind}
 pub use op::{Cond, Flags, Op, Shape};
 pub(crate) use swizzle::Pick;
 pub use text::{Item, Names, Show, parse, parse_with_origins};
+pub(crate) use verify::modes_suit;
 pub use verify::{Place, VerifyError, VerifyErrorKind, verify, verify_function};
 pub use walk::Access;

@@ -90,8 +90,8 @@ impl View for Splittable<'_> {
 
 /// Legality and cost of instructions.
 impl Target {
-    /// Whether the machine has this instruction. Its clobbers are not judged. On a target without a
-    /// backend, an instruction in a mode that no pattern has is legal.
+    /// Whether the machine has this instruction. Its clobbers are not judged. A target with neither
+    /// a backend nor a pattern has every scalar instruction.
     pub fn is_legal(&self, func: &Function, globals: &Globals, inst: &Inst) -> bool {
         if Target::has_lanes(func, inst) {
             return self.is_legal_on_lanes(func, inst);
@@ -110,7 +110,7 @@ impl Target {
             (InstKind::Opaque(_), _) => true,
             _ => !inst.any_tree(|tree| !func[tree].is_leaf()),
         };
-        is_legal || (self.abi.is_none() && inst.any_tree(|tree| self.has_unknown_mode(func, tree)))
+        is_legal || (self.abi.is_none() && self.pattern_count() == 0)
     }
 
     /// Whether one pattern does both of these instructions, in this order.

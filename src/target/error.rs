@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::Target;
 use crate::source::nearest;
 
 /// Why a target could not be loaded.
@@ -72,9 +73,15 @@ impl Fault {
 pub(super) struct Source<'a> {
     pub(super) path: &'a str,
     pub(super) text: &'a str,
+    /// A test validates the patterns of the built-in files, so that no run pays for it.
+    pub(super) is_builtin: bool,
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    pub(super) fn new(path: &'a str, text: &'a str) -> Self {
+        Source { path, text, is_builtin: Target::builtin_text(path) == Some(text) }
+    }
+
     /// Places a fault at a key that is `offset` bytes into the file.
     pub(super) fn error(self, offset: usize, key: &str, fault: Fault) -> TargetError {
         let line = 1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count() as u32;

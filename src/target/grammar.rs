@@ -5,6 +5,7 @@ use super::immediate::Immediates;
 use super::pattern::{Accepts, Action, Form, Grammar, OpKey, PAIRS, Place, Rule};
 use super::shape::{ShapeParser, operation};
 use super::table::{Entry, mode_named};
+use super::validate::validate_line;
 use super::{Cost, Target, TargetError};
 use crate::rtl::Mode;
 
@@ -120,7 +121,11 @@ impl Target {
                 _ => return Err(line.error(Fault::new("expected `[shape, speed, size, template]`"))),
             };
             let cost = Cost { speed: speed.number()?, size: size.number()? };
+            let known = self.grammar.rules.len();
             self.add_family([shape.string()?, setup, text], cost, form, 0).map_err(|fault| line.error(fault))?;
+            if !line.source.is_builtin {
+                validate_line(&self.grammar.rules[known..]).map_err(|fault| line.error(fault))?;
+            }
         }
         Ok(())
     }

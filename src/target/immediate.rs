@@ -32,7 +32,13 @@ impl Immediates {
                 set.tests.push(test);
             } else {
                 let unknown = || Fault::unknown("range or test", term, TESTS.iter().map(|test| test.0));
-                set.ranges.push(range(term).ok_or_else(unknown)?);
+                let (first, last, step) = range(term).ok_or_else(unknown)?;
+                let highest = i128::from(last) - i128::from(last.rem_euclid(step));
+                if highest < first.into() {
+                    let fault = Fault::new(format!("the range `{term}` holds no number"));
+                    return Err(if first > last { fault.suggest(format!("write `{last}..{first}`")) } else { fault });
+                }
+                set.ranges.push((first, last, step));
             }
         }
         Ok(set)

@@ -10,6 +10,7 @@ use super::probe::Operations;
 use super::table::{Entry, entries, mode_named};
 use super::{Abi, RegClass, Target, TargetError};
 use crate::rtl::{Extension, Mode};
+use crate::source::with_line_feeds;
 
 /// The target files that are built in.
 const BUILTIN: &[(&str, &str)] = &[
@@ -84,17 +85,14 @@ impl Target {
     /// is looked for beside `path`.
     pub fn from_toml(text: &str, path: &str) -> Result<Target, TargetError> {
         let mut target = Target::blank();
-        target.read_file(Source { path, text }, 1)?;
-        if target.classes.is_empty() {
-            let fault = Fault::new("the target has no register class");
-            return Err(fault.suggest("add a `[classes.NAME]` table, or `extends = \"tiny\"`").in_file(path));
-        }
+        target.read_file(Source::new(path, text), 1)?;
         target.grammar.index();
         target.operations = Operations::probe(&target);
         Ok(target)
     }
 
     fn read_file(&mut self, source: Source<'_>, depth: usize) -> Result<(), TargetError> {
+        let source = Source { text: &with_line_feeds(source.text), ..source };
         let document = DeTable::parse(source.text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
             source.error(offset, "", Fault::new(format!("not a TOML file: {}", error.message())))
@@ -107,6 +105,13 @@ impl Target {
             } else {
                 self.read_entry(entry)?;
             }
+        }
+        self.validate(&entries)?;
+        if depth == 1 {
+            self.validate_roles().map_err(|(key, fault)| match entries.iter().find(|entry| entry.name == key) {
+                Some(entry) => entry.error(fault),
+                None => fault.in_file(source.path),
+            })?;
         }
         if entries.iter().all(|entry| entry.name != "name") {
             self.name = Path::new(source.path).file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -121,7 +126,7 @@ impl Target {
         }
         let folder = Path::new(path).parent().unwrap_or(Path::new(""));
         let (path, text) = find(entry.string()?, folder).map_err(|fault| entry.error(fault))?;
-        self.read_file(Source { path: &path, text: &text }, depth + 1)?;
+        self.read_file(Source::new(&path, &text), depth + 1)?;
         self.inherited_rules = self.grammar.rules.len();
         Ok(())
     }

@@ -18,6 +18,8 @@ mod settings;
 mod shape;
 mod table;
 mod template;
+mod unmatched;
+mod validate;
 
 pub use cost::Cost;
 pub use error::TargetError;

@@ -271,6 +271,11 @@ impl Grammar {
         self.forms[PAIRS].by_key.iter().any(|rules| !rules.is_empty())
     }
 
+    /// Whether any pattern jumps through a table.
+    pub(crate) fn has_tables(&self) -> bool {
+        self.forms[Action::Table(()).form()].by_key.iter().any(|rules| !rules.is_empty())
+    }
+
     /// Whether any pattern destroys a hard register.
     pub(crate) fn has_clobbers(&self) -> bool {
         self.rules.iter().any(|rule| !rule.notes.clobbers.is_empty())

@@ -239,6 +239,17 @@ impl Target {
         self.class_by_mode[mode as usize]
     }
 
+    /// Whether a class holds this mode. Passes make values of no other mode that the input lacks.
+    #[inline]
+    pub(crate) fn holds(&self, mode: Mode) -> bool {
+        self.class_of(mode).is_some()
+    }
+
+    /// The widest integer mode that a class holds: `i64`, or `i32` on a machine without it.
+    pub(crate) fn widest_int(&self) -> Mode {
+        if self.holds(Mode::I64) { Mode::I64 } else { Mode::I32 }
+    }
+
     /// Whether a value of this mode can be copied between registers. Only condition flags and modes
     /// whose class says so cannot.
     pub fn can_copy(&self, mode: Mode) -> bool {

@@ -200,6 +200,10 @@ impl<'a> ShapeParser<'a> {
     }
 }
 
+pub(super) fn is_builtin_kind(name: &str) -> bool {
+    OPERAND_KINDS.iter().any(|kind| kind.0 == name)
+}
+
 /// The operation that a target file means by this name.
 pub(super) fn operation(name: &str) -> Result<Op, Fault> {
     let carriers = [Op::Load(MemId::new(0)), Op::Test(Cond::Eq)];

@@ -13,7 +13,7 @@ const LARGEST_NUMBER: u32 = 1_000_000;
 /// One value of a target file, with its key.
 #[derive(Clone)]
 pub(super) struct Entry<'a> {
-    source: Source<'a>,
+    pub(super) source: Source<'a>,
     /// The last part of the key.
     pub(super) name: &'a str,
     parent: String,

@@ -173,3 +173,61 @@ fn reports_go_to_standard_error() {
         assert!(reports.contains(part), "{part}");
     }
 }
+
+#[test]
+fn a_limit_of_the_interpreter_gives_its_number() {
+    let message = stderr_of(loophoist(&["run", EXAMPLE, "--fuel", "123"]), 1);
+    assert!(message.contains("the limit is 123 instructions; `--fuel` changes it"), "{message}");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn input_past_a_limit_is_refused_before_it_takes_memory() {
+    let folder = tempfile::tempdir().unwrap();
+    let [large, many, one] = ["large.ll", "many.rtl", "one.rtl"].map(|name| folder.path().join(name));
+    fs::File::create(&large).unwrap().set_len((1 << 30) + 1).unwrap();
+    let zeros = |count| (0..count).map(|n| format!("data @g{n} = [zero 600000000, i8 1]\n")).collect::<String>();
+    fs::write(&many, format!("rtl 1\n{}", zeros(2))).unwrap();
+    fs::write(&one, format!("rtl 1\n{}", zeros(1))).unwrap();
+    for (path, cause) in [
+        (large, "the file is over the limit of 1024 MiB"),
+        (many, "zeros are over the limit of 1024 MiB"),
+        (one, "no memory for 600000000 zeros"),
+    ] {
+        let capped = ["-c", "ulimit -d 400000 && exec \"$0\" opt \"$1\"", env!("CARGO_BIN_EXE_loophoist")];
+        let message = stderr_of(Command::new("sh").args(capped).arg(path), 1);
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
+fn carriage_returns_end_lines_in_errors_and_in_file_tests() {
+    let shown = |text: String| stderr_of(loophoist(&["opt", "-"]).stdin(text), 1);
+    assert_eq!(shown(BROKEN.replace('\n', "\r")), shown(BROKEN.into()));
+
+    let folder = tempfile::tempdir().unwrap();
+    let test = folder.path().join("wrong.rtl");
+    fs::write(&test, "rtl 1\r; run: @f() = 2\rfunction @f() -> i32 {\r  return 1\r}\r").unwrap();
+    let message = stderr_of(loophoist(&["test"]).arg(&test), 1);
+    assert!(message.contains("wrong.rtl:2"), "{message}");
+}
+
+#[test]
+fn a_failing_case_is_saved_in_a_new_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    let [target, found] = ["no-branch.toml", "new/found"].map(|name| folder.path().join(name));
+    let toy = fs::read_to_string("examples/toy.toml").unwrap();
+    fs::write(&target, toy.lines().filter(|line| !line.contains("branch(")).collect::<Vec<_>>().join("\n")).unwrap();
+    let fuzz = loophoist(&["fuzz", "--cases", "1", "--passes", "select", "-t"]).arg(&target).arg("-o").arg(&found);
+    assert!(stderr_of(fuzz, 1).contains("no pattern for `branch("));
+    assert!(fs::read_to_string(found.join("fuzz-toy-1-0.rtl")).unwrap().contains("; passes: select"));
+}
+
+#[test]
+fn a_target_is_shown_with_all_that_it_lacks() {
+    let shown = stdout_of(&["targets", "examples/toy.toml"]);
+    assert!(
+        shown.ends_with("lacks     far_tls.i32\nlacks     goto\nlacks     near_tls.i32\nlacks     table\n"),
+        "{shown}"
+    );
+}

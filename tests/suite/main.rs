@@ -1,5 +1,6 @@
 //! The tests that need only Rust and a C compiler.
 
+mod builder;
 #[cfg(feature = "cli")]
 mod cli;
 mod compare;
@@ -17,6 +18,7 @@ mod properties;
 mod random;
 mod schedule;
 mod shaders;
+mod small_machines;
 mod targets;
 mod text;
 mod trip_counts;

@@ -1,5 +1,6 @@
 //! Target files: what they answer, how they extend one another, and what is said of wrong ones.
 
+use loophoist::check::missing_patterns;
 use loophoist::rtl::{Cond, Mode, Op};
 use loophoist::target::{AddressShape, Target, TargetError};
 
@@ -105,4 +106,58 @@ fn files_load_however_they_were_saved_and_cannot_extend_themselves() {
     assert_eq!(load("utf16.toml", &utf16).unwrap().name(), "größe");
     assert_eq!(load("beside.toml", b"extends = \"utf16.toml\"").unwrap().classes()[0].allocatable, 8);
     assert!(load("cycle.toml", b"extends = \"cycle.toml\"").unwrap_err().cause.contains("extend one another"));
+}
+
+#[test]
+fn carriage_returns_end_lines() {
+    let text = Target::builtin_text("tiny").unwrap();
+    let loaded = Target::from_toml(&text.replace('\n', "\r"), "old.toml").unwrap();
+    assert_eq!(loaded.pattern_count(), builtin("tiny").pattern_count());
+    assert_eq!(extending("tiny", "# a comment\r\rpointr = 1\r").unwrap_err().line, 4);
+}
+
+#[test]
+fn builtin_files_pass_the_checks_of_any_other_and_lack_nothing() {
+    for name in Target::builtin_names() {
+        let copy = Target::from_toml(Target::builtin_text(name).unwrap(), "copy.toml").unwrap();
+        assert_eq!(missing_patterns(&copy), [""; 0], "{name}");
+    }
+}
+
+#[test]
+fn what_a_file_cannot_mean_is_refused() {
+    let pattern = |shape: &str| format!("[patterns]\nmine = [[\"{shape}\", 4, 4]]");
+    let cases = [
+        ("[immediates]\nshort = \"127..-128\"".into(), "`127..-128` holds no number; write `-128..127`"),
+        ("[immediates]\nshort = \"1..7/8\"".into(), "`1..7/8` holds no number"),
+        ("[immediates]\nnear = \"0..7\"".into(), "a built-in kind of operand has this name"),
+        ("[immediates]\nri = \"0..7\"".into(), "both a form and a set of immediates"),
+        ("\n[classes.more]\nregisters = \"x0 r3\"".into(), "register `r3` is also in class `gpr`"),
+        ("\n[classes.more]\nregisters = \"x0\"\nmodes = \"f32\"".into(), "`f32` is also held by class `fpr`"),
+        ("\n[classes.fpr]\nreserved = \"f0..f3\"".into(), "all of its registers are reserved"),
+        ("\npointer = \"i32\"\nclasses.gpr.modes = \"i64\"".into(), "no class holds `i32`, the mode of pointers"),
+        (pattern("mul.f32(a:r, b:r)"), "`mul` cannot have those modes; did you mean `fmul`?"),
+        (pattern("fadd.int(a:r, b:r)"), "did you mean `add`?"),
+        (pattern("add.i32(a:r.i64, b:r)"), "`add` cannot have those modes"),
+        (pattern("add(a:r, fmul(b:r, c:r))"), "`add` cannot have those modes"),
+        (pattern("branch(lt(a:r.f32, b:r))"), "did you mean `flt`?"),
+        (pattern("sext.i8(a:r)"), "`sext` cannot have those modes"),
+        (pattern("<alu>.f64(a:r, b:r)"), "never matches"),
+        (pattern("s:slot.f32"), "an operand cannot have those modes"),
+        (pattern("store(a:r.f64, b:r)"), "an address is an integer"),
+    ];
+    for (text, message) in cases {
+        let error = extending("tiny", &text).unwrap_err();
+        assert!(error.line == 3 && error.to_string().contains(message), "{error}");
+    }
+    let error = extending("x86_64", "classes.gpr.reserved = \"\"").unwrap_err();
+    assert!(error.cause.contains("would use the stack pointer"), "{error}");
+    // Only the row `trunc` of this family is idle.
+    extending("tiny", &pattern("<resize>.i64(a:r)")).unwrap();
+}
+
+#[test]
+fn all_that_is_missing_is_listed_at_once() {
+    let target = extending("tiny", "without = \"udiv sqrt popcount smulh\"").unwrap();
+    assert_eq!(missing_patterns(&target), ["sqrt.f32", "sqrt.f64", "udiv.i64"]);
 }

@@ -10,6 +10,7 @@ mod idioms;
 mod lanes;
 mod loops;
 mod memory;
+mod restrict;
 mod statement;
 
 use self::memory::Array;
@@ -24,7 +25,7 @@ use crate::target::Target;
 const NAME: &str = "f";
 const DEEPEST_NEST: usize = 3;
 
-/// Makes the module that belongs to a seed, in the modes and registers that the target has.
+/// Makes the module that belongs to a seed, in the modes, registers and operations that the target has.
 pub fn generate(seed: u64, target: &Target) -> Module {
     let mut globals = Globals::default();
     globals.target = Some(target.name().to_owned());
@@ -55,7 +56,9 @@ pub fn generate(seed: u64, target: &Target) -> Module {
     };
     generator.function();
     let Generator { func, globals, helpers, .. } = generator;
-    Module { globals, functions: std::iter::once(func).chain(helpers).collect() }
+    let mut module = Module { globals, functions: std::iter::once(func).chain(helpers).collect() };
+    restrict::restrict(&mut module, target);
+    module
 }
 
 /// A way to go on, and how likely it is beside the others.
@@ -114,7 +117,7 @@ impl Generator<'_> {
     fn function(&mut self) {
         // Lanes would crowd out the other statements if every case had them.
         self.has_lanes = self.random.percent(if self.has_lanes { 60 } else { 10 })
-            && self.target.abi().is_none()
+            && self.target.takes_lanes()
             && !self.floats.is_empty();
         let wide = self.pointer;
         let narrow = self.random.pick(&self.ints);

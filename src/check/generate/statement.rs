@@ -195,9 +195,12 @@ impl Generator<'_> {
     fn through_flags(&mut self, condition: ExprId) -> ExprId {
         let expr = self.func[condition];
         let Op::Cmp(cond) = expr.op else { return condition };
-        let Some(class) = self.target.class_of(Mode::Flags).filter(|_| self.target.abi().is_none()) else {
+        let has_patterns = self.target.has_pattern(Op::Compare, Mode::Flags, self.func[expr.operand(0)].mode)
+            && self.target.has_pattern(Op::Test(cond), Mode::I32, Mode::Flags);
+        if self.target.abi().is_some() || !has_patterns {
             return condition;
-        };
+        }
+        let Some(class) = self.target.class_of(Mode::Flags) else { return condition };
         let Some(name) = self.target.classes()[class].register_names().next() else { return condition };
         let flags = self.func.hard_reg(Mode::Flags, name);
         let comparison = self.func.intern(Expr::new(Op::Compare, Mode::Flags, expr.operands()));

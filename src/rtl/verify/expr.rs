@@ -85,7 +85,7 @@ fn has_floats(mode: Mode) -> bool {
 }
 
 /// Operands that the operation does not have are given the mode of the result.
-fn modes_suit(op: Op, result: Mode, operands: [Mode; 3]) -> bool {
+pub(crate) fn modes_suit(op: Op, result: Mode, operands: [Mode; 3]) -> bool {
     let [first, second, third] = operands;
     let uniform = operands == [result; 3];
     match op {

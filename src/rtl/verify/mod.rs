@@ -16,6 +16,7 @@ mod function;
 mod globals;
 
 pub use error::{Place, VerifyError, VerifyErrorKind};
+pub(crate) use expr::modes_suit;
 
 use super::{Function, Globals, Id, IdMap, Module, SymbolId};
 

@@ -1,6 +1,6 @@
 //! Legality and cost of instructions on four-lane values, which patterns do not describe. They come
 //! from the `[lanes]` table of a target file. A target without one has all such instructions if it
-//! has no backend, and otherwise none.
+//! has singles and no backend.
 
 mod flaws;
 mod rules;
@@ -16,6 +16,12 @@ impl Target {
     #[inline]
     pub(crate) fn has_lanes(func: &Function, inst: &Inst) -> bool {
         inst.any_tree(|tree| is_on_lanes(func, tree))
+    }
+
+    /// Whether selected code may have four-lane instructions.
+    pub(crate) fn takes_lanes(&self) -> bool {
+        let has_floats = self.holds(Mode::F32) || self.holds(Mode::V4F32);
+        self.abi.is_none() && (self.lanes.is_some() || has_floats || self.pattern_count() == 0)
     }
 
     /// What the `[lanes]` table says, if there is one.
@@ -34,7 +40,7 @@ impl Target {
     pub(super) fn is_legal_on_lanes(&self, func: &Function, inst: &Inst) -> bool {
         match &self.lanes {
             Some(rules) => rules.lacks(func, inst).is_none() && rules.flaws(func, inst).is_empty(),
-            None => self.abi.is_none(),
+            None => self.takes_lanes(),
         }
     }
 

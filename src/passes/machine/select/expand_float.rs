@@ -17,6 +17,10 @@ impl Legaliser<'_> {
         }
         let (zero, one) = (self.func.float(mode, 0.0), self.func.float(mode, 1.0));
         let sign = 1 << (mode.bits() - 1);
+        let needs_bits = matches!(expr.op, Op::FMin | Op::FMax | Op::FNeg | Op::FAbs | Op::CopySign);
+        if needs_bits && self.bits_mode(mode).is_none() {
+            return None;
+        }
         Some(match expr.op {
             Op::FMin | Op::FMax => self.extreme(expr),
             Op::FNeg => self.on_bits(x, |this, bits| this.with_int(Op::Xor, bits, sign)),
@@ -89,12 +93,18 @@ impl Legaliser<'_> {
 
     fn int_to_float(&mut self, op: Op, mode: Mode, x: ExprId) -> Option<ExprId> {
         let from = self.func[x].mode;
-        if from < Mode::I64 {
-            let wide = if from == Mode::I32 { Mode::I64 } else { Mode::I32 };
+        if let Some(wide) = self.wider(from) {
             let x = self.resize(if op == Op::SToF { Op::SExt } else { Op::ZExt }, wide, x);
             return Some(self.op(Op::SToF, mode, &[x]));
         } else if op == Op::SToF {
             return None;
+        }
+        if (from, mode) == (Mode::I32, Mode::F64) {
+            // Every `i32` is exact here, so the value can be moved into the signed range and back.
+            let lowered = self.with_int(Op::Xor, x, from.signed_min());
+            let converted = self.op(Op::SToF, mode, &[lowered]);
+            let top = self.func.float(mode, -(from.signed_min() as f64));
+            return Some(self.binary(Op::FAdd, converted, top));
         }
         // A huge value is halved, with the lost bit kept in the lowest so that it rounds the same.
         let zero = self.func.int(from, 0);
@@ -107,16 +117,16 @@ impl Legaliser<'_> {
     }
 
     fn float_to_int(&mut self, op: Op, mode: Mode, x: ExprId) -> Option<ExprId> {
-        if mode < Mode::I64 {
-            let wide = self.op(Op::FToS, if mode == Mode::I32 { Mode::I64 } else { Mode::I32 }, &[x]);
+        if let Some(wide) = self.wider(mode) {
+            let wide = self.op(Op::FToS, wide, &[x]);
             return Some(self.resize(Op::ZExt, mode, wide));
         } else if op == Op::FToS {
             return None;
         }
-        let top = self.func.float(self.func[x].mode, -(i64::MIN as f64));
+        let top = self.func.float(self.func[x].mode, -(mode.signed_min() as f64));
         let excess = self.binary(Op::FSub, x, top);
         let [small, excess] = [x, excess].map(|value| self.op(Op::FToS, mode, &[value]));
-        let large = self.with_int(Op::Xor, excess, i64::MIN);
+        let large = self.with_int(Op::Xor, excess, mode.signed_min());
         Some(self.choose(Cond::FLt, [x, top], small, large))
     }
 }

@@ -25,8 +25,8 @@ impl Legaliser<'_> {
         Some(match expr.op {
             Op::RotL | Op::RotR => self.rotate(expr.op, x, y),
             Op::Bswap => self.swap_bytes(x),
-            Op::SMulHigh | Op::UMulHigh if mode < Mode::I64 => {
-                let wide = if mode == Mode::I32 { Mode::I64 } else { Mode::I32 };
+            Op::SMulHigh | Op::UMulHigh => {
+                let Some(wide) = self.wider(mode) else { return Some(self.high_product(expr.op, x, y)) };
                 let [x, y] = [x, y].map(|operand| self.resize(extension_for(expr.op), wide, operand));
                 let product = self.binary(Op::Mul, x, y);
                 let high = self.with_int(if expr.op == Op::SMulHigh { Op::AShr } else { Op::LShr }, product, width);
@@ -73,10 +73,10 @@ impl Legaliser<'_> {
     /// Does an operation in the next wider mode.
     fn widen(&mut self, expr: &Expr) -> Option<ExprId> {
         let (op, mode) = (expr.op, expr.mode);
-        if mode == Mode::I64 || !matches!(op.shape(), Shape::IntUnary | Shape::IntBinary) {
+        if !matches!(op.shape(), Shape::IntUnary | Shape::IntBinary) {
             return None;
         }
-        let wide = if mode == Mode::I32 { Mode::I64 } else { Mode::I32 };
+        let wide = self.wider(mode)?;
         let mut operands = *expr;
         operands
             .operands_mut()
@@ -104,8 +104,7 @@ impl Legaliser<'_> {
         } else if self.target.has_pattern(Op::Cmp(cond.inverse()), mode, from) {
             let fails = self.compare(cond.inverse(), x, y);
             Some(self.with_int(Op::Xor, fails, 1))
-        } else if from < Mode::I64 {
-            let wide = if from == Mode::I32 { Mode::I64 } else { Mode::I32 };
+        } else if let Some(wide) = self.wider(from) {
             let extension = if cond.is_signed() { Op::SExt } else { Op::ZExt };
             let [x, y] = [x, y].map(|operand| self.resize(extension, wide, operand));
             Some(self.compare(cond, x, y))
@@ -117,7 +116,7 @@ impl Legaliser<'_> {
     /// Picks by masking. Both arms are frozen, since a select passes on the poison of only one.
     fn expand_select(&mut self, condition: ExprId, then: ExprId, otherwise: ExprId) -> Option<ExprId> {
         let mode = self.func[then].mode;
-        let bits = Mode::int_with_bits(mode.bits()).filter(|_| mode != Mode::Flags)?;
+        let bits = self.bits_mode(mode)?;
         let mut holds = self.emit(condition);
         if !matches!(self.func[condition].op, Op::Cmp(_) | Op::Test(_)) {
             let zero = self.func.int(self.func[holds].mode, 0);
@@ -132,6 +131,27 @@ impl Legaliser<'_> {
         let change = self.binary(Op::And, difference, mask);
         let picked = self.binary(Op::Xor, otherwise, change);
         Some(if mode == bits { picked } else { self.op(Op::Bitcast, mode, &[picked]) })
+    }
+
+    /// Long multiplication, with half of the mode as a digit. No partial sum overflows.
+    fn high_product(&mut self, op: Op, x: ExprId, y: ExprId) -> ExprId {
+        let half = i64::from(self.func[x].mode.bits() / 2);
+        let digit = (1 << half) - 1;
+        let shift = if op == Op::SMulHigh { Op::AShr } else { Op::LShr };
+        let [x_low, y_low] = [x, y].map(|factor| self.with_int(Op::And, factor, digit));
+        let [x_high, y_high] = [x, y].map(|factor| self.with_int(shift, factor, half));
+        let multiply_add = |this: &mut Self, left, right, addend| {
+            let product = this.binary(Op::Mul, left, right);
+            this.binary(Op::Add, product, addend)
+        };
+        let lowest = self.binary(Op::Mul, x_low, y_low);
+        let carry = self.with_int(Op::LShr, lowest, half);
+        let first = multiply_add(self, x_high, y_low, carry);
+        let first_low = self.with_int(Op::And, first, digit);
+        let second = multiply_add(self, x_low, y_high, first_low);
+        let [first_carry, second_carry] = [first, second].map(|sum| self.with_int(shift, sum, half));
+        let highest = multiply_add(self, x_high, y_high, first_carry);
+        self.binary(Op::Add, highest, second_carry)
     }
 
     fn rotate(&mut self, op: Op, x: ExprId, count: ExprId) -> ExprId {

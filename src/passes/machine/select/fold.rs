@@ -23,6 +23,8 @@ pub(super) struct Folded {
     pub(super) changed: bool,
     /// The instructions whose pattern needs in a register something that is not in one yet.
     pub(super) incomplete: IdMap<InstId, bool>,
+    /// Some instruction matches no pattern, whatever is put in registers.
+    pub(super) has_unmatched: bool,
 }
 
 /// A definition that users may swallow.
@@ -126,6 +128,7 @@ struct Folder<'a> {
     choices: IdMap<InstId, Range<u32>>,
     swallowed: Vec<Reg>,
     incomplete: IdMap<InstId, bool>,
+    has_unmatched: bool,
 }
 
 pub(super) fn run(func: &mut Function, cx: &mut Context<'_>) -> Folded {
@@ -138,6 +141,7 @@ pub(super) fn run(func: &mut Function, cx: &mut Context<'_>) -> Folded {
         choices: IdMap::filled(func.inst_bound(), 0..0),
         swallowed: Vec::new(),
         incomplete: IdMap::filled(func.inst_bound(), false),
+        has_unmatched: false,
     };
     folder.find_candidates(func);
     let leaf_prices = vec![Cell::new(None); func.expr_bound()];
@@ -155,7 +159,7 @@ pub(super) fn run(func: &mut Function, cx: &mut Context<'_>) -> Folded {
     let before = func.inst_count();
     let changed = folder.apply(func, &needed);
     cx.count("folded", (before - func.inst_count()) as u64);
-    Folded { changed, incomplete: folder.incomplete }
+    Folded { changed, incomplete: folder.incomplete, has_unmatched: folder.has_unmatched }
 }
 
 impl Folder<'_> {
@@ -202,6 +206,7 @@ impl Folder<'_> {
         let mut matcher = Matcher::new(&view.target.grammar, &seen, &actions);
         let found = matcher.run();
         let bindings = matcher.bindings;
+        self.has_unmatched |= found.is_none();
 
         let is_operand = |tree| bindings.iter().any(|each| each.tree == tree && matches!(each.role, Role::Register(_)));
         let start = self.swallowed.len() as u32;

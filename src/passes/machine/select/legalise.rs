@@ -82,6 +82,10 @@ impl Legaliser<'_> {
             InstKind::Table { index: tree, .. } | InstKind::IndirectJump { address: tree, .. } => {
                 *tree = self.pointer(*tree);
             }
+            InstKind::Call(call) => {
+                call.callee = self.in_pointer_mode(call.callee);
+                new.map_trees(|tree| self.leaf(tree));
+            }
             InstKind::Frame(_) => new.map_trees(|tree| self.register(tree)),
             _ => new.map_trees(|tree| self.leaf(tree)),
         }
@@ -189,7 +193,19 @@ impl Legaliser<'_> {
         self.resize(Op::ZExt, self.target.pointer_mode(), leaf)
     }
 
+    /// A fixed address in the mode of pointers. RTL text makes one an `i64` unless told otherwise.
+    fn in_pointer_mode(&mut self, tree: ExprId) -> ExprId {
+        let (pointer_mode, (base, offset)) = (self.target.pointer_mode(), self.func.split_offset(tree));
+        let op = self.func[base].op;
+        if self.func[tree].mode <= pointer_mode || !matches!(op, Op::Symbol(_) | Op::Slot(_)) {
+            return tree;
+        }
+        let base = self.func.intern(Expr::new(op, pointer_mode, &[]));
+        self.func.with_offset(base, offset)
+    }
+
     fn address(&mut self, tree: ExprId) -> ExprId {
+        let tree = self.in_pointer_mode(tree);
         let has_offset = self.func.split_offset(tree).0 != tree;
         if has_offset && self.func[tree].mode == self.target.pointer_mode() {
             self.flat(tree)
@@ -343,6 +359,17 @@ impl Legaliser<'_> {
     pub(super) fn choose(&mut self, cond: Cond, compared: [ExprId; 2], then: ExprId, otherwise: ExprId) -> ExprId {
         let holds = self.compare(cond, compared[0], compared[1]);
         self.op(Op::Select, self.func[then].mode, &[holds, then, otherwise])
+    }
+
+    /// The next mode in which narrower integers can be worked on, if the target has one.
+    pub(super) fn wider(&self, mode: Mode) -> Option<Mode> {
+        [Mode::I32, self.target.widest_int()].into_iter().find(|&wide| wide > mode)
+    }
+
+    /// The integer mode that holds the bits of a value, if the target has it.
+    pub(super) fn bits_mode(&self, mode: Mode) -> Option<Mode> {
+        let bits = Mode::int_with_bits(mode.bits())?;
+        (bits == mode || mode.is_float() && bits <= self.target.widest_int()).then_some(bits)
     }
 
     /// An integer in another mode, widened by `extension` if that is wider.

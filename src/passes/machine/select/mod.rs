@@ -6,6 +6,7 @@
 //! 4. [`operands`] gives constants and addresses that fit no pattern instructions of their own.
 //! 5. [`order`] ends the life of a counter's old value before the new one begins.
 //! 6. [`clobbers`] lists the hard registers that the chosen patterns destroy.
+//! 7. [`unmatched`] refuses the function if the target lacks a pattern that it needs.
 
 mod clobbers;
 mod expand_float;
@@ -19,6 +20,7 @@ mod loads;
 mod operands;
 mod order;
 mod switch;
+mod unmatched;
 
 use crate::cfg::remove_unreachable;
 use crate::passes::{Changed, Context, Pass};
@@ -47,6 +49,11 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         cx.invalidate(Changed::Instructions.when(folded.changed | finished));
         let listed = clobbers::run(func, cx);
         cx.invalidate(Changed::Instructions.when(listed));
+        // Searching takes time, and a target with a backend has all that the steps above add.
+        let may_have_unmatched = folded.has_unmatched || cx.target.abi().is_none();
+        if may_have_unmatched && unmatched::refuse(func, cx) {
+            return cx.reported();
+        }
     }
     func.selected = true;
     cx.reported()

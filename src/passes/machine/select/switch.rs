@@ -52,7 +52,7 @@ pub(super) fn lower(func: &mut Function, cx: &mut Context<'_>) -> bool {
         let runs = runs_of(&switch, mode);
         let default_weight = switch.weights.last().map_or(1, |&weight| weight.into());
         let mut tree = Tree { func, value, origin, default: switch.default, default_weight, default_is_dead };
-        if cx.globals[tree.func.symbol].attributes.no_jump_tables {
+        if cx.globals[tree.func.symbol].attributes.no_jump_tables || !cx.target.grammar.has_tables() {
             tree.build(block, &runs.chunks(1).collect::<Vec<_>>());
         } else {
             tree.build(block, &clusters_of(&runs, cx.target.limits().min_jump_table_cases.max(2) as usize));

@@ -1,0 +1,64 @@
+//! Machines with 32 bits and few patterns: what passes may make for them, and what `select` refuses.
+
+use loophoist::check::missing_patterns;
+use loophoist::pipeline::{self, Options};
+use loophoist::rtl;
+use loophoist::target::Target;
+
+fn toy() -> Target {
+    Target::load("examples/toy.toml").unwrap()
+}
+
+/// The file that the manual gives as the least that a target needs.
+fn minimum() -> Target {
+    let page = std::fs::read_to_string("docs/targets.md").unwrap();
+    let section = page.split_once("## The minimum").unwrap().1;
+    let text = section.split_once("```toml\n").unwrap().1.split_once("```").unwrap().0;
+    Target::from_toml(text, "minimum.toml").unwrap()
+}
+
+fn selected(body: &str, target: &Target) -> Result<String, String> {
+    let text = format!("rtl 1\nfunction @f(%p:i32, %x:f64, %v:v4f32) {{\nentry:\n{body}\n  return\n}}");
+    let mut module = rtl::parse_with_origins(&text, "in.rtl").unwrap();
+    let mut options = Options::default();
+    options.only(["select"]).unwrap();
+    pipeline::optimise(&mut module, target, &options).map_err(|error| error.to_string())?;
+    Ok(module.to_string())
+}
+
+#[test]
+fn an_instruction_without_a_pattern_is_an_error_that_names_it() {
+    for (body, pattern) in [
+        ("%y = load.i32 [%p]\n store [%p], %y", "load.i32"),
+        ("%y = fadd %x, %x\n call @g(%y)", "fadd.f64"),
+        ("%y = sext.i64 %p\n call @g(%y)", "sext.i64(i32)"),
+        ("%y = fadd %v, %v\n call @g(%y)", "fadd.v4f32"),
+    ] {
+        let without_loads = Target::from_toml("extends = 'toy.toml'\nwithout = 'load'", "examples/less.toml").unwrap();
+        let error = selected(body, &without_loads).unwrap_err();
+        assert!(error.contains(&format!("no pattern for `{pattern}`")) && error.contains("at in.rtl:4:1"), "{error}");
+    }
+    let no_product = Target::from_toml("extends = 'riscv64'\nwithout = 'mul'", "less.toml").unwrap();
+    assert!(selected("%y = mul %p, %p\n call @g(%y)", &no_product).unwrap_err().contains("no pattern for `mul.i64`"));
+}
+
+#[test]
+fn a_switch_needs_no_table() {
+    let body = "switch %p, [0: a, 1: b, 2: a, 3: b, 4: a, 5: b, default: c]\na:\n call @g()\n jump b\nb:\n call @g()\n jump c\nc:";
+    assert!(!selected(body, &toy()).unwrap().contains("table"));
+}
+
+#[test]
+fn fixed_addresses_take_the_mode_of_pointers() {
+    let text = selected("slot #0 size 8 align 4\n store.i32 [#0 + 4], %p\n call @g()", &toy()).unwrap();
+    assert!(!text.contains("i64"), "{text}");
+}
+
+#[test]
+fn the_minimum_has_all_arithmetic() {
+    let missing = missing_patterns(&minimum());
+    assert_eq!(
+        missing,
+        ["far.i32", "far_tls.i32", "goto", "load.i32", "near.i32", "near_tls.i32", "slot.i32", "store.i32", "table"]
+    );
+}
