@@ -16,6 +16,7 @@ mod llvm;
 mod oracles;
 mod properties;
 mod random;
+mod release;
 mod schedule;
 mod shaders;
 mod small_machines;

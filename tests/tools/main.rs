@@ -5,6 +5,7 @@ mod backend;
 mod explain;
 mod llvm;
 mod programs;
+mod release;
 mod unwind;
 
 use std::process::Command;
