@@ -5,6 +5,8 @@ use std::process::Command;
 use super::{LOOPHOIST, MACHINES, stdout_of};
 
 const PROGRAMS: [&str; 3] = ["bench/programs/kernels", "bench/programs/traps", "bench/programs/libraries"];
+const LOOP_SHAPES: [&str; 4] =
+    ["bench/programs/vectors", "bench/programs/nests", "bench/programs/checked", "bench/programs/missed"];
 
 fn score(arguments: &[&str]) {
     stdout_of(Command::new("bench/tools/score").env("LOOPHOIST", LOOPHOIST).args(arguments));
@@ -33,6 +35,41 @@ fn further_kernels() {
     for machine in MACHINES {
         score(&["check", "bench/programs/more", "bench/programs/unseen", "-t", machine, "--options=--verify-each"]);
     }
+}
+
+#[test]
+fn vectors_nests_and_checks() {
+    for machine in MACHINES {
+        score(&[&["check", "-t", machine, "--options=--verify-each"], &LOOP_SHAPES[..]].concat());
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn with_avx2() {
+    if !(is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("bmi2")) {
+        eprintln!("not run: this processor is older than x86-64-v3");
+        return;
+    }
+    check(&[&["--cflags=-march=x86-64-v3", "--options=--verify-each"], &LOOP_SHAPES[..]].concat());
+}
+
+#[test]
+fn traps_that_clang_would_spring_first() {
+    let front = "--front=clang-22 -O2 -Xclang -disable-llvm-passes";
+    for machine in MACHINES {
+        score(&["check", "bench/programs/traps/raw", "-t", machine, front, "--options=--verify-each"]);
+    }
+}
+
+#[test]
+fn code_of_safe_languages() {
+    let mut modules = 0;
+    for entry in std::fs::read_dir("bench/programs/safe").unwrap() {
+        stdout_of(Command::new(LOOPHOIST).arg("check").arg(entry.unwrap().path()));
+        modules += 1;
+    }
+    assert!(modules > 0);
 }
 
 #[test]
