@@ -43,6 +43,8 @@ pub(super) enum Operand {
     /// The address of a stack slot, whose base and offset a template spells apart.
     Slot(Address),
     Symbol(SymbolId, i32),
+    /// A symbol between the words that choose its relocation, as in `x@tlsgd(%rip)`.
+    Relocated(&'static str, SymbolId, &'static str),
     /// The callee of a direct call: a symbol, or a function of the C library.
     Function(SymbolId),
     Library(Box<str>),
@@ -54,6 +56,15 @@ pub(super) enum Operand {
         rule: RuleId,
         len: u16,
     },
+}
+
+impl Operand {
+    pub(super) fn symbol(&self) -> Option<SymbolId> {
+        match *self {
+            Operand::Symbol(symbol, _) | Operand::Relocated(_, symbol, _) | Operand::Function(symbol) => Some(symbol),
+            _ => None,
+        }
+    }
 }
 
 impl From<PReg> for Operand {

@@ -50,6 +50,8 @@ pub(super) enum Callee {
     Symbol(SymbolId),
     /// A function of the C library.
     Library(Box<str>),
+    /// The loader's routine that gives the address of this thread-local symbol.
+    ThreadLocal(SymbolId),
     /// The address in the operand with this index.
     Indirect(u16),
 }

@@ -6,7 +6,8 @@ use std::fmt;
 use super::Unit;
 use super::machines::put;
 use super::names::write_string;
-use crate::rtl::{Data, HashSet, Linkage, Mode, Relocation, Symbol, SymbolId, SymbolKind};
+use crate::rtl::{Data, IdMap, Linkage, Mode, Relocation, Symbol, SymbolId, SymbolKind};
+use crate::target::Abi;
 
 /// A run of zeros this long gets a directive of its own.
 const LONG_ZEROS: usize = 16;
@@ -28,18 +29,49 @@ impl fmt::Display for Constant {
     }
 }
 
-pub(super) fn write(out: &mut String, unit: &Unit<'_>, constants: &BTreeSet<Constant>) {
-    let globals = unit.globals;
-    let mut writable = HashSet::default();
-    for symbol in globals.symbols().map(|id| &globals[id]) {
-        if matches!(&symbol.kind, SymbolKind::Data(data) if !data.constant || !data.relocations.is_empty()) {
-            writable.extend(symbol.section.as_deref());
+/// The first lines of the file. RISC-V's assembler is told what the functions' features forbid it.
+pub(super) fn write_header(out: &mut String, unit: &Unit<'_>) {
+    out.push_str(unit.machine.syntax().header);
+    if unit.target.abi() != Some(Abi::Lp64d) {
+        return;
+    }
+    for (feature, option) in [("c", "norvc"), ("relax", "norelax")] {
+        if unit.globals.symbols().any(|id| unit.globals[id].attributes.features.get(feature) == Some(false)) {
+            put!(out, ".option {option}");
         }
     }
+}
+
+/// Describes the undefined symbols. An unused one gets no visibility, or the linker would demand it.
+pub(super) fn write_imports(out: &mut String, unit: &Unit<'_>, used_by_code: impl Iterator<Item = SymbolId>) {
+    let globals = unit.globals;
+    let mut is_used = IdMap::filled(globals.symbols().len(), false);
+    used_by_code.for_each(|id| is_used[id] = true);
+    globals.constructors.iter().chain(&globals.destructors).for_each(|&(_, id)| is_used[id] = true);
     for id in globals.symbols() {
-        match &globals[id].kind {
-            SymbolKind::Data(data) => write_datum(out, unit, id, data, &writable),
-            _ if !unit.names.is_defined(id) && globals[id].linkage == Linkage::Weak => write_linkage(out, unit, id),
+        if let SymbolKind::Data(data) = &globals[id].kind {
+            data.relocations.iter().for_each(|relocation| is_used[relocation.symbol] = true);
+        }
+    }
+    for id in globals.symbols().filter(|&id| !unit.names.is_defined(id)) {
+        if globals[id].linkage == Linkage::Weak {
+            write_linkage(out, unit, id);
+        } else if is_used[id] {
+            write_visibility(out, &globals[id], unit.names.of(id));
+        }
+    }
+}
+
+pub(super) fn write(out: &mut String, unit: &Unit<'_>, constants: &BTreeSet<Constant>) {
+    let globals = unit.globals;
+    for id in globals.symbols() {
+        let (symbol, name) = (&globals[id], unit.names.of(id));
+        match &symbol.kind {
+            SymbolKind::Data(data) if symbol.common && data.is_zero() && !symbol.thread_local => {
+                put!(out, ".comm {name},{},{}", data.size.max(1), data.align);
+                write_visibility(out, symbol, name);
+            }
+            SymbolKind::Data(data) => write_datum(out, unit, id, data),
             _ => {}
         }
     }
@@ -53,7 +85,8 @@ pub(super) fn write(out: &mut String, unit: &Unit<'_>, constants: &BTreeSet<Cons
     for (section, list) in [("init_array", &globals.constructors), ("fini_array", &globals.destructors)] {
         for &(priority, symbol) in list {
             let suffix = if priority < DEFAULT_PRIORITY { format!(".{priority:05}") } else { String::new() };
-            put!(out, ".section .{section}{suffix},\"aw\",@{section}; .balign 8; .8byte {}", unit.names.of(symbol));
+            unit.sections.enter_array(out, &format!(".{section}{suffix}"), symbol);
+            put!(out, ".balign 8; .8byte {}", unit.names.of(symbol));
         }
     }
     out.push_str(&unit.target.trailer);
@@ -67,48 +100,20 @@ pub(super) fn write_linkage(out: &mut String, unit: &Unit<'_>, id: SymbolId) {
         Linkage::Global => put!(out, ".globl {name}"),
         Linkage::Weak => put!(out, ".weak {name}"),
     }
+    write_visibility(out, symbol, name);
+}
+
+fn write_visibility(out: &mut String, symbol: &Symbol, name: &str) {
     if symbol.hidden {
         put!(out, ".hidden {name}");
+    } else if symbol.protected {
+        put!(out, ".protected {name}");
     }
 }
 
-/// Switches to the section that a symbol asks for, or else to the `usual` one.
-pub(super) fn write_section(out: &mut String, symbol: &Symbol, usual: &str, flags: &str, kind: &str) {
-    out.push_str("\t.section ");
-    match &symbol.section {
-        Some(section) => write_string(out, section.as_bytes()),
-        None => out.push_str(usual),
-    }
-    out.extend([",\"", flags, "\",@", kind, "\n"]);
-}
-
-/// The type that an assembler expects of a section with this name.
-fn section_type(name: &str) -> &'static str {
-    let known = [".bss", ".tbss", ".init_array", ".fini_array", ".preinit_array", ".note"];
-    let is_in = |family: &&str| name.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
-    match known.into_iter().find(is_in) {
-        Some(".bss" | ".tbss") => "nobits",
-        Some(family) => &family[1..],
-        None => "progbits",
-    }
-}
-
-/// All data in a named section must give it the same flags, so it is among the `writable` if any needs that.
-fn write_datum(out: &mut String, unit: &Unit<'_>, id: SymbolId, data: &Data, writable: &HashSet<&str>) {
-    let (symbol, name) = (&unit.globals[id], unit.names.of(id));
-    let is_zero = data.relocations.is_empty() && data.bytes.iter().all(|&byte| byte == 0);
-    let (section, flags, kind) = match (symbol.thread_local, data.constant) {
-        (true, _) if is_zero => (".tbss", "awT", "nobits"),
-        (true, _) => (".tdata", "awT", "progbits"),
-        (false, true) if data.relocations.is_empty() => (".rodata", "a", "progbits"),
-        // The loader must write these addresses before it protects them.
-        (false, true) => (".data.rel.ro", "aw", "progbits"),
-        (false, false) if is_zero => (".bss", "aw", "nobits"),
-        (false, false) => (".data", "aw", "progbits"),
-    };
-    let named = symbol.section.as_deref();
-    let flags = if flags == "a" && named.is_some_and(|name| writable.contains(name)) { "aw" } else { flags };
-    write_section(out, symbol, section, flags, named.map_or(kind, section_type));
+fn write_datum(out: &mut String, unit: &Unit<'_>, id: SymbolId, data: &Data) {
+    let name = unit.names.of(id);
+    unit.sections.enter(out, id);
     write_linkage(out, unit, id);
     put!(out, ".type {name},@object; .size {name},{}; .balign {}", data.size, data.align);
     out.extend([name, ":\n"]);
@@ -119,7 +124,7 @@ fn write_datum(out: &mut String, unit: &Unit<'_>, id: SymbolId, data: &Data, wri
         done = relocation.offset + u64::from(relocation.mode.bytes());
     }
     // Empty data get addresses of their own, except in a named section, where they may mark a place.
-    write_bytes(out, data, done, data.size.max(named.is_none().into()));
+    write_bytes(out, data, done, data.size.max(unit.globals[id].section.is_none().into()));
 }
 
 fn write_address(out: &mut String, unit: &Unit<'_>, relocation: &Relocation) {

@@ -167,6 +167,7 @@ impl Emitter<'_> {
         let call = |out: &mut Assembly<'_>, [direct, indirect]: [&'static str; 2], callee: &Callee| match callee {
             Callee::Symbol(symbol) => out.inst(direct, [Operand::Function(*symbol)]),
             Callee::Library(name) => out.inst(direct, [Operand::Library(name.clone())]),
+            Callee::ThreadLocal(symbol) => machine.thread_local_address(out, *symbol),
             Callee::Indirect(operand) => out.inst(indirect, [Operand::Indirect(register(usize::from(*operand)))]),
         };
         match &code.insts[inst.index()].kind {

@@ -11,7 +11,7 @@ use super::values::Values;
 use super::{Refusal, Unit};
 use crate::analysis::Frequencies;
 use crate::dataflow::{Def, ValueId};
-use crate::rtl::{BlockId, Call, ExprId, FrameOp, Function, HashMap, Id, IdMap, InstId, InstKind, Mode, Op};
+use crate::rtl::{BlockId, Call, ExprId, FrameOp, Function, HashMap, Id, IdMap, InstId, InstKind, Mode, Op, Symbol};
 use crate::target::Action;
 
 /// A block that runs less often than this, for each trip of its loop, is cold.
@@ -324,7 +324,7 @@ impl Lowering<'_> {
             InstKind::Call(call) => self.call(id, call, false)?,
             InstKind::Opaque(opaque) => {
                 let inputs = opaque.inputs.iter().map(|&input| self.leaf(id, input)).collect::<Result<Vec<_>, _>>()?;
-                self.library_call(opaque.name.as_str().into(), &inputs, None);
+                self.library_call(Callee::Library(opaque.name.as_str().into()), &inputs, None);
             }
             InstKind::Frame(FrameOp::Allocate { size, align, .. }) => {
                 let (size, address) = (self.leaf(id, *size)?, last_def().map(|value| self.vreg(value)));
@@ -408,7 +408,7 @@ impl Lowering<'_> {
         }
         let floats = operands.iter().filter(|operand| operand.class() == regalloc2::RegClass::Float).count() as u8;
         let callee = match func[call.callee].op {
-            Op::Symbol(symbol) if !self.unit.globals[symbol].thread_local => Callee::Symbol(symbol),
+            Op::Symbol(symbol) if is_called_by_name(&self.unit.globals[symbol]) => Callee::Symbol(symbol),
             _ => {
                 // An epilogue, or a count of float arguments, would overwrite some registers first.
                 let (address, is_fixed) = (self.leaf(id, call.callee)?, is_tail || call.named_arguments.is_some());
@@ -432,11 +432,11 @@ impl Lowering<'_> {
     }
 
     /// Calls a function of the C library whose few arguments all fit in registers.
-    pub(super) fn library_call(&mut self, name: Box<str>, inputs: &[VReg], result: Option<VReg>) {
+    pub(super) fn library_call(&mut self, callee: Callee, inputs: &[VReg], result: Option<VReg>) {
         let registers = &self.unit.registers;
         let mut operands = in_order(inputs, &registers.arguments, Operand::reg_fixed_use);
         operands.extend(in_order(result.as_slice(), &registers.results, Operand::reg_fixed_def));
-        self.push_call(Kind::Call { callee: Callee::Library(name), floats: None }, &operands);
+        self.push_call(Kind::Call { callee, floats: None }, &operands);
     }
 
     fn push_call(&mut self, kind: Kind, operands: &[Operand]) {
@@ -457,6 +457,10 @@ impl Lowering<'_> {
         }
         Ok(operands)
     }
+}
+
+fn is_called_by_name(callee: &Symbol) -> bool {
+    !callee.thread_local && (callee.is_near() || !callee.attributes.no_plt)
 }
 
 type Fix = fn(VReg, PReg) -> Operand;

@@ -23,6 +23,7 @@ mod print;
 mod prologue;
 mod registers;
 mod relax;
+mod sections;
 mod spills;
 mod tidy;
 mod values;
@@ -95,12 +96,14 @@ pub(crate) struct Unit<'a> {
     machine: &'static dyn machines::Machine,
     registers: registers::Registers<'a>,
     names: names::Names,
+    sections: sections::Sections<'a>,
 }
 
-/// The assembly of one function, and the pool constants that it names.
+/// The assembly of one function, and the pool constants and undefined symbols that it names.
 pub(crate) struct Compiled {
     text: String,
     constants: Vec<data::Constant>,
+    imports: Vec<SymbolId>,
 }
 
 /// GNU assembler text for a module whose functions have all been through `select`. It links as a
@@ -130,15 +133,18 @@ impl<'a> Unit<'a> {
         let machine = machines::for_abi(target.abi().ok_or_else(|| BackendError::NoBackend { target: name() })?);
         let registers = registers::Registers::new(target, machine.convention())
             .map_err(|cause| BackendError::Target { target: name(), cause })?;
-        Ok(Unit { target, globals, options, machine, registers, names: names::Names::new(globals, defined)? })
+        let names = names::Names::new(globals, defined, target)?;
+        let sections = sections::Sections::new(globals, &names)?;
+        Ok(Unit { target, globals, options, machine, registers, names, sections })
     }
 
     /// The whole file.
     pub(crate) fn join(&self, functions: &[Compiled]) -> String {
         let mut text = String::with_capacity(functions.iter().map(|func| func.text.len()).sum::<usize>() + 4096);
-        text.push_str(self.machine.syntax().header);
+        data::write_header(&mut text, self);
         text.extend(functions.iter().map(|func| func.text.as_str()));
         let constants: BTreeSet<_> = functions.iter().flat_map(|func| &func.constants).copied().collect();
+        data::write_imports(&mut text, self, functions.iter().flat_map(|func| &func.imports).copied());
         data::write(&mut text, self, &constants);
         text
     }

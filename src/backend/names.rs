@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use super::BackendError;
 use crate::rtl::{Globals, Id, Linkage, Symbol, SymbolId, SymbolKind};
+use crate::target::{Abi, Target};
 
 pub(super) struct Names {
     spellings: Vec<String>,
@@ -12,13 +13,17 @@ pub(super) struct Names {
 }
 
 impl Names {
-    pub(super) fn new(globals: &Globals, functions: impl Iterator<Item = SymbolId>) -> Result<Names, BackendError> {
+    pub(super) fn new(
+        globals: &Globals,
+        functions: impl Iterator<Item = SymbolId>,
+        target: &Target,
+    ) -> Result<Names, BackendError> {
         let mut defined: Vec<bool> =
             globals.symbols().map(|id| matches!(globals[id].kind, SymbolKind::Data(_) | SymbolKind::Label)).collect();
         functions.for_each(|symbol| defined[symbol.index()] = true);
         let spell = |id: SymbolId| {
             let symbol = &globals[id];
-            spelling(id, symbol, defined[id.index()])
+            spelling(id, symbol, defined[id.index()], target)
                 .map_err(|cause| BackendError::Symbol { name: symbol.name().into(), cause })
         };
         Ok(Names { spellings: globals.symbols().map(spell).collect::<Result<_, _>>()?, defined })
@@ -34,14 +39,17 @@ impl Names {
     }
 }
 
-fn spelling(id: SymbolId, symbol: &Symbol, is_defined: bool) -> Result<String, &'static str> {
+/// Whether a name needs no quotes.
+pub(super) fn is_plain(name: &str) -> bool {
+    name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte))
+}
+
+fn spelling(id: SymbolId, symbol: &Symbol, is_defined: bool, target: &Target) -> Result<String, &'static str> {
     let name = symbol.name();
-    let is_plain = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte));
+    let is_plain = is_plain(name) && !(is_defined && name == "_GLOBAL_OFFSET_TABLE_");
     let is_private = symbol.kind == SymbolKind::Label || (symbol.linkage == Linkage::Internal && is_defined);
-    if symbol.section.as_ref().is_some_and(|section| section.is_empty() || section.contains('\0')) {
-        Err("the name of its section is empty or holds a NUL")
-    } else if is_private && (!is_plain || symbol.kind == SymbolKind::Label) {
+    if is_private && (!is_plain || symbol.kind == SymbolKind::Label) {
         Ok(format!(".Ls{}", id.index()))
     } else if is_plain {
         Ok(name.into())
@@ -49,6 +57,10 @@ fn spelling(id: SymbolId, symbol: &Symbol, is_defined: bool) -> Result<String, &
         Err("a name that other modules can see must not be empty or start with a dot")
     } else if name.contains(|letter: char| letter.is_control() || "\"\\@,;".contains(letter)) {
         Err("a name that other modules can see must not hold a control character or any of \" \\ @ , ;")
+    } else if name.starts_with('%') && target.abi() == Some(Abi::SysV) {
+        Err("a name that other modules can see must not start with `%`, which marks a register even in quotes")
+    } else if name == "_GLOBAL_OFFSET_TABLE_" {
+        Err("only the linker may define it")
     } else {
         Ok(format!("\"{name}\""))
     }

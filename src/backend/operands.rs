@@ -5,9 +5,9 @@ use regalloc2::{Operand, PReg, PRegSet, VReg};
 use smallvec::SmallVec;
 
 use super::Refusal;
-use super::code::{Arg, Kind, Meaning, since};
+use super::code::{Arg, Callee, Kind, Meaning, since};
 use super::lower::Lowering;
-use crate::rtl::{Expr, ExprId, InstId, Mode, Op, Symbol, SymbolId};
+use crate::rtl::{Expr, ExprId, InstId, Mode, Op, Symbol, SymbolId, TlsModel};
 use crate::target::{Action, Cost, Matcher, Piece, Place, Price, RESULTS, Role, Rule, Show, View};
 
 /// For tying the operand that is not on its way to the result's merge. It outweighs a few bytes only.
@@ -66,6 +66,14 @@ impl Lowering<'_> {
     /// Adds the cheapest pattern for the actions of `insts`. Returns whether there is one.
     pub(super) fn matched(&mut self, actions: &[Action<ExprId>], insts: &[InstId], results: &[(VReg, Mode)]) -> bool {
         let (func, values, grammar) = (self.func, self.values, &self.unit.target.grammar);
+        if let &[Action::Value(tree)] = actions
+            && let Op::Symbol(symbol) = func[tree].op
+            && self.unit.globals[symbol].thread_local_model().is_some_and(|model| model < TlsModel::InitialExec)
+        {
+            // The call of the general dynamic model serves the local one too.
+            self.library_call(Callee::ThreadLocal(symbol), &[], Some(results[0].0));
+            return true;
+        }
         let view = Allocating { lowering: self, insts };
         let mut matcher = Matcher::new(grammar, &view, actions);
         let Some((id, _)) = matcher.run() else { return false };
@@ -74,7 +82,7 @@ impl Lowering<'_> {
         if rule.notes.call {
             let inputs: Vec<VReg> =
                 bindings.iter().filter_map(|each| read(each.tree)).map(|root| self.vreg(root)).collect();
-            self.library_call(self.library_name(rule, results[0].1), &inputs, Some(results[0].0));
+            self.library_call(Callee::Library(self.library_name(rule, results[0].1)), &inputs, Some(results[0].0));
             return true;
         }
 

@@ -30,15 +30,17 @@ pub(super) fn print(unit: &Unit<'_>, number: usize, symbol: SymbolId, assembly: 
     let out = String::with_capacity(24 * assembly.items.len() + 256);
     let mut printer = Printer { unit, assembly, number, out, constants: Vec::new() };
     printer.function(symbol);
-    printer.tables();
-    Compiled { text: printer.out, constants: printer.constants }
+    printer.tables(symbol);
+    let operands = assembly.operands.iter().chain(assembly.args.iter().map(|arg| &arg.meaning));
+    let imports = operands.filter_map(Operand::symbol).filter(|&symbol| !unit.names.is_defined(symbol)).collect();
+    Compiled { text: printer.out, constants: printer.constants, imports }
 }
 
 /// Items.
 impl Printer<'_> {
     fn function(&mut self, symbol: SymbolId) {
         let (unit, name) = (self.unit, self.unit.names.of(symbol));
-        data::write_section(&mut self.out, &unit.globals[symbol], ".text", "ax", "progbits");
+        unit.sections.enter(&mut self.out, symbol);
         data::write_linkage(&mut self.out, unit, symbol);
         let usual = unit.machine.syntax().function_align[usize::from(unit.options.for_size)];
         put!(self.out, ".type {name},@function; .balign {}", unit.globals[symbol].function_align.max(usual));
@@ -47,9 +49,10 @@ impl Printer<'_> {
         put!(self.out, ".cfi_endproc; .size {name},.-{name}");
     }
 
-    fn tables(&mut self) {
+    fn tables(&mut self, function: SymbolId) {
         for (table, entries) in &self.assembly.tables {
-            put!(self.out, ".section .data.rel.ro,\"aw\",@progbits; .balign 8");
+            self.unit.sections.enter_tables(&mut self.out, function);
+            put!(self.out, ".balign 8");
             self.item(&Item::Label(*table));
             entries.iter().for_each(|&entry| self.inst(".8byte", &[Operand::Label(entry)]));
         }
@@ -108,6 +111,7 @@ impl Printer<'_> {
             Operand::PostIndexed(Address { base, offset }) => _ = write!(out, "[{}], #{offset}", name(base)),
             Operand::Symbol(symbol, 0) => out.push_str(unit.names.of(symbol)),
             Operand::Symbol(symbol, addend) => _ = write!(out, "{}{addend:+}", unit.names.of(symbol)),
+            Operand::Relocated(before, symbol, after) => out.extend([before, unit.names.of(symbol), after]),
             Operand::Function(symbol) if unit.globals[symbol].is_near() => out.push_str(unit.names.of(symbol)),
             Operand::Function(symbol) => out.extend([unit.names.of(symbol), syntax.via_linkage_table]),
             Operand::Library(ref name) => out.extend([name, syntax.via_linkage_table]),

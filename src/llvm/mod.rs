@@ -13,6 +13,7 @@ mod flow;
 mod frame;
 mod intrinsic;
 mod lexer;
+mod linkage;
 mod lower;
 mod machine;
 mod metadata;

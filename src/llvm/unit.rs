@@ -9,7 +9,8 @@ use super::syntax::Promises;
 use super::types::Types;
 use super::{Fault, Result};
 use crate::rtl::{
-    Function, Globals, HashMap, IdMap, InstKind, Linkage, Module, NameId, Origin, Symbol, SymbolId, SymbolKind,
+    Call, Effects, Function, Globals, HashMap, IdMap, InstKind, Linkage, Module, NameId, Origin, Symbol, SymbolId,
+    SymbolKind,
 };
 
 /// A function that the reader adds to a module that needs it.
@@ -37,6 +38,16 @@ pub(super) struct SymbolFacts {
 pub(super) struct Alias {
     pub name: SymbolId,
     pub function: SymbolId,
+    pub offset: u32,
+}
+
+/// An entry in the list of constructors or of destructors.
+pub(super) struct Structor {
+    pub is_destructor: bool,
+    pub priority: u32,
+    pub function: SymbolId,
+    /// It runs only if the linker keeps this module's copy of this.
+    pub datum: Option<SymbolId>,
     pub offset: u32,
 }
 
@@ -74,6 +85,7 @@ pub(super) struct Unit<'a> {
     /// For functions without debug information, if they are to be placed in the text itself.
     pub lines: Option<Lines>,
     pub aliases: Vec<Alias>,
+    pub structors: Vec<Structor>,
     /// For each function, the `blockaddress` symbols still to be bound, with the blocks' names.
     pub wanted_labels: HashMap<SymbolId, Vec<(Token<'a>, SymbolId)>>,
     pub initialised_bytes: u64,
@@ -92,6 +104,7 @@ impl<'a> Unit<'a> {
             source_types: SourceTypes::default(),
             lines: None,
             aliases: Vec::new(),
+            structors: Vec::new(),
             wanted_labels: HashMap::default(),
             initialised_bytes: 0,
             helpers: [None; 2],
@@ -140,6 +153,9 @@ impl<'a> Unit<'a> {
             return Err(Fault::unsupported("the address of a block of another function", BUILD_ELSEWHERE).at(offset));
         }
         self.copy_aliased(&mut functions)?;
+        self.list_structors(&mut functions)?;
+        // The IR does not say whether `-ffunction-sections` or `-fdata-sections` was given, so both are assumed.
+        self.globals.separate_sections = !self.globals.symbols().any(|symbol| self.holds_foreign_distance(symbol));
         for (symbol, body) in self.helpers.into_iter().zip([InstKind::Return(Box::default()), InstKind::Unreachable]) {
             let Some(mut helper) = symbol.map(Function::new) else { continue };
             let entry = helper.new_block();
@@ -148,6 +164,40 @@ impl<'a> Unit<'a> {
         }
         self.globals.target = self.types.machine.name.map(String::from);
         Ok(Module { globals: self.globals, functions })
+    }
+
+    /// Whether a datum holds the distance from another symbol, which an assembler can only work out
+    /// within one section.
+    fn holds_foreign_distance(&self, id: SymbolId) -> bool {
+        let SymbolKind::Data(data) = &self.globals[id].kind else { return false };
+        let mut starts = data.relocations.iter().filter_map(|relocation| relocation.minus);
+        starts.any(|start| start != id && self.globals[start].kind != SymbolKind::Label)
+    }
+
+    /// In RTL an entry is discarded with the comdat of its function. One that must go with another
+    /// comdat gets a function there, which calls the first.
+    fn list_structors(&mut self, functions: &mut Vec<Function>) -> Result<()> {
+        for (index, mut entry) in std::mem::take(&mut self.structors).into_iter().enumerate() {
+            let comdat = entry.datum.and_then(|datum| self.globals[datum].comdat.clone());
+            if comdat != self.globals[entry.function].comdat {
+                let mut symbol = Symbol::new(format!("loophoist.structor.{index}"), SymbolKind::Function);
+                if self.globals.find(symbol.name()).is_some() {
+                    return Err(Fault::new(format!("the name {} is reserved", quoted(symbol.name()))).at(entry.offset));
+                }
+                (symbol.linkage, symbol.comdat) = (Linkage::Internal, comdat);
+                symbol.attributes = self.globals[entry.function].attributes.clone();
+                let mut caller = Function::new(self.globals.declare(symbol));
+                let (block, callee) =
+                    (caller.new_block(), caller.symbol_address(self.types.machine.pointer, entry.function));
+                caller.push(block, InstKind::Call(Box::new(Call::new(callee, &[], &[], Effects::UNKNOWN))).into());
+                caller.push(block, InstKind::Return(Box::default()).into());
+                entry.function = caller.symbol;
+                functions.push(caller);
+            }
+            let list = if entry.is_destructor { &mut self.globals.destructors } else { &mut self.globals.constructors };
+            list.push((entry.priority, entry.function));
+        }
+        Ok(())
     }
 
     /// rustc merges equal functions into aliases whose address does not matter: a copy serves.
@@ -161,7 +211,10 @@ impl<'a> Unit<'a> {
             };
             let mut copy = original.clone();
             copy.symbol = alias.name;
-            self.globals[alias.name].attributes = self.globals[alias.function].attributes.clone();
+            let original = self.globals[alias.function].clone();
+            let symbol = &mut self.globals[alias.name];
+            (symbol.section, symbol.comdat) = (original.section, original.comdat);
+            (symbol.attributes, symbol.function_align) = (original.attributes, original.function_align);
             functions.push(copy);
         }
         Ok(())

@@ -34,7 +34,7 @@ pub use inst::{Dest, FrameOp, Inst, InstKind, Origin, Switch};
 pub use lanes::{Lane, LaneMask, Swizzle};
 pub use memory::{AliasGroup, AliasType, Mem, Object, TypeTag};
 pub use mode::Mode;
-pub use module::{Data, Globals, Linkage, Module, Relocation, Symbol, SymbolKind};
+pub use module::{Data, Globals, Linkage, Module, Relocation, Symbol, SymbolKind, TlsModel};
 pub use op::{Cond, Flags, Op, Shape};
 pub(crate) use swizzle::Pick;
 pub use text::{Item, Names, Show, parse, parse_with_origins};

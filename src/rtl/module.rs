@@ -18,6 +18,30 @@ pub enum Linkage {
     Weak,
 }
 
+/// How code finds a thread-local symbol. Each model is quicker than the one before, and assumes more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum TlsModel {
+    /// It may be in any linked image, even one that `dlopen` loads.
+    GeneralDynamic,
+    /// It is in the image of its users, which `dlopen` may load.
+    LocalDynamic,
+    /// It is in an image that is loaded when the program starts.
+    InitialExec,
+    /// It and its users are in the executable.
+    LocalExec,
+}
+
+impl TlsModel {
+    /// Each model, with its word in RTL text.
+    pub(super) const WORDS: [(TlsModel, &str); 4] = [
+        (TlsModel::GeneralDynamic, "general_dynamic"),
+        (TlsModel::LocalDynamic, "local_dynamic"),
+        (TlsModel::InitialExec, "initial_exec"),
+        (TlsModel::LocalExec, "local_exec"),
+    ];
+}
+
 /// An address inside a datum: `symbol + addend - minus`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Relocation {
@@ -45,6 +69,8 @@ pub struct Data {
     pub constant: bool,
     /// Every access to it is in this module and names it as its [`Object`](super::Object).
     pub unescaped: bool,
+    /// If it is all zeros, the section that it names need take no room in the object file.
+    pub bss: bool,
     /// The first bytes; the rest are zero.
     pub bytes: Vec<u8>,
     /// Addresses that replace some of the bytes, by rising offset.
@@ -54,7 +80,12 @@ pub struct Data {
 impl Data {
     /// Writable zeros.
     pub fn zeroed(size: u64, align: u32) -> Data {
-        Data { size, align, constant: false, unescaped: false, bytes: Vec::new(), relocations: Vec::new() }
+        Data { size, align, constant: false, unescaped: false, bss: false, bytes: Vec::new(), relocations: Vec::new() }
+    }
+
+    /// Whether it holds nothing but zeros.
+    pub fn is_zero(&self) -> bool {
+        self.relocations.is_empty() && self.bytes.iter().all(|&byte| byte == 0)
     }
 }
 
@@ -85,8 +116,20 @@ pub struct Symbol {
     pub dso_local: bool,
     /// Other linked images cannot see it.
     pub hidden: bool,
+    /// Other linked images can see it, but cannot replace it for this one.
+    pub protected: bool,
+    /// A definition in another linked image may take its place when the program is loaded.
+    pub interposable: bool,
+    /// For a weak datum of zeros: the linker merges all of this name into the largest.
+    pub common: bool,
+    /// The linker must keep it even if nothing refers to it.
+    pub retained: bool,
+    /// Its comdat group. Of all groups with one name the linker keeps one, with all its members.
+    pub comdat: Option<String>,
     /// Each thread has its own.
     pub thread_local: bool,
+    /// How it is found, if it is thread-local. See [`Symbol::thread_local_model`].
+    pub tls_model: Option<TlsModel>,
     /// The object-file section that it asks for.
     pub section: Option<String>,
     /// For a function, a power of two that must divide its address.
@@ -104,7 +147,13 @@ impl Symbol {
             linkage: Linkage::Global,
             dso_local: false,
             hidden: false,
+            protected: false,
+            interposable: false,
+            common: false,
+            retained: false,
+            comdat: None,
             thread_local: false,
+            tls_model: None,
             section: None,
             function_align: 1,
             attributes: FunctionAttributes::default(),
@@ -121,10 +170,22 @@ impl Symbol {
         self.dso_local || self.linkage == Linkage::Internal || self.kind == SymbolKind::Label
     }
 
+    /// The model of a thread-local symbol. One that states none is taken to be used by an executable.
+    pub fn thread_local_model(&self) -> Option<TlsModel> {
+        let may_be_missing = self.linkage == Linkage::Weak && !matches!(self.kind, SymbolKind::Data(_));
+        let usual = if self.is_near() && !may_be_missing { TlsModel::LocalExec } else { TlsModel::InitialExec };
+        self.thread_local.then_some(self.tls_model.unwrap_or(usual))
+    }
+
+    /// Whether the program may get another definition than this module's, which then proves nothing.
+    pub fn is_replaceable(&self) -> bool {
+        self.linkage == Linkage::Weak || self.interposable
+    }
+
     /// Its definition, if it is a datum defined here that no other definition can replace.
     pub fn final_data(&self) -> Option<&Data> {
         match &self.kind {
-            SymbolKind::Data(data) if self.linkage != Linkage::Weak => Some(data),
+            SymbolKind::Data(data) if !self.is_replaceable() => Some(data),
             _ => None,
         }
     }
@@ -139,6 +200,8 @@ pub struct Globals {
     pub constructors: Vec<(u32, SymbolId)>,
     /// Functions to run at exit, each with its priority; higher runs first.
     pub destructors: Vec<(u32, SymbolId)>,
+    /// Each function and datum gets a section of its own, which the linker can drop if it is unused.
+    pub separate_sections: bool,
     symbols: Vec<Symbol>,
     by_name: HashMap<String, SymbolId>,
     types: Vec<AliasType>,

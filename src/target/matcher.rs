@@ -6,7 +6,7 @@
 use super::Cost;
 use super::index::Keys;
 use super::pattern::{Accepts, Action, Grammar, Node, OpKey, PAIRS, Place, Reach, Rule, RuleId};
-use crate::rtl::{Dest, Expr, ExprId, Inst, InstKind, Linkage, Op, Reg, Symbol, SymbolId, SymbolKind};
+use crate::rtl::{Dest, Expr, ExprId, Inst, InstKind, Linkage, Op, Reg, Symbol, SymbolId, SymbolKind, TlsModel};
 
 /// A cost as one number, in which size only breaks ties. It is negative for a saving.
 pub(crate) type Price = i64;
@@ -417,12 +417,12 @@ fn bits_of(expr: &Expr) -> Option<i64> {
 }
 
 fn reach_of(symbol: &Symbol) -> Reach {
-    let is_data_here = matches!(symbol.kind, SymbolKind::Data(_));
-    let may_be_missing = symbol.linkage == Linkage::Weak && !is_data_here;
-    match (symbol.thread_local, symbol.is_near() && !may_be_missing) {
-        (false, true) => Reach::Near,
-        (false, false) => Reach::Far,
-        (true, true) => Reach::NearThreadLocal,
-        (true, false) => Reach::FarThreadLocal,
+    match symbol.thread_local_model() {
+        Some(TlsModel::LocalExec) => Reach::NearThreadLocal,
+        Some(_) => Reach::FarThreadLocal,
+        None => {
+            let may_be_missing = symbol.linkage == Linkage::Weak && !matches!(symbol.kind, SymbolKind::Data(_));
+            if symbol.is_near() && !may_be_missing { Reach::Near } else { Reach::Far }
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::reads_unnamed;
 use crate::cfg::Flow;
-use crate::rtl::{Effects, Function, Globals, IdMap, InstId, InstKind, Linkage, Mem, Module, Object, Op, SymbolId};
+use crate::rtl::{Effects, Function, Globals, IdMap, InstId, InstKind, Mem, Module, Object, Op, SymbolId};
 
 /// Narrows the effects of every direct call to a function that the module defines and that no other
 /// definition can replace. Functions in a cycle of calls keep what their calls already say.
@@ -30,7 +30,9 @@ pub fn infer_effects(module: &mut Module) {
     for index in finished {
         let func = &mut functions[index];
         let effects = narrow_calls(func, globals, &known);
-        known[func.symbol] = Some(effects).filter(|_| globals[func.symbol].linkage != Linkage::Weak);
+        if !globals[func.symbol].is_replaceable() {
+            known[func.symbol] = Some(effects);
+        }
     }
 }
 

@@ -3,12 +3,14 @@
 use regalloc2::PReg;
 
 use super::{Machine, Reach, Syntax, one_step_depth};
-use crate::backend::assembly::Operand::{self, Immediate, Memory, Named, PostIndexed, PreIndexed, Register, Shifted};
+use crate::backend::assembly::Operand::{
+    self, Immediate, Memory, Named, PostIndexed, PreIndexed, Register, Relocated, Shifted,
+};
 use crate::backend::assembly::{Address, Assembly, Cfi};
 use crate::backend::convention::{Convention, Overflow, VaList};
 use crate::backend::frame::Frame;
 use crate::backend::registers::WORD;
-use crate::rtl::Mode;
+use crate::rtl::{Mode, SymbolId};
 
 pub(super) struct AArch64;
 
@@ -155,6 +157,18 @@ impl Machine for AArch64 {
             self.copy(out, source, register, Mode::I64);
         }
         out.inst("and", [register.into(), source.into(), Immediate(-(align as i64))]);
+    }
+
+    fn thread_local_address(&self, out: &mut Assembly<'_>, symbol: SymbolId) {
+        // The symbol's descriptor names a routine, which gives its offset from the thread pointer.
+        let [x0, x1] = [0, 1].map(|index| out.registers.arguments[0][index]);
+        out.inst("adrp", [x0.into(), Relocated(":tlsdesc:", symbol, "")]);
+        out.inst("ldr", [x1.into(), Relocated("[x0, :tlsdesc_lo12:", symbol, "]")]);
+        out.inst("add", [x0.into(), x0.into(), Relocated(":tlsdesc_lo12:", symbol, "")]);
+        out.inst(".tlsdesccall", [Relocated("", symbol, "")]);
+        out.inst("blr", [x1.into()]);
+        out.inst("mrs", [x1.into(), Named("tpidr_el0")]);
+        out.inst("add", [x0.into(), x0.into(), x1.into()]);
     }
 
     fn trap(&self, out: &mut Assembly<'_>) {

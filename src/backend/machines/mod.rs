@@ -10,7 +10,7 @@ use regalloc2::PReg;
 use super::assembly::{Address, Assembly, Item, Label};
 use super::convention::Convention;
 use super::frame::Frame;
-use crate::rtl::Mode;
+use crate::rtl::{Mode, SymbolId};
 use crate::target::Abi;
 
 /// Appends formatted instructions, with `; ` between them in the format, one on each line.
@@ -101,6 +101,10 @@ pub(super) trait Machine: Sync {
     fn align_down(&self, out: &mut Assembly<'_>, register: PReg, align: u64);
 
     fn trap(&self, out: &mut Assembly<'_>);
+
+    /// Calls the loader for the address of a thread-local symbol, which comes in the first result register.
+    /// Linkers know these instructions by heart, and put a quicker model's in their place where they can.
+    fn thread_local_address(&self, out: &mut Assembly<'_>, symbol: SymbolId);
 
     /// A jump beyond [`Reach::jump`], if the machine has one.
     fn far_jump(&self, out: &mut Assembly<'_>, to: Label) {

@@ -3,12 +3,12 @@
 use regalloc2::PReg;
 
 use super::{Machine, Reach, Syntax, one_step_depth};
-use crate::backend::assembly::Operand::{self, Immediate, Memory};
+use crate::backend::assembly::Operand::{self, Immediate, Library, Memory, Symbol};
 use crate::backend::assembly::{Address, Assembly, Cfi, Label};
 use crate::backend::convention::{Convention, Overflow, VaList};
 use crate::backend::frame::Frame;
 use crate::backend::registers::word_mode;
-use crate::rtl::Mode;
+use crate::rtl::{Mode, SymbolId};
 
 pub(super) struct RiscV64;
 
@@ -78,6 +78,11 @@ impl Machine for RiscV64 {
 
     fn align_down(&self, out: &mut Assembly<'_>, register: PReg, align: u64) {
         self.with_constant(out, ["andi", "and"], register, register, -(align as i64));
+    }
+
+    fn thread_local_address(&self, out: &mut Assembly<'_>, symbol: SymbolId) {
+        out.inst("la.tls.gd", [out.registers.arguments[0][0].into(), Symbol(symbol, 0)]);
+        out.inst("call", [Library("__tls_get_addr".into())]);
     }
 
     fn trap(&self, out: &mut Assembly<'_>) {

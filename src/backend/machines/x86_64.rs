@@ -3,12 +3,12 @@
 use regalloc2::PReg;
 
 use super::{Machine, Syntax};
-use crate::backend::assembly::Operand::{Immediate, Memory, Register};
+use crate::backend::assembly::Operand::{Immediate, Library, Memory, Named, Register, Relocated};
 use crate::backend::assembly::{Address, Assembly, Cfi};
 use crate::backend::convention::{Convention, Overflow, VaList};
 use crate::backend::frame::Frame;
 use crate::backend::registers::WORD;
-use crate::rtl::Mode;
+use crate::rtl::{Mode, SymbolId};
 
 pub(super) struct X86_64;
 
@@ -81,6 +81,14 @@ impl Machine for X86_64 {
 
     fn align_down(&self, out: &mut Assembly<'_>, register: PReg, align: u64) {
         out.inst("andq", [Immediate(-(align as i64)), register.into()]);
+    }
+
+    fn thread_local_address(&self, out: &mut Assembly<'_>, symbol: SymbolId) {
+        // The idle prefixes make room for the longest replacement.
+        out.inst("data16 leaq", [Relocated("", symbol, "@tlsgd(%rip)"), out.registers.arguments[0][0].into()]);
+        out.inst(".2byte", [Named("0x6666")]);
+        out.inst("rex64", []);
+        out.inst("call", [Library("__tls_get_addr".into())]);
     }
 
     fn trap(&self, out: &mut Assembly<'_>) {

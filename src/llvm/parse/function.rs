@@ -4,9 +4,9 @@ use std::rc::Rc;
 
 use super::Parser;
 use super::attributes::Trailer;
-use super::module::Prefix;
-use crate::llvm::attributes::{Attribute, Requests};
+use crate::llvm::attributes::Requests;
 use crate::llvm::lexer::{Kind, Token};
+use crate::llvm::linkage::Prefix;
 use crate::llvm::metadata::Node;
 use crate::llvm::syntax::{BasicBlock, Definition, Header, Instruction, Opcode, Parameter, Span, VariableNote};
 use crate::llvm::types::Ty;
@@ -21,7 +21,8 @@ impl<'a> Parser<'a> {
         let has_body = self.lexer.word() == "define";
         let Some((prefix, header, trailer)) = self.header().map_err(|fault| fault.at(offset))? else { return Ok(None) };
         let defined = has_body && !prefix.defined_elsewhere;
-        self.declare(header.symbol, &prefix, SymbolKind::Function, defined).map_err(|fault| fault.at(offset))?;
+        self.declare(header.symbol, &prefix, &trailer, SymbolKind::Function, defined)
+            .map_err(|fault| fault.at(offset))?;
         let mut attributes = FunctionAttributes::default();
         if defined {
             let requests = self.requests(&trailer);
@@ -30,7 +31,6 @@ impl<'a> Parser<'a> {
         }
         attributes.no_plt = trailer.find("nonlazybind").is_some();
         let symbol = &mut self.unit.globals[header.symbol];
-        symbol.section = trailer.find("section").or(trailer.find("implicit-section-name")).map(Attribute::text);
         (symbol.function_align, symbol.attributes) = (trailer.align.unwrap_or(1), attributes);
         self.unit.facts[header.symbol].promises = header.promises;
         Ok(defined.then_some(header.symbol))

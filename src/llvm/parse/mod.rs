@@ -30,6 +30,8 @@ pub(super) struct Parser<'a> {
     read_groups: HashMap<(Place, u32), Rc<Trailer<'a>>>,
     /// By the offsets of the attributes that they come from.
     known_requests: HashMap<Vec<u32>, Rc<Requests<'a>>>,
+    /// For each comdat, whether the linker keeps only one of its name.
+    comdats: HashMap<String, bool>,
     named_locals: HashMap<&'a str, Local>,
     /// Numbered locals, by number. One that is far ahead of the others waits in `sparse_locals`.
     numbered_locals: Vec<Option<Local>>,
@@ -50,6 +52,7 @@ impl<'a> Parser<'a> {
             attribute_groups: HashMap::default(),
             read_groups: HashMap::default(),
             known_requests: HashMap::default(),
+            comdats: HashMap::default(),
             named_locals: HashMap::default(),
             numbered_locals: Vec::new(),
             sparse_locals: HashMap::default(),

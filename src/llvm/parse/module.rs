@@ -1,29 +1,17 @@
 //! The top level of a file: the target, types, globals and attribute groups.
 
 use super::Parser;
+use super::attributes::Trailer;
 use crate::llvm::attributes::{Attribute, Requests};
 use crate::llvm::fault::{BUILD_ELSEWHERE, quoted};
-use crate::llvm::lexer::{Kind, Token};
+use crate::llvm::lexer::{Kind, Token, unescape_text};
+use crate::llvm::linkage::{Prefix, section_attribute};
 use crate::llvm::machine::Machine;
 use crate::llvm::metadata::Node;
 use crate::llvm::syntax::{Operand, Value};
-use crate::llvm::unit::Alias;
+use crate::llvm::unit::{Alias, Structor};
 use crate::llvm::{Fault, MAX_OBJECT_SIZE, Result, data};
-use crate::rtl::{Data, Linkage, SymbolId, SymbolKind};
-
-/// The keywords before the type of a global or a function.
-#[derive(Default)]
-pub(super) struct Prefix {
-    linkage: Linkage,
-    /// It is declared without an initialiser.
-    external: bool,
-    /// What is written here is only a copy of the definition.
-    pub defined_elsewhere: bool,
-    dso_local: bool,
-    hidden: bool,
-    thread_local: bool,
-    address_is_insignificant: bool,
-}
+use crate::rtl::{Data, Linkage, SymbolId, SymbolKind, TlsModel};
 
 /// Where the statements are that must wait for the target, the types or the attribute groups.
 #[derive(Default)]
@@ -109,12 +97,31 @@ impl<'a> Parser<'a> {
                 return Ok(());
             }
             (Kind::Word, "module") => return Err(Fault::unsupported("assembly at file scope", BUILD_ELSEWHERE)),
-            // The members of a comdat have weak linkage, which has the same effect.
-            (Kind::Comdat, _) | (Kind::Word, "source_filename") => {}
+            (Kind::Comdat, _) => return self.comdat(),
+            (Kind::Word, "source_filename") => {}
             (Kind::Mark(b'^'), _) => {}
             _ => return Err(self.lexer.expected("LLVM IR, such as `define`, `declare` or a global")),
         }
         self.lexer.skip_statement()
+    }
+
+    /// `$name = comdat any`.
+    fn comdat(&mut self) -> Result<()> {
+        let name = self.lexer.take().text;
+        self.lexer.expect(b'=')?;
+        self.lexer.expect_word("comdat")?;
+        let is_deduplicated = match self.lexer.expect_kind(Kind::Word, "a way to choose among comdats")?.text {
+            "any" => true,
+            "nodeduplicate" => false,
+            other => {
+                return Err(Fault::unsupported(
+                    format_args!("a comdat of kind {}", quoted(other)),
+                    "ELF has only `any`",
+                ));
+            }
+        };
+        self.comdats.insert(comdat_name(name), is_deduplicated);
+        Ok(())
     }
 
     pub(super) fn prefix(&mut self) -> Result<Prefix> {
@@ -122,34 +129,82 @@ impl<'a> Parser<'a> {
         loop {
             match self.lexer.word() {
                 "private" | "internal" => prefix.linkage = Linkage::Internal,
-                "weak" | "weak_odr" | "linkonce" | "linkonce_odr" | "common" => prefix.linkage = Linkage::Weak,
+                "weak" | "weak_odr" | "linkonce" | "linkonce_odr" => prefix.linkage = Linkage::Weak,
+                "common" => (prefix.linkage, prefix.common) = (Linkage::Weak, true),
                 "extern_weak" => (prefix.linkage, prefix.external) = (Linkage::Weak, true),
                 "external" => prefix.external = true,
                 "available_externally" => prefix.defined_elsewhere = true,
-                "dso_local" | "protected" => prefix.dso_local = true,
+                "appending" => prefix.appending = true,
+                "dso_local" => prefix.dso_local = true,
                 "hidden" => prefix.hidden = true,
-                "thread_local" => prefix.thread_local = true,
+                "protected" => prefix.protected = true,
+                "thread_local" => {
+                    prefix.thread_local = Some(self.tls_model()?);
+                    continue;
+                }
                 "unnamed_addr" => prefix.address_is_insignificant = true,
-                "appending" | "default" | "dso_preemptable" | "local_unnamed_addr" | "externally_initialized" => {}
-                // Only Windows gives these a meaning.
-                "dllimport" | "dllexport" => {}
+                "externally_initialized" => prefix.externally_initialised = true,
+                // Only Windows gives the last two a meaning.
+                "default" | "dso_preemptable" | "local_unnamed_addr" | "dllimport" | "dllexport" => {}
                 _ => return Ok(prefix),
             }
             self.lexer.advance();
-            self.lexer.skip_group(b'(')?;
         }
     }
 
-    pub(super) fn declare(&mut self, symbol: SymbolId, prefix: &Prefix, kind: SymbolKind, defined: bool) -> Result<()> {
-        let entry = &mut self.unit.globals[symbol];
-        if self.unit.facts[symbol].undeclared_at.take().is_none() {
-            return Err(Fault::new(format!("{} is declared twice", quoted(entry.name()))));
+    /// `thread_local` or `thread_local(initialexec)`.
+    fn tls_model(&mut self) -> Result<TlsModel> {
+        self.lexer.advance();
+        if !self.lexer.eat(b'(') {
+            return Ok(TlsModel::GeneralDynamic);
         }
-        entry.kind = kind;
-        (entry.linkage, entry.hidden, entry.thread_local) = (prefix.linkage, prefix.hidden, prefix.thread_local);
-        // IR made without `-fPIE` calls everything local, but the output must link as PIE.
-        let surely_present = defined || prefix.linkage != Linkage::Weak;
-        entry.dso_local = (prefix.dso_local && defined) || (prefix.hidden && surely_present);
+        let model = match self.lexer.word() {
+            "localdynamic" => TlsModel::LocalDynamic,
+            "initialexec" => TlsModel::InitialExec,
+            "localexec" => TlsModel::LocalExec,
+            _ => return Err(self.lexer.expected("`localdynamic`, `initialexec` or `localexec`")),
+        };
+        self.lexer.advance();
+        self.lexer.expect(b')')?;
+        Ok(model)
+    }
+
+    /// Says what a symbol is, where it goes and how it is linked.
+    pub(super) fn declare(
+        &mut self,
+        id: SymbolId,
+        prefix: &Prefix,
+        trailer: &Trailer<'a>,
+        mut kind: SymbolKind,
+        is_defined: bool,
+    ) -> Result<()> {
+        let symbol = &mut self.unit.globals[id];
+        if self.unit.facts[id].undeclared_at.take().is_none() {
+            return Err(Fault::new(format!("{} is declared twice", quoted(symbol.name()))));
+        }
+        let by_pragma = match &kind {
+            SymbolKind::Data(data) if prefix.thread_local.is_none() => trailer.find(section_attribute(data)),
+            _ => trailer.find("implicit-section-name"),
+        };
+        let section = trailer.find("section").or(by_pragma).filter(|section| !section.value.is_empty());
+        if let SymbolKind::Data(data) = &mut kind {
+            data.bss = section.is_some_and(|section| section.name == "bss-section");
+        }
+        (symbol.kind, symbol.section) = (kind, section.map(Attribute::text));
+        prefix.apply(symbol, is_defined, &self.unit.requests);
+
+        // What is to live as long as something else is kept for good.
+        symbol.retained |= trailer.find("associated").is_some();
+        if let Some(comdat) = trailer.find("comdat").filter(|_| is_defined) {
+            let name = if comdat.value.is_empty() { symbol.name().to_owned() } else { comdat_name(comdat.value) };
+            match self.comdats.get(&name) {
+                Some(true) => symbol.comdat = Some(name),
+                Some(false) => symbol.retained = true,
+                None => {
+                    return Err(Fault::new(format!("the comdat {} is never defined", quoted(&name))).at(comdat.offset));
+                }
+            }
+        }
         Ok(())
     }
 
@@ -159,7 +214,7 @@ impl<'a> Parser<'a> {
         let prefix = self.prefix()?;
         let constant = match self.lexer.word() {
             "global" => false,
-            "constant" => true,
+            "constant" => !prefix.externally_initialised,
             "alias" if prefix.address_is_insignificant => return self.alias(name, &prefix),
             "alias" | "ifunc" => return Err(Alias::refusal()),
             "addrspace" => return Err(Fault::unsupported("an address space", BUILD_ELSEWHERE)),
@@ -168,17 +223,17 @@ impl<'a> Parser<'a> {
         self.lexer.advance();
         let ty = self.ty()?;
         let initialiser = if prefix.external { None } else { Some(self.nested(|parser| parser.value(ty))?) };
-        if let Some(special) = name.text.strip_prefix("llvm.") {
-            return initialiser.map_or(Ok(()), |list| self.special_global(special, list));
-        }
-        let symbol = self.symbol(name)?;
-        self.unit.facts[symbol].constant = constant;
         let trailer = self.global_attributes()?;
         self.requests(&trailer)?;
-        self.unit.facts[symbol].variable = trailer.variable;
-        self.unit.globals[symbol].section = trailer.find("section").map(Attribute::text);
+        if let Some(list) = initialiser.filter(|_| prefix.appending) {
+            return self.special_global(name, list);
+        }
+        let symbol = self.symbol(name)?;
+        let facts = &mut self.unit.facts[symbol];
+        (facts.constant, facts.variable) = (constant, trailer.variable);
+        facts.escapes |= prefix.externally_initialised;
         let Some(initialiser) = initialiser.filter(|_| !prefix.defined_elsewhere) else {
-            return self.declare(symbol, &prefix, SymbolKind::ExternalData, false);
+            return self.declare(symbol, &prefix, &trailer, SymbolKind::ExternalData, false);
         };
         let layout = self.unit.types.layout(ty)?;
         if layout.size > MAX_OBJECT_SIZE {
@@ -187,7 +242,7 @@ impl<'a> Parser<'a> {
         self.unit.requests.check_datum(layout.size)?;
         let mut data = Data { constant, ..Data::zeroed(layout.size, trailer.align.unwrap_or(layout.align)) };
         data::write(&mut self.unit, &self.body, &mut data, 0, initialiser)?;
-        self.declare(symbol, &prefix, SymbolKind::Data(data), true)
+        self.declare(symbol, &prefix, &trailer, SymbolKind::Data(data), true)
     }
 
     fn alias(&mut self, name: Token<'a>, prefix: &Prefix) -> Result<()> {
@@ -197,34 +252,50 @@ impl<'a> Parser<'a> {
         let Ok(Operand { value: Value::Address(function, 0), .. }) = self.operand() else {
             return Err(Alias::refusal());
         };
+        let trailer = self.global_attributes()?;
+        self.requests(&trailer)?;
         let symbol = self.symbol(name)?;
         self.unit.aliases.push(Alias { name: symbol, function, offset: name.offset });
-        self.declare(symbol, prefix, SymbolKind::Function, true)
+        self.declare(symbol, prefix, &trailer, SymbolKind::Function, true)
     }
 
-    /// Of the `llvm.*` globals only the lists of constructors and destructors affect the program.
-    fn special_global(&mut self, name: &str, list: Operand) -> Result<()> {
-        let functions = match name {
-            "global_ctors" => &mut self.unit.globals.constructors,
-            "global_dtors" => &mut self.unit.globals.destructors,
-            _ => return Ok(()),
-        };
+    /// The lists by which a module speaks to the compiler and the linker.
+    fn special_global(&mut self, name: Token<'a>, list: Operand) -> Result<()> {
         let members = |operand: Operand| match operand.value {
             Value::Aggregate(members) => &self.body.operands[members.range()],
             _ => &[],
         };
-        for &entry in members(list) {
-            match members(entry) {
-                [
-                    Operand { value: Value::Int(priority), .. },
-                    Operand { value: Value::Address(function, 0), .. },
-                    ..,
-                ] => {
-                    functions.push((*priority as u32, *function));
+        let symbol_of =
+            |operand: &Operand| if let Value::Address(symbol, 0) = operand.value { Some(symbol) } else { None };
+        match name.text {
+            "llvm.global_ctors" | "llvm.global_dtors" => {
+                for &entry in members(list) {
+                    let fields = members(entry);
+                    let priority = fields.first().and_then(|priority| priority.as_int());
+                    let (Some(priority), Some(function)) = (priority, fields.get(1).and_then(symbol_of)) else {
+                        return Err(Fault::new("each entry must hold a priority and a function"));
+                    };
+                    self.unit.structors.push(Structor {
+                        is_destructor: name.text == "llvm.global_dtors",
+                        priority: priority as u32,
+                        function,
+                        datum: fields.get(2).and_then(symbol_of),
+                        offset: name.offset,
+                    });
                 }
-                _ => return Err(Fault::new("each entry must hold a priority and a function")),
             }
+            "llvm.used" => {
+                members(list).iter().filter_map(symbol_of).for_each(|used| self.unit.globals[used].retained = true);
+            }
+            // No pass deletes a symbol, and annotations are for other tools.
+            "llvm.compiler.used" | "llvm.global.annotations" => {}
+            _ => return Err(Fault::unsupported("`appending` linkage", "put the entries in a named section")),
         }
         Ok(())
     }
+}
+
+/// A leading byte 1 only says that the name is final.
+fn comdat_name(written: &str) -> String {
+    unescape_text(written.strip_prefix("\\01").unwrap_or(written)).into_owned()
 }

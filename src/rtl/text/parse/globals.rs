@@ -5,11 +5,23 @@ use super::literal::magnitude;
 use super::{Parsed, Parser};
 use crate::rtl::text::spelling::unescape;
 use crate::rtl::text::token::Kind;
-use crate::rtl::{AliasType, Data, Features, Linkage, Mode, Relocation, Symbol, SymbolId, SymbolKind, TypeId};
+use crate::rtl::{
+    AliasType, Data, Features, Linkage, Mode, Relocation, Symbol, SymbolId, SymbolKind, TlsModel, TypeId,
+};
 use crate::source::MAX_FILE_SIZE;
 
-const KEYWORDS: [&str; 9] =
-    ["function", "declare", "data", "extern", "label", "type", "target", "constructor", "destructor"];
+const KEYWORDS: [&str; 10] = [
+    "function",
+    "declare",
+    "data",
+    "extern",
+    "label",
+    "type",
+    "target",
+    "constructor",
+    "destructor",
+    "separate_sections",
+];
 const DEFAULT_PRIORITY: u32 = 65535;
 const DEFAULT_DATA_ALIGN: u32 = 16;
 const SPARE_BYTES: usize = 64;
@@ -79,6 +91,7 @@ impl Parser<'_> {
         }
         match self.cursor.next().text {
             "target" => self.globals.target = Some(self.cursor.name("a target's name")?.into_owned()),
+            "separate_sections" => self.globals.separate_sections = true,
             "type" => self.type_declaration()?,
             "data" => self.data()?,
             keyword @ ("constructor" | "destructor") => {
@@ -124,19 +137,26 @@ impl Parser<'_> {
             "weak" => symbol.linkage = Linkage::Weak,
             "dso_local" => symbol.dso_local = true,
             "hidden" => symbol.hidden = true,
+            "protected" => symbol.protected = true,
+            "interposable" => symbol.interposable = true,
+            "common" => (symbol.linkage, symbol.common) = (Linkage::Weak, true),
+            "retained" => symbol.retained = true,
             "thread_local" => symbol.thread_local = true,
+            word if let Some(&(model, _)) = TlsModel::WORDS.iter().find(|known| known.1 == word) => {
+                (symbol.thread_local, symbol.tls_model) = (true, Some(model));
+            }
             "align" if symbol.kind == SymbolKind::Function => {
                 symbol.function_align = self.cursor.keyed("align")?;
                 return Ok(true);
             }
-            "section" => {
+            key @ ("section" | "comdat" | "cpu") => {
                 self.cursor.next();
-                symbol.section = Some(self.cursor.string()?.into_owned());
-                return Ok(true);
-            }
-            "cpu" => {
-                self.cursor.next();
-                symbol.attributes.cpu = Some(self.cursor.string()?.into_owned());
+                let field = match key {
+                    "section" => &mut symbol.section,
+                    "comdat" => &mut symbol.comdat,
+                    _ => &mut symbol.attributes.cpu,
+                };
+                *field = Some(self.cursor.string()?.into_owned());
                 return Ok(true);
             }
             "features" => {
@@ -165,6 +185,8 @@ impl Parser<'_> {
                 data.constant = true;
             } else if self.cursor.eat("unescaped") {
                 data.unescaped = true;
+            } else if self.cursor.eat("bss") {
+                data.bss = true;
             } else if self.cursor.eat("size") {
                 size = Some(self.cursor.unsigned()?);
             } else if self.cursor.eat("align") {

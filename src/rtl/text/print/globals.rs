@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter, Write};
 
 use super::{flag, separated};
 use crate::rtl::text::spelling::{Spelled, is_bare, write_byte};
-use crate::rtl::{Data, Globals, Id, IdMap, Linkage, Module, Relocation, Symbol, SymbolKind, TypeId};
+use crate::rtl::{Data, Globals, Id, IdMap, Linkage, Module, Relocation, Symbol, SymbolKind, TlsModel, TypeId};
 
 const BYTES_PER_LINE: usize = 48;
 /// The shortest run of zeros that is written as a count.
@@ -14,6 +14,9 @@ pub(super) fn declarations(out: &mut Formatter<'_>, module: &Module) -> fmt::Res
     let globals = &module.globals;
     if let Some(target) = &globals.target {
         writeln!(out, "target {}", Spelled::Word(target))?;
+    }
+    if globals.separate_sections {
+        writeln!(out, "separate_sections")?;
     }
     for id in globals.types() {
         write!(out, "type {} {}", type_name(globals, id), Spelled::String(&globals[id].name))?;
@@ -52,11 +55,19 @@ pub(super) fn symbol_attributes(out: &mut Formatter<'_>, symbol: &Symbol) -> fmt
     flag(out, symbol.linkage == Linkage::Weak, "weak")?;
     flag(out, symbol.dso_local, "dso_local")?;
     flag(out, symbol.hidden, "hidden")?;
+    flag(out, symbol.protected, "protected")?;
+    flag(out, symbol.interposable, "interposable")?;
+    flag(out, symbol.common, "common")?;
+    flag(out, symbol.retained, "retained")?;
     flag(out, symbol.thread_local, "thread_local")?;
+    for (model, word) in TlsModel::WORDS {
+        flag(out, symbol.thread_local && symbol.tls_model == Some(model), word)?;
+    }
     if symbol.kind == SymbolKind::Function && symbol.function_align > 1 {
         write!(out, " align {}", symbol.function_align)?;
     }
     keyed_string(out, "section", symbol.section.as_deref())?;
+    keyed_string(out, "comdat", symbol.comdat.as_deref())?;
     let mut attributes = symbol.attributes.clone();
     keyed_string(out, "cpu", attributes.cpu.as_deref())?;
     if !attributes.features.is_empty() {
@@ -81,6 +92,7 @@ fn symbol(out: &mut Formatter<'_>, globals: &Globals, symbol: &Symbol) -> fmt::R
     if let SymbolKind::Data(data) = &symbol.kind {
         flag(out, data.constant, "constant")?;
         flag(out, data.unescaped, "unescaped")?;
+        flag(out, data.bss, "bss")?;
         write!(out, " size {} align {}", data.size, data.align)?;
         match &contents(globals, data)?[..] {
             [] => {}
