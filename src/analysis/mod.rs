@@ -3,6 +3,7 @@
 pub(crate) mod facts;
 mod frequency;
 pub mod induction;
+pub(crate) mod invariance;
 pub(crate) mod memory;
 pub(crate) mod must_execute;
 pub(crate) mod pressure;

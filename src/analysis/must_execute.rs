@@ -1,5 +1,16 @@
-//! Which code is certain to run once its loop has been entered: no exit, back edge, branch, call or
-//! endless inner cycle can come first. An operation that can fail may leave a loop only from there.
+//! Must-execute: the code that is certain to run once its loop has been entered. An operation that can
+//! fail may leave a loop only from there.
+//!
+//! ```text
+//! loop:  %a = sdiv %x, %y         ; must execute
+//!        branch %c, then, next
+//! then:  %b = sdiv %x, %z         ; need not: a branch may skip it
+//! next:  call @log()              ; must execute
+//!        %d = sdiv %y, %z         ; need not: the call may not return
+//! ```
+//!
+//! One sweep takes each loop's blocks in the forest's order. A block must execute if nothing before it
+//! may stop, spin for ever, jump over it or go back to the header.
 
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::Chains;
@@ -43,26 +54,33 @@ struct Detours {
     /// The edges that lead least and most far in the forest's order, each with its target's place.
     nearest: Option<(u32, InstId)>,
     furthest: Option<(u32, InstId)>,
+    /// The first instruction that may stop, or cycle that may not end.
     stall: Option<Obstacle>,
+    /// The first instruction that may stop.
     stop: Option<InstId>,
     has_io: bool,
 }
 
 impl Detours {
     fn add_edge(&mut self, edge: (u32, InstId)) {
-        self.nearest = self.nearest.filter(|known| known.0 <= edge.0).or(Some(edge));
-        self.furthest = self.furthest.filter(|known| known.0 >= edge.0).or(Some(edge));
+        if self.nearest.is_none_or(|known| edge.0 < known.0) {
+            self.nearest = Some(edge);
+        }
+        if self.furthest.is_none_or(|known| edge.0 > known.0) {
+            self.furthest = Some(edge);
+        }
     }
 
     /// What may keep a trip that began at place `header` from getting to place `place`.
     fn obstacle(&self, header: u32, place: u32) -> Option<Obstacle> {
-        let round = self.nearest.filter(|edge| edge.0 <= header).or(self.furthest.filter(|edge| edge.0 > place));
-        round.map(|edge| Obstacle::Guard(edge.1)).or(self.stall)
+        let goes_back = self.nearest.filter(|edge| edge.0 <= header);
+        let jumps_over = self.furthest.filter(|edge| edge.0 > place);
+        goes_back.or(jumps_over).map(|edge| Obstacle::Guard(edge.1)).or(self.stall)
     }
 }
 
 /// The obstacles in every loop of a function.
-pub(crate) struct Certainty {
+pub(crate) struct MustExecute {
     /// Before the start of each block, on the first trip of its innermost loop.
     blocks: IdMap<BlockId, Option<Obstacle>>,
     /// Before each loop, on the first trip of the loop around it.
@@ -71,10 +89,10 @@ pub(crate) struct Certainty {
     stops: IdMap<LoopId, Option<InstId>>,
 }
 
-impl Certainty {
+impl MustExecute {
     /// Takes time in proportion to the code in loops.
-    pub(crate) fn new(func: &Function, Flow { cfg, loops, .. }: &Flow) -> Certainty {
-        let mut this = Certainty {
+    pub(crate) fn new(func: &Function, Flow { cfg, loops, .. }: &Flow) -> MustExecute {
+        let mut this = MustExecute {
             blocks: IdMap::filled(func.block_bound(), None),
             entries: IdMap::filled(loops.len(), None),
             first_stop: IdMap::filled(func.block_bound(), None),
@@ -134,13 +152,16 @@ impl Certainty {
     }
 
     /// Whether an instruction in the loop, or in a loop inside it, runs whenever the loop is entered.
-    pub(crate) fn is_certain(&self, flow: &Flow, chains: &Chains, inst: InstId, id: LoopId) -> bool {
-        chains.block_of(inst).is_some_and(|block| {
-            let mut inner = flow.loops.ancestors(flow.loops.loop_of(block)).take_while(|&inner| inner != id);
-            self.blocks[block].is_none()
-                && self.first_stop[block].is_none_or(|stop| chains.position(inst) <= chains.position(stop))
-                && inner.all(|inner| self.entries[inner].is_none())
-        })
+    pub(crate) fn holds_for(&self, flow: &Flow, chains: &Chains, inst: InstId, id: LoopId) -> bool {
+        let Some(block) = chains.block_of(inst) else { return false };
+        let follows_stop = self.first_stop[block].is_some_and(|stop| chains.position(stop) < chains.position(inst));
+        !follows_stop && self.reaches(flow, block, id)
+    }
+
+    /// Whether the start of a block in the loop, or in a loop inside it, is reached whenever the loop is entered.
+    pub(crate) fn reaches(&self, flow: &Flow, block: BlockId, id: LoopId) -> bool {
+        let mut inner = flow.loops.ancestors(flow.loops.loop_of(block)).take_while(|&inner| inner != id);
+        self.blocks[block].is_none() && inner.all(|inner| self.entries[inner].is_none())
     }
 }
 

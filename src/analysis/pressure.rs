@@ -85,7 +85,10 @@ impl Gauge {
             {
                 // The usual instruction. The count after it has been recorded, unless its result is dead.
                 let class = class_of(reg);
-                if let Some(class) = class.filter(|_| !self.is_live(reg) && func.as_reg(src).is_none()) {
+                if let Some(class) = class
+                    && !self.is_live(reg)
+                    && func.as_reg(src).is_none()
+                {
                     demand[class].peak = demand[class].peak.max(self.now[class] + 1);
                 }
                 self.update(class, reg, LaneMask::X, false);
@@ -97,8 +100,10 @@ impl Gauge {
                 }
                 func.for_each_write(inst, |reg, lanes| self.update(class_of(reg), reg, lanes, false));
             }
-            for (demand, &now) in demand.iter_mut().zip(&self.now).filter(|_| is_call) {
-                demand.across_calls = demand.across_calls.max(Some(now));
+            if is_call {
+                for (demand, &now) in demand.iter_mut().zip(&self.now) {
+                    demand.across_calls = demand.across_calls.max(Some(now));
+                }
             }
             func.for_each_use(inst, |reg, lanes| self.update(class_of(reg), reg, lanes, true));
             record(&mut demand, &self.now);
@@ -116,7 +121,7 @@ impl Gauge {
         self.now[class] = self.now[class] + u32::from(!entry.1.is_empty()) - u32::from(!before.is_empty());
     }
 
-    /// A copy that only later blocks read, such as a carrier, shares the register of its source.
+    /// A copy that only later blocks read, such as the input of a phi, shares the register of its source.
     fn share_final_copies(&mut self, func: &Function, block: BlockId, class_of: impl Fn(Reg) -> Option<usize>) {
         let walk = self.walk;
         let insts = func[block].insts.iter().map(|&id| &func[id]);
@@ -194,7 +199,9 @@ impl Pressure {
             let end = first + forest.blocks(id).len() as u32;
             for (reg, _) in liveness.live_in(flow, forest.header(id)) {
                 let next = mentions[reg].get(mentions[reg].partition_point(|&place| place < first));
-                if let Some(class) = class(reg).filter(|_| next.is_none_or(|&place| place >= end)) {
+                if next.is_none_or(|&place| place >= end)
+                    && let Some(class) = class(reg)
+                {
                     loops[id][class].passing_through += 1;
                 }
             }

@@ -31,6 +31,12 @@ pub trait Problem {
     fn only_target(&mut self, _terminator: InstId, _facts: &Facts<Self::Fact>) -> Option<BlockId> {
         None
     }
+
+    /// Whether every value that the block's instructions make keeps the bottom fact, so that they
+    /// need not be evaluated.
+    fn skips(&self, _block: BlockId) -> bool {
+        false
+    }
 }
 
 /// The fixpoint of a problem.
@@ -60,6 +66,8 @@ struct Solver<'a, P: Problem> {
     leaves: IdMap<BlockId, Leaves>,
     /// Instructions by position. A sweep takes them in order, so most are evaluated once.
     pending: FixedBitSet,
+    /// No instruction from this position on has been evaluated yet.
+    frontier: u32,
     changed: Vec<ValueId>,
     /// Each value that is an input of a merge, with the merge and the predecessor that it comes from.
     edges: IdLists<ValueId, (ValueId, BlockId)>,
@@ -88,6 +96,7 @@ pub fn solve<P: Problem>(problem: &mut P, func: &Function, flow: &Flow, chains: 
         solution: Solution { facts, reached: IdMap::filled(func.block_bound(), false) },
         leaves: IdMap::filled(func.block_bound(), Leaves::Never),
         pending: FixedBitSet::with_capacity(insts.len()),
+        frontier: 0,
         changed: Vec::new(),
         edges: IdLists::group(chains.values().len(), edges.iter().copied()),
     };
@@ -96,6 +105,7 @@ pub fn solve<P: Problem>(problem: &mut P, func: &Function, flow: &Flow, chains: 
         for (position, &inst) in insts.iter().enumerate().skip(first) {
             if solver.pending.contains(position) {
                 solver.pending.remove(position);
+                solver.frontier = solver.frontier.max(position as u32 + 1);
                 solver.evaluate(inst);
                 solver.spread();
             }
@@ -108,8 +118,10 @@ impl<P: Problem> Solver<'_, P> {
     fn reach(&mut self, block: BlockId) {
         if !std::mem::replace(&mut self.solution.reached[block], true) {
             let insts = &self.func[block].insts;
-            let first = self.chains.position(insts[0]) as usize;
-            self.pending.insert_range(first..first + insts.len());
+            let end = self.chains.position(insts[0]) as usize + insts.len();
+            // The terminator leads on to other blocks in any case.
+            let count = if self.problem.skips(block) { 1 } else { insts.len() };
+            self.pending.insert_range(end - count..end);
         }
     }
 
@@ -160,7 +172,13 @@ impl<P: Problem> Solver<'_, P> {
     /// Passes changed facts on to merges at once, and queues the instructions that read them.
     fn spread(&mut self) {
         while let Some(value) = self.changed.pop() {
-            for &user in self.chains.users(value) {
+            // Readers beyond the frontier will be evaluated in any case. Most problems never need the users.
+            let first_reader = match self.chains[value].def {
+                Def::Inst(inst) => self.chains.position(inst) + 1,
+                Def::Merge | Def::Entry => self.chains.position(self.func[self.chains[value].block].insts[0]),
+            };
+            let users = if first_reader < self.frontier { self.chains.users(value) } else { &[] };
+            for &user in users {
                 if let User::Inst(inst) = user
                     && self.chains.block_of(inst).is_some_and(|block| self.solution.reached[block])
                 {

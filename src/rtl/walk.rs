@@ -1,5 +1,7 @@
 //! Walking and rewriting instructions: the registers and memory that they read and write.
 
+use smallvec::SmallVec;
+
 use super::{Dest, ExprId, Function, Inst, InstId, InstKind, LaneMask, MemId, Mode, Op, Reg};
 
 /// One read or write of memory by a load or a store.
@@ -47,6 +49,23 @@ impl Function {
             Some(trees) => trees.into_iter().flatten().for_each(|&reg| visit(reg, LaneMask::X)),
             None => self.walk_uses(inst, &mut visit),
         }
+    }
+
+    /// The registers that an instruction reads, each once.
+    #[inline]
+    pub(crate) fn regs_used(&self, inst: &Inst) -> SmallVec<[Reg; 4]> {
+        let mut regs = SmallVec::new();
+        self.for_each_use(inst, |reg, _| {
+            if !regs.contains(&reg) {
+                regs.push(reg);
+            }
+        });
+        regs
+    }
+
+    /// The registers that a tree reads, each once.
+    pub(crate) fn regs_read(&self, tree: ExprId) -> SmallVec<[Reg; 4]> {
+        self.regs_used(&Inst::set(Reg(0), tree))
     }
 
     /// The registers of each tree, for the usual instructions, which need no walk.

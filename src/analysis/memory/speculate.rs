@@ -2,6 +2,7 @@
 
 use super::index::GRANULE;
 use super::{Alias, Location, MemoryIndex, Overlap};
+use crate::analysis::must_execute::MustExecute;
 use crate::cfg::LoopId;
 use crate::rtl::{ExprId, Function, InstId, Linkage, Mem, Op, SymbolKind, TypeTag};
 
@@ -95,13 +96,13 @@ impl MemoryIndex<'_> {
     }
 
     /// The proof that a location can be read on entry to a loop: its object's size, an access that
-    /// dominates the loop, or one in the loop that `is_certain` to run.
-    pub(crate) fn readable_before(
+    /// dominates the loop, or one in the loop that must execute.
+    pub(crate) fn speculatable_before(
         &self,
         func: &Function,
         at: &Location,
         id: LoopId,
-        is_certain: impl Fn(InstId) -> bool,
+        must_execute: &MustExecute,
     ) -> Option<Speculation> {
         let inside = self.positions(id);
         let witness = |&&(position, inst, ref other): &&(u32, InstId, Location)| {
@@ -112,7 +113,7 @@ impl MemoryIndex<'_> {
             ((0..=slack).contains(&distance) || is_earlier_member)
                 && !other.mem.volatile
                 && if inside.contains(&position) {
-                    !func[inst].precise && is_certain(inst)
+                    !func[inst].precise && must_execute.holds_for(self.alias.flow, self.alias.chains, inst, id)
                 } else {
                     self.leads_to(position, inst, at, id)
                 }

@@ -5,28 +5,32 @@
 
 use super::lane_pass;
 use super::sets::{LaneSet, is_repeatable, value_read};
-use crate::cfg::{EditCursor, Flow};
-use crate::dataflow::{Chains, Def, ValueId};
+use crate::analysis::invariance::Invariance;
+use crate::cfg::EditCursor;
+use crate::dataflow::{Chains, ValueId};
 use crate::passes::{Changed, Context, Pass};
-use crate::rtl::{Function, IdMap, InstId, LaneMask};
+use crate::rtl::{Function, IdMap, Inst, InstId, LaneMask};
 
 pub(crate) const PASS: Pass =
     lane_pass("lane-split", "splits invariant lanes off instructions in loops", run).for_loops();
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let (flow, chains) = (cx.flow(func), cx.chains(func));
-    let is_invariant = invariant_values(func, &flow, &chains);
+    let is_pure = |inst: &Inst| LaneSet::of(func, inst).is_some_and(|set| is_repeatable(func, set.src));
+    let invariance = Invariance::new(func, &flow, &chains, is_pure);
+    let loop_of = |block| flow.loops.loop_of(block);
+    let is_invariant =
+        |value: ValueId| loop_of(chains[value].block).is_some_and(|id| invariance.is_invariant(value, id));
     let mut is_wanted = IdMap::filled(chains.values().len(), false);
     let mut edits = EditCursor::default();
     for id in chains.insts().rev() {
         let Some(set) = LaneSet::of(func, &func[id]) else { continue };
-        let is_whole = chains.defs(id).all(|value| is_invariant[value]);
-        let leaving = chains.defs(id).filter(|&value| is_invariant[value] && (is_whole || is_wanted[value]));
+        let is_whole = chains.defs(id).all(is_invariant);
+        let leaving = chains.defs(id).filter(|&value| is_invariant(value) && (is_whole || is_wanted[value]));
         let lanes = leaving.fold(LaneMask::NONE, |mask, value| mask | LaneMask::single(chains[value].lane));
         if lanes.is_empty() || !is_whole && reads_own_lanes(&chains, id, &set) {
             continue;
         }
-        let loop_of = |block| flow.loops.loop_of(block);
         for_each_value_read(func, &chains, (id, &set), lanes, |value| {
             is_wanted[value] |= loop_of(chains[value].block) == chains.block_of(id).and_then(loop_of);
         });
@@ -53,22 +57,4 @@ fn for_each_value_read(
     func.for_each_read(set.src, lanes, &mut |reg, lanes| {
         lanes.iter().filter_map(|lane| value_read(chains, id, reg, lane)).for_each(&mut visit);
     });
-}
-
-/// The lanes that are set in a loop, and are the same on every trip of the innermost.
-fn invariant_values(func: &Function, flow: &Flow, chains: &Chains) -> IdMap<ValueId, bool> {
-    let mut is_invariant = IdMap::filled(chains.values().len(), false);
-    for value in chains.insts().flat_map(|inst| chains.defs(inst)) {
-        let (Def::Inst(id), Some(within)) = (chains[value].def, flow.loops.loop_of(chains[value].block)) else {
-            continue;
-        };
-        let Some(set) = LaneSet::of(func, &func[id]).filter(|set| is_repeatable(func, set.src)) else { continue };
-        let mut is_fixed = true;
-        for_each_value_read(func, chains, (id, &set), LaneMask::single(chains[value].lane), |read| {
-            let is_hoistable = is_invariant[read] && flow.loops.loop_of(chains[read].block) == Some(within);
-            is_fixed &= is_hoistable || !chains.is_defined_in(flow, read, within);
-        });
-        is_invariant[value] = is_fixed;
-    }
-    is_invariant
 }

@@ -1,23 +1,63 @@
 //! Regroups integer expressions so that the operands that a loop does not change meet first, where
-//! `licm` can hoist them: `(i + a) + b` becomes `i + (a + b)`, and `base + sext(row + i) * 8` becomes
-//! `(base + sext(row) * 8) + sext(i) * 8`.
+//! `licm` can hoist them.
 //!
-//! The *rank* of a value is the depth of the innermost loop in which it changes. An expression is
+//! ```text
+//! loop: %t = add %i, %a        =>   loop: %t = add %a, %b      ; now invariant
+//!       %u = add %t, %b                   %u = add %t, %i
+//! ```
+//!
+//! The *rank* of a value is the depth of the innermost loop in which it varies. An expression is
 //! rebuilt only if that leaves fewer instructions at its own rank. The new ones wrap freely, so
 //! narrow arithmetic whose promise not to wrap may still be needed is left alone.
 
 use smallvec::SmallVec;
 
-use crate::cfg::{Flow, InstEdits, LoopId};
+use crate::analysis::invariance::Invariance;
+use crate::cfg::{EditCursor, Flow};
 use crate::dataflow::{Chains, User};
 use crate::passes::{Changed, Context, Pass, Remark};
-use crate::rtl::{BlockId, Dest, Expr, ExprId, Flags, Function, IdMap, Inst, InstId, InstKind, Mode, Op, Reg};
+use crate::rtl::{BlockId, Expr, ExprId, Flags, Function, IdMap, Inst, InstId, Mode, Op, Reg};
 
 pub(crate) const PASS: Pass =
     Pass::new("reassociate", "regroups expressions to expose invariant parts", run).for_loops();
 
 /// The most instructions that one expression takes in.
 const MAX_STEPS: usize = 12;
+
+fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
+    let (flow, chains, globals) = (cx.flow(func), cx.chains(func), cx.globals);
+    let is_pure = |inst: &Inst| inst.as_plain_set().is_some_and(|(_, src)| func.is_total(src));
+    let ranks = Ranks { flow: &flow, chains: &chains, invariance: Invariance::new(func, &flow, &chains, is_pure) };
+    let (mut edits, mut is_absorbed) = (EditCursor::default(), IdMap::filled(func.inst_bound(), false));
+    // Going backwards meets the root of an expression before its parts.
+    for &block in flow.loops.order().iter().rev() {
+        let Some(id) = flow.loops.loop_of(block) else { continue };
+        for index in (0..func[block].insts.len()).rev() {
+            let inst = func[block].insts[index];
+            let (false, Some((reg, src))) = (is_absorbed[inst], func[inst].as_set()) else { continue };
+            let Some((found, rank)) = ranks.terms(func, block, inst, src) else { continue };
+            let (mode, pointer) = (func[src].mode, cx.target.pointer_mode());
+            let is_address = mode == pointer && ranks.is_only_an_address(func, inst, reg);
+            let saved = found.absorbed.len().saturating_sub(instructions_needed(&found, rank, is_address));
+            let loses_flags = mode != pointer && !func[src].flags.is_empty() && ranks.may_need_flags(func, inst);
+            if saved == 0 || loses_flags || !cx.allow("regrouped") {
+                continue;
+            }
+            cx.remark(func, || {
+                let remark = Remark::done("regrouped", "its invariant operands now meet first");
+                remark.figure("saved", saved as u32).in_loop(func, flow.loops.header(id)).about(func, globals, inst)
+            });
+            let mut emitter = Emitter { func, edits: &mut edits, root: inst, mode };
+            let Some(regrouped) = emitter.rebuild(&found, rank, is_address) else { continue };
+            edits.set(func, inst, reg, regrouped);
+            for &unused in &found.absorbed[1..] {
+                is_absorbed[unused] = true;
+                edits.remove(unused);
+            }
+        }
+    }
+    cx.finish(func, edits)
+}
 
 /// A leaf, perhaps extended, times a constant.
 #[derive(Clone, Copy)]
@@ -41,8 +81,7 @@ struct Terms {
 struct Ranks<'a> {
     flow: &'a Flow,
     chains: &'a Chains,
-    /// The innermost loop in which each stable register changes.
-    changes_in: IdMap<Reg, Option<LoopId>>,
+    invariance: Invariance<'a>,
 }
 
 /// The root of an expression.
@@ -52,34 +91,38 @@ struct Root {
     rank: u32,
 }
 
-impl<'a> Ranks<'a> {
-    fn new(func: &Function, flow: &'a Flow, chains: &'a Chains) -> Ranks<'a> {
-        let mut ranks = Ranks { flow, chains, changes_in: IdMap::filled(func.reg_bound(), None) };
-        for (id, &block) in flow.loops.order().iter().filter_map(|block| Some((flow.loops.loop_of(*block)?, block))) {
-            for inst in func[block].insts.iter().map(|&inst| &func[inst]) {
-                let mut changes_in = Some(id);
-                if inst.as_plain_set().is_some_and(|(_, src)| func.is_total(src)) {
-                    changes_in = None;
-                    // Loops are numbered outer before inner.
-                    func.for_each_use(inst, |reg, _| changes_in = changes_in.max(ranks.loop_of(reg, block)));
-                }
-                func.for_each_def(inst, |reg, _| ranks.changes_in[reg] = changes_in);
-            }
-        }
-        ranks
-    }
-
-    /// The innermost loop around the block in which the register changes.
-    fn loop_of(&self, reg: Reg, block: BlockId) -> Option<LoopId> {
-        let loops = &self.flow.loops;
-        if !self.chains.is_stable(reg) {
-            return loops.loop_of(block);
-        }
-        loops.ancestors(self.changes_in[reg]).find(|&id| loops.contains(id, block))
-    }
-
+impl Ranks<'_> {
+    /// The rank of a leaf that this block reads.
     fn rank(&self, func: &Function, leaf: ExprId, block: BlockId) -> u32 {
-        func.as_reg(leaf).and_then(|reg| self.loop_of(reg, block)).map_or(0, |id| self.flow.loops.depth(id))
+        let Some(reg) = func.as_reg(leaf) else { return 0 };
+        let varies_in = match self.chains.stable_value(reg) {
+            Some(value) => self.invariance.varies_around(value, block),
+            None => self.flow.loops.loop_of(block),
+        };
+        varies_in.map_or(0, |id| self.flow.loops.depth(id))
+    }
+
+    /// The terms of the expression that ends in this instruction, in order of rank, and its own rank.
+    /// Nothing if no operand could be taken apart.
+    fn terms(&self, func: &Function, block: BlockId, inst: InstId, src: ExprId) -> Option<(Terms, u32)> {
+        let op = match func[src].op {
+            Op::Add | Op::Sub | Op::Shl => Op::Add,
+            Op::Mul if func.as_int(func[src].operand(1)).is_some() => Op::Add,
+            op @ (Op::Mul | Op::And | Op::Or | Op::Xor | Op::SMin | Op::SMax | Op::UMin | Op::UMax) => op,
+            _ => return None,
+        };
+        let rank = func[src].operands().iter().map(|&operand| self.rank(func, operand, block)).max()?;
+        let mut found = Terms { op, terms: SmallVec::new(), constant: 0, absorbed: SmallVec::new() };
+        let whole = Term { leaf: src, extension: None, factor: 1, rank };
+        if rank == 0
+            || !self.take_apart(func, Root { block, rank }, inst, whole, &mut found)
+            || found.absorbed.len() < 2
+        {
+            return None;
+        }
+        found.constant = func[src].mode.wrap(found.constant);
+        found.terms.sort_by_key(|term| (term.rank, term.factor < 0));
+        Some((found, rank))
     }
 
     /// The operation of an instruction, if its operands are leaves that keep their values.
@@ -93,7 +136,9 @@ impl<'a> Ranks<'a> {
     /// Adds a term, taken apart if that brings out something of lower rank. Returns whether it did,
     /// or the term is of lower rank itself.
     fn gather(&self, func: &Function, root: Root, term: Term, into: &mut Terms) -> bool {
-        if let Some(value) = func.as_int(term.leaf).filter(|_| into.op == Op::Add) {
+        if into.op == Op::Add
+            && let Some(value) = func.as_int(term.leaf)
+        {
             let value =
                 if term.extension == Some(Op::ZExt) { func[term.leaf].mode.unsigned(value) as i64 } else { value };
             into.constant = into.constant.wrapping_add(value.wrapping_mul(term.factor));
@@ -187,7 +232,7 @@ impl<'a> Ranks<'a> {
 /// Writes flat instructions before one that it will replace.
 struct Emitter<'a> {
     func: &'a mut Function,
-    edits: &'a mut InstEdits,
+    edits: &'a mut EditCursor,
     root: InstId,
     mode: Mode,
 }
@@ -198,8 +243,7 @@ impl Emitter<'_> {
             return tree;
         }
         let reg = self.func.new_reg(self.mode);
-        let inst = Inst::set(reg, tree).at(self.func[self.root].origin);
-        self.edits.insert_before(self.func, self.root, inst);
+        self.edits.insert_before(self.func, self.root, Inst::set(reg, tree));
         self.func.reg(reg)
     }
 
@@ -239,7 +283,10 @@ impl Emitter<'_> {
     fn rebuild(&mut self, found: &Terms, rank: u32, constant_last: bool) -> Option<ExprId> {
         let (mut so_far, mut constant) = (None, found.constant);
         for &term in &found.terms {
-            if let Some(invariant) = so_far.filter(|_| term.rank == rank && !constant_last) {
+            if term.rank == rank
+                && !constant_last
+                && let Some(invariant) = so_far
+            {
                 so_far = Some(self.offset(invariant, std::mem::take(&mut constant)));
             }
             so_far = Some(self.combine(found.op, so_far, term));
@@ -257,54 +304,4 @@ fn instructions_needed(found: &Terms, rank: u32, constant_is_free: bool) -> usiz
         first if first.rank < rank => each,
         first => each - 1 + usize::from(first.factor == -1) + usize::from(found.constant != 0 && !constant_is_free),
     }
-}
-
-fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    let (flow, chains, globals, pointer) = (cx.flow(func), cx.chains(func), cx.globals, cx.target.pointer_mode());
-    let ranks = Ranks::new(func, &flow, &chains);
-    let (mut edits, mut absorbed) = (InstEdits::default(), IdMap::filled(func.inst_bound(), false));
-    for (id, &block) in flow.loops.order().iter().rev().filter_map(|block| Some((flow.loops.loop_of(*block)?, block))) {
-        for index in (0..func[block].insts.len()).rev() {
-            let inst = func[block].insts[index];
-            let Some((reg, src)) = func[inst].as_set().filter(|_| !absorbed[inst]) else { continue };
-            let op = match func[src].op {
-                Op::Add | Op::Sub | Op::Shl => Op::Add,
-                Op::Mul if func.as_int(func[src].operand(1)).is_some() => Op::Add,
-                op @ (Op::Mul | Op::And | Op::Or | Op::Xor | Op::SMin | Op::SMax | Op::UMin | Op::UMax) => op,
-                _ => continue,
-            };
-            let rank = func[src].operands().iter().map(|&operand| ranks.rank(func, operand, block)).max().unwrap_or(0);
-            let mut found = Terms { op, terms: SmallVec::new(), constant: 0, absorbed: SmallVec::new() };
-            let whole = Term { leaf: src, extension: None, factor: 1, rank };
-            if rank == 0
-                || !ranks.take_apart(func, Root { block, rank }, inst, whole, &mut found)
-                || found.absorbed.len() < 2
-            {
-                continue;
-            }
-            let mode = func[src].mode;
-            found.constant = mode.wrap(found.constant);
-            found.terms.sort_by_key(|term| (term.rank, term.factor < 0));
-            let is_address = mode == pointer && ranks.is_only_an_address(func, inst, reg);
-            let saved = found.absorbed.len().saturating_sub(instructions_needed(&found, rank, is_address));
-            let loses_flags = mode != pointer && !func[src].flags.is_empty() && ranks.may_need_flags(func, inst);
-            if saved == 0 || loses_flags || !cx.allow("regrouped") {
-                continue;
-            }
-            cx.remark(func, || {
-                let remark =
-                    Remark::done("regrouped", "its invariant operands now meet first").figure("saved", saved as u32);
-                remark.in_loop(func, flow.loops.header(id)).about(func, globals, inst)
-            });
-            if let Some(src) = (Emitter { func, edits: &mut edits, root: inst, mode }).rebuild(&found, rank, is_address)
-            {
-                func[inst].kind = InstKind::Set { dest: Dest::Reg(reg), src };
-                for &unused in &found.absorbed[1..] {
-                    absorbed[unused] = true;
-                    edits.remove(unused);
-                }
-            }
-        }
-    }
-    Changed::Instructions.when(edits.apply(func))
 }

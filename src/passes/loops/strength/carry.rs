@@ -3,7 +3,7 @@
 
 use crate::analysis::induction::{Emitter, Induction, Reading, Recurrence};
 use crate::analysis::memory::{Alias, Location};
-use crate::analysis::must_execute::Certainty;
+use crate::analysis::must_execute::MustExecute;
 use crate::analysis::pressure::Pressure;
 use crate::cfg::{InstEdits, LoopForm, LoopId};
 use crate::passes::{Changed, Context, Pass, Remark};
@@ -63,8 +63,8 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         return Changed::Nothing;
     }
 
-    let certainty = Certainty::new(func, &flow);
     let pressure = Pressure::new(func, &flow, &cx.liveness(func), cx.target);
+    let must_execute = MustExecute::new(func, &flow);
     let mut edits = InstEdits::default();
     for carries in carries.chunk_by(|a, b| a.id == b.id) {
         let (id, globals) = (carries[0].id, cx.globals);
@@ -77,7 +77,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         let mut needed: Vec<u32> = pressure.of(id).iter().map(|class| class.needed()).collect();
         let mut setup = Emitter::new(func[func.terminator(preheader)].origin);
         // The first value is loaded early, which is safe only if the first trip would load it.
-        for carry in carries.iter().filter(|carry| certainty.is_certain(&flow, &chains, carry.load, id)) {
+        for carry in carries.iter().filter(|carry| must_execute.holds_for(&flow, &chains, carry.load, id)) {
             let Some(class) = cx.target.class_of(carry.access.mode) else { continue };
             let about = |remark: Remark| remark.in_loop(func, header).about(func, globals, carry.load);
             if needed[class] >= cx.target.classes()[class].allocatable {

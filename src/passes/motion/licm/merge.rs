@@ -1,8 +1,46 @@
-//! Finds equal invariants by numbering their trees. Operands count as equal when they are the same
-//! register from outside the loop or belong to one class; operands that commute are sorted.
+//! Step 2: merges invariants that compute the same value, which is then hoisted once and is worth the
+//! sum of its occurrences.
+//!
+//! ```text
+//! loop: %x = mul %a, %b          ; invariant 0
+//!       %y = mul %b, %a          ; invariant 0 too, as `mul` commutes
+//!       %u = add.nsw %x, 1       ; invariant 1
+//!       %v = add %y, 1           ; invariant 1 too, which loses its `nsw`
+//! ```
+//!
+//! This is value numbering in which an operand that an invariant sets is known by that invariant.
 
-use super::graph::Operand;
+use super::invariants::{Invariant, Invariants, Occurrence, Operand, Status};
 use crate::rtl::{Dest, ExprId, Flags, Function, HashMap, Inst, InstKind, Mode, Op, Reg};
+
+impl Invariants {
+    /// If an invariant already computes `key`, gives it a further occurrence, whose tree is `root`.
+    pub(super) fn merge_with_equal(
+        &mut self,
+        func: &Function,
+        key: Key,
+        repeat: Occurrence,
+        root: Option<ExprId>,
+    ) -> bool {
+        let Some(index) = self.numbering.class(key) else { return false };
+        let invariant = &mut self.list[index];
+        // A copy of an invariant is an occurrence too, and takes no flags from it.
+        if let Some(root) = root.filter(|&root| func.as_reg(root).is_none()) {
+            invariant.flags = invariant.flags & func[root].flags;
+        }
+        invariant.occurrences.push(repeat);
+        self.record(repeat.inst, Status::Hoistable(index, repeat.motion));
+        true
+    }
+
+    /// Adds an invariant that is equal to no earlier one.
+    pub(super) fn add(&mut self, key: Key, invariant: Invariant) {
+        let (index, first) = (self.list.len(), invariant.occurrences[0]);
+        self.numbering.found_class(key, index);
+        self.record(first.inst, Status::Hoistable(index, first.motion));
+        self.list.push(invariant);
+    }
+}
 
 /// Numbers of classes are odd, and numbers of trees even.
 type Number = u32;
@@ -39,12 +77,12 @@ impl Numbering {
     fn number(&mut self, func: &Function, tree: ExprId, flags: Flags, operands: &[Operand]) -> Number {
         let expr = &func[tree];
         if let Op::Reg(reg) = expr.op {
-            let mut sources = operands.iter().filter(|operand| operand.0 == reg).map(|operand| operand.1);
+            let mut sources = operands.iter().filter(|operand| operand.reg == reg).map(|operand| operand.set_by);
             // Lanes that are set apart stay in their own register, which then names the value.
             if let Some(Some(class)) = sources.next().filter(|_| expr.mode.lanes() == 1) {
                 return class as Number * 2 + 1;
             } else if expr.mode.lanes() > 1 {
-                let classes = operands.iter().filter(|operand| operand.0 == reg).filter_map(|operand| operand.1);
+                let classes = operands.iter().filter(|operand| operand.reg == reg).filter_map(|operand| operand.set_by);
                 let name = self.intern((expr.op, expr.mode, flags, [0; 3]));
                 return classes
                     .fold(name, |name, class| self.intern((expr.op, expr.mode, flags, [name, class as Number, 1])));

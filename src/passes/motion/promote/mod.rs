@@ -1,13 +1,21 @@
-//! Keeps a memory cell in a register through a loop: one load before it, and one store on each
-//! exit. Where a store on an exit could be seen, the stores stay and only the loads go.
+//! Scalar promotion: keeps a memory cell in a register through a loop, with one load before it and one
+//! store on each exit. Where a store on an exit could be seen, the stores stay and only the loads go.
+//!
+//! ```text
+//!                                         %cell = load %p
+//! loop: %old = load %p              loop: %old = %cell
+//!       %new = add %old, %x    =>         %new = add %old, %x
+//!       store %p, %new                    %cell = %new
+//! done:                             done: store %p, %cell
+//! ```
 
 mod plan;
 
-use self::plan::{Plan, Planner};
+use self::plan::{Promotion, promotions};
 use crate::analysis::memory::{Alias, Overlap};
-use crate::cfg::{ExitEdits, InstEdits, LoopForm};
+use crate::cfg::{EditCursor, ExitEdits, LoopForm};
 use crate::passes::{Changed, Context, Pass, Remark};
-use crate::rtl::{Access, Cond, Dest, Expr, ExprId, Function, IdMap, Inst, InstId, InstKind, Mode, Op, Reg};
+use crate::rtl::{Access, Cond, Expr, ExprId, Function, IdMap, Inst, InstId, InstKind, Mode, Op, Reg};
 
 pub(crate) const PASS: Pass =
     Pass::new("promote", "keeps memory cells in registers through loops", run).for_loops().assuming_single_return();
@@ -16,55 +24,54 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let flow = cx.loops_in_form(func, LoopForm::Preheader);
     let chains = cx.chains(func);
     let alias = cx.alias(&flow, &chains);
-    let mut plans = Planner::plans(func, cx, &flow, &chains);
-    plans.retain(|_| cx.allow("promoted"));
-
-    let (mut edits, mut on_exits, globals) = (InstEdits::default(), ExitEdits::default(), cx.globals);
-    for plan in &plans {
-        let (code, what) = match plan.exits {
-            Some(_) => ("promoted", "kept in a register, and stored when the loop ends"),
-            None => ("promoted-loads", "read from a register; its stores stay"),
+    let mut promotions = promotions(func, cx, &flow, &chains);
+    promotions.retain(|_| cx.allow("promoted"));
+    for promotion in &promotions {
+        let remark = match promotion.exits {
+            Some(_) => Remark::done("promoted", "kept in a register, and stored when the loop ends"),
+            None => Remark::done("promoted-loads", "read from a register; its stores stay"),
         };
-        let header = flow.loops.header(plan.id);
-        cx.remark(func, || Remark::done(code, what).in_loop(func, header).about(func, globals, plan.stores[0]));
+        let (header, globals) = (flow.loops.header(promotion.id), cx.globals);
+        cx.remark(func, || remark.in_loop(func, header).about(func, globals, promotion.stores[0]));
     }
-    let mut guards = IdMap::default();
+
     // Loads go first, as the value of one cell's store may read another cell.
-    let regs: Vec<Reg> = plans.iter().map(|plan| replace_loads(func, alias, plan)).collect();
-    for (plan, reg) in plans.iter().zip(regs) {
-        let (value, origin) = (func.reg(reg), func[plan.stores[0]].origin);
-        let address = func.with_offset(plan.base, plan.cell.offset);
-        if plan.loads_first {
-            let load = func.load(plan.mode, address, plan.outside);
-            edits.append(func, plan.preheader, Inst::set(reg, load).at(origin));
+    let regs: Vec<Reg> = promotions.iter().map(|promotion| replace_loads(func, alias, promotion)).collect();
+    let (mut edits, mut on_exits, mut guards) = (EditCursor::default(), ExitEdits::default(), IdMap::default());
+    for (promotion, reg) in promotions.iter().zip(regs) {
+        let (value, origin) = (func.reg(reg), func[promotion.stores[0]].origin);
+        let address = func.with_offset(promotion.base, promotion.cell.offset);
+        if promotion.loads_first {
+            let load = func.load(promotion.mode, address, promotion.outside);
+            edits.append(func, promotion.preheader, Inst::set(reg, load).at(origin));
         }
-        let first = plan.if_changed.then(|| func.new_reg_like(reg));
-        if let Some(first) = first {
-            edits.append(func, plan.preheader, Inst::set(first, value).at(origin));
+        let on_entry = promotion.if_changed.then(|| func.new_reg_like(reg));
+        if let Some(on_entry) = on_entry {
+            edits.append(func, promotion.preheader, Inst::set(on_entry, value).at(origin));
         }
-        for &edge in plan.exits.iter().flatten() {
-            let mem = func.intern_mem(plan.outside);
+        for &edge in promotion.exits.iter().flatten() {
+            let mem = func.intern_mem(promotion.outside);
             let store = func.new_inst(Inst::store(address, mem, value).at(origin));
-            guards[store] = first.map(|first| [reg, first]);
+            guards[store] = on_entry.map(|on_entry| [reg, on_entry]);
             on_exits.push(edge, store);
         }
-        for &store in &plan.stores {
-            let InstKind::Set { dest, src } = &mut func[store].kind else { continue };
-            if plan.exits.is_some() {
-                *dest = Dest::Reg(reg);
+        for &store in &promotion.stores {
+            let InstKind::Set { dest, src } = func[store].kind else { continue };
+            if promotion.exits.is_some() {
+                edits.set(func, store, reg, src);
             } else {
-                let set = Inst::set(reg, std::mem::replace(src, value)).at(func[store].origin);
-                edits.insert_before(func, store, set);
+                edits.insert_before(func, store, Inst::set(reg, src));
+                edits.replace(func, store, InstKind::Set { dest, src: value });
             }
         }
     }
-    edits.apply(func);
-    let mut added_blocks = on_exits.apply(func, &flow.cfg);
-    if plans.iter().any(|plan| plan.if_changed) {
+    let changed = Changed::Instructions.when(edits.apply(func));
+    let splits_edges = on_exits.apply(func, &flow.cfg);
+    let has_guards = promotions.iter().any(|promotion| promotion.if_changed);
+    if has_guards {
         guard_stores(func, &guards);
-        added_blocks = true;
     }
-    Changed::ControlFlow.when(added_blocks).max(Changed::Instructions.when(!plans.is_empty()))
+    if splits_edges || has_guards { Changed::ControlFlow } else { changed }
 }
 
 /// Makes each store that has a pair of registers run only if their bits differ.
@@ -87,6 +94,7 @@ fn guard_stores(func: &mut Function, guards: &IdMap<InstId, Option<[Reg; 2]>>) {
                 let value = func.reg(reg);
                 if func[reg].mode() == mode { value } else { emit(func, Op::Bitcast, &[value]) }
             });
+            // Either value may be poison, and a branch on poison is an error.
             let difference = emit(func, Op::Xor, &bits);
             let (frozen, zero) = (emit(func, Op::Freeze, &[difference]), func.int(mode, 0));
             let differs = func.cmp(Cond::Ne, frozen, zero);
@@ -96,15 +104,15 @@ fn guard_stores(func: &mut Function, guards: &IdMap<InstId, Option<[Reg; 2]>>) {
 }
 
 /// Makes a register for the cell, and has the loop read that instead.
-fn replace_loads(func: &mut Function, alias: Alias<'_>, plan: &Plan) -> Reg {
-    let reg = func.named_reg(plan.mode, "cell");
+fn replace_loads(func: &mut Function, alias: Alias<'_>, promotion: &Promotion) -> Reg {
+    let reg = func.named_reg(promotion.mode, "cell");
     let mut replace = |func: &mut Function, node: ExprId| {
         let Op::Load(mem) = func[node].op else { return node };
         let load = Access { address: func[node].operand(0), mem, mode: func[node].mode, is_store: false };
-        let is_cell = alias.overlap(func, &alias.locate(func, load), &plan.cell, None) == Overlap::Exact;
+        let is_cell = alias.overlap(func, &alias.locate(func, load), &promotion.cell, None) == Overlap::Exact;
         if is_cell { func.reg(reg) } else { node }
     };
-    for &inst in &plan.loads {
+    for &inst in &promotion.loads {
         func.map_inst_trees(inst, |func, tree| func.rewrite(tree, &mut replace));
     }
     reg

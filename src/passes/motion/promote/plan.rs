@@ -1,12 +1,13 @@
 //! Decides which cells to promote, through which loop, and whether their stores can leave too.
 
 use crate::analysis::Frequencies;
+use crate::analysis::invariance::is_set_outside;
 use crate::analysis::memory::{Conflict, Location, MemoryIndex, Overlap, Touch};
-use crate::analysis::must_execute::Certainty;
+use crate::analysis::must_execute::MustExecute;
 use crate::cfg::{Flow, LoopId, can_redirect};
 use crate::dataflow::Chains;
-use crate::passes::{Context, Remark};
-use crate::rtl::{BlockId, ExprId, Function, HashSet, IdMap, InstId, InstKind, LaneMask, Mem, Mode, Object, Op};
+use crate::passes::{Context, InstSite, Remark};
+use crate::rtl::{BlockId, ExprId, Function, HashMap, HashSet, IdMap, InstId, InstKind, Mem, Mode, Object, Op};
 
 /// How many loops out from a store are tried.
 const MAX_LEVELS: usize = 6;
@@ -20,7 +21,7 @@ const OTHER_REGISTERS: u32 = 5;
 type Edge = (BlockId, BlockId);
 
 /// How to promote one cell.
-pub(super) struct Plan {
+pub(super) struct Promotion {
     pub(super) id: LoopId,
     pub(super) preheader: BlockId,
     pub(super) cell: Location,
@@ -40,21 +41,30 @@ pub(super) struct Plan {
     gain: f64,
 }
 
+/// A store to an invariant address, from which a promotion may grow.
+struct Seed {
+    innermost: LoopId,
+    store: InstId,
+    cell: Location,
+    base: ExprId,
+    mode: Mode,
+}
+
 /// A code, words and a culprit for a remark.
 type Refusal = (&'static str, &'static str, Option<InstId>);
 
 const NO_REGISTER: Refusal = ("pressure", "busier cells have taken the registers", None);
 
-pub(super) struct Planner<'a> {
+struct Planner<'a> {
     func: &'a Function,
     flow: &'a Flow,
     chains: &'a Chains,
     memory: MemoryIndex<'a>,
-    frequencies: Frequencies,
-    certainty: Certainty,
+    frequencies: &'a Frequencies,
+    must_execute: MustExecute,
     most_exits: usize,
     exits: IdMap<LoopId, Option<Vec<Edge>>>,
-    /// Stores that a plan already covers.
+    /// Stores that a promotion already covers.
     claimed: IdMap<InstId, bool>,
 }
 
@@ -67,97 +77,97 @@ fn shared(a: Mem, b: Mem) -> Mem {
         read_only: false,
         private: a.private && b.private && same_object,
         object: if same_object { a.object } else { Object::Unknown },
-        type_tag: a.type_tag.filter(|_| a.type_tag == b.type_tag),
-        group: a.group.filter(|_| a.group == b.group),
+        type_tag: if a.type_tag == b.type_tag { a.type_tag } else { None },
+        group: if a.group == b.group { a.group } else { None },
     }
 }
 
-/// The base of a location, if it is computed outside the loop.
-fn fixed_base(func: &Function, flow: &Flow, chains: &Chains, at: &Location, id: LoopId) -> Option<ExprId> {
-    let mut varies = false;
-    func.for_each_read(at.base?, LaneMask::ALL, &mut |reg, _| {
-        varies |= chains.stable_value(reg).is_none_or(|value| chains.is_defined_in(flow, value, id));
-    });
-    at.base.filter(|_| !varies)
+/// The promotions for a function. No two share an access.
+pub(super) fn promotions(func: &Function, cx: &mut Context<'_>, flow: &Flow, chains: &Chains) -> Vec<Promotion> {
+    let (alias, loops) = (cx.alias(flow, chains), &flow.loops);
+    let (mut seeds, mut seen) = (Vec::new(), HashSet::default());
+    for &block in loops.order() {
+        let Some(innermost) = loops.loop_of(block) else { continue };
+        for &store in &func[block].insts {
+            let Some((access, _)) = func.store_of(&func[store]) else { continue };
+            let (cell, mode) = (alias.locate(func, access), access.mode);
+            if let Some(base) = cell.base
+                && is_set_outside(func, flow, chains, base, innermost)
+                && seen.insert((innermost, base, cell.offset, mode))
+            {
+                seeds.push(Seed { innermost, store, cell, base, mode });
+            }
+        }
+    }
+    if seeds.is_empty() {
+        return Vec::new();
+    }
+    let mut planner = Planner {
+        func,
+        flow,
+        chains,
+        memory: MemoryIndex::new(func, alias),
+        frequencies: &cx.frequencies(func),
+        must_execute: MustExecute::new(func, flow),
+        most_exits: if cx.for_size { 1 } else { MAX_EXITS },
+        exits: IdMap::default(),
+        claimed: IdMap::default(),
+    };
+    let heat = |seed: &Seed| (loops.depth(seed.innermost), planner.frequency(&[seed.store]).to_bits());
+    seeds.sort_by_cached_key(|seed| std::cmp::Reverse(heat(seed)));
+    let (mut tried, mut promotions) = (IdMap::<LoopId, u32>::default(), Vec::new());
+    for seed in &seeds {
+        tried[seed.innermost] += 1;
+        if tried[seed.innermost] > MAX_CELLS {
+            planner.decline(cx, seed.innermost, seed.store, NO_REGISTER);
+        } else if !planner.claimed[seed.store] {
+            promotions.extend(planner.through_best_loop(cx, seed));
+        }
+    }
+    planner.share_registers(cx, promotions)
 }
 
-impl<'a> Planner<'a> {
-    /// The plans for a function. No two share an access.
-    pub(super) fn plans(func: &'a Function, cx: &mut Context<'_>, flow: &'a Flow, chains: &'a Chains) -> Vec<Plan> {
-        let (alias, loops, globals) = (cx.alias(flow, chains), &flow.loops, cx.globals);
-        let mut seeds = Vec::new();
-        let mut seen = HashSet::default();
-        for (id, &block) in loops.order().iter().filter_map(|block| Some((loops.loop_of(*block)?, block))) {
-            for &inst in &func[block].insts {
-                let Some((store, _)) = func.store_of(&func[inst]) else { continue };
-                let at = alias.locate(func, store);
-                if fixed_base(func, flow, chains, &at, id).is_some()
-                    && seen.insert((id, at.base, at.offset, store.mode))
-                {
-                    seeds.push((id, inst, at, store.mode));
-                }
-            }
-        }
-        if seeds.is_empty() {
-            return Vec::new();
-        }
-        let mut planner = Planner {
-            func,
-            flow,
-            chains,
-            memory: MemoryIndex::new(func, alias),
-            frequencies: Frequencies::new(func, flow),
-            certainty: Certainty::new(func, flow),
-            most_exits: if cx.for_size { 1 } else { MAX_EXITS },
-            exits: IdMap::default(),
-            claimed: IdMap::default(),
-        };
-        let decline = |cx: &mut Context<'_>, id: LoopId, inst: InstId, (code, why, culprit): Refusal| {
-            cx.remark(func, || {
-                let remark = Remark::declined(code, why).in_loop(func, loops.header(id)).about(func, globals, inst);
-                culprit.into_iter().fold(remark, |remark, culprit| remark.blaming(func, globals, culprit))
-            });
-        };
-        let rank =
-            |seed: &(LoopId, InstId, Location, Mode)| (loops.depth(seed.0), planner.frequency(&[seed.1]).to_bits());
-        seeds.sort_by_cached_key(|seed| std::cmp::Reverse(rank(seed)));
-        let mut tried: IdMap<LoopId, u32> = IdMap::default();
-        let mut plans: Vec<Plan> = Vec::new();
-        for (innermost, inst, at, mode) in seeds {
-            tried[innermost] += 1;
-            if tried[innermost] > MAX_CELLS {
-                decline(cx, innermost, inst, NO_REGISTER);
-                continue;
-            }
-            let mut best: Option<Plan> = None;
-            for id in loops.ancestors(Some(innermost)).take(if planner.claimed[inst] { 0 } else { MAX_LEVELS }) {
-                let Some(base) = fixed_base(func, flow, chains, &at, id) else { break };
-                match planner.plan(id, at, base, mode, &mut |refusal| decline(cx, id, inst, refusal)) {
-                    Ok(plan) if best.as_ref().is_none_or(|best| plan.gain > best.gain) => best = Some(plan),
-                    Ok(_) => {}
-                    Err(refusal) => decline(cx, id, inst, refusal),
-                }
-            }
-            best.iter().flat_map(|plan| &plan.stores).for_each(|&store| planner.claimed[store] = true);
-            plans.extend(best);
-        }
+impl Planner<'_> {
+    fn decline(&self, cx: &mut Context<'_>, id: LoopId, store: InstId, (code, why, culprit): Refusal) {
+        let (func, globals, header) = (self.func, cx.globals, self.flow.loops.header(id));
+        cx.remark(func, || Remark {
+            culprit: culprit.map(|culprit| InstSite::new(func, globals, culprit)),
+            ..Remark::declined(code, why).in_loop(func, header).about(func, globals, store)
+        });
+    }
 
-        // The best cells get the registers. Each holds one in its loop and all inside that.
-        plans.sort_by(|a, b| b.gain.total_cmp(&a.gain));
-        let mut held: IdMap<LoopId, Vec<usize>> = IdMap::default();
-        plans.retain(|plan| {
-            let Some(class) = cx.target.class_of(plan.mode) else { return false };
-            let room = cx.target.classes()[class].allocatable.saturating_sub(OTHER_REGISTERS).max(2) as usize;
-            let count = |id: LoopId| held[id].iter().filter(|&&other| other == class).count();
-            let fits = loops.nest(plan.id).all(|id| count(id) < room);
+    /// Of the loops around a store, promotes through the one that saves most accesses.
+    fn through_best_loop(&mut self, cx: &mut Context<'_>, seed: &Seed) -> Option<Promotion> {
+        let (func, flow, chains) = (self.func, self.flow, self.chains);
+        let mut best: Option<Promotion> = None;
+        let loops = flow.loops.ancestors(Some(seed.innermost)).take(MAX_LEVELS);
+        for id in loops.take_while(|&id| is_set_outside(func, flow, chains, seed.base, id)) {
+            match self.through_loop(cx, seed, id) {
+                Ok(promotion) if best.as_ref().is_none_or(|best| promotion.gain > best.gain) => best = Some(promotion),
+                Ok(_) => {}
+                Err(refusal) => self.decline(cx, id, seed.store, refusal),
+            }
+        }
+        best.inspect(|best| best.stores.iter().for_each(|&store| self.claimed[store] = true))
+    }
+
+    /// Keeps the best promotions that have a register. Each holds one in its loop and all inside that.
+    fn share_registers(&self, cx: &mut Context<'_>, mut promotions: Vec<Promotion>) -> Vec<Promotion> {
+        promotions.sort_by(|a, b| b.gain.total_cmp(&a.gain));
+        let mut held: HashMap<(LoopId, usize), u32> = HashMap::default();
+        promotions.retain(|promotion| {
+            let Some(class) = cx.target.class_of(promotion.mode) else { return false };
+            let available = cx.target.classes()[class].allocatable.saturating_sub(OTHER_REGISTERS).max(2);
+            let nest = self.flow.loops.nest(promotion.id);
+            let fits = nest.clone().all(|id| held.get(&(id, class)).is_none_or(|&count| count < available));
             if fits {
-                loops.nest(plan.id).for_each(|id| held[id].push(class));
+                nest.for_each(|id| *held.entry((id, class)).or_default() += 1);
             } else {
-                decline(cx, plan.id, plan.stores[0], NO_REGISTER);
+                self.decline(cx, promotion.id, promotion.stores[0], NO_REGISTER);
             }
             fits
         });
-        plans
+        promotions
     }
 
     /// The instructions in the loop that touch exactly the cell, and the first that touches it in
@@ -190,85 +200,97 @@ impl<'a> Planner<'a> {
         insts.iter().filter_map(|&inst| self.chains.block_of(inst)).map(|block| self.frequencies.block(block)).sum()
     }
 
-    fn plan(
-        &mut self,
-        id: LoopId,
-        mut cell: Location,
-        base: ExprId,
-        mode: Mode,
-        stores_stay: &mut impl FnMut(Refusal),
-    ) -> Result<Plan, Refusal> {
-        let (func, flow, chains) = (self.func, self.flow, self.chains);
-        let blame = |conflict: Conflict| {
-            let (code, why) = conflict.describe(func);
-            (code, why, if let Conflict::With(inst) = conflict { Some(inst) } else { None })
-        };
+    fn blame(&self, conflict: Conflict) -> Refusal {
+        let (code, why) = conflict.describe(self.func);
+        (code, why, if let Conflict::With(inst) = conflict { Some(inst) } else { None })
+    }
+
+    /// How to promote a cell through one loop.
+    fn through_loop(&mut self, cx: &mut Context<'_>, seed: &Seed, id: LoopId) -> Result<Promotion, Refusal> {
+        let (func, flow, &Seed { mut cell, base, mode, .. }) = (self.func, self.flow, seed);
         let preheader =
             flow.loops.preheader(func, &flow.cfg, id).ok_or(("no-preheader", "the loop has no preheader", None))?;
         // Each round that finds a member with other facts weakens them, so this ends.
-        let (stores, loads, reader) = loop {
+        let (stores, loads, other_reader) = loop {
             let before = cell.mem;
-            let (stores, writer) = self.members(Touch::Write, &mut cell, mode, id);
-            writer.map_or(Ok(()), |writer| Err(blame(writer)))?;
-            let (loads, reader) = self.members(Touch::Read, &mut cell, mode, id);
+            let (stores, other_writer) = self.members(Touch::Write, &mut cell, mode, id);
+            if let Some(writer) = other_writer {
+                return Err(self.blame(writer));
+            }
+            let (loads, other_reader) = self.members(Touch::Read, &mut cell, mode, id);
             if cell.mem == before {
-                break (stores, loads, reader);
+                break (stores, loads, other_reader);
             }
         };
-        let positions = self.memory.positions(id);
-        let releaser =
-            self.memory.releaser(&cell, &positions).filter(|_| matches!(cell.mem.object, Object::Allocation(_)));
         if cell.mem.volatile {
             return Err(("volatile", "the access is volatile", None));
-        } else if let Some(call) = releaser {
+        } else if let Object::Allocation(_) = cell.mem.object
+            && let Some(call) = self.memory.releaser(&cell, &self.memory.positions(id))
+        {
             return Err(("may-alias", "a call may free it", Some(call)));
         } else if stores.is_empty() || stores.iter().any(|&store| self.claimed[store]) {
             return Err(("inner", "it is already kept in a register through an inner loop", None));
         }
-
-        let entries = self.frequencies.block(preheader);
-        let is_certain = |inst| self.certainty.is_certain(flow, chains, inst, id);
-        let readable = self.memory.readable_before(func, &cell, id, is_certain);
-        let is_set_before = |inst: InstId| stores.iter().any(|&store| chains.precedes(flow, store, inst));
-        let mut loads_first = !loads.iter().all(|&load| is_set_before(load));
-        if loads_first && readable.is_none() {
+        let speculation = self.memory.speculatable_before(func, &cell, id, &self.must_execute);
+        let loads_first = !loads.iter().all(|&load| self.follows_any(load, &stores));
+        if loads_first && speculation.is_none() {
             return Err(("may-fail", "reading it before the loop might fail", None));
         }
-        let mut if_changed = false;
-        let exits = reader.map_or_else(|| self.storable_exits(id, &cell), |reader| Err(blame(reader)));
-        let exits = exits.and_then(|exits| self.retyper(id, &cell, &stores, &exits).map(blame).map_or(Ok(exits), Err));
-        let exits = match exits {
-            Ok(exits) if exits.iter().all(|edge| is_set_before(func.terminator(edge.0))) => Ok(exits),
-            Ok(exits) if readable.is_some() && self.may_rewrite(id, &cell, &stores) => {
-                loads_first = true;
-                Ok(exits)
-            }
-            Ok(exits)
-                if loads_first
-                    && self.most_exits > 1
-                    && stores.iter().all(|&store| self.accumulates(store, &loads)) =>
-            {
-                if_changed = true;
-                Ok(exits)
-            }
-            Ok(_) => Err((
-                "conditional",
-                "the loop may end without writing it, and another thread might see a new store",
-                None,
-            )),
-            Err(refusal) => Err(refusal),
+
+        let mut outside = speculation.map_or(cell.mem, |proof| proof.limit(cell.mem));
+        outside.group =
+            outside.group.filter(|group| self.memory.alias.domain_holds(func, group.domain, flow.loops.parent(id)));
+        let (exits, if_changed, gain) = (None, false, 0.0);
+        let mut promotion =
+            Promotion { id, preheader, cell, base, mode, outside, loads, stores, loads_first, exits, if_changed, gain };
+        let stores_stay = match other_reader {
+            Some(reader) => Some(self.blame(reader)),
+            None => self.sink_stores(&mut promotion, speculation.is_some()).err(),
         };
-        let exits = exits.map_err(&mut *stores_stay).ok();
-        let stores_saved =
-            if exits.is_some() { self.frequency(&stores) - entries * if if_changed { 2.0 } else { 1.0 } } else { 0.0 };
-        let gain = self.frequency(&loads) - if loads_first { entries } else { 0.0 } + stores_saved;
-        if gain <= entries / 2.0 {
+        if let Some(why) = stores_stay {
+            self.decline(cx, id, seed.store, why);
+        }
+        promotion.gain = self.accesses_saved(&promotion);
+        if promotion.gain <= self.frequencies.block(preheader) / 2.0 {
             return Err(("no-gain", "it would save too few accesses", None));
         }
-        let group =
-            cell.mem.group.filter(|group| self.memory.alias.domain_holds(func, group.domain, flow.loops.parent(id)));
-        let outside = Mem { group, ..readable.map_or(cell.mem, |proof| proof.limit(cell.mem)) };
-        Ok(Plan { id, preheader, cell, base, mode, outside, loads, stores, loads_first, exits, if_changed, gain })
+        Ok(promotion)
+    }
+
+    /// Whether one of the stores always runs before the instruction.
+    fn follows_any(&self, inst: InstId, stores: &[InstId]) -> bool {
+        stores.iter().any(|&store| self.chains.precedes(self.flow, store, inst))
+    }
+
+    /// Has a promotion store on the exits instead of in the loop, if no one could tell the difference.
+    fn sink_stores(&mut self, promotion: &mut Promotion, is_speculatable: bool) -> Result<(), Refusal> {
+        let Promotion { id, ref cell, ref loads, ref stores, .. } = *promotion;
+        let exits = self.storable_exits(id, cell)?;
+        if let Some(store) = self.retyping_store(id, cell, stores, &exits) {
+            return Err(self.blame(store));
+        }
+        let may_end_unwritten = !exits.iter().all(|&(from, _)| self.follows_any(self.func.terminator(from), stores));
+        if may_end_unwritten {
+            let accumulates = || stores.iter().all(|&store| self.accumulates(store, loads));
+            if is_speculatable && self.may_rewrite(id, cell, stores) {
+                promotion.loads_first = true;
+            } else if promotion.loads_first && self.most_exits > 1 && accumulates() {
+                promotion.if_changed = true;
+            } else {
+                let why = "the loop may end without writing it, and another thread might see a new store";
+                return Err(("conditional", why, None));
+            }
+        }
+        promotion.exits = Some(exits);
+        Ok(())
+    }
+
+    fn accesses_saved(&self, promotion: &Promotion) -> f64 {
+        let entries = self.frequencies.block(promotion.preheader);
+        let loads_saved = self.frequency(&promotion.loads) - if promotion.loads_first { entries } else { 0.0 };
+        // The test for a change costs about as much as the store.
+        let stores_added = if promotion.if_changed { 2.0 * entries } else { entries };
+        loads_saved + if promotion.exits.is_some() { self.frequency(&promotion.stores) - stores_added } else { 0.0 }
     }
 
     /// Whether a store's value is a few operations away from one of the cell's loads. A cell that was
@@ -294,7 +316,7 @@ impl<'a> Planner<'a> {
     /// The loop's exits, if they are the only ways for anything to see the cell again.
     fn storable_exits(&mut self, id: LoopId, cell: &Location) -> Result<Vec<Edge>, Refusal> {
         let dies_with_frame = cell.mem.private && matches!(cell.mem.object, Object::Slot(_));
-        if let Some(stop) = self.certainty.stop_in(id).filter(|_| !dies_with_frame) {
+        if !dies_with_frame && let Some(stop) = self.must_execute.stop_in(id) {
             return Err(("may-not-return", "the loop may be left in the middle of a trip", Some(stop)));
         }
         let Flow { cfg, loops, .. } = self.flow;
@@ -307,7 +329,7 @@ impl<'a> Planner<'a> {
 
     /// A store of another type that may have the last word on the cell's bytes, so that a store on an
     /// exit would undo it. A declared object keeps its type.
-    fn retyper(&self, id: LoopId, cell: &Location, stores: &[InstId], exits: &[Edge]) -> Option<Conflict> {
+    fn retyping_store(&self, id: LoopId, cell: &Location, stores: &[InstId], exits: &[Edge]) -> Option<Conflict> {
         let (func, flow, chains) = (self.func, self.flow, self.chains);
         if cell.mem.type_tag.is_none() || matches!(cell.mem.object, Object::Symbol(_) | Object::Slot(_)) {
             return None;

@@ -45,7 +45,9 @@ pub(in super::super) fn greedy(model: &Model, mut picked: impl FnMut(usize, i64)
     let mut is_read: Vec<bool> = model.values.iter().map(|value| value.pinned).collect();
     (0..choice.len()).flat_map(|value| model.operands(value)).for_each(|&operand| is_read[operand] = true);
     for (index, value) in model.values.iter().enumerate().filter(|&(index, _)| choice[index]) {
-        value.class.into_iter().for_each(|class| in_use[class] += u32::from(is_read[index]));
+        if let Some(class) = value.class {
+            in_use[class] += u32::from(is_read[index]);
+        }
     }
     let gain = |in_use: &[u32], index: usize, score: Score| {
         let price = |class: usize| register_price(&model.classes[class], in_use[class], score.registers);

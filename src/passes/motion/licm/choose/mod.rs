@@ -1,6 +1,10 @@
-//! Chooses which invariants to hoist. This step sees only a [`Model`] of the loop, never the code.
+//! Step 3: chooses which invariants to hoist.
+//!
+//! The early run goes by [`frequency`] alone. The policies that weigh pressure see only a [`Model`] of the
+//! loop, never the code: [`search`] is ours, and [`greedy`](mod@greedy) is the classic one.
 
 mod closure;
+mod frequency;
 mod greedy;
 mod search;
 mod state;
@@ -10,17 +14,31 @@ mod tests;
 use smallvec::SmallVec;
 
 pub(super) use greedy::greedy;
-pub(super) use search::cut;
+pub(super) use search::{LOOP_BUDGET, cut};
 pub(super) use state::State;
 
 /// How the set is chosen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Policy {
-    /// `cut` before `select`: all that is hotter than the preheader.
-    Free,
+    /// All that runs more often than the preheader. This is what `cut` means before `select`.
+    Hot,
+    /// The set that costs least, registers included.
     Cut,
     Greedy,
+    /// All that may move.
     All,
+}
+
+impl Policy {
+    /// The policy for the index of a word of `licm.policy`.
+    pub(super) fn new(setting: u64, is_selected: bool) -> Policy {
+        match setting {
+            0 if is_selected => Policy::Cut,
+            0 => Policy::Hot,
+            1 => Policy::Greedy,
+            _ => Policy::All,
+        }
+    }
 }
 
 /// Time, in the target's units times executions, scaled to whole numbers so that ties are exact.
@@ -62,7 +80,7 @@ pub(super) struct Candidate {
 pub(super) struct Class {
     /// What it costs to hold a first value through the loop, a second, and so on; never falling.
     /// Calls and the loop's own temporaries make the later ones dear. Any further value is spilled.
-    pub(super) slots: Vec<Price>,
+    pub(super) prices: Vec<Price>,
     /// For the greedy rule: how many registers there are.
     pub(super) size: u32,
     /// For the greedy rule: the cost of a copy.
@@ -80,7 +98,7 @@ pub(super) struct Model {
 }
 
 impl Model {
-    fn operands(&self, value: usize) -> &[usize] {
+    pub(super) fn operands(&self, value: usize) -> &[usize] {
         self.values[value].candidate.as_ref().map_or(&[], |candidate| &candidate.operands)
     }
 

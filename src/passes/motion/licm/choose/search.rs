@@ -5,6 +5,8 @@
 use super::closure::Network;
 use super::{Model, Price, State, greedy};
 
+/// The steps that the search may take in one loop.
+pub(in super::super) const LOOP_BUDGET: usize = 60_000;
 /// How many times the range of each price is halved.
 const PRICE_STEPS: usize = 7;
 

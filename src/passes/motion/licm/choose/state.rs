@@ -71,8 +71,13 @@ impl<'a> State<'a> {
         &self.users[Index::new(value)]
     }
 
-    pub(in super::super) fn is_live(&self, value: usize) -> bool {
+    pub(super) fn is_live(&self, value: usize) -> bool {
         self.choice[value] && self.readers[value] > 0
+    }
+
+    /// The values that are live throughout the loop.
+    pub(in super::super) fn live_values(&self) -> Vec<usize> {
+        (0..self.choice.len()).filter(|&value| self.is_live(value)).collect()
     }
 
     /// How many values of the class are live throughout the loop.
@@ -134,23 +139,25 @@ impl<'a> State<'a> {
     }
 
     pub(in super::super) fn roll_back(&mut self, mark: usize) {
-        while self.log.len() > mark {
-            self.log.pop().into_iter().for_each(|value| self.flip(value));
+        while self.log.len() > mark
+            && let Some(value) = self.log.pop()
+        {
+            self.flip(value);
         }
     }
 
-    /// What holding the live values of a class costs: the dearest to spill get the cheapest slots,
-    /// and each pays for its slot or for its spill, whichever is less.
+    /// What holding the live values of a class costs: the dearest to spill get the cheapest registers,
+    /// and each pays for its register or for its spill, whichever is less.
     pub(super) fn class_cost(&mut self, class: usize) -> Price {
         let live = &mut self.classes[class];
         *live.cost.get_or_insert_with(|| {
-            let (mut cost, mut slots) = (live.total_spill, self.model.classes[class].slots.iter());
+            let (mut cost, mut prices) = (live.total_spill, self.model.classes[class].prices.iter());
             for (index, mut word) in live.bits.iter().copied().enumerate() {
                 self.work += 1;
                 while word != 0 {
                     let spill = live.spills[index * 64 + word.trailing_zeros() as usize];
-                    let Some(slot) = slots.next().filter(|&&slot| slot < spill) else { return cost };
-                    cost -= spill - slot;
+                    let Some(price) = prices.next().filter(|&&price| price < spill) else { return cost };
+                    cost -= spill - price;
                     word &= word - 1;
                 }
             }
@@ -158,14 +165,14 @@ impl<'a> State<'a> {
         })
     }
 
-    /// The live values for which a spill is cheaper than the slot that they would get.
+    /// The live values for which a spill is cheaper than the register that they would get.
     pub(in super::super) fn spilled(&self) -> Vec<usize> {
-        let mut live: Vec<usize> = (0..self.choice.len()).filter(|&value| self.is_live(value)).collect();
+        let mut live = self.live_values();
         live.sort_by_key(|&value| self.ranks[value]);
-        let mut slots: Vec<_> = self.model.classes.iter().map(|class| class.slots.iter()).collect();
+        let mut prices: Vec<_> = self.model.classes.iter().map(|class| class.prices.iter()).collect();
         live.retain(|&index| {
             let value = &self.model.values[index];
-            value.class.is_some_and(|class| slots[class].next().is_none_or(|&slot| slot >= value.spill))
+            value.class.is_some_and(|class| prices[class].next().is_none_or(|&price| price >= value.spill))
         });
         live
     }

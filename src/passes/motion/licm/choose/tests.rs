@@ -3,8 +3,7 @@
 use quickcheck::{Arbitrary, Gen};
 
 use super::search::price_search;
-use super::{Candidate, Class, Model, Price, State, Value, cut, greedy};
-use crate::passes::motion::licm::weigh::LOOP_BUDGET;
+use super::{Candidate, Class, LOOP_BUDGET, Model, Price, State, Value, cut, greedy};
 
 const CASES: usize = 1000;
 
@@ -46,9 +45,9 @@ fn random_model(random: &mut Gen) -> Model {
         value.candidate.iter_mut().for_each(|candidate| candidate.is_private_step = readers == 1 && !value.pinned);
     }
     for _ in 0..classes {
-        let mut slots = vec![0; 1 + below(random, 5)];
-        slots.extend(vec![200; below(random, 3)]);
-        model.classes.push(Class { size: slots.len() as u32 + 4, slots, copy: 4, spill_and_reload: 16 });
+        let mut prices = vec![0; 1 + below(random, 5)];
+        prices.extend(vec![200; below(random, 3)]);
+        model.classes.push(Class { size: prices.len() as u32 + 4, prices, copy: 4, spill_and_reload: 16 });
     }
     model
 }
@@ -73,7 +72,7 @@ fn cost_of(model: &Model, choice: &[bool]) -> Option<Price> {
         cost += spills
             .iter()
             .enumerate()
-            .map(|(rank, &spill)| spill.min(*class.slots.get(rank).unwrap_or(&spill)))
+            .map(|(rank, &spill)| spill.min(*class.prices.get(rank).unwrap_or(&spill)))
             .sum::<Price>();
     }
     Some(cost)
