@@ -9,6 +9,7 @@ pub(crate) mod must_execute;
 pub(crate) mod pressure;
 pub(crate) mod size;
 pub(crate) mod trips;
+pub(crate) mod value_numbers;
 
 pub use frequency::Frequencies;
 pub use memory::infer_effects;

@@ -1,11 +1,13 @@
-//! Everything that touches memory in a function, by position. A loop is one range of positions, so
-//! one index answers for every loop. A query looks only at the entries that its object and base
-//! leave possible, and gives up after a fixed number.
+//! The accesses of [memory SSA](MemorySsa), sorted by what they touch, for questions about a whole loop.
+//!
+//! A loop is one range of positions, so one index answers for every loop. A query looks only at the
+//! entries that its object and base leave possible, and gives up after a fixed number.
 
-use std::cell::OnceCell;
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
-use super::{Alias, Location, Overlap, reads_unnamed, writes_unnamed};
+use super::ssa::MemoryAccess;
+use super::{Alias, Location, MemorySsa, MemoryTables, Overlap, reads_unnamed, writes_unnamed};
 use crate::cfg::LoopId;
 use crate::rtl::{ExprId, Function, HashMap, Id, InstId, Mem, Object};
 
@@ -13,7 +15,7 @@ use crate::rtl::{ExprId, Function, HashMap, Id, InstId, Mem, Object};
 const SHORT: usize = 32;
 /// The most entries that one query looks at.
 const BUDGET: u32 = 400;
-/// Accesses to one base are listed by granules of this many bytes, the size of the widest.
+/// Accesses to one base are listed by the granule of this many bytes in which they start.
 pub(super) const GRANULE: i64 = 16;
 
 /// Which instructions a query is about.
@@ -44,7 +46,7 @@ impl Conflict {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Key {
     Object(Object),
     /// Accesses through a pointer that may lead to objects other than the one that they name.
@@ -55,6 +57,7 @@ enum Key {
 }
 
 /// An entry of a list, with the next places in the list that have another base and other facts.
+#[derive(Debug)]
 struct Link {
     entry: u32,
     other_base: u32,
@@ -62,12 +65,14 @@ struct Link {
 }
 
 /// All writes, or all reads.
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Side {
     accesses: Vec<(u32, InstId, Location)>,
+    /// The size of the widest of those.
+    widest: u32,
     /// Calls, opaque instructions and frame operations.
     unnamed: Vec<(u32, InstId)>,
-    lists: OnceCell<HashMap<Key, Vec<Link>>>,
+    lists: OnceLock<HashMap<Key, Vec<Link>>>,
 }
 
 impl Side {
@@ -113,25 +118,26 @@ fn is_pointer(mem: &Mem) -> bool {
     matches!(mem.object, Object::Unknown | Object::Argument(_))
 }
 
-/// The reads and writes of a function as they were when the index was made.
-pub(crate) struct MemoryIndex<'a> {
-    pub(crate) alias: Alias<'a>,
+/// The part of a [`MemoryIndex`] that outlives a pass.
+#[derive(Debug)]
+pub(super) struct Sides {
     writes: Side,
     reads: Side,
     loops: Vec<Range<u32>>,
 }
 
-impl<'a> MemoryIndex<'a> {
-    pub(crate) fn new(func: &Function, alias: Alias<'a>) -> MemoryIndex<'a> {
+impl Sides {
+    fn new(func: &Function, alias: &Alias<'_>, accesses: &[MemoryAccess]) -> Sides {
         let (mut writes, mut reads) = (Side::default(), Side::default());
         let Alias { chains, flow, .. } = alias;
-        for (position, id) in (0..).zip(chains.insts()) {
-            func.for_each_access(&func[id], |access| {
+        for &MemoryAccess { position, inst, .. } in accesses {
+            func.for_each_access(&func[inst], |access| {
                 let side = if access.is_store { &mut writes } else { &mut reads };
-                side.accesses.push((position, id, alias.locate(func, access)));
+                side.accesses.push((position, inst, alias.locate(func, access)));
+                side.widest = side.widest.max(access.mode.bytes());
             });
-            writes.unnamed.extend(writes_unnamed(&func[id]).then_some((position, id)));
-            reads.unnamed.extend(reads_unnamed(&func[id]).then_some((position, id)));
+            writes.unnamed.extend(writes_unnamed(&func[inst]).then_some((position, inst)));
+            reads.unnamed.extend(reads_unnamed(&func[inst]).then_some((position, inst)));
         }
         let loops = flow.loops.all().map(|id| {
             let blocks = flow.loops.blocks(id);
@@ -139,16 +145,36 @@ impl<'a> MemoryIndex<'a> {
             let after = |block| chains.position(func.terminator(block)) + 1;
             after(flow.loops.order()[flow.loops.place(blocks[0]) as usize - 1])..after(blocks[blocks.len() - 1])
         });
-        MemoryIndex { alias, writes, reads, loops: loops.collect() }
+        Sides { writes, reads, loops: loops.collect() }
+    }
+}
+
+/// The reads and writes of a function as they were when the index was first asked for.
+pub(crate) struct MemoryIndex<'a> {
+    pub(crate) alias: Alias<'a>,
+    sides: Arc<Sides>,
+}
+
+impl<'a> MemorySsa<'a> {
+    /// The index, built if need be.
+    pub(crate) fn index(&self, func: &Function) -> MemoryIndex<'a> {
+        let sides = self.tables.index.get_or_init(|| Arc::new(Sides::new(func, &self.alias, &self.tables.accesses)));
+        MemoryIndex { alias: self.alias, sides: sides.clone() }
+    }
+}
+
+impl<'a> MemoryIndex<'a> {
+    pub(crate) fn new(func: &Function, alias: Alias<'a>) -> MemoryIndex<'a> {
+        MemorySsa::new(alias, Arc::new(MemoryTables::new(func, alias.flow, alias.chains))).index(func)
     }
 
     fn side(&self, touch: Touch) -> &Side {
-        if touch == Touch::Write { &self.writes } else { &self.reads }
+        if touch == Touch::Write { &self.sides.writes } else { &self.sides.reads }
     }
 
     /// The [positions](crate::dataflow::Chains::position) of a loop's instructions.
     pub(crate) fn positions(&self, id: LoopId) -> Range<u32> {
-        self.loops[id.index()].clone()
+        self.sides.loops[id.index()].clone()
     }
 
     /// The stores or the loads at these positions, each with its position.
@@ -166,14 +192,14 @@ impl<'a> MemoryIndex<'a> {
         let positions = self.positions(id);
         let stores = self.accesses(Touch::Write, &positions);
         let visible = stores.iter().take(BUDGET as usize).find(|store| !store.2.mem.private).map(|store| store.1);
-        let writer = self.writes.unnamed_in(&positions).first().map(|entry| entry.1).or(visible);
+        let writer = self.sides.writes.unnamed_in(&positions).first().map(|entry| entry.1).or(visible);
         writer.map(Conflict::With).or((stores.len() > BUDGET as usize).then_some(Conflict::TooMany))
     }
 
     /// Something at these positions that may end the life of the location's object.
     pub(crate) fn releaser(&self, at: &Location, positions: &Range<u32>) -> Option<InstId> {
         let lasts = matches!(at.mem.object, Object::Symbol(_) | Object::Slot(_));
-        self.writes.unnamed_in(positions).first().filter(|_| !lasts).map(|entry| entry.1)
+        self.sides.writes.unnamed_in(positions).first().filter(|_| !lasts).map(|entry| entry.1)
     }
 
     /// The positions of all that may run between the instruction at `from`, which dominates the
@@ -225,7 +251,9 @@ impl<'a> MemoryIndex<'a> {
             true => [Key::Exposed, Key::Object(at.mem.object)].map(Some),
             false => [Some(Key::Object(at.mem.object)), open.then_some(Key::Pointer)],
         };
-        for key in [-1, 0, 1].map(granule).into_iter().chain(keys).flatten() {
+        // Two accesses that overlap start less than the size of the wider one apart.
+        let reach = i64::from(side.widest.max(at.size).div_ceil(GRANULE as u32));
+        for key in (-reach..=reach).map(granule).chain(keys).flatten() {
             let Some(list) = side.lists(alias).get(&key) else { continue };
             let mut place = list.partition_point(|link| (link.entry as usize) < entries.start);
             while let Some(link) = list.get(place).filter(|link| (link.entry as usize) < entries.end) {
@@ -252,7 +280,7 @@ impl<'a> MemoryIndex<'a> {
     /// The last few accesses before position `end` that have the location's base and start near it.
     pub(super) fn near(&self, at: &Location, end: u32) -> impl Iterator<Item = &(u32, InstId, Location)> + use<'_, 'a> {
         let key = at.base.map(|base| Key::Granule(base, at.offset.div_euclid(GRANULE)));
-        [&self.reads, &self.writes].into_iter().flat_map(move |side| {
+        [&self.sides.reads, &self.sides.writes].into_iter().flat_map(move |side| {
             let list = key.and_then(|key| side.lists(&self.alias).get(&key)).map_or(&[][..], Vec::as_slice);
             let before = list.partition_point(|link| side.accesses[link.entry as usize].0 < end);
             list[..before].iter().rev().take(SHORT).map(|link| &side.accesses[link.entry as usize])

@@ -1,14 +1,17 @@
-//! Alias analysis: which accesses may touch the same bytes, what calls may touch, and which loads
-//! are safe to run early. `docs/passes/memory.md` lists the rules.
+//! Memory: which accesses may touch the same bytes ([`Alias`]), what may have written a location
+//! ([`MemorySsa`]), what calls may touch, and which loads are safe to run early.
+//! `docs/passes/memory.md` lists the rules.
 
 mod effects;
 mod index;
 mod speculate;
+mod ssa;
 mod types;
 
 pub use effects::infer_effects;
 pub(crate) use index::{Conflict, MemoryIndex, Touch};
 pub(crate) use speculate::Speculation;
+pub(crate) use ssa::{MemorySsa, MemoryTables};
 
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::Chains;
@@ -41,6 +44,12 @@ pub(crate) struct Location {
 }
 
 impl Location {
+    /// Whether this is certain to include every byte of `other`.
+    fn covers(&self, other: &Location) -> bool {
+        let room = i64::from(self.size) - i64::from(other.size);
+        self.base.is_some() && self.base == other.base && (0..=room).contains(&other.offset.wrapping_sub(self.offset))
+    }
+
     /// For moving the access past a later store. That may give the bytes a new type, so type tags
     /// show only that a store cannot feed a load.
     pub(crate) fn untyped(self) -> Location {

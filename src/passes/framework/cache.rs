@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::analysis::Frequencies;
 use crate::analysis::facts::{FactTables, Facts};
 use crate::analysis::induction::{CachedInduction, InductionMemo};
-use crate::analysis::memory::Alias;
+use crate::analysis::memory::{Alias, MemorySsa, MemoryTables};
 use crate::cfg::{EditCursor, Flow};
 use crate::dataflow::{Chains, Liveness};
 use crate::passes::{Changed, Context};
@@ -28,6 +28,7 @@ struct InstructionAnalyses {
     rewritten: Option<Vec<InstId>>,
     liveness: Option<Arc<Liveness>>,
     facts: Option<Arc<FactTables>>,
+    memory: Option<Arc<MemoryTables>>,
     induction: InductionMemo,
 }
 
@@ -101,6 +102,16 @@ impl<'a> Context<'a> {
     pub(crate) fn induction<'b>(&mut self, func: &Function, flow: &'b Flow, chains: &'b Chains) -> CachedInduction<'b> {
         let facts = self.facts(func, flow, chains);
         self.cache.of_insts.induction.resume(facts)
+    }
+
+    /// What may have written each location.
+    pub(crate) fn memory<'b>(&mut self, func: &Function, flow: &'b Flow, chains: &'b Chains) -> MemorySsa<'b>
+    where
+        'a: 'b,
+    {
+        let alias = self.alias(flow, chains);
+        let tables = self.cache.of_insts.memory.get_or_insert_with(|| Arc::new(MemoryTables::new(func, flow, chains)));
+        MemorySsa::new(alias, tables.clone())
     }
 
     /// Alias analysis, as the settings ask. It has no tables of its own.

@@ -1,0 +1,200 @@
+//! Memory SSA: the one answer to "what may have written this?".
+//!
+//! All of memory is one variable. Each instruction that may write makes a new *version* of it, and
+//! where different versions meet there is a phi. A query walks back from version to version, so it
+//! never looks at a block or an instruction that writes nothing:
+//!
+//! ```text
+//! entry:  %a = load [%p]       ; reads version 0
+//!         branch %c, then, join
+//! then:   store [%q], 1        ; makes 1
+//! join:                        ; phi(0, 1) makes 2
+//!         %b = load [%p]       ; reads 2, so only the store can make %b differ from %a
+//! ```
+//!
+//! The phi of a loop stands for every write in the loop. A [`MemoryIndex`](super::MemoryIndex) sorts
+//! those by address, so that asking about each of a loop's loads does not walk them all again.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use smallvec::{SmallVec, smallvec};
+
+use super::index::Sides;
+use super::{Alias, Location, writes_unnamed};
+use crate::cfg::Flow;
+use crate::dataflow::Chains;
+use crate::rtl::{BlockId, Function, IdMap, Inst, InstId, InstKind, Object};
+
+/// The most writes and inputs of phis examined between two accesses.
+const MOST_VERSIONS: usize = 96;
+/// The most accesses and blocks examined after a store.
+const MOST_LATER_ACCESSES: usize = 64;
+
+/// One state of memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Version {
+    Entry,
+    /// After the access with this index.
+    Write(u32),
+    Phi(BlockId),
+}
+
+/// An instruction that may write memory, read it, or let the caller see it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct MemoryAccess {
+    pub(super) position: u32,
+    pub(super) inst: InstId,
+    before: Version,
+}
+
+#[derive(Clone, Debug)]
+struct BlockMemory {
+    accesses: Range<usize>,
+    at_end: Version,
+}
+
+/// The part of a [`MemorySsa`] that outlives a pass.
+#[derive(Debug)]
+pub(crate) struct MemoryTables {
+    /// By position.
+    pub(super) accesses: Vec<MemoryAccess>,
+    blocks: IdMap<BlockId, BlockMemory>,
+    pub(super) index: OnceLock<Arc<Sides>>,
+}
+
+fn writes(func: &Function, inst: &Inst) -> bool {
+    func.store_of(inst).is_some() || writes_unnamed(inst)
+}
+
+fn is_access(func: &Function, inst: &Inst) -> bool {
+    inst.precise
+        || match inst.as_set() {
+            Some((_, src)) => func.has_load(src),
+            None if inst.is_terminator() => {
+                matches!(inst.kind, InstKind::Return(_)) || inst.any_tree(|tree| func.has_load(tree))
+            }
+            None => true,
+        }
+}
+
+impl MemoryTables {
+    /// One sweep. A header's phi is made before its loop is seen, so it may turn out to merge only itself.
+    pub(crate) fn new(func: &Function, Flow { cfg, loops, .. }: &Flow, chains: &Chains) -> MemoryTables {
+        let mut blocks = IdMap::filled(func.block_bound(), BlockMemory { accesses: 0..0, at_end: Version::Entry });
+        let mut accesses = Vec::new();
+        for &block in loops.order() {
+            let preds = cfg.preds(block);
+            let mut version = preds.first().map_or(Version::Entry, |&pred| blocks[pred].at_end);
+            if preds.iter().any(|&pred| loops.place(pred) >= loops.place(block) || blocks[pred].at_end != version) {
+                version = Version::Phi(block);
+            }
+            let first = accesses.len();
+            for &inst in &func[block].insts {
+                if is_access(func, &func[inst]) {
+                    accesses.push(MemoryAccess { position: chains.position(inst), inst, before: version });
+                    if writes(func, &func[inst]) {
+                        version = Version::Write(accesses.len() as u32 - 1);
+                    }
+                }
+            }
+            blocks[block] = BlockMemory { accesses: first..accesses.len(), at_end: version };
+        }
+        MemoryTables { accesses, blocks, index: OnceLock::new() }
+    }
+}
+
+/// The versions of memory in one function. Addresses are read when a query needs them, so it sees those
+/// that a pass has rewritten meanwhile.
+pub(crate) struct MemorySsa<'a> {
+    pub(crate) alias: Alias<'a>,
+    pub(super) tables: Arc<MemoryTables>,
+}
+
+impl<'a> MemorySsa<'a> {
+    pub(crate) fn new(alias: Alias<'a>, tables: Arc<MemoryTables>) -> MemorySsa<'a> {
+        MemorySsa { alias, tables }
+    }
+
+    /// The block of an access, and its index.
+    fn find(&self, inst: InstId) -> Option<(BlockId, usize)> {
+        let chains = self.alias.chains;
+        let index = self.tables.accesses.binary_search_by_key(&chains.position(inst), |access| access.position);
+        chains.block_of(inst).zip(index.ok())
+    }
+
+    /// Whether something may write a location after the access `from` and before the access `to`, which
+    /// `from` dominates.
+    pub(crate) fn is_written_between(&self, func: &Function, at: &Location, from: InstId, to: InstId) -> bool {
+        let (Flow { cfg, loops, .. }, MemoryTables { accesses, blocks, .. }) = (self.alias.flow, &*self.tables);
+        let (Some((from_block, first)), Some((to_block, last))) = (self.find(from), self.find(to)) else { return true };
+        if at.mem.read_only {
+            return false;
+        }
+        let goal = if writes(func, &func[from]) { Version::Write(first as u32) } else { accesses[first].before };
+        let within = loops.ancestors(loops.loop_of(from_block)).find(|&id| loops.contains(id, to_block));
+        let mut found: SmallVec<[Version; 16]> = smallvec![accesses[last].before];
+        let (mut done, mut work) = (0, 0);
+        while let Some(&version) = found.get(done) {
+            done += 1;
+            let mut follow = |earlier: Version| {
+                work += 1;
+                if !found.contains(&earlier) {
+                    found.push(earlier);
+                }
+                work <= MOST_VERSIONS
+            };
+            let is_clear = match version {
+                _ if version == goal => true,
+                Version::Entry => false,
+                Version::Write(index) => {
+                    let write = accesses[index as usize];
+                    !self.alias.may_write(func, &func[write.inst], at, within) && follow(write.before)
+                }
+                Version::Phi(block) => cfg.preds(block).iter().all(|&pred| follow(blocks[pred].at_end)),
+            };
+            if !is_clear {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Whether every path from a store overwrites its bytes, or ends their life, before they can be
+    /// seen. It follows forward edges only, so each register that the address needs keeps its value.
+    pub(crate) fn is_never_seen(&self, func: &Function, at: &Location, store: InstId) -> bool {
+        let (Flow { cfg, loops, .. }, MemoryTables { accesses, blocks, .. }) = (self.alias.flow, &*self.tables);
+        let Some((start, index)) = self.find(store) else { return false };
+        let outlives_call = !matches!(at.mem.object, Object::Slot(_));
+        let mut found: SmallVec<[BlockId; 16]> = smallvec![start];
+        let (mut done, mut work) = (0, 0);
+        'paths: while let Some(&block) = found.get(done) {
+            done += 1;
+            let own = &blocks[block].accesses;
+            let first = if block == start { index + 1 } else { own.start };
+            let within = loops.loop_of(start).filter(|&id| loops.contains(id, block));
+            for access in &accesses[first..own.end] {
+                work += 1;
+                let inst = &func[access.inst];
+                let may_leave = inst.precise || inst.effects().is_some_and(|effects| !effects.falls_through());
+                let returns = matches!(inst.kind, InstKind::Return(_));
+                let is_seen_outside = returns && outlives_call || may_leave && (outlives_call || !at.mem.private);
+                if work > MOST_LATER_ACCESSES || is_seen_outside || self.alias.may_read(func, inst, at, within) {
+                    return false;
+                }
+                if func.store_of(inst).is_some_and(|(later, _)| self.alias.locate(func, later).covers(at)) {
+                    continue 'paths;
+                }
+            }
+            for &next in cfg.succs(block) {
+                work += 1;
+                if work > MOST_LATER_ACCESSES || loops.place(next) <= loops.place(block) {
+                    return false;
+                } else if !found.contains(&next) {
+                    found.push(next);
+                }
+            }
+        }
+        true
+    }
+}
