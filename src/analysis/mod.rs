@@ -1,5 +1,6 @@
 //! Analyses that passes share.
 
+pub(crate) mod dependence;
 pub(crate) mod facts;
 mod frequency;
 pub mod induction;

@@ -46,6 +46,10 @@ impl Form {
         self.terms.is_empty().then_some(self.constant)
     }
 
+    pub(crate) fn atoms(&self) -> impl Iterator<Item = AtomId> {
+        self.terms.iter().map(|&(atom, _)| atom)
+    }
+
     pub(crate) fn is_zero(&self) -> bool {
         self.as_constant() == Some(0)
     }
@@ -173,7 +177,7 @@ impl Atoms {
     }
 
     pub(crate) fn last_place(&self, form: &Form) -> u32 {
-        form.terms.iter().map(|term| self.place(term.0)).max().unwrap_or(0)
+        form.atoms().map(|atom| self.place(atom)).max().unwrap_or(0)
     }
 
     pub(crate) fn intern_at(&mut self, atom: Atom, place: u32) -> AtomId {
@@ -194,6 +198,24 @@ impl Atoms {
             Atom::Extreme { forms, .. } => self.last_place(&forms[0]).max(self.last_place(&forms[1])),
         };
         self.intern_at(atom, place).into()
+    }
+
+    /// The atoms of a form, and those inside them.
+    pub(crate) fn within(&self, form: &Form) -> Vec<AtomId> {
+        let mut found: Vec<AtomId> = form.atoms().collect();
+        let mut opened = 0;
+        while let Some(&atom) = found.get(opened) {
+            opened += 1;
+            match self.get(atom) {
+                Atom::Leaf { .. } => {}
+                Atom::Product(factors) => found.extend(factors),
+                Atom::Extended { form, .. } | Atom::Quotient { form, .. } | Atom::Cell { address: form, .. } => {
+                    found.extend(form.atoms());
+                }
+                Atom::Extreme { forms, .. } => found.extend(forms.iter().flat_map(Form::atoms)),
+            }
+        }
+        found
     }
 
     pub(crate) fn factors(&self, id: AtomId) -> SmallVec<[AtomId; MOST_FACTORS]> {

@@ -6,7 +6,7 @@ use crate::analysis::Frequencies;
 use crate::analysis::size::block_size;
 use crate::cfg::{Flow, LoopForm, LoopId, can_clone, clone_blocks, redirect, remove_unreachable};
 use crate::passes::{Changed, Context, Remark};
-use crate::rtl::{BlockId, ExprId, Function, IdMap, Inst, InstId, InstKind, Op};
+use crate::rtl::{BlockId, ExprId, Function, IdMap, Inst, InstId, InstKind, Op, Origin};
 
 /// Why a loop was left as it was.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +20,10 @@ pub struct Refusal {
 
 impl Refusal {
     pub(crate) const NO_BUDGET: Refusal = Refusal::new("no-budget", "the function may not grow that much");
+    pub(crate) const NO_COUNT: Refusal = Refusal::new("unknown-count", "its trips cannot be counted before it starts");
+    pub(crate) const TOO_LARGE: Refusal = Refusal::new("too-large", "the copies would be too large");
+    pub(crate) const CONVERGENT: Refusal =
+        Refusal::new("convergent", "a convergent operation must not come under a new condition");
     pub(crate) const SECONDARY: Refusal = Refusal::new("secondary", "it is a remainder or a fallback");
 
     pub(crate) const fn new(code: &'static str, reason: &'static str) -> Refusal {
@@ -76,6 +80,17 @@ impl Body {
         cloned.of(self.header)
     }
 
+    /// The first of `count` [copies](Body::copy_trip) in a row.
+    pub(crate) fn copy_trips(
+        &self,
+        func: &mut Function,
+        count: u32,
+        settled: &[(BlockId, BlockId)],
+        next: BlockId,
+    ) -> BlockId {
+        (0..count).fold(next, |next, _| self.copy_trip(func, settled, next))
+    }
+
     /// Does to the loop itself what [`Body::copy_trip`] does to a copy. No copy may be made afterwards.
     pub(crate) fn link_original(&self, func: &mut Function, settled: &[(BlockId, BlockId)], next: BlockId) {
         self.link(func, |block| block, settled, next);
@@ -101,9 +116,21 @@ impl Body {
         redirect(func, self.preheader, self.header, start);
     }
 
+    /// The source position for new code round the loop.
+    pub(crate) fn origin(&self, func: &Function) -> Origin {
+        func[func.terminator(self.preheader)].origin
+    }
+
+    /// Adds instructions at the end of the preheader.
+    pub(crate) fn push_before(&self, func: &mut Function, insts: impl IntoIterator<Item = Inst>) {
+        for inst in insts {
+            func.push_before_terminator(self.preheader, inst);
+        }
+    }
+
     /// A new block with these instructions, at the loop's source position.
     pub(crate) fn new_block(&self, func: &mut Function, name: &str, insts: impl IntoIterator<Item = Inst>) -> BlockId {
-        let (block, origin) = (func.new_block(), func[func.terminator(self.preheader)].origin);
+        let (block, origin) = (func.new_block(), self.origin(func));
         func[block].name = Some(format!("{}.{name}", func[self.header].name.as_deref().unwrap_or("loop")).into());
         for inst in insts {
             func.push(block, inst.at(origin));

@@ -2,8 +2,10 @@
 
 pub(crate) mod body;
 pub(crate) mod dead_loop;
+pub(crate) mod guard;
 pub(crate) mod invert;
 pub mod peel;
+pub(crate) mod split;
 pub(crate) mod strength;
 pub mod unroll;
 pub mod unswitch;

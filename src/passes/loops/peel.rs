@@ -6,6 +6,7 @@ use crate::analysis::memory::MemoryIndex;
 use crate::cfg::{LoopForm, LoopId};
 use crate::dataflow::User;
 use crate::passes::loops::body::{Body, condition_of, decide_condition, find_loop, finish_copying, outline_loops};
+use crate::passes::loops::split::first_trips;
 use crate::passes::{Changed, Context, Pass, Refusal, Remark, Setting};
 use crate::rtl::{BlockId, ExprId, Function, InstId, Op, Reg};
 
@@ -29,8 +30,7 @@ pub fn peel_loop(func: &mut Function, cx: &mut Context<'_>, header: BlockId, tri
 }
 
 fn peel(func: &mut Function, body: &Body, trips: u32) {
-    let start = (0..trips).fold(body.header, |next, _| body.copy_trip(func, &[], next));
-    body.enter_at(func, start);
+    first_trips(func, body, trips, &[]);
     func[body.header].hints.peeled = true;
 }
 
@@ -68,7 +68,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         let growth = gain.trips as usize * outline.size;
         let body = match Body::new(func, &flow, id) {
             _ if gain.trips == 0 => continue,
-            Ok(_) if forced == 0 && growth > limit => Err(Refusal::new("too-large", "the copies would be too large")),
+            Ok(_) if forced == 0 && growth > limit => Err(Refusal::TOO_LARGE),
             Ok(_) if !cx.spend_growth(func, growth) => Err(Refusal::NO_BUDGET),
             body => body,
         };

@@ -183,7 +183,7 @@ impl Plan {
         (test, tested): (InstId, ExprId),
     ) -> Result<Plan, Refusal> {
         if body.is_convergent(func) {
-            return Err(Refusal::new("convergent", "a convergent operation must not come under a new condition"));
+            return Err(Refusal::CONVERGENT);
         }
         let is_switch = matches!(func[test].kind, InstKind::Switch(_));
         let opposes = |other: ExprId| match (func[tested].op, func[other].op) {

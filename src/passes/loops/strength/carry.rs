@@ -1,50 +1,36 @@
-//! Carries a value from one trip to the next in a register: what this trip loads from `a[i - 1]`,
-//! the last one loaded from or stored to `a[i]`.
+//! Predictive commoning: what this trip would load from `a[i - 1]`, the trip before has loaded from or
+//! stored to `a[i]`, so a register carries it over.
+//!
+//! ```text
+//! loop:  %x = load.i32 [%a + 4*%i - 4]     before:  %carried = load.i32 [%a - 4]
+//!        %y = load.i32 [%a + 4*%i]         loop:    %x = %carried
+//!        ...                                        %y = load.i32 [%a + 4*%i]
+//!                                                   ...
+//!                                                   %carried = %y
+//! ```
 
-use crate::analysis::induction::{Emitter, Induction, Reading, Recurrence};
-use crate::analysis::memory::{Alias, Location};
+use crate::analysis::dependence::{Dependences, Reference};
+use crate::analysis::induction::{Atoms, Emitter, Form, Induction};
+use crate::analysis::memory::Alias;
 use crate::analysis::must_execute::MustExecute;
 use crate::analysis::pressure::Pressure;
-use crate::cfg::{InstEdits, LoopForm, LoopId};
+use crate::cfg::{EditCursor, LoopForm, LoopId};
+use crate::dataflow::Chains;
 use crate::passes::{Changed, Context, Pass, Remark};
-use crate::rtl::{Access, ExprId, Function, Inst, InstId, Op};
+use crate::rtl::{Access, BlockId, ExprId, Function, Inst, InstId, Op};
 
 pub(crate) const PASS: Pass = Pass::new("carry", "keeps what the next trip would load again in a register", run)
     .for_loops()
     .in_family("strength");
 
-/// Every pair of accesses is compared.
-const MOST_ACCESSES: usize = 64;
-
-struct Walk {
-    inst: InstId,
-    access: Access,
-    location: Location,
-    address: Option<Recurrence>,
-    /// The leaf that holds what was loaded or stored, if every trip does that.
-    value: Option<ExprId>,
-}
-
-impl Walk {
-    /// How far ahead of `other` this is on every trip.
-    fn lead(&self, other: &Walk) -> Option<i64> {
-        let (own, other) = (self.address.as_ref()?, other.address.as_ref()?);
-        (own.step == other.step && own.start.terms == other.start.terms)
-            .then(|| own.start.constant.wrapping_sub(other.start.constant))
-    }
-
-    fn misses(&self, other: &Walk) -> bool {
-        self.lead(other)
-            .is_some_and(|lead| lead >= other.location.size.into() || lead <= -i64::from(self.location.size))
-    }
-}
-
-struct Carry {
-    id: LoopId,
+/// A load whose value the trip before has had.
+struct Reuse {
     load: InstId,
     access: Access,
-    address: Recurrence,
-    value: ExprId,
+    /// Its address on the first trip.
+    first_address: Form,
+    /// The leaf that holds the value for the next trip.
+    source: ExprId,
 }
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
@@ -52,55 +38,35 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         return Changed::Nothing;
     }
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
-    let chains = cx.chains(func);
+    let (chains, loops) = (cx.chains(func), &flow.loops);
     let (mut induction, alias) = (cx.induction(func, &flow, &chains), cx.alias(&flow, &chains));
-    let mut carries = Vec::new();
-    for id in flow.loops.all().filter(|&id| flow.loops.is_innermost(id) && !flow.loops.holds_irreducible(id)) {
-        let walks = walks(func, &mut induction, alias, id).unwrap_or_default();
-        carries.extend(walks.iter().filter_map(|load| find_source(func, alias, id, &walks, load)));
-    }
-    if carries.is_empty() {
+    let innermost = loops.all().filter(|&id| loops.is_innermost(id) && !loops.holds_irreducible(id));
+    let mut found: Vec<_> = innermost.map(|id| (id, find_reuses(func, &mut induction, alias, id))).collect();
+    found.retain(|(_, reuses)| !reuses.is_empty());
+    if found.is_empty() {
         return Changed::Nothing;
     }
 
-    let pressure = Pressure::new(func, &flow, &cx.liveness(func), cx.target);
     let must_execute = MustExecute::new(func, &flow);
-    let mut edits = InstEdits::default();
-    for carries in carries.chunk_by(|a, b| a.id == b.id) {
-        let (id, globals) = (carries[0].id, cx.globals);
-        let header = flow.loops.header(id);
-        let (Some(preheader), Some(latch)) =
-            (flow.loops.preheader(func, &flow.cfg, id), flow.loops.latch(&flow.cfg, id))
-        else {
+    let pressure = Pressure::new(func, &flow, &cx.liveness(func), cx.target);
+    let mut edits = EditCursor::default();
+    for (id, reuses) in found {
+        let (header, globals) = (loops.header(id), cx.globals);
+        let (Some(preheader), Some(latch)) = (loops.preheader(func, &flow.cfg, id), loops.latch(&flow.cfg, id)) else {
             continue;
         };
         let mut needed: Vec<u32> = pressure.of(id).iter().map(|class| class.needed()).collect();
         let mut setup = Emitter::new(func[func.terminator(preheader)].origin);
         // The first value is loaded early, which is safe only if the first trip would load it.
-        for carry in carries.iter().filter(|carry| must_execute.holds_for(&flow, &chains, carry.load, id)) {
-            let Some(class) = cx.target.class_of(carry.access.mode) else { continue };
-            let about = |remark: Remark| remark.in_loop(func, header).about(func, globals, carry.load);
+        for reuse in reuses.iter().filter(|reuse| must_execute.holds_for(&flow, &chains, reuse.load, id)) {
+            let Some(class) = cx.target.class_of(reuse.access.mode) else { continue };
+            let about = |remark: Remark| remark.in_loop(func, header).about(func, globals, reuse.load);
             if needed[class] >= cx.target.classes()[class].allocatable {
                 cx.remark(func, || about(Remark::declined("pressure", "no register is free to carry it")));
             } else if cx.allow("loads") {
                 cx.remark(func, || about(Remark::done("carried", "the previous trip had this value")));
                 needed[class] += 1;
-                let base = setup.form(
-                    func,
-                    &induction.atoms,
-                    &carry.address.start.symbolic(),
-                    func[carry.access.address].mode,
-                );
-                let (address, mut mem) = (func.with_offset(base, carry.address.start.constant), func[carry.access.mem]);
-                mem.group = None;
-                let first = func.load(carry.access.mode, address, mem);
-                let first = setup.leaf(func, first);
-                let [carrier, carried] = [(); 2].map(|()| func.new_reg(carry.access.mode));
-                let origin = func[carry.load].origin;
-                setup.code.push(Inst::set(carrier, first).at(origin));
-                edits.prepend(func, header, Inst::set(carried, func.reg(carrier)).at(origin));
-                edits.append(func, latch, Inst::set(carrier, carry.value).at(origin));
-                func.map_inst_trees(carry.load, |func, _| func.reg(carried));
+                reuse.rewrite(func, &induction.atoms, &mut setup, &mut edits, [header, latch]);
             }
         }
         for inst in setup.code {
@@ -110,54 +76,82 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     Changed::Instructions.when(edits.apply(func))
 }
 
-/// The accesses of a loop in which nothing else can touch memory.
-fn walks(func: &Function, induction: &mut Induction<'_>, alias: Alias<'_>, id: LoopId) -> Option<Vec<Walk>> {
-    let (flow, chains) = (induction.flow, induction.chains);
-    let latch = flow.loops.latch(&flow.cfg, id)?;
-    let mut walks = Vec::new();
-    for &block in flow.loops.blocks(id) {
-        for &inst in &func[block].insts {
-            let stored = func.store_of(&func[inst]).map(|(_, value)| value);
-            if walks.len() > MOST_ACCESSES
-                || stored.is_none() && !func[inst].is_terminator() && func.has_effect(&func[inst])
-            {
-                return None;
-            }
-            let loaded = func[inst]
-                .as_plain_set()
-                .filter(|&(_, src)| matches!(func[src].op, Op::Load(_)) && func.is_total(func[src].operand(0)));
-            func.for_each_access(&func[inst], |access| {
-                let value = if access.is_store { stored } else { loaded.map(|(reg, _)| func.reg(reg)) };
-                let is_usable = |&leaf: &ExprId| func[leaf].is_leaf() && chains.is_stable_tree(func, leaf);
-                let value =
-                    value.filter(is_usable).filter(|_| flow.doms.dominates(block, latch) && !func[access.mem].volatile);
-                walks.push((block, Walk { inst, access, location: alias.locate(func, access), address: None, value }));
-            });
-        }
+impl Reuse {
+    /// Replaces the load by a phi of its first value and the source.
+    fn rewrite(
+        &self,
+        func: &mut Function,
+        atoms: &Atoms,
+        setup: &mut Emitter,
+        edits: &mut EditCursor,
+        [header, latch]: [BlockId; 2],
+    ) {
+        let Access { address, mem, mode, .. } = self.access;
+        let base = setup.form(func, atoms, &self.first_address.symbolic(), func[address].mode);
+        let (address, mut mem) = (func.with_offset(base, self.first_address.constant), func[mem]);
+        mem.group = None;
+        let first = func.load(mode, address, mem);
+        let first = setup.leaf(func, first);
+        let (carrier, phi, origin) = (func.new_reg(mode), func.new_reg(mode), func[self.load].origin);
+        setup.code.push(Inst::set(carrier, first).at(origin));
+        edits.prepend(func, header, Inst::set(phi, func.reg(carrier)).at(origin));
+        edits.append(func, latch, Inst::set(carrier, self.source).at(origin));
+        edits.map_trees(func, self.load, |func, _| func.reg(phi));
     }
-    let described = |(block, walk): (_, Walk)| Walk {
-        address: induction.recurrence(func, id, walk.access.address, block, Reading::Wrapping),
-        ..walk
-    };
-    (walks.len() > 1).then(|| walks.into_iter().map(described).collect())
 }
 
-/// Finds the access that is one step ahead of a load, if no other store can come between them.
-fn find_source(func: &Function, alias: Alias<'_>, id: LoopId, walks: &[Walk], load: &Walk) -> Option<Carry> {
-    let address = load.address.as_ref().filter(|_| !load.access.is_store && load.value.is_some())?;
-    let step = address.step.as_constant().filter(|step| step.unsigned_abs() >= load.location.size.into())?;
-    let ahead = walks.iter().filter(|walk| walk.lead(load) == Some(step) && walk.access.mode == load.access.mode);
-    let source = ahead.filter(|walk| walk.value.is_some()).max_by_key(|walk| walk.access.is_store)?;
-    let is_harmless = |store: &Walk| {
-        store.misses(load) && store.misses(source)
-            || !alias.may_overlap_in(func, &store.location, &load.location, id) && store.lead(load).is_none()
+fn find_reuses<'a>(func: &Function, induction: &mut Induction<'a>, alias: Alias<'a>, id: LoopId) -> Vec<Reuse> {
+    let (flow, chains) = (induction.flow, induction.chains);
+    let may_write_anywhere =
+        |inst: &Inst| func.store_of(inst).is_none() && !inst.is_terminator() && func.has_effect(inst);
+    if flow.loops.blocks(id).iter().flat_map(|&block| &func[block].insts).any(|&inst| may_write_anywhere(&func[inst])) {
+        return Vec::new();
+    }
+    let Some(references) = Reference::all(func, flow, alias, id).filter(|references| references.len() > 1) else {
+        return Vec::new();
     };
-    let is_clear = walks.iter().filter(|walk| walk.access.is_store && !std::ptr::eq(*walk, source)).all(is_harmless);
-    is_clear.then_some(Carry {
-        id,
-        load: load.inst,
-        access: load.access,
-        address: address.clone(),
-        value: source.value?,
-    })
+    let dependences = Dependences::of_references(func, induction, alias, id, references);
+    let loads = dependences.references.iter().filter(|reference| !reference.access.is_store);
+    loads.filter_map(|load| find_source(func, chains, &dependences, load)).collect()
+}
+
+/// The stable leaf that holds what a reference loads or stores, if every trip makes it.
+fn value_of(func: &Function, chains: &Chains, reference: &Reference) -> Option<ExprId> {
+    let inst = &func[reference.inst];
+    let leaf = if reference.access.is_store {
+        func.store_of(inst)?.1
+    } else {
+        let is_one_load = |src: ExprId| matches!(func[src].op, Op::Load(_)) && func.is_total(func[src].operand(0));
+        func.reg(inst.as_plain_set().filter(|&(_, src)| is_one_load(src))?.0)
+    };
+    let is_usable = func[leaf].is_leaf() && chains.is_stable_tree(func, leaf);
+    (is_usable && reference.every_trip && !func[reference.access.mem].volatile).then_some(leaf)
+}
+
+/// Finds the reference that is one step ahead of a load, if no other store can come between them.
+fn find_source(func: &Function, chains: &Chains, dependences: &Dependences<'_>, load: &Reference) -> Option<Reuse> {
+    value_of(func, chains, load)?;
+    let address = dependences.address(load)?;
+    let step = address.step.as_constant().filter(|step| step.unsigned_abs() >= load.extent as u64)?;
+    let is_source = |other: &&Reference| {
+        dependences.gap(load, other) == Some(step)
+            && other.access.mode == load.access.mode
+            && value_of(func, chains, other).is_some()
+    };
+    // A store is better than a load, which it would make stale.
+    let source = dependences.references.iter().filter(is_source).max_by_key(|other| other.access.is_store)?;
+    let misses = |store: &Reference, other: &Reference| {
+        dependences.gap(other, store).is_some_and(|gap| gap >= other.extent || gap <= -store.extent)
+    };
+    let is_harmless = |store: &Reference| match dependences.gap(load, store) {
+        Some(_) => misses(store, load) && misses(store, source),
+        None => !dependences.may_alias(func, store, load),
+    };
+    let mut stores =
+        dependences.references.iter().filter(|other| other.access.is_store && !std::ptr::eq(*other, source));
+    if !stores.all(is_harmless) {
+        return None;
+    }
+    let source = value_of(func, chains, source)?;
+    Some(Reuse { load: load.inst, access: load.access, first_address: address.start, source })
 }

@@ -12,7 +12,7 @@ mod rewrite;
 
 pub(crate) use policy::{FULL_PASS, PASS};
 
-use self::plan::Plan;
+use self::plan::UnrollPlan;
 use crate::analysis::Frequencies;
 use crate::passes::loops::body::{find_loop, finish_copying};
 use crate::passes::{Context, Refusal};
@@ -91,7 +91,7 @@ pub fn unroll_loop(func: &mut Function, cx: &mut Context<'_>, header: BlockId, o
         let mut induction = cx.induction(func, &flow, &chains);
         let trips = induction.trips(func, id);
         let expected = Frequencies::new(func, &flow).trips(id);
-        Plan::new(func, &induction, &body, &trips, expected, options).map(|plan| (plan, body))
+        UnrollPlan::new(func, &induction, &body, &trips, expected, options).map(|plan| (plan, body))
     });
     match planned {
         Err(refusal) => Unrolled::Unmodified(refusal),

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 
 use super::estimate::{Estimate, resumes};
 use super::factor::Bargain;
-use super::plan::{NO_COUNT, Plan, Shape, TOO_LARGE, counted_exit};
+use super::plan::{Shape, UnrollPlan};
 use super::{Factor, Remainder, UnrollOptions};
 use crate::analysis::induction::{CachedInduction, ExitCount, Trips};
 use crate::analysis::size::inst_size;
@@ -14,6 +14,7 @@ use crate::analysis::{Frequencies, Pressure};
 use crate::cfg::{Flow, LoopForm, LoopId};
 use crate::dataflow::Liveness;
 use crate::passes::loops::body::{Body, Outline, finish_copying, outline_loops};
+use crate::passes::loops::split::counted_exit;
 use crate::passes::loops::unswitch::fixed_tests;
 use crate::passes::{Changed, Context, Pass, Refusal, Remark, Setting};
 use crate::rtl::{BlockId, Function, IdMap, UnrollHint};
@@ -103,7 +104,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>, partly: bool) -> Changed {
     Changed::ControlFlow
 }
 
-fn kind_of(plan: &Plan) -> &'static str {
+fn kind_of(plan: &UnrollPlan) -> &'static str {
     match plan.shape {
         Shape::Full(_) => "full",
         Shape::KeepingTests(_) | Shape::Even { .. } => "partial",
@@ -111,7 +112,7 @@ fn kind_of(plan: &Plan) -> &'static str {
     }
 }
 
-fn describe(plan: &Plan) -> Remark {
+fn describe(plan: &UnrollPlan) -> Remark {
     let factor = plan.factor;
     let message = match &plan.shape {
         Shape::Full(_) => format!("unrolled fully, into {factor} trips"),
@@ -144,7 +145,7 @@ struct Candidate {
 }
 
 impl Policy<'_> {
-    fn decide(&mut self, func: &mut Function, cx: &mut Context<'_>, id: LoopId) -> Result<(Plan, Body), Refusal> {
+    fn decide(&mut self, func: &mut Function, cx: &mut Context<'_>, id: LoopId) -> Result<(UnrollPlan, Body), Refusal> {
         let (loops, outline) = (&self.flow.loops, self.outlines[id]);
         let hints = func[loops.header(id)].hints;
         let forced =
@@ -161,7 +162,7 @@ impl Policy<'_> {
         if !is_wanted && outline.secondary {
             return Err(Refusal::SECONDARY);
         } else if !is_wanted && outline.size > cx.target.limits().full_unroll_size as usize {
-            return Err(TOO_LARGE);
+            return Err(Refusal::TOO_LARGE);
         } else if outline.size > cx.growth_left(func) + cx.target.limits().peel_size as usize {
             return Err(Refusal::NO_BUDGET);
         }
@@ -169,7 +170,7 @@ impl Policy<'_> {
         let trips = self.induction.trips(func, id);
         let is_short = trips.max().is_some_and(|max| max < cx.target.limits().full_unroll_size.into());
         if !self.partly && !is_short && !is_wanted {
-            return Err(TOO_LARGE);
+            return Err(Refusal::TOO_LARGE);
         }
         let has_fixed_test = |&block| fixed_tests(func, self.flow, self.induction.chains, block, id).next().is_some();
         if !self.partly && !is_wanted && body.blocks.iter().any(has_fixed_test) {
@@ -183,7 +184,7 @@ impl Policy<'_> {
         let factor = match asked {
             Some(factor) => factor,
             None if self.suits_full(cx, &candidate, is_wanted) => Factor::Full,
-            None if !self.partly => return Err(TOO_LARGE),
+            None if !self.partly => return Err(Refusal::TOO_LARGE),
             None => Factor::By(self.choose_factor(func, cx, &candidate, is_wanted)?),
         };
         let is_constant = counted_exit(func, &candidate.trips).is_some_and(|exit| exit.constant().is_some());
@@ -198,10 +199,11 @@ impl Policy<'_> {
         };
         let (unroll_remainder, expensive_count) = (cx.flag(&UNROLL_REMAINDER), cx.flag(&EXPENSIVE_COUNT));
         let options = UnrollOptions { factor, remainder, unroll_remainder, expensive_count };
-        let plan = Plan::new(func, &self.induction, &body, &candidate.trips, self.frequencies.trips(id), &options)?;
+        let plan =
+            UnrollPlan::new(func, &self.induction, &body, &candidate.trips, self.frequencies.trips(id), &options)?;
         let new_size = match plan.shape {
             Shape::Full(_) => plan.copies() * candidate.estimate.full_copy,
-            _ if !self.partly => return Err(TOO_LARGE),
+            _ if !self.partly => return Err(Refusal::TOO_LARGE),
             Shape::KeepingTests(refusal) if !is_wanted => return Err(refusal),
             _ => plan.copies() * outline.size,
         };
@@ -255,8 +257,8 @@ impl Policy<'_> {
         is_wanted: bool,
     ) -> Result<u32, Refusal> {
         let Candidate { id, ref trips, ref estimate, .. } = *candidate;
-        let least = if is_wanted { Ok(2) } else { Err(TOO_LARGE) };
-        let Some(exit) = counted_exit(func, trips) else { return least.or(Err(NO_COUNT)) };
+        let least = if is_wanted { Ok(2) } else { Err(Refusal::TOO_LARGE) };
+        let Some(exit) = counted_exit(func, trips) else { return least.or(Err(Refusal::NO_COUNT)) };
         let importance = self.hotness.get_or_init(|| Hotness::new(func, self.flow, self.frequencies)).importance(id);
         if estimate.is_slow {
             return least.or(Err(Refusal::new("slow-body", "a call or a volatile access outweighs its exit test")));

@@ -1,22 +1,34 @@
 //! Versioning: where only a possible overlap or wrap keeps a loop from being optimised, tests for it
-//! once, and keeps a copy of the loop as the fallback.
+//! once, in a [guard](super::guard).
+//!
+//! ```text
+//! loop:  %k = load.i32 [%scale]        before:  branch (%scale is outside %a[0..%n]), loop, plain
+//!        store.i32 [%a + 4*%i], %k     loop:    alias_domain 0
+//!        ...                                    %k = load.i32 [%scale] {group 0 of 0 apart 0x2}
+//!                                               store.i32 [%a + 4*%i] {group 1 of 0 apart 0x1}, %k
+//!                                               ...
+//!                                      plain:   the loop as it was
+//! ```
 //!
 //! This pass only establishes facts, as [`AliasGroup`]s on the fast loop's accesses or as a bound
 //! whose range is known. `licm`, `promote` and `strength` then do the work. Where the addresses
 //! alone show that there is no overlap, the groups are given with no test and no copy.
 
-mod guards;
+mod assumptions;
 mod plan;
-mod spans;
+mod wrap;
 
-use self::guards::{Guards, WrapRisk};
-use self::plan::{Plan, Planner};
-use self::spans::Footprint;
-use crate::analysis::induction::Induction;
+use self::assumptions::Footprint;
+use self::plan::{OverlapPlan, Planner};
+use self::wrap::WrapRisk;
+use super::guard::{self, GuardedCopy, Predicates};
+use crate::analysis::dependence::{OverlapTest, Reference, is_barrier};
+use crate::analysis::induction::{Atoms, Induction};
+use crate::analysis::memory::Alias;
 use crate::analysis::trips::expected_trips;
-use crate::cfg::{Flow, LoopForm, LoopId, can_clone, clone_blocks, redirect};
+use crate::cfg::{LoopForm, LoopId};
 use crate::passes::{Changed, Context, Pass, Remark, Setting};
-use crate::rtl::{AliasGroup, BlockId, Function, Inst, InstKind};
+use crate::rtl::{AliasGroup, BlockId, ExprId, Function};
 
 pub(crate) const PASS: Pass =
     Pass::new("version", "tests for overlap or wrap once, and keeps the loop as a fallback", run)
@@ -28,89 +40,134 @@ const LARGEST: Setting = Setting::number("version.size", 200, 2000, "the most in
 
 /// Planning compares all pairs of accesses, and keeps sets of them in one word.
 const MOST_ACCESSES: usize = 64;
+/// An [`AliasGroup`] has a bit for each span.
+const MOST_SPANS: usize = u32::BITS as usize;
 /// A copy of the loop must save at least this share of it.
 const LEAST_SHARE: f32 = 0.05;
-const FAST_WEIGHTS: [u32; 2] = [2000, 1];
 
-enum Subject {
-    Overlap(Box<Footprint>, Plan),
-    Wrap(WrapRisk),
+/// What the fast loop is told once the guard stands.
+enum Fact<'a> {
+    NoOverlap(Box<Footprint<'a>>, OverlapPlan),
+    /// With the bound that shows it.
+    NoWrap(WrapRisk, ExprId),
 }
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
-    let chains = cx.chains(func);
-    let mut induction = cx.induction(func, &flow, &chains);
-    let innermost = flow.loops.all().filter(|&id| flow.loops.is_innermost(id));
-    let mut subjects: Vec<_> = innermost.filter_map(|id| Some((id, examine(func, cx, &mut induction, id)?))).collect();
+    let (chains, loops) = (cx.chains(func), &flow.loops);
+    let (mut induction, alias) = (cx.induction(func, &flow, &chains), cx.alias(&flow, &chains));
+    let innermost = loops.all().filter(|&id| loops.is_innermost(id));
+    let mut wanted: Vec<_> =
+        innermost.filter_map(|id| Some((id, examine(func, cx, &mut induction, alias, id)?))).collect();
     // The deepest loops get the growth budget first.
-    subjects.sort_by_key(|&(id, _)| std::cmp::Reverse(flow.loops.depth(id)));
-    let preheaders: Vec<_> = subjects.iter().map(|&(id, _)| flow.loops.preheader(func, &flow.cfg, id)).collect();
-    let mut changed = Changed::Nothing;
-    for ((id, subject), preheader) in subjects.iter().zip(preheaders) {
-        let done = preheader.and_then(|preheader| apply(func, cx, &induction, *id, preheader, subject));
-        changed = changed.max(done.unwrap_or(Changed::Nothing));
+    wanted.sort_by_key(|&(id, _)| std::cmp::Reverse(loops.depth(id)));
+
+    let (mut guards, mut facts) = (Vec::new(), Vec::new());
+    for (id, (fact, predicates)) in wanted {
+        let (header, tests) = (loops.header(id), predicates.count() as u32);
+        let guard = match (tests > 0).then(|| GuardedCopy::new(func, cx, id, predicates)).transpose() {
+            Ok(guard) => guard,
+            Err(refusal) => {
+                cx.remark(func, || Remark::declined("not-copied", refusal.reason).in_loop(func, header));
+                continue;
+            }
+        };
+        let (kind, message) = match fact {
+            Fact::NoOverlap(..) if tests == 0 => ("proven apart", "its addresses show that its accesses never overlap"),
+            Fact::NoOverlap(..) => ("for overlap", "a test before the loop shows that its accesses do not overlap"),
+            Fact::NoWrap(..) => ("for wrap", "a test before the loop shows that its counter cannot wrap"),
+        };
+        if cx.allow(kind) {
+            cx.remark(func, || Remark::done("versioned", message).in_loop(func, header).figure("tests", tests));
+            guards.extend(guard);
+            facts.push((header, fact));
+        }
+    }
+
+    let changed = if guards.is_empty() { Changed::Instructions.when(!facts.is_empty()) } else { Changed::ControlFlow };
+    guard::install(func, guards);
+    for (header, fact) in facts {
+        match fact {
+            Fact::NoOverlap(footprint, plan) => assign_groups(func, header, &footprint, &plan),
+            Fact::NoWrap(risk, bound) => risk.replace_bound(func, bound),
+        }
     }
     changed
 }
 
-fn examine(func: &Function, cx: &mut Context<'_>, induction: &mut Induction<'_>, id: LoopId) -> Option<Subject> {
+/// Finds a fact that would help an innermost loop, and the predicates that establish it.
+fn examine<'a>(
+    func: &mut Function,
+    cx: &mut Context<'_>,
+    induction: &mut Induction<'a>,
+    alias: Alias<'a>,
+    id: LoopId,
+) -> Option<(Fact<'a>, Predicates)> {
     let (flow, globals) = (induction.flow, cx.globals);
-    let (header, latch) = (flow.loops.header(id), flow.loops.latch(&flow.cfg, id)?);
-    let (hints, size) = (func[header].hints, flow.loops.size(func, id));
-    let mut insts = flow.loops.blocks(id).iter().flat_map(|&block| &func[block].insts);
-    let (mut accesses, mut stores, mut pointer_sized) = (0, 0, true);
-    for &inst in insts.clone() {
-        func.for_each_access(&func[inst], |access| {
-            accesses += 1;
-            stores += usize::from(access.is_store);
-            pointer_sized &= func[access.address].mode == cx.target.pointer_mode();
-        });
-    }
-    if hints.secondary || hints.alias_domain.is_some() || accesses == 0 || flow.loops.holds_irreducible(id) {
+    let (header, preheader) = (flow.loops.header(id), flow.loops.preheader(func, &flow.cfg, id)?);
+    if func[header].hints.secondary || func[header].hints.alias_domain.is_some() || flow.loops.holds_irreducible(id) {
         return None;
     }
-    if let Some(&culprit) = insts.find(|&&inst| is_disturbing(func, &func[inst])) {
+    let references = Reference::all(func, flow, alias, id);
+    if references.as_ref().is_some_and(Vec::is_empty) {
+        return None;
+    }
+    let mut insts = flow.loops.blocks(id).iter().flat_map(|&block| &func[block].insts);
+    if let Some(&culprit) = insts.find(|&&inst| is_barrier(func, &func[inst])) {
         let why = "it has a call or another effect that no test can rule out";
         cx.remark(func, || Remark::declined("effect", why).in_loop(func, header).blaming(func, globals, culprit));
         return None;
     }
-    if size as u64 > cx.setting(&LARGEST) || accesses > MOST_ACCESSES {
+    let fits = flow.loops.size(func, id) as u64 <= cx.setting(&LARGEST);
+    let Some(references) = references.filter(|references| fits && references.len() <= MOST_ACCESSES) else {
         cx.remark(func, || Remark::declined("too-large", "it is too large to copy").in_loop(func, header));
         return None;
-    }
-    if stores > 0 && accesses > 1 && pointer_sized {
-        let alias = cx.alias(flow, induction.chains);
-        let most_tests = if cx.for_size { 0 } else { cx.setting(&MOST_TESTS) as usize };
-        let mut footprint = Footprint::new(func, induction, alias, id, latch, most_tests > 0);
-        induction.drop_assumptions();
-        let planner = Planner { func, induction, alias, footprint: &footprint };
-        let trips = expected_trips(&cx.frequencies(func), id, footprint.exit.as_ref().map(|exit| &exit.1)) as f32;
-        let mut plan = planner.plan(most_tests, trips);
-        if !plan.tested.is_empty() && plan.gain < LEAST_SHARE * size as f32 {
-            plan = Plan { forgone: plan.gain, ..planner.plan(0, trips) };
-        }
-        explain_losses(func, cx, header, &plan);
-        // A plan that leans on a relay has confirmed its cell.
-        footprint.relays =
-            footprint.relays.iter().copied().filter(|relay| planner.confirms(&plan, relay.touch)).collect();
-        if !plan.apart.is_empty() && footprint.spans.len() <= u32::BITS as usize {
-            return Some(Subject::Overlap(Box::new(footprint), plan));
-        }
-    }
-    WrapRisk::find(func, induction, id, latch).map(Subject::Wrap)
+    };
+
+    let mut predicates = Predicates::new(func[func.terminator(preheader)].origin);
+    let fact = if let Some((footprint, plan)) = plan_overlap_tests(func, cx, induction, alias, id, references) {
+        require_no_overlap(func, &induction.atoms, &mut predicates, &footprint, &plan);
+        Fact::NoOverlap(Box::new(footprint), plan)
+    } else {
+        let risk = WrapRisk::find(func, induction, id)?;
+        let bound = risk.require_low_bound(func, &mut predicates);
+        Fact::NoWrap(risk, bound)
+    };
+    Some((fact, predicates))
 }
 
-/// Whether an instruction can end a trip, be seen from outside, or touch memory that has no address.
-fn is_disturbing(func: &Function, inst: &Inst) -> bool {
-    matches!(inst.kind, InstKind::Frame(_))
-        || inst.precise
-        || inst.effects().is_some_and(|effects| effects.is_observable() || effects.reads_memory)
-        || inst.any_tree(|tree| func.has_volatile(tree))
-        || func.store_of(inst).is_some_and(|(store, _)| func[store.mem].volatile)
+fn plan_overlap_tests<'a>(
+    func: &Function,
+    cx: &mut Context<'_>,
+    induction: &mut Induction<'a>,
+    alias: Alias<'a>,
+    id: LoopId,
+    references: Vec<Reference>,
+) -> Option<(Footprint<'a>, OverlapPlan)> {
+    let loops = &induction.flow.loops;
+    let has_store = references.iter().any(|reference| reference.access.is_store);
+    let is_pointer_sized = |reference: &Reference| func[reference.access.address].mode == cx.target.pointer_mode();
+    if !has_store || references.len() < 2 || !references.iter().all(is_pointer_sized) {
+        return None;
+    }
+    let most_tests = if cx.for_size { 0 } else { cx.setting(&MOST_TESTS) as usize };
+    let mut footprint = Footprint::new(func, induction, alias, id, references, most_tests > 0);
+    let planner = Planner { func, induction, footprint: &footprint };
+    let count = footprint.dependences.bound.as_ref().map(|bound| &bound.exit);
+    let trips = expected_trips(&cx.frequencies(func), id, count) as f32;
+    let mut plan = planner.plan(most_tests, trips);
+    let cost_of_copy = LEAST_SHARE * loops.size(func, id) as f32;
+    if !plan.pairs.tested.is_empty() && plan.gain < cost_of_copy {
+        plan = OverlapPlan { forgone: plan.gain, ..planner.plan(0, trips) };
+    }
+    explain_losses(func, cx, loops.header(id), &plan);
+    // A plan that leans on a phi of loads has confirmed its cell.
+    let confirmed = footprint.load_phis.iter().copied().filter(|phi| planner.confirms(&plan, phi.reference));
+    footprint.load_phis = confirmed.collect();
+    (!plan.pairs.all.is_empty() && footprint.dependences.spans.len() <= MOST_SPANS).then_some((footprint, plan))
 }
 
-fn explain_losses(func: &Function, cx: &mut Context<'_>, header: BlockId, plan: &Plan) {
+fn explain_losses(func: &Function, cx: &mut Context<'_>, header: BlockId, plan: &OverlapPlan) {
     let globals = cx.globals;
     if let Some((inst, culprit)) = plan.obstacle {
         let remark =
@@ -124,101 +181,41 @@ fn explain_losses(func: &Function, cx: &mut Context<'_>, header: BlockId, plan: 
     }
 }
 
-fn apply(
+fn require_no_overlap(
     func: &mut Function,
-    cx: &mut Context<'_>,
-    induction: &Induction<'_>,
-    id: LoopId,
-    preheader: BlockId,
-    subject: &Subject,
-) -> Option<Changed> {
-    let flow = induction.flow;
-    let header = flow.loops.header(id);
-    let mut guards = Guards::new(func[func.terminator(preheader)].origin);
-    let mut plain_bound = None;
-    match subject {
-        Subject::Overlap(footprint, plan) => {
-            guards.may_meet_poison = footprint.reads_stale;
-            footprint.relays.iter().try_for_each(|relay| guards.require_current(func, footprint, relay))?;
-            plan.tested.iter().try_for_each(|&pair| guards.require_apart(func, &induction.atoms, footprint, pair))?;
-        }
-        Subject::Wrap(risk) => plain_bound = Some(guards.require_no_wrap(func, risk)),
+    atoms: &Atoms,
+    predicates: &mut Predicates,
+    footprint: &Footprint<'_>,
+    plan: &OverlapPlan,
+) {
+    let dependences = &footprint.dependences;
+    predicates.may_meet_poison = footprint.reads_stale;
+    for phi in &footprint.load_phis {
+        phi.require_current(func, predicates, &dependences.references[phi.reference]);
     }
-    let tests = guards.tests.len();
-    let growth = flow.loops.size(func, id) + guards.tests.iter().map(|test| test.0.len() + 1).sum::<usize>();
-    let is_affordable =
-        |cx: &mut Context<'_>| cx.spend_growth(func, growth).then_some(()).ok_or("the growth budget is spent");
-    if tests > 0
-        && let Err(why) = can_clone(func, flow.loops.blocks(id)).and_then(|()| is_affordable(cx))
-    {
-        cx.remark(func, || Remark::declined("not-copied", why).in_loop(func, header));
-        return None;
+    for &(first, second) in &plan.pairs.tested {
+        predicates.require_passes(func, atoms, dependences, &OverlapTest::disjoint(first, second));
     }
-    let (kind, message) = match subject {
-        Subject::Overlap(..) if tests == 0 => ("proven apart", "its addresses show that its accesses never overlap"),
-        Subject::Overlap(..) => ("for overlap", "a test before the loop shows that its accesses do not overlap"),
-        Subject::Wrap(_) => ("for wrap", "a test before the loop shows that its counter cannot wrap"),
-    };
-    if !cx.allow(kind) {
-        return None;
-    }
-    cx.remark(func, || Remark::done("versioned", message).in_loop(func, header).figure("tests", tests as u32));
-    let fast_entry = (tests > 0).then(|| add_fallback(func, flow, id, preheader, guards));
-    match (subject, fast_entry.zip(plain_bound)) {
-        (Subject::Overlap(footprint, plan), _) => {
-            assign_groups(func, header, footprint, plan);
-            for relay in &footprint.relays {
-                func.map_inst_trees(relay.copy, |_, _| relay.first);
-            }
-        }
-        (Subject::Wrap(risk), Some((entry, (code, bound)))) => {
-            for inst in code {
-                func.push_before_terminator(entry, inst);
-            }
-            func.map_inst_trees(risk.branch, |func, test| {
-                func.map_operands(test, |_, leaf| if leaf == risk.bound { bound } else { leaf })
-            });
-        }
-        (Subject::Wrap(_), None) => {}
-    }
-    Some(if tests > 0 { Changed::ControlFlow } else { Changed::Instructions })
 }
 
-/// Copies the loop, and chains the guards between the preheader and the two. Returns the original's
-/// new preheader.
-fn add_fallback(func: &mut Function, flow: &Flow, id: LoopId, preheader: BlockId, guards: Guards) -> BlockId {
-    let (header, origin) = (flow.loops.header(id), func[func.terminator(preheader)].origin);
-    let fallback = clone_blocks(func, flow.loops.blocks(id), None).of(header);
-    func[fallback].hints.secondary = true;
-    let [fast_entry, slow_entry] = [header, fallback].map(|target| {
-        let entry = func.new_block();
-        func.push(entry, Inst::jump(target).at(origin));
-        entry
-    });
-    let first = guards.tests.into_iter().rev().fold(fast_entry, |next, (code, condition)| {
-        let block = func.new_block();
-        let branch = InstKind::Branch { condition, targets: [next, slow_entry], weights: Some(FAST_WEIGHTS) };
-        for inst in code.into_iter().chain([Inst::from(branch).at(origin)]) {
-            func.push(block, inst);
-        }
-        block
-    });
-    redirect(func, preheader, header, first);
-    fast_entry
-}
-
-fn assign_groups(func: &mut Function, header: BlockId, footprint: &Footprint, plan: &Plan) {
+/// Gives each span an alias group, and each phi of loads its first value for good.
+fn assign_groups(func: &mut Function, header: BlockId, footprint: &Footprint<'_>, plan: &OverlapPlan) {
     let domain = func.new_alias_domain();
     func[header].hints.alias_domain = Some(domain);
-    let mut apart_from = vec![0u32; footprint.spans.len()];
-    for &(first, second) in &plan.apart {
+    let mut apart_from = [0u32; MOST_SPANS];
+    for &(first, second) in &plan.pairs.all {
         apart_from[first] |= 1 << second;
         apart_from[second] |= 1 << first;
     }
-    for touch in footprint.touches.iter().filter(|touch| apart_from[touch.span] != 0) {
-        let mut mem = func[touch.access.mem];
-        mem.group = Some(AliasGroup { domain, index: touch.span as u8, apart_from: apart_from[touch.span] });
-        let tagged = func.intern_mem(mem);
-        func.map_mems(touch.inst, |_, access| if access == touch.access { tagged } else { access.mem });
+    for &Reference { inst, access, span, .. } in &footprint.dependences.references {
+        if apart_from[span] != 0 {
+            let mut mem = func[access.mem];
+            mem.group = Some(AliasGroup { domain, index: span as u8, apart_from: apart_from[span] });
+            let tagged = func.intern_mem(mem);
+            func.map_mems(inst, |_, other| if other == access { tagged } else { other.mem });
+        }
+    }
+    for phi in &footprint.load_phis {
+        func.map_inst_trees(phi.copy, |_, _| phi.first);
     }
 }

@@ -2,37 +2,38 @@
 
 use std::collections::BTreeSet;
 
-use super::spans::{Footprint, Touch};
-use crate::analysis::induction::Induction;
-use crate::analysis::memory::Alias;
+use super::assumptions::Footprint;
+use crate::analysis::dependence::{Dependences, Reference};
+use crate::analysis::induction::{Atom, Induction};
 use crate::rtl::{Function, InstId};
 
 /// Instructions for one test, and as many again, as it may fail and it costs code.
 const TEST_COST: f32 = 9.0;
 /// A hoisted load usually takes some arithmetic with it.
 const LOAD_GAIN: f32 = 1.5;
-/// A relay is read by the body, and is usually its bound too.
-const RELAY_GAIN: f32 = 3.0;
+/// A promoted store becomes a copy, which vanishes.
+const STORE_GAIN: f32 = 1.0;
+/// A phi of loads is read by the body, and is usually the loop's bound too.
+const LOAD_PHI_GAIN: f32 = 3.0;
 /// A load that an earlier trip has made can be carried, or is shared after unrolling.
 const REUSE_GAIN: f32 = 0.7;
+/// An access under a condition is taken to run on one trip in this many.
+const CONDITIONAL_PERIOD: f32 = 3.0;
 
 /// Two spans, the lesser index first.
 pub(super) type Pair = (usize, usize);
 
-#[derive(Clone, Copy, PartialEq)]
-enum Separation {
-    /// The addresses show it.
-    Proven,
-    Testable,
-    Impossible,
+/// Pairs of spans that are known not to overlap in the fast loop.
+#[derive(Clone, Default)]
+pub(super) struct Separated {
+    pub(super) all: BTreeSet<Pair>,
+    /// Those that take a test. For the others, the addresses show it.
+    pub(super) tested: BTreeSet<Pair>,
 }
 
-/// What to test, and what that shows.
 #[derive(Default)]
-pub(super) struct Plan {
-    pub(super) tested: BTreeSet<Pair>,
-    /// The tested pairs and the proven ones.
-    pub(super) apart: BTreeSet<Pair>,
+pub(super) struct OverlapPlan {
+    pub(super) pairs: Separated,
     /// Instructions saved per trip.
     pub(super) gain: f32,
     /// An access that would have gained, and the one that cannot be told apart from it.
@@ -41,148 +42,176 @@ pub(super) struct Plan {
     pub(super) forgone: f32,
 }
 
+/// The loads of a span, or its stores, that would gain. They need the same tests.
+struct Candidate {
+    span: usize,
+    is_store: bool,
+    references: Vec<usize>,
+    gain: f32,
+}
+
 pub(super) struct Planner<'a> {
     pub(super) func: &'a Function,
     pub(super) induction: &'a Induction<'a>,
-    pub(super) alias: Alias<'a>,
-    pub(super) footprint: &'a Footprint,
+    pub(super) footprint: &'a Footprint<'a>,
 }
 
 impl Planner<'_> {
-    /// The accesses that may meet this one, where either is a store.
-    fn rivals<'t>(&'t self, touch: &'t Touch) -> impl Iterator<Item = &'t Touch> {
-        self.footprint.touches.iter().filter(move |other| {
-            (touch.access.is_store || other.access.is_store)
-                && !std::ptr::eq(touch, *other)
-                && self.alias.may_overlap_in(self.func, &touch.location, &other.location, self.footprint.id)
+    /// Takes candidates from the best down, each if it repays the tests that it adds.
+    pub(super) fn plan(&self, most_tests: usize, trips: f32) -> OverlapPlan {
+        let references = &self.footprint.dependences.references;
+        let mut plan = OverlapPlan::default();
+        for candidate in self.candidates() {
+            let (mut pairs, mut confirmed) = (plan.pairs.clone(), Vec::new());
+            let obstacle = candidate.references.iter().find_map(|&index| {
+                let culprit = self.isolate(index, false, &mut pairs, &mut confirmed).err()?;
+                Some((references[index].inst, culprit))
+            });
+            let cost = (pairs.tested.len() - plan.pairs.tested.len()) as f32 * TEST_COST;
+            if obstacle.is_some() {
+                plan.obstacle = plan.obstacle.or(obstacle);
+            } else if pairs.tested.len() > most_tests || candidate.gain * trips < cost {
+                plan.forgone += candidate.gain;
+            } else {
+                plan.pairs = pairs;
+                plan.gain += candidate.gain;
+            }
+        }
+        plan
+    }
+
+    /// Whether a plan shows that a load, which was assumed to be invariant, is so.
+    pub(super) fn confirms(&self, plan: &OverlapPlan, load: usize) -> bool {
+        let mut needed = plan.pairs.clone();
+        self.isolate(load, true, &mut needed, &mut Vec::new()).is_ok() && needed.all.len() == plan.pairs.all.len()
+    }
+
+    fn candidates(&self) -> Vec<Candidate> {
+        let mut candidates: Vec<Candidate> = Vec::new();
+        for (index, reference) in self.footprint.dependences.references.iter().enumerate() {
+            let (span, is_store, gain) = (reference.span, reference.access.is_store, self.gain(index));
+            if gain == 0.0 {
+                continue;
+            }
+            match candidates.iter_mut().find(|known| (known.span, known.is_store) == (span, is_store)) {
+                Some(known) => {
+                    known.gain += gain;
+                    known.references.push(index);
+                }
+                None => candidates.push(Candidate { span, is_store, references: vec![index], gain }),
+            }
+        }
+        candidates.sort_by(|a, b| b.gain.total_cmp(&a.gain));
+        candidates
+    }
+
+    /// What a trip saves once nothing in another span can meet this reference.
+    fn gain(&self, index: usize) -> f32 {
+        let dependences = &self.footprint.dependences;
+        let (references, reference) = (&dependences.references, &dependences.references[index]);
+        let (span, is_store) = (&dependences.spans[reference.span], reference.access.is_store);
+        let is_same = |other: &Reference| {
+            (other.span, other.offset, other.access.is_store) == (reference.span, reference.offset, is_store)
+        };
+        if dependences.bounded_base(reference.span).is_none()
+            || references[..index].iter().any(is_same)
+            || self.conflicts(reference).all(|other| other.span == reference.span)
+        {
+            return 0.0;
+        } else if self.footprint.load_phis.iter().any(|phi| is_same(&references[phi.reference])) {
+            return LOAD_GAIN + LOAD_PHI_GAIN;
+        }
+        let is_just_ahead = |other: &Reference| {
+            let lead = other.offset - reference.offset;
+            other.span == reference.span && span.step().is_some_and(|step| lead == step || lead == 2 * step)
+        };
+        let gain = if span.is_cell() {
+            if is_store { STORE_GAIN } else { LOAD_GAIN }
+        } else if !is_store && !span.is_table && references.iter().any(is_just_ahead) {
+            REUSE_GAIN
+        } else {
+            0.0
+        };
+        if reference.every_trip { gain } else { gain / CONDITIONAL_PERIOD }
+    }
+
+    /// The other references that may meet this one, where either is a store.
+    fn conflicts<'r>(&'r self, reference: &'r Reference) -> impl Iterator<Item = &'r Reference> {
+        let dependences = &self.footprint.dependences;
+        dependences.references.iter().filter(move |other| {
+            (reference.access.is_store || other.access.is_store)
+                && !std::ptr::eq(reference, *other)
+                && dependences.may_alias(self.func, reference, other)
         })
     }
 
-    fn separation(&self, (a, b): Pair) -> Separation {
-        let footprint = self.footprint;
-        let (first, second) = (&footprint.spans[a], &footprint.spans[b]);
-        let (Some(first_base), Some(second_base)) = (&first.base, &second.base) else { return Separation::Impossible };
-        let mut own = footprint.touches.iter().filter(|touch| touch.span == a);
-        let same_start = first_base.start == second_base.start;
-        let is_fixed = first_base.step.is_zero() && second_base.step.is_zero();
-        let misses = |x: &Touch, y: &Touch| {
-            same_start && is_fixed && (x.offset + x.extent <= y.offset || y.offset + y.extent <= x.offset)
-                || footprint.interleave(self.func, self.induction, x, y)
-        };
-        if own.all(|touch| self.rivals(touch).filter(|rival| rival.span == b).all(|rival| misses(touch, rival))) {
-            Separation::Proven
-        } else if same_start && first.first < second.end && second.first < first.end
-            || footprint.seems_swept(self.induction, first, second)
-            || footprint.seems_swept(self.induction, second, first)
-        {
-            Separation::Impossible
-        } else {
-            Separation::Testable
-        }
-    }
-
-    /// Adds the pairs that keep every rival from `touch`, and from the cells that those tests read. It
-    /// comes with whether it was assumed to be fixed.
-    fn isolate(&self, touch: (usize, bool), needed: &mut Plan, seen: &mut Vec<usize>) -> Result<(), InstId> {
-        let mut pending = vec![touch];
+    /// Adds the pairs that keep all conflicts from a reference, and in turn from the assumed loads that those
+    /// pairs lean on, unless they are `confirmed` already. The error is an access that cannot be kept away.
+    fn isolate(
+        &self,
+        index: usize,
+        is_assumed: bool,
+        pairs: &mut Separated,
+        confirmed: &mut Vec<usize>,
+    ) -> Result<(), InstId> {
+        let dependences = &self.footprint.dependences;
+        let mut pending = vec![(index, is_assumed)];
         while let Some((index, is_assumed)) = pending.pop() {
-            let touch = &self.footprint.touches[index];
-            let mut spans = BTreeSet::from_iter(is_assumed.then_some(touch.span));
-            for rival in self.rivals(touch) {
-                let pair = (touch.span.min(rival.span), touch.span.max(rival.span));
-                if touch.span == rival.span {
-                    let meets =
-                        touch.offset < rival.offset + rival.extent && rival.offset < touch.offset + touch.extent;
-                    if self.footprint.spans[touch.span].base.is_none() || is_assumed && meets {
-                        return Err(rival.inst);
+            let reference = &dependences.references[index];
+            let mut spans_used = BTreeSet::from_iter(is_assumed.then_some(reference.span));
+            for other in self.conflicts(reference) {
+                let pair = (reference.span.min(other.span), reference.span.max(other.span));
+                if other.span == reference.span {
+                    if dependences.bounded_base(other.span).is_none() || is_assumed && reference.offsets_meet(other) {
+                        return Err(other.inst);
                     }
-                } else if needed.apart.insert(pair) {
-                    match self.separation(pair) {
-                        Separation::Impossible => return Err(rival.inst),
-                        Separation::Testable => drop(needed.tested.insert(pair)),
-                        Separation::Proven => {}
+                } else if pairs.all.insert(pair) {
+                    spans_used.extend([pair.0, pair.1]);
+                    if self.is_proven_apart(pair) {
+                        continue;
+                    } else if !self.is_worth_testing(reference, other) {
+                        return Err(other.inst);
                     }
-                    spans.extend(<[usize; 2]>::from(pair));
+                    pairs.tested.insert(pair);
                 }
             }
-            for cell in spans.into_iter().flat_map(|span| self.footprint.cells_behind(self.induction, span)) {
-                if !seen.contains(&cell) {
-                    seen.push(cell);
-                    pending.push((cell, true));
+            for load in spans_used.into_iter().flat_map(|span| self.footprint.loads_behind(self.induction, span)) {
+                if !confirmed.contains(&load) {
+                    confirmed.push(load);
+                    pending.push((load, true));
                 }
             }
         }
         Ok(())
     }
 
-    /// Whether a plan shows that an access, which was assumed to be fixed, is so.
-    pub(super) fn confirms(&self, plan: &Plan, touch: usize) -> bool {
-        let mut needed = Plan { apart: plan.apart.clone(), ..Plan::default() };
-        self.isolate((touch, true), &mut needed, &mut Vec::new()).is_ok() && needed.apart.len() == plan.apart.len()
+    fn is_proven_apart(&self, (first, second): Pair) -> bool {
+        let dependences = &self.footprint.dependences;
+        let misses_second = |reference: &Reference| {
+            let mut others = self.conflicts(reference).filter(|other| other.span == second);
+            others.all(|other| dependences.never_meet(self.func, self.induction, reference, other))
+        };
+        [first, second].iter().all(|&span| dependences.bounded_base(span).is_some())
+            && dependences.references.iter().filter(|reference| reference.span == first).all(misses_second)
     }
 
-    /// What a trip saves once nothing in another span can meet this access.
-    fn gain(&self, index: usize) -> f32 {
-        let touches = &self.footprint.touches;
-        let (touch, span) = (&touches[index], &self.footprint.spans[touches[index].span]);
-        let is_twin = |other: &Touch| {
-            (other.span, other.offset, other.access.is_store) == (touch.span, touch.offset, touch.access.is_store)
-        };
-        if touches[..index].iter().any(is_twin) || self.rivals(touch).all(|rival| rival.span == touch.span) {
-            return 0.0;
-        }
-        let step = span.base.as_ref().and_then(|base| base.step.as_constant()).filter(|_| !span.is_table);
-        let leads = |other: &Touch, step: i64| {
-            other.span == touch.span && [step, 2 * step].contains(&(other.offset - touch.offset))
-        };
-        let gain = match step {
-            _ if span.is_cell() && touch.access.is_store => 1.0,
-            _ if span.is_cell() => LOAD_GAIN,
-            Some(step) if !touch.access.is_store && touches.iter().any(|other| leads(other, step)) => REUSE_GAIN,
-            _ => 0.0,
-        };
-        let is_relayed = self.footprint.relays.iter().any(|relay| is_twin(&touches[relay.touch]));
-        if is_relayed {
-            LOAD_GAIN + RELAY_GAIN
-        } else if touch.every_trip {
-            gain
-        } else {
-            gain / 3.0
-        }
+    /// Whether there is a test for the spans of two references, and it is likely to pass.
+    fn is_worth_testing(&self, a: &Reference, b: &Reference) -> bool {
+        self.footprint.dependences.disjoint_test(a, b).is_some()
+            && !self.seems_swept(a.span, b.span)
+            && !self.seems_swept(b.span, a.span)
     }
 
-    pub(super) fn plan(&self, most_tests: usize, trips: f32) -> Plan {
-        let footprint = self.footprint;
-        // The loads of a span, and its stores, each stand or fall together.
-        let mut wishes: Vec<((usize, bool), f32, Vec<usize>)> = Vec::new();
-        for (index, touch) in footprint.touches.iter().enumerate() {
-            let (key, gain) = ((touch.span, touch.access.is_store), self.gain(index));
-            match wishes.iter_mut().find(|wish| wish.0 == key) {
-                _ if gain == 0.0 => {}
-                Some(wish) => {
-                    wish.1 += gain;
-                    wish.2.push(index);
-                }
-                None => wishes.push((key, gain, vec![index])),
-            }
-        }
-        wishes.sort_by(|a, b| b.1.total_cmp(&a.1));
-
-        let mut plan = Plan::default();
-        for (_, gain, touches) in wishes {
-            let mut wider = Plan { tested: plan.tested.clone(), apart: plan.apart.clone(), ..plan };
-            let mut seen = Vec::new();
-            let isolated = touches.iter().try_for_each(|&touch| {
-                self.isolate((touch, false), &mut wider, &mut seen)
-                    .map_err(|rival| (footprint.touches[touch].inst, rival))
-            });
-            let added = (wider.tested.len() - plan.tested.len()) as f32;
-            match isolated {
-                Err(obstacle) => plan.obstacle = plan.obstacle.or(Some(obstacle)),
-                Ok(()) if wider.tested.len() > most_tests || gain * trips < added * TEST_COST => plan.forgone += gain,
-                Ok(()) => plan = Plan { gain: plan.gain + gain, ..wider },
-            }
-        }
-        plan
+    /// Whether a cell seems to lie in the row that a span sweeps, as `row[k]` does in `row[i]`: it is some
+    /// elements ahead of the start, by a number that has no part in the trip count.
+    fn seems_swept(&self, cell: usize, row: usize) -> bool {
+        let (Dependences { spans, bound, .. }, atoms) = (&self.footprint.dependences, &self.induction.atoms);
+        let (Some(at), Some(sweep), Some(bound)) = (&spans[cell].base, &spans[row].base, bound) else { return false };
+        let [(index, scale)] = at.start.minus(&sweep.start).terms[..] else { return false };
+        spans[cell].is_cell()
+            && spans[row].step() == Some(scale)
+            && matches!(atoms.get(index), Atom::Leaf { .. })
+            && bound.back_edges.as_constant().is_none()
+            && !atoms.within(&bound.back_edges).contains(&index)
     }
 }

@@ -1,0 +1,85 @@
+//! The run-time tests that settle unknown dependences: at most one for each pair of spans.
+
+use std::ops::RangeInclusive;
+
+use super::{Dependence, Dependences, NEAR, Reference};
+use crate::analysis::induction::Induction;
+use crate::rtl::Function;
+
+/// A comparison of two spans that can be made before the loop.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct OverlapTest {
+    /// By their places, the lesser first.
+    pub(crate) spans: [usize; 2],
+    /// With `None`, the spans must share no byte over the whole loop. Otherwise they have equal steps, and
+    /// the second base less the first must lie outside this range. That needs no count, and lets a loop
+    /// work in place.
+    pub(crate) harmful_gaps: Option<RangeInclusive<i64>>,
+}
+
+impl OverlapTest {
+    /// The test that two spans share no byte. Both must be [bounded](Dependences::bounded_base).
+    pub(crate) fn disjoint(a: usize, b: usize) -> OverlapTest {
+        OverlapTest { spans: [a.min(b), a.max(b)], harmful_gaps: None }
+    }
+}
+
+impl Dependences<'_> {
+    /// The tests under which `trips` trips may run at once: each reference for all of them, and then the
+    /// next, in statement order. The error is a pair that forbids it, the earlier first.
+    pub(crate) fn tests_for_group(
+        &self,
+        func: &Function,
+        induction: &Induction<'_>,
+        trips: u32,
+    ) -> Result<Vec<OverlapTest>, (&Reference, &Reference)> {
+        let mut tests: Vec<OverlapTest> = Vec::new();
+        for (earlier, later) in self.pairs() {
+            let is_settled = match self.between(func, induction, earlier, later) {
+                Dependence::Independent => true,
+                Dependence::Known(distance) if distance.shortest_backward().is_none_or(|most| most >= trips.into()) => {
+                    true
+                }
+                Dependence::Known(_) => return Err((earlier, later)),
+                // Only the earlier one moves up, and a load may pass a store that cannot feed it.
+                Dependence::Unknown => !earlier.access.is_store && !self.may_alias(func, earlier, later),
+            };
+            if is_settled {
+                continue;
+            }
+            let test = self.distance_test(earlier, later, trips).or_else(|| self.disjoint_test(earlier, later));
+            let test = test.ok_or((earlier, later))?;
+            match tests.iter_mut().find(|known| known.spans == test.spans) {
+                None => tests.push(test),
+                Some(known) => {
+                    let both = known.harmful_gaps.take().zip(test.harmful_gaps);
+                    known.harmful_gaps = both.map(|(a, b)| *a.start().min(b.start())..=*a.end().max(b.end()));
+                }
+            }
+        }
+        Ok(tests)
+    }
+
+    /// The test that two references never meet, unless there is none that could pass.
+    pub(crate) fn disjoint_test(&self, a: &Reference, b: &Reference) -> Option<OverlapTest> {
+        let (first, second) = (&self.spans[a.span], &self.spans[b.span]);
+        let same_start = self.bounded_base(a.span)?.start == self.bounded_base(b.span)?.start;
+        let meet_at_once = same_start && first.first < second.end && second.first < first.end;
+        (!meet_at_once).then(|| OverlapTest::disjoint(a.span, b.span))
+    }
+
+    /// The test that `later` does not touch what `earlier` touches from 1 to `trips - 1` trips after it.
+    fn distance_test(&self, earlier: &Reference, later: &Reference, trips: u32) -> Option<OverlapTest> {
+        let (first, second) = (&self.spans[earlier.span], &self.spans[later.span]);
+        let step = first.step()?;
+        let reach = step.checked_mul(i64::from(trips) - 1)?;
+        if second.step() != Some(step) || earlier.span == later.span || reach.unsigned_abs() >= NEAR as u64 {
+            return None;
+        }
+        // The gaps from the base of `earlier` to that of `later` at which the two would meet.
+        let least = step.min(reach) + earlier.offset - (later.offset + later.extent - 1);
+        let most = step.max(reach) + (earlier.offset + earlier.extent - 1) - later.offset;
+        let harmful_gaps = if earlier.span < later.span { least..=most } else { -most..=-least };
+        Some(OverlapTest { harmful_gaps: Some(harmful_gaps), ..OverlapTest::disjoint(earlier.span, later.span) })
+    }
+}
