@@ -1,48 +1,36 @@
-//! Whether memory can be read where the program might not have read it.
+//! Whether a load is speculatable: safe to run where the program might not have run it.
+//!
+//! The only proofs are an object's known size, and another access to the same bytes. Alias facts are
+//! none. A type tag, say, names a whole struct of which only the one member need exist.
 
-use super::index::GRANULE;
 use super::{Alias, Location, MemoryIndex, Overlap};
 use crate::analysis::must_execute::MustExecute;
 use crate::cfg::LoopId;
-use crate::rtl::{ExprId, Function, InstId, Linkage, Mem, Op, SymbolKind, TypeTag};
-
-/// How many granules past a struct's member are searched for an access to a later one.
-const MEMBER_REACH: i64 = 6;
+use crate::rtl::{ExprId, Function, InstId, Linkage, Mem, Op, SymbolKind};
 
 /// The proof that a load cannot fail.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Speculation {
     /// What is certain to divide the address. The operand's own claim may hold only under its guard.
     pub(crate) align: u32,
-    /// Whether the struct that the operand's type tag names is certain to be there.
-    shows_struct: bool,
 }
 
 impl Speculation {
     /// What holds of the loads of both proofs.
     pub(crate) fn and(self, other: Option<Speculation>) -> Speculation {
-        let other = other.unwrap_or(self);
-        Speculation { align: self.align.min(other.align), shows_struct: self.shows_struct && other.shows_struct }
+        Speculation { align: self.align.min(other.unwrap_or(self).align) }
     }
 
-    /// What a load may still claim once it runs without its guard. It keeps its own type, which only
-    /// decides whether its value is of any use; a struct would vouch for other loads.
+    /// What a load may still claim once it runs without its guard. It keeps its type tag, which only
+    /// decides whether its value is of any use.
     pub(crate) fn limit(self, mem: Mem) -> Mem {
-        let lone = |tag: TypeTag| if self.shows_struct { tag } else { TypeTag { base: tag.access, offset: 0, ..tag } };
-        Mem { align: mem.align.min(self.align), type_tag: mem.type_tag.map(lone), ..mem }
+        Mem { align: mem.align.min(self.align), ..mem }
     }
 }
 
 /// The alignment of an address `offset` bytes from one that `align` divides.
 fn aligned(align: u32, offset: i64) -> Speculation {
-    Speculation { align: 1 << align.trailing_zeros().min(offset.trailing_zeros()).min(31), shows_struct: false }
-}
-
-/// If the type tags make both accesses members of one struct, how far `other` is beyond `at`.
-fn member_gap(at: &Location, other: &Location) -> Option<i64> {
-    let (own, others) = at.mem.type_tag.zip(other.mem.type_tag)?;
-    let gap = others.offset.wrapping_sub(own.offset) as i64;
-    (own.base == others.base && gap == other.offset.wrapping_sub(at.offset)).then_some(gap)
+    Speculation { align: 1 << align.trailing_zeros().min(offset.trailing_zeros()).min(31) }
 }
 
 impl Alias<'_> {
@@ -105,27 +93,20 @@ impl MemoryIndex<'_> {
         must_execute: &MustExecute,
     ) -> Option<Speculation> {
         let inside = self.positions(id);
-        let witness = |&&(position, inst, ref other): &&(u32, InstId, Location)| {
+        let covers = |other: &Location| {
             let slack = i64::from(other.size) - i64::from(at.size);
-            let distance = at.offset.wrapping_sub(other.offset);
-            // A struct's object holds the members before one that it has, though perhaps no later ones.
-            let is_earlier_member = member_gap(at, other).is_some_and(|gap| gap >= at.size.into());
-            ((0..=slack).contains(&distance) || is_earlier_member)
-                && !other.mem.volatile
-                && if inside.contains(&position) {
-                    !func[inst].precise && must_execute.holds_for(self.alias.flow, self.alias.chains, inst, id)
-                } else {
-                    self.leads_to(position, inst, at, id)
-                }
+            (0..=slack).contains(&at.offset.wrapping_sub(other.offset)) && !other.mem.volatile
+        };
+        // A precise access may fail without that being an error, so it proves nothing in advance.
+        let always_runs = |position: u32, inst: InstId| match inside.contains(&position) {
+            true => !func[inst].precise && must_execute.holds_for(self.alias.flow, self.alias.chains, inst, id),
+            false => self.leads_to(position, inst, at, id),
         };
         self.alias.always_readable(func, at).or_else(|| {
-            let reach = if at.mem.type_tag.is_some_and(|tag| tag.base != tag.access) { MEMBER_REACH } else { 1 };
-            let starts = (0..reach).map(|step| Location { offset: at.offset.wrapping_add(step * GRANULE), ..*at });
-            let mut nearby =
-                starts.flat_map(|start| self.near(&start, inside.start).chain(self.near(&start, inside.end)));
-            let (_, _, other) = nearby.find(witness)?;
-            let proof = aligned(other.mem.align, at.offset.wrapping_sub(other.offset));
-            Some(Speculation { shows_struct: member_gap(at, other).is_some(), ..proof })
+            let mut nearby = self.near(at, inside.start).chain(self.near(at, inside.end));
+            let (_, _, other) =
+                nearby.find(|(position, inst, other)| covers(other) && always_runs(*position, *inst))?;
+            Some(aligned(other.mem.align, at.offset.wrapping_sub(other.offset)))
         })
     }
 }
