@@ -333,3 +333,100 @@ impl<'a> Tidier<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use regalloc2::{Operand, PReg, RegClass, SpillSlot, VReg};
+
+    use super::super::code::{CodeBlock, Kind, MachineInst, since};
+    use super::*;
+    use crate::rtl::{Function, Mode, SymbolId};
+
+    /// Allocated code. `def 0 a` and `use 0 a` put value 0 in register `a`, `clobber a` destroys that, and
+    /// `move a s` copies it to the one slot. What is joined by commas is one instruction.
+    /// Returns the code as it is after tidying.
+    fn tidied(blocks: &[(&str, &[usize])]) -> Vec<String> {
+        let register = |name: &str| PReg::new(usize::from(name.as_bytes()[0] - b'a'), RegClass::Int);
+        let place =
+            |name| if name == "s" { Allocation::stack(SpillSlot::new(0)) } else { Allocation::reg(register(name)) };
+        let name = |place: Allocation| place.as_reg().map_or('s', |register| (b'a' + register.hw_enc() as u8) as char);
+        let mut code = Code::new(&Function::new(SymbolId::new(0)), vec![Mode::I64; 4]);
+        let mut output = Output { num_spillslots: 1, ..Output::default() };
+        for (index, &(text, succs)) in blocks.iter().enumerate() {
+            let first_inst = code.insts.len();
+            for inst in text.split("; ").chain(["jump"]) {
+                if let ["move", from, to] = *inst.split(' ').collect::<Vec<_>>() {
+                    let point = ProgPoint::before(Inst::new(code.insts.len()));
+                    output.edits.push((point, Edit::Move { from: place(from), to: place(to) }));
+                    continue;
+                }
+                let (first, mut clobbers) = (code.operands.len(), PRegSet::empty());
+                for part in inst.split(", ") {
+                    match *part.split(' ').collect::<Vec<_>>() {
+                        ["clobber", at] => clobbers.add(register(at)),
+                        [kind, value, at] => {
+                            let value = VReg::new(value.parse().unwrap(), RegClass::Int);
+                            code.operands.push(if kind == "def" {
+                                Operand::reg_def(value)
+                            } else {
+                                Operand::any_use(value)
+                            });
+                            output.allocs.push(place(at));
+                        }
+                        _ => {}
+                    }
+                }
+                output.inst_alloc_offsets.push(first as u32);
+                let (operands, set) = (since(first, &code.operands), code.clobber_sets.len() as u32);
+                code.clobber_sets.push(clobbers);
+                code.insts.push(MachineInst { kind: Kind::Define, operands, clobbers: set, is_branch: false });
+            }
+            let preds: Vec<usize> = (0..blocks.len()).filter(|&pred| blocks[pred].1.contains(&index)).collect();
+            let [succs, preds] = [succs, &preds].map(|list| {
+                code.blocks_listed.extend(list.iter().copied().map(Block::new));
+                since(code.blocks_listed.len() - list.len(), &code.blocks_listed)
+            });
+            code.blocks.push(CodeBlock { insts: since(first_inst, &code.insts), succs, preds, ..CodeBlock::default() });
+        }
+        delete_idle_moves(&code, &mut output);
+        let show = |item: InstOrEdit<'_>| match item {
+            InstOrEdit::Edit(&Edit::Move { from, to }) => format!("{}>{} ", name(from), name(to)),
+            InstOrEdit::Inst(inst) => output.inst_allocs(inst).iter().map(|&at| format!("{} ", name(at))).collect(),
+        };
+        let block = |block| output.block_insts_and_edits(&code, Block::new(block)).map(show).collect::<String>();
+        (0..blocks.len()).map(|index| block(index).trim_end().to_owned()).collect()
+    }
+
+    #[test]
+    fn a_reload_goes_only_if_its_register_is_intact_on_every_path() {
+        let diamond =
+            |arm| tidied(&[("def 0 a; move a s", &[1, 2]), (arm, &[3]), ("", &[3]), ("move s a; use 0 a", &[])]);
+        assert_eq!(diamond(""), ["a", "", "", "a"]);
+        assert_eq!(diamond("clobber a"), ["a a>s", "", "", "s>a a"]);
+        assert_eq!(diamond("def 1 a"), ["a a>s", "a", "", "s>a a"]);
+    }
+
+    #[test]
+    fn a_value_of_the_last_trip_is_not_taken_for_this_trips() {
+        let body = "def 0 a; move a s; clobber a; use 0 s";
+        assert_eq!(tidied(&[("", &[1]), (body, &[2, 3]), ("", &[1]), ("", &[])])[1], "a a>s s");
+    }
+
+    #[test]
+    fn a_move_leaves_a_loop_only_if_nothing_there_disturbs_it() {
+        let looped = |body| tidied(&[("def 0 s; def 1 a", &[1]), (body, &[2, 3]), ("", &[1]), ("", &[])]);
+        assert_eq!(looped("move s a; use 0 a")[..2], ["s a s>a", "a"]);
+        assert_eq!(looped("move s a; use 0 a; clobber a")[..2], ["s a", "s>a a"]);
+        // On the first trip the register holds a merged value that is read before the move.
+        assert_eq!(looped("use 2 a; move s a; use 0 a")[..2], ["s a", "a s>a a"]);
+    }
+
+    #[test]
+    fn an_operand_is_not_redirected_to_a_register_that_its_instruction_writes() {
+        let after = |moved: &str, last: &str| tidied(&[(&format!("def 0 a; move a {moved}; {last}"), &[])]).remove(0);
+        assert_eq!(after("s", "use 0 s"), "a a");
+        assert_eq!(after("s", "use 0 s, def 1 a"), "a a>s s a");
+        assert_eq!(after("b", "use 0 b"), "a a");
+        assert_eq!(after("b", "use 0 b, clobber a"), "a a>b b");
+    }
+}

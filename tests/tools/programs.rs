@@ -26,7 +26,7 @@ fn on_every_machine() {
 #[test]
 fn with_few_registers() {
     for machine in MACHINES {
-        check(&["-t", machine, "--options=--registers 11"]);
+        check(&["-t", machine, "--options=--registers 11 --verify-each"]);
     }
 }
 

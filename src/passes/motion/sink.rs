@@ -12,6 +12,7 @@
 
 use smallvec::SmallVec;
 
+use super::has_copyable_registers;
 use crate::cfg::{EditCursor, ExitEdits, Flow, LoopForm, LoopId, can_redirect};
 use crate::dataflow::{Chains, User};
 use crate::passes::{Changed, Context, Pass, Remark};
@@ -96,7 +97,7 @@ impl Sinking<'_> {
                 let Some(exits) = self.exits_needing(inst, reg, block, id) else { continue };
                 // Other lanes of the register may be set later in the loop.
                 let is_whole = func[reg].mode().lanes() == 1 || chains.is_stable(reg);
-                let can_set = is_whole && !func[reg].is_hard() && cx.target.can_copy(func[reg].mode());
+                let can_set = is_whole && !func[reg].is_hard() && has_copyable_registers(func, cx.target, &func[inst]);
                 let is_repeatable = !func.has_load(src) && !func.has_freeze(src) && chains.is_stable_tree(func, src);
                 if !can_set || !is_repeatable || !exits.iter().all(|&(from, _)| can_redirect(func, from)) {
                     continue;

@@ -1,4 +1,10 @@
 //! Extends a loaded value as it is loaded, when it has narrow readers too. They take the low bits.
+//!
+//! ```text
+//! %n = load.i16 [%p]            %t = sext.i64 (load.i16 [%p])
+//! %w = sext.i64 %n        =>    %n = trunc.i16 %t
+//!                               %w = %t
+//! ```
 
 use crate::cfg::InstEdits;
 use crate::passes::Context;
@@ -55,8 +61,9 @@ fn extended_load(func: &Function, cx: &Context<'_>, insts: &[InstId]) -> Option<
     if is_free || !cx.target.has_pattern(Op::Trunc, from, expr.mode) {
         return None;
     }
+    // The search also ends at a call that returns twice, after which the register may hold a later value.
     let &load = before.iter().rfind(|&&id| {
-        let mut writes = false;
+        let mut writes = func[id].effects().is_some_and(|effects| effects.returns_twice);
         func.for_each_write(&func[id], |reg, _| writes |= reg == narrow);
         writes
     })?;
