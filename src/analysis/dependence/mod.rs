@@ -25,6 +25,8 @@
 
 mod distance;
 mod overlap_test;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use distance::{Dependence, Distance};
 pub(crate) use overlap_test::OverlapTest;

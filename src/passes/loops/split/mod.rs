@@ -20,6 +20,8 @@
 //! Copies set the loop's own registers, so the loop resumes after them by itself.
 
 mod groups;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use groups::{GroupLoop, Split, Tail};
 
