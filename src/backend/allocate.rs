@@ -4,7 +4,7 @@ use regalloc2::checker::Checker;
 use regalloc2::{Algorithm, Ctx, MachineEnv, PRegSet, RegClass, RegallocOptions};
 
 use super::code::Code;
-use super::frame::Pointers;
+use super::pointers::Pointers;
 use super::spills::Spills;
 use super::{Refusal, Unit};
 
@@ -25,7 +25,7 @@ fn algorithm_for(code: &Code) -> Algorithm {
 pub(super) fn allocate(unit: &Unit<'_>, context: &mut Ctx, code: &Code, pointers: Pointers) -> Result<Spills, Refusal> {
     let by_class = |registers: PRegSet| {
         [RegClass::Int, RegClass::Float, RegClass::Vector].map(|class| {
-            let usable = |register: &_| pointers.reserved().all(|reserved| reserved != *register);
+            let usable = |register: &_| !pointers.withheld.contains(*register);
             registers.into_iter().filter(|register| register.class() == class).filter(usable).collect()
         })
     };

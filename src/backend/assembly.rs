@@ -30,13 +30,15 @@ impl Address {
 #[derive(Clone)]
 pub(super) enum Operand {
     Register(PReg, Mode),
-    /// A register that the target file need not have, by the assembler's name for it.
+    /// An option, or a register that the target file need not have, by the assembler's name for it.
     Named(&'static str),
     /// A float counts by its bits.
     Immediate(i64),
     /// An immediate, and how far the instruction shifts it left.
     Shifted(i64, u8),
     Memory(Address),
+    /// Memory at an offset in one of x86's segments.
+    Segment(&'static str, i32),
     /// Memory at a base that is stepped by the offset before the access, or after it.
     PreIndexed(Address),
     PostIndexed(Address),
@@ -95,6 +97,9 @@ pub(super) enum Cfi {
     Saved(PReg, u64),
     /// The register holds the caller's value again.
     Restored(PReg),
+    /// The return address has just been signed, or authenticated.
+    ToggleSigned,
+    UsesBKey,
     RememberState,
     RestoreState,
 }
@@ -133,6 +138,10 @@ pub(super) struct Assembly<'a> {
     /// The label of each jump table, and its entries.
     pub(super) tables: Vec<(Label, Vec<Label>)>,
     pub(super) label_count: usize,
+    /// How many items come before the function's own symbol.
+    pub(super) entry: usize,
+    /// The first `nop` that a tracer may patch.
+    pub(super) patch_site: Option<Label>,
 }
 
 impl Assembly<'_> {

@@ -54,6 +54,8 @@ pub(super) enum Callee {
     ThreadLocal(SymbolId),
     /// The address in the operand with this index.
     Indirect(u16),
+    /// The same, where that address may have no landing pad.
+    Untracked(u16),
 }
 
 #[derive(Clone, Debug)]
@@ -69,6 +71,7 @@ pub(super) enum Kind {
     Call {
         callee: Callee,
         floats: Option<u8>,
+        returns_twice: bool,
     },
     /// Leaves the frame and jumps to a function, which returns to this one's caller.
     TailCall {
@@ -76,6 +79,12 @@ pub(super) enum Kind {
     },
     Allocate {
         align: u32,
+    },
+    ReturnAddress,
+    /// Loads the stack protector's guard from the thread's memory.
+    ThreadGuard {
+        register: &'static str,
+        offset: i32,
     },
     SaveStack,
     RestoreStack,
@@ -159,6 +168,14 @@ impl Code {
 
     pub(super) fn targets(&self, block: usize) -> &[Block] {
         part(&self.blocks_listed, &self.blocks[block].targets)
+    }
+
+    pub(super) fn has(&self, test: impl Fn(&Kind) -> bool) -> bool {
+        self.insts.iter().any(|inst| test(&inst.kind))
+    }
+
+    pub(super) fn calls(&self) -> bool {
+        self.has(|kind| matches!(kind, Kind::Call { .. }))
     }
 
     /// The slots that instructions name, with repeats.

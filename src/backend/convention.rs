@@ -48,6 +48,8 @@ pub(super) struct Convention {
     pub(super) scratch: &'static str,
     pub(super) stack_pointer: &'static str,
     pub(super) frame_pointer: &'static str,
+    /// How far the frame pointer is below the top of a frame record, which takes two words.
+    pub(super) record_depth: u64,
     /// For slots, in a frame that is both realigned and of varying size.
     pub(super) base_pointer: &'static str,
     /// The mode to which `signext` and `zeroext` widen.

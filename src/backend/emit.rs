@@ -4,12 +4,13 @@
 use regalloc2::{Allocation, Block, Edit, Function as _, Inst, InstOrEdit, Output};
 
 use super::Unit;
-use super::assembly::{Address, Assembly, Item, Label, Operand, Targets};
+use super::assembly::{Assembly, Item, Label, Operand, Targets};
 use super::code::{Arg, Callee, Code, Exit, Kind, Meaning, part, since};
 use super::flags::{Applied, Flags};
-use super::frame::{Frame, STACK_ALIGN};
+use super::frame::Frame;
+use super::hardening::Arrival;
 use super::layout::Layout;
-use super::prologue::{epilogue, prologue};
+use super::prologue::{allocate, entry, epilogue, prologue};
 use super::spills::first_move;
 use crate::rtl::{Function, HashSet, Mode};
 
@@ -28,6 +29,7 @@ struct Emitter<'a> {
     flags: Flags<'a>,
     /// The block that follows the one being written.
     next: Option<usize>,
+    has_landing_pads: bool,
 }
 
 pub(super) fn emit<'a>(
@@ -45,9 +47,15 @@ pub(super) fn emit<'a>(
         tables: Vec::new(),
         // Each block has the label with its own number, and another for its jump table.
         label_count: 2 * code.blocks.len(),
+        entry: 0,
+        patch_site: None,
     };
     let layout = Layout::new(code, allocation);
-    let mut emitter = Emitter { unit, code, allocation, frame, layout, out, flags: Flags::Unknown, next: None };
+    let attributes = &unit.globals[func.symbol].attributes;
+    let has_landing_pads = attributes.landing_pads || unit.globals.protections.landing_pads;
+    let mut emitter =
+        Emitter { unit, code, allocation, frame, layout, out, flags: Flags::Unknown, next: None, has_landing_pads };
+    entry(&mut emitter.out, unit.machine, attributes, has_landing_pads && !attributes.no_entry_pad);
     prologue(&mut emitter.out, unit.machine, frame);
     emitter.blocks();
     emitter.unreachable_labels(func);
@@ -59,7 +67,7 @@ impl Emitter<'_> {
     fn blocks(&mut self) {
         let code = self.code;
         let (order, edges_into) = (self.layout.order.clone(), self.layout.edges_into(code));
-        let loop_tops = self.layout.hot_loop_tops(code);
+        let (loop_tops, indirect_targets) = (self.layout.hot_loop_tops(code), self.layout.indirect_targets(code));
         for (place, &block) in order.iter().enumerate() {
             // The flags last along the fall-through side of a branch, if nothing else leads there.
             let falls_in = place > 0 && self.layout.targets(code, order[place - 1]).any(|to| to == block);
@@ -72,6 +80,9 @@ impl Emitter<'_> {
             self.out.items.extend(code.blocks[block].label.map(Item::Symbol));
             if edges_into[block] > 0 {
                 self.out.items.push(Item::Label(Label(block)));
+            }
+            if indirect_targets[block] && self.has_landing_pads {
+                self.unit.machine.landing_pad(&mut self.out, Arrival::Jump);
             }
             if code.blocks[block].exit == Exit::Table {
                 let entries = self.layout.targets(code, block).map(Label).collect();
@@ -169,6 +180,9 @@ impl Emitter<'_> {
             Callee::Library(name) => out.inst(direct, [Operand::Library(name.clone())]),
             Callee::ThreadLocal(symbol) => machine.thread_local_address(out, *symbol),
             Callee::Indirect(operand) => out.inst(indirect, [Operand::Indirect(register(usize::from(*operand)))]),
+            Callee::Untracked(operand) => {
+                out.inst(machine.syntax().untracked_call, [Operand::Indirect(register(usize::from(*operand)))]);
+            }
         };
         match &code.insts[inst.index()].kind {
             Kind::Define => return,
@@ -179,22 +193,30 @@ impl Emitter<'_> {
                     _ => self.pattern(inst, Targets::None),
                 };
             }
-            Kind::Call { callee, floats } => {
+            Kind::Call { callee, floats, returns_twice } => {
                 if let Some(floats) = *floats {
                     machine.count_floats(out, floats);
                 }
                 call(out, machine.syntax().call, callee);
+                // `longjmp` comes back by an indirect jump.
+                if *returns_twice && self.has_landing_pads {
+                    machine.landing_pad(out, Arrival::Jump);
+                }
+            }
+            &Kind::TailCall { callee: Callee::Indirect(operand) } if self.has_landing_pads => {
+                epilogue(out, machine, self.frame, |out| machine.jump_to_landing_pad(out, register(operand.into())));
             }
             Kind::TailCall { callee } => {
                 epilogue(out, machine, self.frame, |out| call(out, machine.syntax().tail_call, callee));
             }
             Kind::Return => epilogue(out, machine, self.frame, |out| out.inst("ret", [])),
             Kind::Trap => machine.trap(out),
-            Kind::Allocate { align } => {
-                machine.subtract(out, register(0), stack, register(1));
-                machine.align_down(out, register(0), STACK_ALIGN.max((*align).into()));
-                machine.add(out, stack, Address { base: register(0), offset: -(self.frame.outgoing as i64) });
+            Kind::Allocate { align } => allocate(out, machine, self.frame, [register(0), register(1)], *align),
+            Kind::ReturnAddress => {
+                let saved = machine.in_reach(out, self.frame.return_address, Mode::I64.bytes());
+                machine.load_return_address(out, register(0), saved);
             }
+            Kind::ThreadGuard { register: base, offset } => machine.load_thread_word(out, register(0), base, *offset),
             Kind::SaveStack => machine.copy(out, register(0), stack, Mode::I64),
             Kind::RestoreStack => machine.copy(out, stack, register(0), Mode::I64),
             Kind::Jump => {

@@ -52,6 +52,15 @@ impl Layout {
         counts
     }
 
+    /// For each block, whether a jump table or a jump to a computed address may lead to it.
+    pub(super) fn indirect_targets(&self, code: &Code) -> Vec<bool> {
+        let mut is_target: Vec<bool> = code.blocks.iter().map(|block| block.label.is_some()).collect();
+        for &from in self.order.iter().filter(|&&block| code.blocks[block].exit == Exit::Table) {
+            self.targets(code, from).for_each(|to| is_target[to] = true);
+        }
+        is_target
+    }
+
     /// For each block, whether a hot inner loop jumps backwards to it.
     pub(super) fn hot_loop_tops(&self, code: &Code) -> Vec<bool> {
         let (mut seen, mut tops) = (vec![false; code.blocks.len()], vec![false; code.blocks.len()]);

@@ -4,6 +4,7 @@ use regalloc2::{Block, Operand, OperandConstraint, OperandKind, OperandPos, PReg
 use smallvec::SmallVec;
 
 use super::code::{Callee, Code, CodeBlock, Exit, Kind, MachineInst, since};
+use super::instrument::THREAD_GUARD;
 use super::pairs::{Fate, Pairs};
 use super::prepare::Prepared;
 use super::registers::class_of;
@@ -11,7 +12,10 @@ use super::values::Values;
 use super::{Refusal, Unit};
 use crate::analysis::Frequencies;
 use crate::dataflow::{Def, ValueId};
-use crate::rtl::{BlockId, Call, ExprId, FrameOp, Function, HashMap, Id, IdMap, InstId, InstKind, Mode, Op, Symbol};
+use crate::rtl::{
+    BlockId, Call, ExprId, FrameOp, Function, HashMap, Id, IdMap, InstId, InstKind, Mode, Op, Opaque, StackGuard,
+    StackProtector, Symbol,
+};
 use crate::target::Action;
 
 /// A block that runs less often than this, for each trip of its loop, is cold.
@@ -40,7 +44,9 @@ pub(super) struct Lowering<'a> {
     /// The constants that are made on the edges that need them, and not where the RTL has them.
     deferred: IdMap<ValueId, Option<ExprId>>,
     pairs: Pairs,
-    /// Whether nothing in the frame can be in use during a call that ends the function.
+    /// Whether the convention's register for the address of a callee is not reserved.
+    has_callee_register: bool,
+    /// Whether a call that ends the function may be a jump. Nothing in the frame can be in use during it.
     allows_tail_calls: bool,
 }
 
@@ -53,6 +59,11 @@ pub(super) fn lower(
     let func = &*prepared.func;
     let modes: Vec<Mode> = values.chains.values().map(|value| func[values.chains[value].reg].mode()).collect();
     let grows_stack = |(_, id): (_, InstId)| matches!(func[id].kind, InstKind::Frame(_));
+    let attributes = &unit.globals[func.symbol].attributes;
+    let is_callee_register = |name: &String| unit.registers.named(unit.target, name) == Some(unit.registers.callee);
+    let has_callee_register = !attributes.reserved_registers.iter().any(is_callee_register);
+    // A callee must find the stack aligned, and a function that aligns it may not have been called so.
+    let may_jump = !attributes.no_tail_calls && attributes.align_stack.is_none() && has_callee_register;
     let mut this = Lowering {
         unit,
         prepared,
@@ -66,7 +77,9 @@ pub(super) fn lower(
         edge_numbers: HashMap::default(),
         deferred: IdMap::default(),
         pairs: Pairs::find(unit, func, values),
-        allows_tail_calls: func.slots().len() == 0
+        has_callee_register,
+        allows_tail_calls: may_jump
+            && func.slots().len() == 0
             && !values.chains.calls_returns_twice()
             && !func.all_insts().any(grows_stack),
     };
@@ -322,6 +335,8 @@ impl Lowering<'_> {
                 Fate::Joined => {}
             },
             InstKind::Call(call) => self.call(id, call, false)?,
+            InstKind::Opaque(opaque) if opaque.name == Opaque::RETURN_ADDRESS => self.define(id, Kind::ReturnAddress),
+            InstKind::Opaque(opaque) if opaque.name == THREAD_GUARD => self.thread_guard(id),
             InstKind::Opaque(opaque) => {
                 let inputs = opaque.inputs.iter().map(|&input| self.leaf(id, input)).collect::<Result<Vec<_>, _>>()?;
                 self.library_call(Callee::Library(opaque.name.as_str().into()), &inputs, None);
@@ -332,10 +347,7 @@ impl Lowering<'_> {
                     address.map(Operand::reg_def_at_start).into_iter().chain([Operand::reg_use(size)]).collect();
                 self.simple(Kind::Allocate { align: *align }, &operands);
             }
-            InstKind::Frame(FrameOp::Save(_)) => {
-                let mark = last_def().map(|value| Operand::reg_def(self.vreg(value)));
-                self.simple(Kind::SaveStack, mark.as_slice());
-            }
+            InstKind::Frame(FrameOp::Save(_)) => self.define(id, Kind::SaveStack),
             InstKind::Frame(FrameOp::Restore(mark)) => {
                 let mark = self.leaf(id, *mark)?;
                 self.simple(Kind::RestoreStack, &[Operand::reg_use(mark)]);
@@ -358,6 +370,21 @@ impl Lowering<'_> {
             InstKind::Parallel(_) | InstKind::Switch(_) => return Err(self.no_instruction(id)),
         }
         Ok(())
+    }
+
+    /// Lowers an instruction that only sets one register.
+    fn define(&mut self, id: InstId, kind: Kind) {
+        let result = self.values.chains.defs(id).next_back().map(|value| Operand::reg_def(self.vreg(value)));
+        self.simple(kind, result.as_slice());
+    }
+
+    fn thread_guard(&mut self, id: InstId) {
+        let protector = &self.unit.globals[self.func.symbol].attributes.stack_protector;
+        let Some(StackProtector { guard: StackGuard::Thread { register, offset }, .. }) = protector else {
+            unreachable!("only such a protector adds this instruction");
+        };
+        let register = self.unit.machine.hardening().guard_register(register).expect("the register was checked");
+        self.define(id, Kind::ThreadGuard { register, offset: *offset });
     }
 
     pub(super) fn no_instruction(&self, id: InstId) -> Refusal {
@@ -390,10 +417,11 @@ impl Lowering<'_> {
     /// Whether all that follows a call is to return its results just as they are.
     fn is_tail_call(&self, id: InstId, call: &Call, rest: &[InstId]) -> bool {
         let (func, values) = (self.func, self.values);
-        let is_ordinary = self.allows_tail_calls && call.named_arguments.is_none();
-        let Some(&last) = rest.iter().find(|&&next| !values.needs_no_code(next)).filter(|_| is_ordinary) else {
+        let is_ordinary = self.allows_tail_calls && call.named_arguments.is_none() && !call.no_tail && !call.no_track;
+        if !is_ordinary {
             return false;
-        };
+        }
+        let Some(&last) = rest.iter().find(|&&next| !values.needs_no_code(next)) else { return false };
         let InstKind::Return(returned) = &func[last].kind else { return false };
         let results = values.chains.defs(id).skip(func[func[id].clobbers].len());
         returned.is_empty() || returned.iter().map(|&value| values.read(last, value)).eq(results.map(Some))
@@ -411,13 +439,15 @@ impl Lowering<'_> {
             Op::Symbol(symbol) if is_called_by_name(&self.unit.globals[symbol]) => Callee::Symbol(symbol),
             _ => {
                 // An epilogue, or a count of float arguments, would overwrite some registers first.
-                let (address, is_fixed) = (self.leaf(id, call.callee)?, is_tail || call.named_arguments.is_some());
+                let is_fixed = (is_tail || call.named_arguments.is_some()) && self.has_callee_register;
+                let address = self.leaf(id, call.callee)?;
                 operands.push(if is_fixed {
                     Operand::reg_fixed_use(address, registers.callee)
                 } else {
                     Operand::reg_use(address)
                 });
-                Callee::Indirect(operands.len() as u16 - 1)
+                let index = operands.len() as u16 - 1;
+                if call.no_track { Callee::Untracked(index) } else { Callee::Indirect(index) }
             }
         };
         if is_tail {
@@ -427,7 +457,8 @@ impl Lowering<'_> {
         let results = self.values.chains.defs(id).skip(func[func[id].clobbers].len());
         let results: SmallVec<[VReg; 2]> = results.map(|value| self.vreg(value)).collect();
         operands.extend(self.in_result_registers(&results, Operand::reg_fixed_def)?);
-        self.push_call(Kind::Call { callee, floats: call.named_arguments.map(|_| floats) }, &operands);
+        let floats = call.named_arguments.is_some().then_some(floats);
+        self.push_call(Kind::Call { callee, floats, returns_twice: call.effects.returns_twice }, &operands);
         Ok(())
     }
 
@@ -436,7 +467,7 @@ impl Lowering<'_> {
         let registers = &self.unit.registers;
         let mut operands = in_order(inputs, &registers.arguments, Operand::reg_fixed_use);
         operands.extend(in_order(result.as_slice(), &registers.results, Operand::reg_fixed_def));
-        self.push_call(Kind::Call { callee, floats: None }, &operands);
+        self.push_call(Kind::Call { callee, floats: None, returns_twice: false }, &operands);
     }
 
     fn push_call(&mut self, kind: Kind, operands: &[Operand]) {

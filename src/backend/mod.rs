@@ -11,6 +11,8 @@ mod data;
 mod emit;
 mod flags;
 mod frame;
+mod hardening;
+mod instrument;
 mod layout;
 mod listing;
 mod lower;
@@ -18,8 +20,10 @@ mod machines;
 mod names;
 mod operands;
 mod pairs;
+mod pointers;
 mod prepare;
 mod print;
+mod probes;
 mod prologue;
 mod registers;
 mod relax;
@@ -31,6 +35,7 @@ mod values;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
+use self::pointers::Pointers;
 use crate::analysis::Frequencies;
 use crate::cfg::Flow;
 use crate::dataflow::Chains;
@@ -97,6 +102,8 @@ pub(crate) struct Unit<'a> {
     registers: registers::Registers<'a>,
     names: names::Names,
     sections: sections::Sections<'a>,
+    /// The module's protections, as its object file's note has them.
+    property_bits: u32,
 }
 
 /// The assembly of one function, and the pool constants and undefined symbols that it names.
@@ -135,7 +142,9 @@ impl<'a> Unit<'a> {
             .map_err(|cause| BackendError::Target { target: name(), cause })?;
         let names = names::Names::new(globals, defined, target)?;
         let sections = sections::Sections::new(globals, &names)?;
-        Ok(Unit { target, globals, options, machine, registers, names, sections })
+        let property_bits = machine.hardening().property_bits(globals.protections);
+        let property_bits = property_bits.map_err(|cause| BackendError::Target { target: name(), cause })?;
+        Ok(Unit { target, globals, options, machine, registers, names, sections, property_bits })
     }
 
     /// The whole file.
@@ -145,6 +154,7 @@ impl<'a> Unit<'a> {
         text.extend(functions.iter().map(|func| func.text.as_str()));
         let constants: BTreeSet<_> = functions.iter().flat_map(|func| &func.constants).copied().collect();
         data::write_imports(&mut text, self, functions.iter().flat_map(|func| &func.imports).copied());
+        hardening::write_property_note(&mut text, self);
         data::write(&mut text, self, &constants);
         text
     }
@@ -176,18 +186,20 @@ impl<'a> Unit<'a> {
         number: usize,
         func: &Function,
     ) -> Result<Compiled, Refusal> {
-        let flow = Flow::new(func);
-        let prepared = prepare::Prepared::new(self, func, &flow)?;
+        self.machine.hardening().check(&self.globals[func.symbol].attributes)?;
+        let (func, canary) = instrument::instrument(self, func)?;
+        let flow = Flow::new(&func);
+        let prepared = prepare::Prepared::new(self, &func, &flow, canary)?;
         let func = &*prepared.func;
         let (chains, frequencies) = (Chains::new(func, &flow), Frequencies::new(func, &flow));
         let values = values::Values::new(self.target, func, &flow, &chains);
         let code = lower::lower(self, &prepared, &values, &frequencies)?;
-        let mut pointers = frame::Pointers::needed(self, func, &code, frame::STACK_ALIGN);
+        let mut pointers = Pointers::needed(self, func, &code, frame::STACK_ALIGN)?;
         let mut spills = allocate::allocate(self, context, &code, pointers)?;
-        if spills.align > pointers.align {
+        if spills.align > pointers.realign.unwrap_or(frame::STACK_ALIGN) {
             // The frame must be realigned for a wide spill slot, and that takes a register from the allocator.
             let widest = code.modes.iter().map(|mode| u64::from(mode.bytes())).fold(0, u64::max);
-            pointers = frame::Pointers::needed(self, func, &code, widest);
+            pointers = Pointers::needed(self, func, &code, widest)?;
             spills = allocate::allocate(self, context, &code, pointers)?;
         }
         let allocation = &context.output;

@@ -23,7 +23,7 @@ use crate::target::LARGEST_ADDEND;
 /// The largest struct that is copied without calling `memcpy`.
 const LARGEST_INLINE_COPY: u32 = 256;
 
-/// A function in which every argument and parameter has a register. An opaque instruction in it is a
+/// A function in which every argument and parameter has a register. An opaque instruction that this step adds is a
 /// call to the C library function of that name.
 pub(super) struct Prepared<'a> {
     pub(super) func: Cow<'a, Function>,
@@ -35,6 +35,8 @@ pub(super) struct Prepared<'a> {
     pub(super) outgoing: Option<SlotId>,
     /// The slot just above the frame, which holds this function's stack arguments.
     pub(super) incoming: Option<SlotId>,
+    /// The stack protector's slot.
+    pub(super) canary: Option<SlotId>,
     /// How many bytes just below `incoming` hold saved argument registers.
     pub(super) below_incoming: u64,
     /// The float registers that may hold unnamed arguments: the index of each, and its slot and offset.
@@ -54,7 +56,12 @@ struct Preparer<'a, 'f> {
 }
 
 impl<'f> Prepared<'f> {
-    pub(super) fn new(unit: &Unit<'_>, func: &'f Function, flow: &Flow) -> Result<Self, Refusal> {
+    pub(super) fn new(
+        unit: &Unit<'_>,
+        func: &'f Function,
+        flow: &Flow,
+        canary: Option<SlotId>,
+    ) -> Result<Self, Refusal> {
         let out = Prepared {
             func: Cow::Borrowed(func),
             params: Vec::new(),
@@ -62,6 +69,7 @@ impl<'f> Prepared<'f> {
             argument_registers: Vec::new(),
             outgoing: None,
             incoming: None,
+            canary,
             below_incoming: 0,
             vector_arguments: Vec::new(),
         };
@@ -75,7 +83,7 @@ impl<'f> Prepared<'f> {
         for &block in flow.loops.order() {
             let mut list: Option<Vec<InstId>> = None;
             for (place, &id) in func[block].insts.iter().enumerate() {
-                this.instruction(func, id)?;
+                this.instruction(func, id);
                 if let Some(liveness) =
                     liveness.as_ref().filter(|_| func[id].effects().is_some_and(|does| does.returns_twice))
                 {
@@ -293,7 +301,7 @@ impl Preparer<'_, '_> {
         }
     }
 
-    fn instruction(&mut self, func: &Function, id: InstId) -> Result<(), Refusal> {
+    fn instruction(&mut self, func: &Function, id: InstId) {
         match &func[id].kind {
             InstKind::Call(call) => self.call(id, call),
             InstKind::Frame(FrameOp::VaStart(list)) => self.va_start(*list),
@@ -306,12 +314,8 @@ impl Preparer<'_, '_> {
                     self.func()[id].kind = InstKind::Return(new[..].into());
                 }
             }
-            InstKind::Opaque(opaque) => {
-                return Err(format!("opaque instruction {:?} has no machine code", opaque.name));
-            }
             _ => {}
         }
-        Ok(())
     }
 
     fn call(&mut self, id: InstId, call: &Call) {
@@ -331,7 +335,7 @@ impl Preparer<'_, '_> {
                     self.out.argument_registers.push(register);
                 }
                 (Location::Stack(offset), PassingKind::ByValue { size, align }) => {
-                    self.copy_to_stack(offset, value, size);
+                    self.copy_to_stack(offset, value, size, align);
                     if let Some(slot) = self.out.outgoing {
                         self.func()[slot].align = self.out.func[slot].align.max(align);
                     }
@@ -365,7 +369,7 @@ impl Preparer<'_, '_> {
         }
     }
 
-    fn copy_to_stack(&mut self, offset: u64, source: ExprId, size: u32) {
+    fn copy_to_stack(&mut self, offset: u64, source: ExprId, size: u32, align: u32) {
         let source = self.in_register(source);
         if size > LARGEST_INLINE_COPY {
             let (address, size) = (self.outgoing(offset, size), self.func().int(Mode::I64, size.into()));
@@ -374,7 +378,8 @@ impl Preparer<'_, '_> {
             return self.before.push(InstKind::Opaque(Box::new(copy)).into());
         }
         let mut done = 0;
-        for &mode in Mode::INTEGERS.iter().rev() {
+        let is_strict = self.unit.globals[self.out.func.symbol].attributes.strict_align;
+        for &mode in Mode::INTEGERS.iter().rev().filter(|mode| !is_strict || mode.bytes() <= align) {
             while size - done >= mode.bytes() {
                 let from = self.func().with_offset(source, done.into());
                 let (value, to) = (self.load(mode, from), self.outgoing(offset + u64::from(done), mode.bytes()));

@@ -44,9 +44,16 @@ impl Printer<'_> {
         data::write_linkage(&mut self.out, unit, symbol);
         let usual = unit.machine.syntax().function_align[usize::from(unit.options.for_size)];
         put!(self.out, ".type {name},@function; .balign {}", unit.globals[symbol].function_align.max(usual));
+        let (prefix, body) = self.assembly.items.split_at(self.assembly.entry);
+        prefix.iter().for_each(|item| self.item(item));
         self.out.extend([name, ":\n\t.cfi_startproc\n"]);
-        self.assembly.items.iter().for_each(|item| self.item(item));
+        body.iter().for_each(|item| self.item(item));
         put!(self.out, ".cfi_endproc; .size {name},.-{name}");
+        if let Some(site) = self.assembly.patch_site {
+            // The flags tie the entry to the function's section and group, so the linker drops both or neither.
+            put!(self.out, ".section __patchable_function_entries,\"awo?\",@progbits,{name}; .balign 8");
+            self.inst(".8byte", &[Operand::Label(site)]);
+        }
     }
 
     fn tables(&mut self, function: SymbolId) {
@@ -81,6 +88,8 @@ impl Printer<'_> {
             Cfi::Cfa(register, offset) => writeln!(self.out, "\t.cfi_def_cfa {}, {offset}", name(register)),
             Cfi::Saved(register, depth) => writeln!(self.out, "\t.cfi_offset {}, -{depth}", name(register)),
             Cfi::Restored(register) => writeln!(self.out, "\t.cfi_restore {}", name(register)),
+            Cfi::ToggleSigned => writeln!(self.out, "\t.cfi_negate_ra_state"),
+            Cfi::UsesBKey => writeln!(self.out, "\t.cfi_b_key_frame"),
             Cfi::RememberState => writeln!(self.out, "\t.cfi_remember_state"),
             Cfi::RestoreState => writeln!(self.out, "\t.cfi_restore_state"),
         };
@@ -100,13 +109,14 @@ impl Printer<'_> {
         let name = |register| unit.registers.word_name(register);
         match *operand {
             Operand::Register(register, mode) => out.push_str(unit.registers.name(register, mode)),
-            Operand::Named(name) => out.push_str(name),
             Operand::Immediate(value) => _ = write!(out, "{}{value}", syntax.immediate),
             Operand::Shifted(value, bits) => _ = write!(out, "#{value}, lsl #{bits}"),
             Operand::Memory(Address { base, offset }) if syntax.has_brackets => {
                 _ = write!(out, "[{}, #{offset}]", name(base));
             }
             Operand::Memory(Address { base, offset }) => _ = write!(out, "{offset}({})", name(base)),
+            Operand::Named(name) => out.push_str(name),
+            Operand::Segment(segment, offset) => _ = write!(out, "%{segment}:{offset}"),
             Operand::PreIndexed(Address { base, offset }) => _ = write!(out, "[{}, #{offset}]!", name(base)),
             Operand::PostIndexed(Address { base, offset }) => _ = write!(out, "[{}], #{offset}", name(base)),
             Operand::Symbol(symbol, 0) => out.push_str(unit.names.of(symbol)),

@@ -8,6 +8,8 @@ use crate::target::{HardRegister, Register, Target};
 
 /// The bytes of an address, and of a saved register.
 pub(super) const WORD: u64 = 8;
+/// A class must leave the allocator this many, for the operands of one instruction.
+pub(super) const FEWEST_REGISTERS: usize = 4;
 const CLASSES: [RegClass; 2] = [RegClass::Int, RegClass::Float];
 
 /// The class that holds a mode.
@@ -43,8 +45,12 @@ impl<'a> Registers<'a> {
         let class = |mode: Mode| {
             let index = target.class_of(mode).ok_or_else(|| format!("no register class holds `{mode}`"))?;
             let class = &target.classes()[index];
-            if class.registers.len() >= PReg::MAX || class.allocatable < 4 {
-                return Err(format!("class `{}` needs from 4 to {} registers", class.name, PReg::MAX - 1));
+            if class.registers.len() >= PReg::MAX || (class.allocatable as usize) < FEWEST_REGISTERS {
+                return Err(format!(
+                    "class `{}` needs from {FEWEST_REGISTERS} to {} registers",
+                    class.name,
+                    PReg::MAX - 1
+                ));
             }
             Ok((index, &class.registers[..]))
         };
@@ -84,6 +90,10 @@ impl<'a> Registers<'a> {
     /// The register, if it is in a class that is allocated.
     pub(super) fn physical(&self, hard: HardRegister) -> Option<PReg> {
         physical(&self.classes, hard)
+    }
+
+    pub(super) fn named(&self, target: &Target, name: &str) -> Option<PReg> {
+        self.physical(target.hard_register(name)?)
     }
 
     /// The name of a register that holds a value of this mode.

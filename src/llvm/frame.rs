@@ -32,6 +32,7 @@ struct Variable {
     local: Local,
     size: u64,
     align: u32,
+    has_array: bool,
     in_memory: bool,
 }
 
@@ -66,7 +67,9 @@ impl Frame {
             }
         }
         for variable in variables.iter().filter(|variable| variable.in_memory) {
-            frame.homes[variable.local] = Home::Slot(func.new_slot(variable.size, variable.align));
+            let slot = func.new_slot(variable.size, variable.align);
+            func[slot].array = variable.has_array;
+            frame.homes[variable.local] = Home::Slot(slot);
         }
         Ok(frame)
     }
@@ -92,7 +95,8 @@ fn fixed_variables(body: &Body) -> Result<Vec<Variable>> {
     let in_memory = body.calls_returns_twice();
     let mut variables = Vec::new();
     for instruction in body.instructions_of(0) {
-        if let (Opcode::Alloca { element_size, align }, Some(local)) = (instruction.opcode, instruction.result)
+        if let (Opcode::Alloca { element_size, align, has_array }, Some(local)) =
+            (instruction.opcode, instruction.result)
             && let Some(count) = body.operands_of(instruction)[0].as_int()
         {
             let too_large = || Fault::new(format!("this variable is over the limit of {MAX_OBJECT_SIZE} bytes"));
@@ -101,6 +105,7 @@ fn fixed_variables(body: &Body) -> Result<Vec<Variable>> {
                 local,
                 size: size.ok_or_else(|| too_large().at(instruction.offset))?,
                 align,
+                has_array: has_array || count != 1,
                 in_memory,
             });
         }

@@ -4,8 +4,10 @@ use super::assembly::Assembly;
 use super::syntax::Operand;
 use crate::rtl::Op;
 
-/// Copies and fills of up to this many bytes become loads and stores.
-const MAX_INLINE_BYTES: i64 = 96;
+/// Copies and fills of up to this many pieces become loads and stores.
+const MAX_INLINE_PIECES: i64 = 12;
+/// In bytes.
+const WIDEST_PIECE: i64 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Intrinsic {
@@ -63,6 +65,7 @@ pub(super) enum Intrinsic {
     },
     LoadRelative,
     PointerMask,
+    ReturnAddress,
     StackSave,
     StackRestore,
     VaStart,
@@ -151,6 +154,7 @@ impl Intrinsic {
             "memset" if second != "element" => (MemSet { align: 1 }, 4),
             "load" if second == "relative" => (LoadRelative, 2),
             "ptrmask" => (PointerMask, 2),
+            "returnaddress" => (ReturnAddress, 1),
             "stacksave" => (StackSave, 0),
             "stackrestore" => (StackRestore, 1),
             "va_start" => (VaStart, 1),
@@ -160,9 +164,10 @@ impl Intrinsic {
     }
 
     /// The length of a copy or fill that is short enough to do without a call.
-    pub fn inline_length(self, arguments: &[Operand]) -> Option<u64> {
-        let is_bulk = matches!(self, Intrinsic::MemCopy { .. } | Intrinsic::MemSet { .. });
-        let length = arguments.get(2).filter(|_| is_bulk)?.as_int()?;
-        (0..=MAX_INLINE_BYTES).contains(&length).then_some(length as u64)
+    pub fn inline_length(self, arguments: &[Operand], strict_align: bool) -> Option<u64> {
+        let (Intrinsic::MemCopy { align, .. } | Intrinsic::MemSet { align }) = self else { return None };
+        let piece = if strict_align { WIDEST_PIECE.min(align.into()) } else { WIDEST_PIECE };
+        let length = arguments.get(2)?.as_int()?;
+        (0..=MAX_INLINE_PIECES * piece).contains(&length).then_some(length as u64)
     }
 }

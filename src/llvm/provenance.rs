@@ -128,7 +128,7 @@ impl Provenance {
                 return uses.escapes.extend(pointers(operands));
             }
             (Opcode::Load(_) | Opcode::Compare(_) | Opcode::Intrinsic(Intrinsic::Ignored), _) => {}
-            (Opcode::Intrinsic(intrinsic), _) if intrinsic.inline_length(operands).is_some() => {}
+            (Opcode::Intrinsic(intrinsic), _) if intrinsic.inline_length(operands, body.strict_align).is_some() => {}
             _ => uses.escapes.extend(pointers(operands)),
         }
         if let Some(result) = result {

@@ -99,6 +99,7 @@ pub(super) enum Opcode {
     Phi,
     /// The number of elements.
     Alloca {
+        has_array: bool,
         element_size: u64,
         align: u32,
     },
@@ -232,6 +233,8 @@ pub(super) struct CallSite {
     /// Those of the call and of its callee.
     pub promises: Promises,
     pub named_arguments: Option<u32>,
+    pub no_tail: bool,
+    pub no_track: bool,
     pub result: ValueAttributes,
     /// In [`Body::argument_attributes`].
     pub arguments: Span,
@@ -293,6 +296,8 @@ pub(super) struct VariableNote {
 
 #[derive(Debug, Default)]
 pub(super) struct Body<'a> {
+    /// Its machine faults on a misaligned access.
+    pub strict_align: bool,
     pub blocks: Vec<BasicBlock>,
     pub instructions: Vec<Instruction>,
     pub constants: Vec<Instruction>,

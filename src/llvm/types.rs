@@ -69,6 +69,8 @@ pub(super) struct Layout {
     /// The distance between array elements.
     pub size: u64,
     pub align: u32,
+    /// It is an array, or there is one somewhere inside it.
+    pub has_array: bool,
     depth: u32,
     field_offsets: Box<[u64]>,
 }
@@ -181,7 +183,7 @@ impl<'a> Types<'a> {
         // Half of the address space is far above every limit on objects, and leaves room to round up.
         let checked =
             |size: Option<u64>| size.filter(|&size| size < 1 << 62).ok_or_else(|| Fault::new("a type is too large"));
-        let (mut depth, mut field_offsets) = (0, Vec::new());
+        let (mut depth, mut field_offsets, mut has_array) = (0, Vec::new(), matches!(self[ty], Type::Array(..)));
         let (size, align) = match self[ty].clone() {
             Type::Int(bits) => (bits.div_ceil(8).into(), self.machine.int_align(bits)),
             Type::Float { bits, .. } => ((bits / 8).into(), self.machine.float_align(bits)),
@@ -202,6 +204,7 @@ impl<'a> Types<'a> {
                     field_offsets.push(offset);
                     (size, align) = (checked(offset.checked_add(field.size))?, align.max(field_align));
                     depth = depth.max(field.depth);
+                    has_array |= field.has_array;
                 }
                 (size, align)
             }
@@ -210,7 +213,7 @@ impl<'a> Types<'a> {
             Type::Unsized(name) => return Err(Fault::new(format!("the type `{name}` has no size"))),
         };
         let size = size.next_multiple_of(align.into());
-        Ok(Layout { size, align, depth: depth + 1, field_offsets: field_offsets.into() })
+        Ok(Layout { size, align, has_array, depth: depth + 1, field_offsets: field_offsets.into() })
     }
 
     /// How many members an aggregate has.

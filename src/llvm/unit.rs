@@ -162,6 +162,7 @@ impl<'a> Unit<'a> {
             helper.push(entry, body.into());
             functions.push(helper);
         }
+        self.globals.protections = self.requests.protections;
         self.globals.target = self.types.machine.name.map(String::from);
         Ok(Module { globals: self.globals, functions })
     }

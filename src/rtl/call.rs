@@ -128,6 +128,10 @@ pub struct Call {
     pub results: Vec<Reg>,
     /// How the callee widens a lone result.
     pub result_extension: Extension,
+    /// It must not become a jump, even if it ends its function.
+    pub no_tail: bool,
+    /// The callee may lack a landing pad, so x86-64 must not look for one.
+    pub no_track: bool,
     /// What else it may do.
     pub effects: Effects,
 }
@@ -142,6 +146,8 @@ impl Call {
             named_arguments: None,
             results: results.to_vec(),
             result_extension: Extension::None,
+            no_tail: false,
+            no_track: false,
             effects,
         }
     }
@@ -165,6 +171,9 @@ pub struct Opaque {
 }
 
 impl Opaque {
+    /// The one name that the backend has code for: it reads nothing, and gives the function's return address.
+    pub const RETURN_ADDRESS: &str = "return_address";
+
     /// An instruction that writes whole registers.
     pub fn new(name: impl Into<String>, inputs: &[ExprId], outputs: &[Reg], effects: Effects, cost: u32) -> Opaque {
         let outputs = outputs.iter().map(|&reg| Dest::Reg(reg)).collect();

@@ -46,6 +46,8 @@ pub struct Slot {
     pub size: u64,
     /// A power of two.
     pub align: u32,
+    /// It holds an array, which may overflow, so it goes above the other slots and next to a stack protector's canary.
+    pub array: bool,
 }
 
 /// What the source asks of the unroller.
@@ -241,7 +243,7 @@ impl Function {
 
     /// A fresh stack slot.
     pub fn new_slot(&mut self, size: u64, align: u32) -> SlotId {
-        self.slots.push(Slot { size, align });
+        self.slots.push(Slot { size, align, array: false });
         SlotId::new(self.slots.len() - 1)
     }
 

@@ -22,7 +22,7 @@ mod text;
 mod verify;
 mod walk;
 
-pub use attributes::{Features, FunctionAttributes};
+pub use attributes::{Features, FunctionAttributes, Protections, Scope, StackGuard, StackProtector};
 pub use builder::{Builder, OpenLoop, Operand};
 pub use call::{Argument, Call, Effects, Extension, Opaque, Param, Passing, PassingKind, Signature};
 pub use eval::{Evaluated, evaluate, saturate};

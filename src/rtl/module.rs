@@ -3,7 +3,7 @@
 use std::ops::{Index, IndexMut};
 
 use super::expr::Interner;
-use super::{AliasType, Function, FunctionAttributes, HashMap, Id, Mode, NameId, SymbolId, TypeId};
+use super::{AliasType, Function, FunctionAttributes, HashMap, Id, Mode, NameId, Protections, SymbolId, TypeId};
 
 /// Who else can see a symbol.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -202,6 +202,8 @@ pub struct Globals {
     pub destructors: Vec<(u32, SymbolId)>,
     /// Each function and datum gets a section of its own, which the linker can drop if it is unused.
     pub separate_sections: bool,
+    /// What its object file is marked with.
+    pub protections: Protections,
     symbols: Vec<Symbol>,
     by_name: HashMap<String, SymbolId>,
     types: Vec<AliasType>,

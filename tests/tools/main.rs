@@ -3,6 +3,7 @@
 
 mod backend;
 mod explain;
+mod frames;
 mod linking;
 mod llvm;
 mod programs;

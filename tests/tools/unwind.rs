@@ -140,6 +140,19 @@ fn check(name: &str, assembly: &Path) {
 fn unwind_tables_are_right_at_every_instruction() {
     let folder = tempfile::tempdir().unwrap();
     for machine in MACHINES {
-        check(machine, &from_c(folder.path(), machine, Path::new(FRAMES), &["-fomit-frame-pointer"]));
+        let protection = match machine {
+            "x86_64" => "-fcf-protection",
+            "aarch64" => "-mbranch-protection=pac-ret+leaf+b-key+bti",
+            _ => "-fno-optimize-sibling-calls",
+        };
+        let variants = [
+            &["-fomit-frame-pointer"][..],
+            &["-fomit-frame-pointer", "-fstack-clash-protection", "-fstack-protector-strong", protection],
+            &["-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer", "-fstack-clash-protection"],
+            &["-fno-omit-frame-pointer", "-mstackrealign", "-fpatchable-function-entry=3,1"],
+        ];
+        for flags in variants {
+            check(machine, &from_c(folder.path(), machine, Path::new(FRAMES), flags));
+        }
     }
 }

@@ -6,9 +6,10 @@ use super::{Machine, Reach, Syntax, one_step_depth};
 use crate::backend::assembly::Operand::{
     self, Immediate, Memory, Named, PostIndexed, PreIndexed, Register, Relocated, Shifted,
 };
-use crate::backend::assembly::{Address, Assembly, Cfi};
+use crate::backend::assembly::{Address, Assembly, Cfi, Label};
 use crate::backend::convention::{Convention, Overflow, VaList};
-use crate::backend::frame::Frame;
+use crate::backend::frame::{Frame, Key};
+use crate::backend::hardening::{Arrival, Hardening};
 use crate::backend::registers::WORD;
 use crate::rtl::{Mode, SymbolId};
 
@@ -75,6 +76,7 @@ impl Machine for AArch64 {
             scratch: "x16",
             stack_pointer: "sp",
             frame_pointer: "x29",
+            record_depth: 2 * WORD,
             base_pointer: "x28",
             extends_to: Mode::I32,
             floats_use_integers: false,
@@ -93,12 +95,24 @@ impl Machine for AArch64 {
             has_brackets: true,
             call: ["bl", "blr"],
             tail_call: ["b", "br"],
+            untracked_call: "blr",
             via_linkage_table: "",
             jump: "b",
             // The shortest branch is the test of one bit.
             reach: Some(Reach { branch: 1 << 15, jump: 1 << 27, longest_instruction: 4 }),
             function_align: [4, 4],
             loop_align: "",
+        }
+    }
+
+    fn hardening(&self) -> &'static Hardening {
+        &Hardening {
+            property: 0xc000_0000,
+            landing_pads: Some(1),
+            shadow_stack: Some(4),
+            signed_returns: Some(2),
+            guard_registers: &["sp_el0", "tpidr_el0", "tpidrro_el0", "tpidr_el1", "tpidr_el2", "tpidr_el3"],
+            has_fentry: false,
         }
     }
 
@@ -179,6 +193,47 @@ impl Machine for AArch64 {
         out.inst("str", [Named(["q0", "q1", "q2", "q3", "q4", "q5", "q6", "q7"][index]), Memory(to)]);
     }
 
+    fn touch_stack(&self, out: &mut Assembly<'_>) {
+        out.inst("ldr", [Named("xzr"), Memory(out.on_stack(0))]);
+    }
+
+    fn branch_unless_above(&self, out: &mut Assembly<'_>, left: PReg, right: PReg, to: Label) {
+        out.inst("cmp", [left.into(), right.into()]);
+        out.inst("b.ls", [Operand::Label(to)]);
+    }
+
+    fn load_thread_word(&self, out: &mut Assembly<'_>, to: PReg, base: &'static str, offset: i32) {
+        out.inst("mrs", [to.into(), Named(base)]);
+        let word = self.in_reach(out, Address { base: to, offset: offset.into() }, Mode::I64.bytes());
+        self.load(out, to, word, Mode::I64);
+    }
+
+    /// `xpaclri` strips only the link register, which the epilogue will load again.
+    fn load_return_address(&self, out: &mut Assembly<'_>, to: PReg, saved: Address) {
+        out.inst("ldr", [Named("x30"), Memory(saved)]);
+        out.inst("xpaclri", []);
+        out.inst("mov", [to.into(), Named("x30")]);
+    }
+
+    // These, and `xpaclri`, do nothing on a processor that lacks their extension.
+    fn landing_pad(&self, out: &mut Assembly<'_>, arrival: Arrival) {
+        out.inst("bti", [Named(if arrival == Arrival::Call { "c" } else { "j" })]);
+    }
+
+    /// `bti c` takes a jump only through `x16` or `x17`.
+    fn jump_to_landing_pad(&self, out: &mut Assembly<'_>, callee: PReg) {
+        self.copy(out, out.registers.scratch, callee, Mode::I64);
+        out.inst("br", [Operand::Indirect(out.registers.scratch)]);
+    }
+
+    fn sign_return_address(&self, out: &mut Assembly<'_>, key: Key) {
+        out.inst(if key == Key::A { "paciasp" } else { "pacibsp" }, []);
+    }
+
+    fn authenticate_return_address(&self, out: &mut Assembly<'_>, key: Key) {
+        out.inst(if key == Key::A { "autiasp" } else { "autibsp" }, []);
+    }
+
     fn saving_depth(&self, frame: &Frame) -> u64 {
         one_step_depth(frame, 240)
     }
@@ -196,6 +251,7 @@ impl Machine for AArch64 {
         for group in groups.iter().filter(|group| group.offset != 0) {
             group.store(out, Memory(out.on_stack(group.offset)), depth);
         }
+        self.link_frame_record(out, frame, depth);
     }
 
     fn restore(&self, out: &mut Assembly<'_>, frame: &Frame) {

@@ -7,9 +7,10 @@ mod x86_64;
 
 use regalloc2::PReg;
 
-use super::assembly::{Address, Assembly, Item, Label};
+use super::assembly::{Address, Assembly, Item, Label, Operand};
 use super::convention::Convention;
-use super::frame::Frame;
+use super::frame::{Frame, Key};
+use super::hardening::{Arrival, Hardening};
 use crate::rtl::{Mode, SymbolId};
 use crate::target::Abi;
 
@@ -35,6 +36,8 @@ pub(super) struct Syntax {
     /// The mnemonics for a symbol, and for a register.
     pub(super) call: [&'static str; 2],
     pub(super) tail_call: [&'static str; 2],
+    /// For a register whose target needs no landing pad.
+    pub(super) untracked_call: &'static str,
     /// What follows a callee that may be in another linked image.
     pub(super) via_linkage_table: &'static str,
     pub(super) jump: &'static str,
@@ -55,12 +58,14 @@ pub(super) struct Reach {
     pub(super) longest_instruction: usize,
 }
 
-/// No method changes the condition flags, apart from [`Machine::subtract`], [`Machine::align_down`], and
-/// [`Machine::add`] on the stack pointer.
+/// No method changes the condition flags, apart from those that move or probe the stack. One that does nothing
+/// by default is only called on a machine whose [`Hardening`] or [`Convention`] has a use for it.
 pub(super) trait Machine: Sync {
     fn convention(&self) -> &'static Convention;
 
     fn syntax(&self) -> &'static Syntax;
+
+    fn hardening(&self) -> &'static Hardening;
 
     /// Whether an access of `size` bytes can have this offset; for size 0, whether an add can.
     fn reaches(&self, offset: i64, size: u32) -> bool;
@@ -125,6 +130,42 @@ pub(super) trait Machine: Sync {
 
     /// Undoes [`Machine::save`].
     fn restore(&self, out: &mut Assembly<'_>, frame: &Frame);
+
+    /// Puts the frame record, if there is one, at the head of the chain. The stack pointer is at this depth.
+    fn link_frame_record(&self, out: &mut Assembly<'_>, frame: &Frame, depth: u64) {
+        if !frame.pointers.has_record {
+            return;
+        }
+        match depth - frame.pointer_depth {
+            0 => self.copy(out, out.registers.frame_pointer, out.registers.stack_pointer, Mode::I64),
+            offset => self.add(out, out.registers.frame_pointer, out.on_stack(offset as i64)),
+        }
+    }
+
+    /// Reads the word at the stack pointer, only for the fault that this may cause.
+    fn touch_stack(&self, out: &mut Assembly<'_>);
+
+    /// Compares two addresses. The label is a few instructions away.
+    fn branch_unless_above(&self, out: &mut Assembly<'_>, left: PReg, right: PReg, to: Label);
+
+    /// Loads from an offset of one of [`Hardening::guard_registers`].
+    fn load_thread_word(&self, out: &mut Assembly<'_>, to: PReg, base: &'static str, offset: i32);
+
+    /// Loads the saved return address, without any signature.
+    fn load_return_address(&self, out: &mut Assembly<'_>, to: PReg, saved: Address) {
+        self.load(out, to, saved, Mode::I64);
+    }
+
+    fn landing_pad(&self, _out: &mut Assembly<'_>, _arrival: Arrival) {}
+
+    /// An indirect tail call to a function that starts with a landing pad for calls.
+    fn jump_to_landing_pad(&self, out: &mut Assembly<'_>, callee: PReg) {
+        out.inst(self.syntax().tail_call[1], [Operand::Indirect(callee)]);
+    }
+
+    fn sign_return_address(&self, _out: &mut Assembly<'_>, _key: Key) {}
+
+    fn authenticate_return_address(&self, _out: &mut Assembly<'_>, _key: Key) {}
 }
 
 pub(super) fn for_abi(abi: Abi) -> &'static dyn Machine {
@@ -135,7 +176,8 @@ pub(super) fn for_abi(abi: Abi) -> &'static dyn Machine {
     }
 }
 
-/// The whole frame if offsets up to `reach` cover it, else only the part with the saved registers.
+/// The whole frame if offsets up to `reach` cover it and it needs no probe, else only the part with the saved registers.
 fn one_step_depth(frame: &Frame, reach: u64) -> u64 {
-    if frame.size <= reach { frame.size } else { frame.saved_end().next_multiple_of(super::frame::STACK_ALIGN) }
+    let is_one_step = frame.size <= reach && frame.probes_for_size().is_none();
+    if is_one_step { frame.size } else { frame.saved_end().next_multiple_of(super::frame::STACK_ALIGN) }
 }

@@ -3,10 +3,11 @@
 use regalloc2::PReg;
 
 use super::{Machine, Reach, Syntax, one_step_depth};
-use crate::backend::assembly::Operand::{self, Immediate, Library, Memory, Symbol};
+use crate::backend::assembly::Operand::{self, Immediate, Library, Memory, Named, Symbol};
 use crate::backend::assembly::{Address, Assembly, Cfi, Label};
 use crate::backend::convention::{Convention, Overflow, VaList};
 use crate::backend::frame::Frame;
+use crate::backend::hardening::Hardening;
 use crate::backend::registers::word_mode;
 use crate::rtl::{Mode, SymbolId};
 
@@ -25,6 +26,7 @@ impl Machine for RiscV64 {
             scratch: "t6",
             stack_pointer: "sp",
             frame_pointer: "s0",
+            record_depth: 0,
             base_pointer: "s11",
             extends_to: Mode::I64,
             floats_use_integers: true,
@@ -43,12 +45,24 @@ impl Machine for RiscV64 {
             has_brackets: false,
             call: ["call", "jalr"],
             tail_call: ["tail", "jr"],
+            untracked_call: "jalr",
             via_linkage_table: "@plt",
             jump: "j",
             // The assembler itself makes a branch reach as far as a jump, and expands `li` and the like.
             reach: Some(Reach { branch: 1 << 20, jump: 1 << 20, longest_instruction: 16 }),
             function_align: [2, 2],
             loop_align: "",
+        }
+    }
+
+    fn hardening(&self) -> &'static Hardening {
+        &Hardening {
+            property: 0xc000_0000,
+            landing_pads: None,
+            shadow_stack: None,
+            signed_returns: None,
+            guard_registers: &["tp"],
+            has_fentry: false,
         }
     }
 
@@ -69,7 +83,13 @@ impl Machine for RiscV64 {
     }
 
     fn add(&self, out: &mut Assembly<'_>, to: PReg, sum: Address) {
-        self.with_constant(out, ["addi", "add"], to, sum.base, sum.offset);
+        if self.reaches(sum.offset, 0) {
+            out.inst("addi", [to.into(), sum.base.into(), Immediate(sum.offset)]);
+        } else {
+            let scratch = out.registers.scratch;
+            out.inst("li", [scratch.into(), Immediate(sum.offset)]);
+            out.inst("add", [to.into(), sum.base.into(), scratch.into()]);
+        }
     }
 
     fn subtract(&self, out: &mut Assembly<'_>, to: PReg, from: PReg, amount: PReg) {
@@ -77,7 +97,13 @@ impl Machine for RiscV64 {
     }
 
     fn align_down(&self, out: &mut Assembly<'_>, register: PReg, align: u64) {
-        self.with_constant(out, ["andi", "and"], register, register, -(align as i64));
+        let (mask, scratch) = (-(align as i64), out.registers.scratch);
+        if self.reaches(mask, 0) {
+            out.inst("andi", [register.into(), register.into(), Immediate(mask)]);
+        } else {
+            out.inst("srli", [scratch.into(), register.into(), Immediate(align.ilog2().into())]);
+            out.inst("slli", [register.into(), scratch.into(), Immediate(align.ilog2().into())]);
+        }
     }
 
     fn thread_local_address(&self, out: &mut Assembly<'_>, symbol: SymbolId) {
@@ -91,6 +117,20 @@ impl Machine for RiscV64 {
 
     fn far_jump(&self, out: &mut Assembly<'_>, to: Label) {
         out.inst("jump", [Operand::Label(to), out.registers.scratch.into()]);
+    }
+
+    fn touch_stack(&self, out: &mut Assembly<'_>) {
+        out.inst("ld", [Named("zero"), Memory(out.on_stack(0))]);
+    }
+
+    fn branch_unless_above(&self, out: &mut Assembly<'_>, left: PReg, right: PReg, to: Label) {
+        out.inst("bgeu", [right.into(), left.into(), Operand::Label(to)]);
+    }
+
+    fn load_thread_word(&self, out: &mut Assembly<'_>, to: PReg, base: &'static str, offset: i32) {
+        out.inst("mv", [to.into(), Named(base)]);
+        let word = self.in_reach(out, Address { base: to, offset: offset.into() }, Mode::I64.bytes());
+        self.load(out, to, word, Mode::I64);
     }
 
     fn saving_depth(&self, frame: &Frame) -> u64 {
@@ -107,6 +147,7 @@ impl Machine for RiscV64 {
             self.store(out, out.on_stack((depth - kept_at) as i64), register, word_mode(register.class()));
             out.cfi(Cfi::Saved(register, kept_at));
         }
+        self.link_frame_record(out, frame, depth);
     }
 
     fn restore(&self, out: &mut Assembly<'_>, frame: &Frame) {
@@ -118,19 +159,6 @@ impl Machine for RiscV64 {
         if depth > 0 {
             self.add(out, stack, out.on_stack(depth as i64));
             out.stack_depth(0);
-        }
-    }
-}
-
-impl RiscV64 {
-    /// The first mnemonic takes an immediate. The second is for a constant that needs the scratch register.
-    fn with_constant(&self, out: &mut Assembly<'_>, mnemonics: [&'static str; 2], to: PReg, from: PReg, value: i64) {
-        let scratch = out.registers.scratch;
-        if self.reaches(value, 0) {
-            out.inst(mnemonics[0], [to.into(), from.into(), Immediate(value)]);
-        } else {
-            out.inst("li", [scratch.into(), Immediate(value)]);
-            out.inst(mnemonics[1], [to.into(), from.into(), scratch.into()]);
         }
     }
 }

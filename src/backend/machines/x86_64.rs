@@ -3,10 +3,11 @@
 use regalloc2::PReg;
 
 use super::{Machine, Syntax};
-use crate::backend::assembly::Operand::{Immediate, Library, Memory, Named, Register, Relocated};
-use crate::backend::assembly::{Address, Assembly, Cfi};
+use crate::backend::assembly::Operand::{self, Immediate, Library, Memory, Named, Register, Relocated, Segment};
+use crate::backend::assembly::{Address, Assembly, Cfi, Label};
 use crate::backend::convention::{Convention, Overflow, VaList};
 use crate::backend::frame::Frame;
+use crate::backend::hardening::{Arrival, Hardening};
 use crate::backend::registers::WORD;
 use crate::rtl::{Mode, SymbolId};
 
@@ -24,6 +25,7 @@ impl Machine for X86_64 {
             scratch: "r11",
             stack_pointer: "rsp",
             frame_pointer: "rbp",
+            record_depth: 2 * WORD,
             base_pointer: "r15",
             extends_to: Mode::I32,
             floats_use_integers: false,
@@ -42,11 +44,23 @@ impl Machine for X86_64 {
             has_brackets: false,
             call: ["call", "call"],
             tail_call: ["jmp", "jmp"],
+            untracked_call: "notrack call",
             via_linkage_table: "@PLT",
             jump: "jmp",
             reach: None,
             function_align: [16, 1],
             loop_align: "\t.p2align 4,,10\n",
+        }
+    }
+
+    fn hardening(&self) -> &'static Hardening {
+        &Hardening {
+            property: 0xc000_0002,
+            landing_pads: Some(1),
+            shadow_stack: Some(2),
+            signed_returns: None,
+            guard_registers: &["fs", "gs"],
+            has_fentry: true,
         }
     }
 
@@ -104,6 +118,23 @@ impl Machine for X86_64 {
         out.inst("movaps", [out.registers.arguments[1][index].into(), Memory(to)]);
     }
 
+    fn touch_stack(&self, out: &mut Assembly<'_>) {
+        out.inst("testq", [out.registers.stack_pointer.into(), Memory(out.on_stack(0))]);
+    }
+
+    fn branch_unless_above(&self, out: &mut Assembly<'_>, left: PReg, right: PReg, to: Label) {
+        out.inst("cmpq", [right.into(), left.into()]);
+        out.inst("jbe", [Operand::Label(to)]);
+    }
+
+    fn load_thread_word(&self, out: &mut Assembly<'_>, to: PReg, base: &'static str, offset: i32) {
+        out.inst("movq", [Segment(base, offset), to.into()]);
+    }
+
+    fn landing_pad(&self, out: &mut Assembly<'_>, _: Arrival) {
+        out.inst("endbr64", []);
+    }
+
     fn saving_depth(&self, frame: &Frame) -> u64 {
         frame.saved_end()
     }
@@ -113,6 +144,9 @@ impl Machine for X86_64 {
             out.inst("pushq", [register.into()]);
             out.stack_depth(depth);
             out.cfi(Cfi::Saved(register, depth));
+            if register == out.registers.frame_pointer {
+                self.link_frame_record(out, frame, depth);
+            }
         }
     }
 

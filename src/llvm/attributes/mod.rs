@@ -1,6 +1,7 @@
 //! Attributes and module flags. Each is a mere promise, or is honoured, or is refused by name: `table`
 //! says which, and what it does not know is refused.
 
+mod frames;
 mod requests;
 mod table;
 

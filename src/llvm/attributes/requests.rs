@@ -1,9 +1,10 @@
 //! What the honoured attributes and module flags ask for, gathered in one place.
 
+use super::frames::FrameRequests;
 use super::{Attribute, Place, Treatment};
 use crate::llvm::Result;
 use crate::llvm::machine::Machine;
-use crate::rtl::{ExprId, Features, FrameOp, Function, FunctionAttributes, InstKind, Op};
+use crate::rtl::{ExprId, Features, FrameOp, Function, FunctionAttributes, InstKind, Op, Protections};
 
 const USUAL_MODEL: &str = "compile for the usual ABI and code model, or build this file with another compiler";
 
@@ -13,9 +14,11 @@ const LARGE_DATA: u64 = 65536;
 /// The module's flags fill one of these. Each function adds its own attributes to a copy.
 #[derive(Clone, Debug, Default)]
 pub(in crate::llvm) struct Requests<'a> {
-    machine: Machine,
+    pub(super) machine: Machine,
     /// What goes on to the passes and the backend.
     pub code: FunctionAttributes,
+    pub(super) frames: FrameRequests<'a>,
+    pub protections: Protections,
     pub is_pic: bool,
     pub is_pie: bool,
     pub semantic_interposition: bool,
@@ -29,7 +32,10 @@ pub(in crate::llvm) struct Requests<'a> {
 
 impl<'a> Requests<'a> {
     pub fn new(machine: Machine) -> Requests<'a> {
-        Requests { machine, ..Requests::default() }
+        let mut requests = Requests { machine, ..Requests::default() };
+        // RISC-V allows a misaligned access to fault, or to be very slow, unless a feature says otherwise.
+        requests.code.strict_align = machine.name == Some("riscv64");
+        requests
     }
 
     /// Records what an attribute asks for, or refuses it.

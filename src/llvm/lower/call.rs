@@ -182,6 +182,7 @@ impl Lowering<'_, '_> {
                 (call.effects.reads_memory, call.effects.may_fail) = (true, true);
             }
         }
+        (call.no_tail, call.no_track) = (site.no_tail, site.no_track);
         call.named_arguments = site.named_arguments.map(|_| named);
         let results = self.arrival_regs(ty)?;
         (call.results, call.result_extension) = (results.to_vec(), site.result.passing.extension);

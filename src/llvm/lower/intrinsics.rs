@@ -5,11 +5,15 @@ use smallvec::smallvec;
 use super::emit::Parts;
 use super::integer::Int;
 use super::{Lowering, Outcome};
-use crate::llvm::Result;
+use crate::llvm::fault::BUILD_ELSEWHERE;
 use crate::llvm::intrinsic::Intrinsic;
 use crate::llvm::syntax::{Access, Instruction, Operand};
 use crate::llvm::unit::Helper;
-use crate::rtl::{Effects, Flags, FrameOp, Inst, InstKind, Mem, Mode, Op};
+use crate::llvm::{Fault, Result};
+use crate::rtl::{Effects, Flags, FrameOp, Inst, InstKind, Mem, Mode, Op, Opaque};
+
+/// In the units of target files, where a simple instruction is 4.
+const LOAD_COST: u32 = 8;
 
 impl Lowering<'_, '_> {
     pub(super) fn intrinsic(&mut self, intrinsic: Intrinsic, instruction: &Instruction) -> Result<Outcome> {
@@ -52,6 +56,15 @@ impl Lowering<'_, '_> {
                 let (Int { mut limbs, .. }, overflowed) = self.out.with_overflow(op, signed, &left, &right);
                 limbs.push(self.out.leaf(overflowed));
                 return Ok((limbs, Some(overflowed)));
+            }
+            Intrinsic::ReturnAddress if operands[0].as_int() != Some(0) => {
+                return Err(Fault::unsupported("`llvm.returnaddress` for a caller's frame", BUILD_ELSEWHERE));
+            }
+            Intrinsic::ReturnAddress => {
+                let address = self.out.new_reg(self.pointer);
+                let read = Opaque::new(Opaque::RETURN_ADDRESS, &[], &[address], Effects::NONE, LOAD_COST);
+                self.out.push(InstKind::Opaque(Box::new(read)));
+                smallvec![self.out.func.reg(address)]
             }
             Intrinsic::StackSave => {
                 let mark = self.out.new_reg(self.pointer);
@@ -131,7 +144,7 @@ impl Lowering<'_, '_> {
     fn bulk_memory(&mut self, intrinsic: Intrinsic, operands: &[Operand]) -> Result<()> {
         let volatile = operands.get(3).is_some_and(|flag| flag.as_int() != Some(0));
         let access = |align| Access { align, volatile, invariant: false, type_tag: None };
-        match (intrinsic, intrinsic.inline_length(operands)) {
+        match (intrinsic, intrinsic.inline_length(operands, self.body.strict_align)) {
             (Intrinsic::MemCopy { may_overlap, align }, Some(length)) => {
                 self.copy_inline(operands, access(align), length, may_overlap)
             }

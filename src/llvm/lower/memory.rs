@@ -158,6 +158,13 @@ impl Lowering<'_, '_> {
         })
     }
 
+    fn widest_piece(&self, access: Access) -> Mode {
+        match Mode::int_with_bits(access.align.saturating_mul(8)) {
+            Some(aligned) if self.body.strict_align => aligned.min(self.pointer),
+            _ => self.pointer,
+        }
+    }
+
     /// Copies a few bytes. If they may overlap, all loads come before the first store.
     pub(super) fn copy_inline(
         &mut self,
@@ -168,7 +175,7 @@ impl Lowering<'_, '_> {
     ) -> Result<()> {
         let (to, from) = (self.place(operands[0], access)?, self.place(operands[1], access)?);
         let mut waiting: SmallVec<[(u64, ExprId); 8]> = SmallVec::new();
-        for (offset, mode) in pieces(length, self.pointer) {
+        for (offset, mode) in pieces(length, self.widest_piece(access)) {
             let value = self.load_piece(&from, offset, mode);
             if may_overlap { waiting.push((offset, value)) } else { self.store_piece(&to, offset, value) }
         }
@@ -183,7 +190,7 @@ impl Lowering<'_, '_> {
             Some(byte) => self.out.func.int(self.pointer, byte.wrapping_mul(EVERY_BYTE)),
             None => self.out.with_int(Op::Mul, byte, EVERY_BYTE),
         };
-        for (offset, mode) in pieces(length, self.pointer) {
+        for (offset, mode) in pieces(length, self.widest_piece(access)) {
             let value = self.out.fit(pattern, mode);
             self.store_piece(&to, offset, value);
         }

@@ -101,7 +101,8 @@ pub(super) fn function<'a>(
             lowering.instruction(block, instruction).map_err(|fault| fault.at(instruction.offset))?;
         }
     }
-    let func = lowering.finish();
+    let mut func = lowering.finish();
+    requests.finish_frame(unit, &mut func)?;
     requests.check_function(&func)?;
     Ok(func)
 }

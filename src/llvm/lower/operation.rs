@@ -26,7 +26,7 @@ impl<'l> Lowering<'l, '_> {
             Opcode::Store(access) => self.store(access, operands[0], operands[1]).map(|()| Parts::new())?,
             Opcode::Phi => self.phi(instruction)?,
             Opcode::Call(site) => self.call(&self.body.calls[site as usize], ty, operands)?,
-            Opcode::Alloca { element_size, align } => smallvec![self.alloca(instruction, element_size, align)?],
+            Opcode::Alloca { element_size, align, .. } => smallvec![self.alloca(instruction, element_size, align)?],
             Opcode::Float(op) => self.float_operation(op, flags, operands)?,
             Opcode::FloatRemainder => self.maths_call("fmod", ty, operands)?,
             Opcode::Truth(value) => self.out.int(1, value.into()).limbs,

@@ -2,7 +2,6 @@
 
 use super::Parser;
 use crate::llvm::assembly::Assembly;
-use crate::llvm::attributes::{Attribute, Place};
 use crate::llvm::fault::{BUILD_ELSEWHERE, NO_VECTORS, quoted};
 use crate::llvm::intrinsic::Intrinsic;
 use crate::llvm::lexer::Kind;
@@ -23,9 +22,7 @@ impl Parser<'_> {
         if self.lexer.word() == "musttail" {
             return Err(Fault::unsupported("`musttail`", "remove the `musttail` attribute, or write a loop"));
         }
-        if !self.lexer.eat_word("tail") && self.lexer.eat_word("notail") {
-            Attribute::new(Place::Function, "notail", offset).admit()?;
-        }
+        let no_tail = !self.lexer.eat_word("tail") && self.lexer.eat_word("notail");
         self.lexer.expect_word("call")?;
         let flags = self.flags()?;
         let (result, _) = self.value_attributes()?;
@@ -70,7 +67,8 @@ impl Parser<'_> {
                 }
                 promises.allocates |= result.no_alias;
                 self.pending.push(callee);
-                self.body.calls.push(CallSite { promises, named_arguments, result, arguments });
+                let no_track = trailer.find("nocf_check").is_some();
+                self.body.calls.push(CallSite { promises, named_arguments, no_tail, no_track, result, arguments });
                 Opcode::Call(self.body.calls.len() as u32 - 1)
             }
         };

@@ -92,7 +92,9 @@ impl<'a> Parser<'a> {
                 _ => {}
             }
         }
-        Ok((header, self.requests(&trailer)?))
+        let requests = self.requests(&trailer)?;
+        self.body.strict_align = requests.code.strict_align;
+        Ok((header, requests))
     }
 
     fn block(&mut self) -> Result<()> {

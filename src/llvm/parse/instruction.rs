@@ -267,7 +267,7 @@ impl Parser<'_> {
             self.pending.push(Operand::int(1));
         }
         let layout = self.unit.types.layout(ty)?;
-        Ok(Opcode::Alloca { element_size: layout.size, align: layout.align })
+        Ok(Opcode::Alloca { element_size: layout.size, align: layout.align, has_array: layout.has_array })
     }
 
     /// Reduces a `getelementptr` to a base, scaled indices and a constant offset.

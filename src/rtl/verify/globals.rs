@@ -13,6 +13,9 @@ pub(super) fn check(globals: &Globals) -> Result<(), VerifyError> {
     }
     for symbol in globals.symbols() {
         alignment(globals[symbol].function_align).map_err(at(symbol))?;
+        let attributes = &globals[symbol].attributes;
+        attributes.align_stack.into_iter().try_for_each(alignment).map_err(at(symbol))?;
+        attributes.symbols().try_for_each(|used| symbol_exists(globals, used)).map_err(at(symbol))?;
         if let SymbolKind::Data(definition) = &globals[symbol].kind {
             data(globals, definition).map_err(at(symbol))?;
         }

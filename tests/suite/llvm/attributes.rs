@@ -52,7 +52,7 @@ fn what_we_lack_is_refused_unless_it_is_turned_off_or_only_declared() {
     for (attribute, name) in [
         ("safestack", "safestack"),
         (r#""zero-call-used-regs"="all""#, "zero-call-used-regs"),
-        (r#""patchable-function-entry"="2""#, "patchable-function-entry"),
+        (r#""patchable-function"="prologue-short-redirect""#, "patchable-function"),
         (r#""target-features"="+sse2,+retpoline-indirect-calls""#, "+retpoline-indirect-calls"),
         (r#""target-features"="sse2""#, "target-features"),
     ] {

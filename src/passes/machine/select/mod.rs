@@ -2,6 +2,7 @@
 //!
 //! 1. [`junctions`], [`extremes`], [`switch`] and [`indirect`] rewrite choices that no machine makes at once.
 //! 2. [`legalise`] leaves one operation per instruction, and expands those that the target lacks.
+//!    Where a misaligned access would fault, [`misaligned`] splits it.
 //! 3. [`loads`] and [`fold`] merge definitions into their users where one pattern covers both.
 //! 4. [`operands`] gives constants and addresses that fit no pattern instructions of their own.
 //! 5. [`order`] ends the life of a counter's old value before the new one begins.
@@ -17,6 +18,7 @@ mod indirect;
 mod junctions;
 mod legalise;
 mod loads;
+mod misaligned;
 mod operands;
 mod order;
 mod switch;
@@ -42,7 +44,12 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         cx.invalidate(Changed::ControlFlow.when(merged));
         let lowered = switch::lower(func, cx);
         cx.invalidate(Changed::ControlFlow.when(lowered));
-        let legalised = legalise::run(func, cx) | loads::widen(func, cx);
+        let mut legalised = legalise::run(func, cx);
+        if misaligned::split(func, cx) {
+            legalise::run(func, cx);
+            legalised = true;
+        }
+        legalised |= loads::widen(func, cx);
         cx.invalidate(Changed::Instructions.when(legalised));
         let folded = fold::run(func, cx);
         let finished = operands::run(func, cx, &folded.incomplete) | order::run(func, cx);

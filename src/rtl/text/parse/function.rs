@@ -290,7 +290,9 @@ impl<'a> Body<'_, 'a> {
         let token = cursor.take(Kind::Slot, "a slot such as `#buffer`")?;
         let size = cursor.keyed("size")?;
         let align = if cursor.eat("align") { cursor.unsigned()? } else { DEFAULT_SLOT_ALIGN };
-        match self.slots.insert(token.text, self.func.new_slot(size, align)) {
+        let slot = self.func.new_slot(size, align);
+        self.func[slot].array = cursor.eat("array");
+        match self.slots.insert(token.text, slot) {
             Some(_) => Err(cursor.error_about(token, "is declared twice")),
             None => Ok(()),
         }

@@ -10,7 +10,7 @@ use crate::rtl::{
 };
 use crate::source::MAX_FILE_SIZE;
 
-const KEYWORDS: [&str; 10] = [
+const KEYWORDS: [&str; 11] = [
     "function",
     "declare",
     "data",
@@ -21,6 +21,7 @@ const KEYWORDS: [&str; 10] = [
     "constructor",
     "destructor",
     "separate_sections",
+    "protection",
 ];
 const DEFAULT_PRIORITY: u32 = 65535;
 const DEFAULT_DATA_ALIGN: u32 = 16;
@@ -92,6 +93,7 @@ impl Parser<'_> {
         match self.cursor.next().text {
             "target" => self.globals.target = Some(self.cursor.name("a target's name")?.into_owned()),
             "separate_sections" => self.globals.separate_sections = true,
+            "protection" => self.protection()?,
             "type" => self.type_declaration()?,
             "data" => self.data()?,
             keyword @ ("constructor" | "destructor") => {
@@ -167,10 +169,11 @@ impl Parser<'_> {
                     features.ok_or_else(|| self.cursor.error_about(token, "needs `+` or `-` before each feature"))?;
                 return Ok(true);
             }
-            word => match symbol.attributes.switches().find(|switch| switch.0 == word) {
-                Some((_, is_on)) => *is_on = true,
-                None => return Ok(false),
-            },
+            word => {
+                let switch = symbol.attributes.switches().find(|switch| switch.0 == word);
+                let Some((_, is_on)) = switch else { return self.frame_attribute(id) };
+                *is_on = true;
+            }
         }
         self.cursor.next();
         Ok(true)

@@ -26,7 +26,8 @@ const KEYWORDS: [&str; 13] = [
     "call",
     "opaque",
 ];
-const ATTRIBUTES: [&str; 9] = ["precise", "clobbers", "at", "subject", "tag", "weights", "cost", "pure", "effects"];
+const ATTRIBUTES: [&str; 11] =
+    ["precise", "clobbers", "at", "subject", "tag", "weights", "cost", "pure", "effects", "no_tail", "no_track"];
 /// The cost of a simple instruction.
 const DEFAULT_COST: u32 = 4;
 
@@ -285,6 +286,8 @@ impl<'a> Body<'_, 'a> {
                 let two = self.weights()?.try_into();
                 *weights = Some(two.map_err(|_| self.outer.cursor.error_at(token.offset, "a branch has two weights"))?);
             }
+            ("no_tail", InstKind::Call(call)) => call.no_tail = true,
+            ("no_track", InstKind::Call(call)) => call.no_track = true,
             ("cost", InstKind::Opaque(opaque)) => opaque.cost = self.outer.cursor.unsigned()?,
             ("pure" | "effects", InstKind::Call(call)) => call.effects = self.effects(token)?,
             ("pure" | "effects", InstKind::Opaque(opaque)) => opaque.effects = self.effects(token)?,

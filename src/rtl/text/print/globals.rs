@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter, Write};
 
+use super::attributes::frame_attributes;
 use super::{flag, separated};
 use crate::rtl::text::spelling::{Spelled, is_bare, write_byte};
 use crate::rtl::{Data, Globals, Id, IdMap, Linkage, Module, Relocation, Symbol, SymbolKind, TlsModel, TypeId};
@@ -17,6 +18,10 @@ pub(super) fn declarations(out: &mut Formatter<'_>, module: &Module) -> fmt::Res
     }
     if globals.separate_sections {
         writeln!(out, "separate_sections")?;
+    }
+    let mut protections = globals.protections;
+    for (word, _) in protections.switches().into_iter().filter(|switch| *switch.1) {
+        writeln!(out, "protection {word}")?;
     }
     for id in globals.types() {
         write!(out, "type {} {}", type_name(globals, id), Spelled::String(&globals[id].name))?;
@@ -50,7 +55,7 @@ pub(super) fn type_name(globals: &Globals, id: TypeId) -> impl Display {
     })
 }
 
-pub(super) fn symbol_attributes(out: &mut Formatter<'_>, symbol: &Symbol) -> fmt::Result {
+pub(super) fn symbol_attributes(out: &mut Formatter<'_>, globals: &Globals, symbol: &Symbol) -> fmt::Result {
     flag(out, symbol.linkage == Linkage::Internal, "internal")?;
     flag(out, symbol.linkage == Linkage::Weak, "weak")?;
     flag(out, symbol.dso_local, "dso_local")?;
@@ -73,7 +78,8 @@ pub(super) fn symbol_attributes(out: &mut Formatter<'_>, symbol: &Symbol) -> fmt
     if !attributes.features.is_empty() {
         keyed_string(out, "features", Some(&attributes.features.to_string()))?;
     }
-    attributes.switches().try_for_each(|(word, is_on)| flag(out, *is_on, word))
+    attributes.switches().try_for_each(|(word, is_on)| flag(out, *is_on, word))?;
+    frame_attributes(out, globals, &symbol.attributes)
 }
 
 fn keyed_string(out: &mut Formatter<'_>, key: &str, text: Option<&str>) -> fmt::Result {
@@ -88,7 +94,7 @@ fn symbol(out: &mut Formatter<'_>, globals: &Globals, symbol: &Symbol) -> fmt::R
         SymbolKind::Label => "label",
     };
     write!(out, "{keyword} {}", Spelled::Symbol(symbol.name()))?;
-    symbol_attributes(out, symbol)?;
+    symbol_attributes(out, globals, symbol)?;
     if let SymbolKind::Data(data) = &symbol.kind {
         flag(out, data.constant, "constant")?;
         flag(out, data.unescaped, "unescaped")?;

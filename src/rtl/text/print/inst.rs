@@ -136,6 +136,8 @@ impl Show<'_> {
         })?;
         out.write_char(')')?;
         super::extension(out, call.result_extension)?;
+        super::flag(out, call.no_tail, "no_tail")?;
+        super::flag(out, call.no_track, "no_track")?;
         print_effects(out, call.effects, Effects::UNKNOWN)
     }
 

@@ -1,5 +1,6 @@
 //! Prints modules, functions and their parts.
 
+mod attributes;
 mod expr;
 mod globals;
 mod inst;
@@ -97,7 +98,9 @@ impl<'a> Show<'a> {
         let file = func.all_insts().find_map(|(_, inst)| func[inst].origin.file).filter(|_| self.origins);
         self.function_header(out, file)?;
         for slot in func.slots() {
-            writeln!(out, "  slot #{} size {} align {}", slot.index(), func[slot].size, func[slot].align)?;
+            write!(out, "  slot #{} size {} align {}", slot.index(), func[slot].size, func[slot].align)?;
+            flag(out, func[slot].array, "array")?;
+            out.write_str("\n")?;
         }
         for line in names.declared().chunks(8) {
             out.write_str("  regs ")?;
@@ -136,7 +139,7 @@ impl<'a> Show<'a> {
             write!(out, "{mode}")?;
             extension(out, widening)
         })?;
-        globals::symbol_attributes(out, symbol)?;
+        globals::symbol_attributes(out, self.globals, symbol)?;
         flag(out, self.func.runs_once, "runs_once")?;
         flag(out, self.func.selected, "selected")?;
         if let Some(file) = file {
