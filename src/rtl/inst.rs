@@ -168,11 +168,13 @@ pub struct Inst {
     pub precise: bool,
     /// Where it came from.
     pub origin: Origin,
+    /// Whether it is a branch that [has a fallback](Inst::fallback). Text leaves this out, which is safe.
+    pub(crate) has_fallback: bool,
 }
 
 impl From<InstKind> for Inst {
     fn from(kind: InstKind) -> Inst {
-        Inst { kind, clobbers: ClobberSet::EMPTY, precise: false, origin: Origin::default() }
+        Inst { kind, clobbers: ClobberSet::EMPTY, precise: false, origin: Origin::default(), has_fallback: false }
     }
 }
 
@@ -248,6 +250,19 @@ impl Inst {
     #[inline]
     pub fn as_set(&self) -> Option<(Reg, ExprId)> {
         if let InstKind::Set { dest: Dest::Reg(reg), src } = self.kind { Some((reg, src)) } else { None }
+    }
+
+    /// For a test that only chooses faster code, its unlikely target, which is right whatever the outcome.
+    /// So that this stays true, nothing may be concluded from getting there.
+    pub(crate) fn fallback(&self) -> Option<BlockId> {
+        match self.kind {
+            InstKind::Branch { targets, weights: Some([first, second]), .. }
+                if self.has_fallback && first != second =>
+            {
+                Some(targets[usize::from(first > second)])
+            }
+            _ => None,
+        }
     }
 
     /// The effects of a call or an opaque instruction.

@@ -86,6 +86,7 @@ fn guards_on_edge(func: &Function, chains: &Chains, from: BlockId, to: BlockId) 
     let mut guards = SmallVec::new();
     if let InstKind::Branch { condition, targets, .. } = func[func.terminator(from)].kind
         && targets[0] != targets[1]
+        && func[func.terminator(from)].fallback() != Some(to)
     {
         add_guards(func, chains, (condition, targets[0] == to), DEEPEST_CONNECTIVE, &mut guards);
     }

@@ -3,11 +3,10 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{Atoms, Form, Induction, Reading, Recurrence};
+use super::{Atoms, CounterTable, FormTable, Induction};
 use crate::analysis::facts::Facts;
-use crate::rtl::{IndexMap, Reg};
 
-type Tables = (Atoms, IndexMap<(Reg, Reading), Form>, IndexMap<(Reg, Reading), Option<Recurrence>>);
+type Tables = (Atoms, FormTable, CounterTable);
 
 /// The analysis's tables while no pass has them.
 #[derive(Clone, Debug, Default)]

@@ -56,6 +56,9 @@ pub struct Recurrence {
     pub step: Form,
 }
 
+type FormTable = IndexMap<(Reg, Reading), Form>;
+type CounterTable = IndexMap<(Reg, Reading), Option<Recurrence>>;
+
 /// The analysis of one function. It works on demand and remembers its answers. Every method must be
 /// given the function that it was made for, with the instructions that it had then.
 pub struct Induction<'a> {
@@ -63,8 +66,10 @@ pub struct Induction<'a> {
     pub(crate) chains: &'a Chains,
     pub(crate) ranges: Facts<'a>,
     pub(crate) atoms: Atoms,
-    forms: IndexMap<(Reg, Reading), Form>,
-    counters: IndexMap<(Reg, Reading), Option<Recurrence>>,
+    forms: FormTable,
+    counters: CounterTable,
+    /// What is known without assumptions, while there are some.
+    set_aside: (FormTable, CounterTable),
     /// Definitions that are described as [`Atom::Cell`]s, each with the load that reads its cell.
     fixed_loads: HashMap<InstId, InstId>,
 }
@@ -76,20 +81,33 @@ impl<'a> Induction<'a> {
     }
 
     fn with_facts(facts: Facts<'a>) -> Induction<'a> {
-        let (atoms, forms, counters, fixed_loads) = Default::default();
-        Induction { flow: facts.flow, chains: facts.chains, ranges: facts, atoms, forms, counters, fixed_loads }
+        let (atoms, forms, counters, set_aside, fixed_loads) = Default::default();
+        Induction {
+            flow: facts.flow,
+            chains: facts.chains,
+            ranges: facts,
+            atoms,
+            forms,
+            counters,
+            set_aside,
+            fixed_loads,
+        }
     }
 
     /// Takes a definition to give on every trip what `load`, usually itself, would give before the loop.
     /// The caller must make that true, and say so before asking about anything that reads it.
     pub(crate) fn assume_fixed(&mut self, definition: InstId, load: InstId) {
+        if self.fixed_loads.is_empty() {
+            self.set_aside = (std::mem::take(&mut self.forms), std::mem::take(&mut self.counters));
+        }
         self.fixed_loads.insert(definition, load);
     }
 
     /// Ends what was [assumed](Induction::assume_fixed). Forms given out so far keep their meaning.
     pub(crate) fn drop_assumptions(&mut self) {
         if !self.fixed_loads.is_empty() {
-            (self.forms, self.counters, self.fixed_loads) = Default::default();
+            (self.forms, self.counters) = std::mem::take(&mut self.set_aside);
+            self.fixed_loads.clear();
         }
     }
 

@@ -122,6 +122,7 @@ fn target_by_earlier_test(func: &Function, cfg: &Cfg, pred: BlockId, block: Bloc
             && let Op::Cmp(tested) = func[earlier].op
             && func[earlier].operands() == operands
             && ways[0] != ways[1]
+            && last.fallback() != Some(to)
             && !changes_operand(last)
             && let Some(holds) = decide_by_relation(if ways[0] == to { tested } else { tested.inverse() }, asked)
         {

@@ -151,14 +151,15 @@ impl Predicates {
     }
 
     /// Makes a block for each comparison, and returns the first. They lead to the start of `holds` if all
-    /// hold, and otherwise to `fails`.
+    /// hold, and otherwise to `fails`, which must be right in either case.
     pub(crate) fn emit(self, func: &mut Function, holds: BlockId, fails: BlockId) -> BlockId {
         let afterwards: Vec<_> = self.emitter.code.into_iter().map(|inst| func.new_inst(inst)).collect();
         func[holds].insts.splice(..0, afterwards);
         self.tests.into_iter().rev().fold(holds, |next, (code, condition)| {
             let block = func.new_block();
             let branch = InstKind::Branch { condition, targets: [next, fails], weights: Some(ODDS) };
-            for inst in code.into_iter().chain([Inst::from(branch).at(self.origin)]) {
+            let branch = Inst { has_fallback: true, ..Inst::from(branch).at(self.origin) };
+            for inst in code.into_iter().chain([branch]) {
                 func.push(block, inst);
             }
             block
