@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use regalloc2::{Block, Inst, InstRange, Operand, PRegSet, RegClass, VReg};
 
-use crate::rtl::{Function, Mode, SlotId, SymbolId};
+use crate::rtl::{Builtin, Function, Mode, SlotId, SymbolId};
 use crate::target::RuleId;
 
 /// A part of one of the lists of a [`Code`].
@@ -86,6 +86,7 @@ pub(super) enum Kind {
         register: &'static str,
         offset: i32,
     },
+    Builtin(Builtin),
     SaveStack,
     RestoreStack,
     Jump,

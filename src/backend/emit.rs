@@ -12,7 +12,7 @@ use super::hardening::Arrival;
 use super::layout::Layout;
 use super::prologue::{allocate, entry, epilogue, prologue};
 use super::spills::first_move;
-use crate::rtl::{Function, HashSet, Mode};
+use crate::rtl::{Builtin, Function, HashSet, Mode};
 
 /// Tail duplication copies a block in place of a jump to it. This is the most instructions in such a block.
 const LARGEST_COPY: u32 = 4;
@@ -185,7 +185,11 @@ impl Emitter<'_> {
             }
         };
         match &code.insts[inst.index()].kind {
-            Kind::Define => return,
+            Kind::Define | Kind::Builtin(Builtin::Assembly) => return,
+            Kind::Builtin(Builtin::Breakpoint) => machine.breakpoint(out),
+            &Kind::Builtin(Builtin::Prefetch { for_write, locality }) => {
+                machine.prefetch(out, register(0), for_write, locality.into());
+            }
             Kind::Pattern { .. } => {
                 return match code.blocks[block].exit {
                     Exit::Branch if code.is_branch(inst) => self.branch(block, inst),

@@ -17,8 +17,8 @@ use std::borrow::Cow;
 
 use super::{Refusal, Unit};
 use crate::rtl::{
-    BlockId, Call, Cond, Effects, ExprId, Function, Inst, InstId, InstKind, Mem, Mode, Opaque, SlotId, StackGuard,
-    StackProtector, SymbolId,
+    BlockId, Builtin, Call, Cond, Effects, ExprId, Function, Inst, InstId, InstKind, Mem, Mode, Opaque, SlotId,
+    StackGuard, StackProtector, SymbolId,
 };
 
 /// The opaque instruction that loads the guard of the stack protector from the thread's own memory.
@@ -60,7 +60,8 @@ fn refuse_opaque(func: &Function) -> Result<(), Refusal> {
         let InstKind::Opaque(opaque) = &func[id].kind else { continue };
         let gives_address =
             matches!(opaque.outputs[..], [only] if only.reg().is_some_and(|reg| func[reg].mode() == Mode::I64));
-        if opaque.name != Opaque::RETURN_ADDRESS || !opaque.inputs.is_empty() || !gives_address {
+        let is_return_address = opaque.name == Opaque::RETURN_ADDRESS && opaque.inputs.is_empty() && gives_address;
+        if !is_return_address && Builtin::named(&opaque.name).is_none() {
             return Err(format!("opaque instruction {:?} has no machine code", opaque.name));
         }
     }

@@ -13,8 +13,8 @@ use super::{Refusal, Unit};
 use crate::analysis::Frequencies;
 use crate::dataflow::{Def, ValueId};
 use crate::rtl::{
-    BlockId, Call, ExprId, FrameOp, Function, HashMap, Id, IdMap, InstId, InstKind, Mode, Op, Opaque, StackGuard,
-    StackProtector, Symbol,
+    BlockId, Builtin, Call, ExprId, FrameOp, Function, HashMap, Id, IdMap, InstId, InstKind, Mode, Op, Opaque,
+    StackGuard, StackProtector, Symbol,
 };
 use crate::target::Action;
 
@@ -272,7 +272,7 @@ impl Lowering<'_> {
         self.code.insts.push(MachineInst { kind, operands, clobbers, is_branch: false });
     }
 
-    fn simple(&mut self, kind: Kind, operands: &[Operand]) {
+    pub(super) fn simple(&mut self, kind: Kind, operands: &[Operand]) {
         self.code.operands.extend(operands);
         self.push(kind, self.code.operands.len() - operands.len(), PRegSet::empty());
     }
@@ -337,6 +337,9 @@ impl Lowering<'_> {
             InstKind::Call(call) => self.call(id, call, false)?,
             InstKind::Opaque(opaque) if opaque.name == Opaque::RETURN_ADDRESS => self.define(id, Kind::ReturnAddress),
             InstKind::Opaque(opaque) if opaque.name == THREAD_GUARD => self.thread_guard(id),
+            InstKind::Opaque(opaque) if let Some(builtin) = Builtin::named(&opaque.name) => {
+                self.builtin(id, builtin, opaque)?;
+            }
             InstKind::Opaque(opaque) => {
                 let inputs = opaque.inputs.iter().map(|&input| self.leaf(id, input)).collect::<Result<Vec<_>, _>>()?;
                 self.library_call(Callee::Library(opaque.name.as_str().into()), &inputs, None);
@@ -393,7 +396,7 @@ impl Lowering<'_> {
     }
 
     /// A virtual register with the value of a leaf.
-    fn leaf(&mut self, id: InstId, tree: ExprId) -> Result<VReg, Refusal> {
+    pub(super) fn leaf(&mut self, id: InstId, tree: ExprId) -> Result<VReg, Refusal> {
         let expr = &self.func[tree];
         if !expr.is_leaf() || !(expr.mode.is_int() || expr.mode.is_float()) {
             return Err(self.no_instruction(id));

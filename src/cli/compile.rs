@@ -35,7 +35,7 @@ pub(super) fn run(args: &Args) -> Status {
         for_size: options.level == Level::Os,
     };
     let positions = if args.pipeline.shows_positions() { Positions::FromText } else { Positions::AsWritten };
-    let Input { mut module, target, source } = Input::load(&args.input, &args.pipeline.target, positions)?;
+    let Input { mut module, target, source } = Input::load_to_compile(&args.input, &args.pipeline.target, positions)?;
     drop(source);
     let assembly = if args.pipeline.validate || target.abi().is_none() {
         args.pipeline.optimise(&mut module, &target, &options)?;

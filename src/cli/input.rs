@@ -70,12 +70,28 @@ pub(super) struct Input {
 
 impl Input {
     pub(super) fn load(path: &Path, args: &TargetArgs, positions: Positions) -> Result<Input, Failure> {
+        Input::load_with(path, args, positions, llvm::Options::default())
+    }
+
+    /// As [`Input::load`], keeping the instructions that only our own backend knows.
+    pub(super) fn load_to_compile(path: &Path, args: &TargetArgs, positions: Positions) -> Result<Input, Failure> {
+        Input::load_with(path, args, positions, llvm::Options { builtins: true, ..llvm::Options::default() })
+    }
+
+    fn load_with(
+        path: &Path,
+        args: &TargetArgs,
+        positions: Positions,
+        options: llvm::Options,
+    ) -> Result<Input, Failure> {
         let asked = args.asked()?;
         let source = Source::read(path)?;
         let kind = source::kind_of(&source.text).map_err(|error| source.failure(&error))?;
         let parsed = match kind {
-            Kind::Llvm if positions == Positions::FromText => llvm::import_with_origins(&source.text, &source.name),
-            Kind::Llvm => llvm::import(&source.text),
+            Kind::Llvm if positions == Positions::FromText => {
+                llvm::import_with(&source.text, &llvm::Options { file: Some(&source.name), ..options })
+            }
+            Kind::Llvm => llvm::import_with(&source.text, &options),
             Kind::Rtl if positions == Positions::FromText => rtl::parse_with_origins(&source.text, &source.name),
             Kind::Rtl => rtl::parse(&source.text),
         };

@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, Hash};
 use rustc_hash::FxBuildHasher;
 
 use super::{Memory, Stop, Value};
-use crate::rtl::{BlockId, Effects, InstId, MemId, Mode};
+use crate::rtl::{BlockId, Builtin, Effects, InstId, MemId, Mode};
 
 /// An opaque instruction, or a call of a function that is not defined, for a [`Host`] to carry out.
 #[non_exhaustive]
@@ -27,8 +27,13 @@ pub struct Request<'a> {
 
 /// Gives meaning to what the module and the C library leave open.
 pub trait Host {
-    /// Carries out an opaque instruction. By default it only gives its outputs.
-    fn opaque(&mut self, _request: &mut Request<'_>) -> Result<(), Stop> {
+    /// Carries out an opaque instruction. By default it only gives its outputs, which for `loophoist.asm`
+    /// are its inputs.
+    fn opaque(&mut self, request: &mut Request<'_>) -> Result<(), Stop> {
+        if Builtin::named(request.name) == Some(Builtin::Assembly) {
+            let pairs = request.outputs.iter_mut().zip(request.inputs);
+            pairs.filter(|(output, input)| output.mode() == input.mode()).for_each(|(output, input)| *output = *input);
+        }
         Ok(())
     }
 

@@ -11,14 +11,15 @@ pub(super) struct Assembly {
     pub result: Option<u8>,
     /// An address, and what is stored there.
     pub stores: [Option<(u8, u8)>; MOST_STORES],
-    /// Whether the optimiser must assume that it reads and writes memory.
+    /// Whether it must run, in order, and the optimiser must assume that it reads and writes memory.
     pub is_barrier: bool,
 }
 
 impl Assembly {
     /// `None` if a result would be whatever a register held, or there are too many operands.
-    pub fn new(constraints: &str, has_result: bool) -> Option<Assembly> {
-        let is_barrier = !has_result || constraints.contains("~{memory}") || constraints.contains('*');
+    pub fn new(constraints: &str, has_result: bool, has_side_effect: bool) -> Option<Assembly> {
+        let is_barrier =
+            has_side_effect || !has_result || constraints.contains("~{memory}") || constraints.contains('*');
         let mut assembly = Assembly { is_barrier, ..Assembly::default() };
         // For each output, the argument that gives its address, if it is in memory.
         let mut outputs: Vec<Option<u8>> = Vec::new();

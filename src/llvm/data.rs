@@ -2,7 +2,7 @@
 
 use super::lexer::unescape;
 use super::syntax::{Body, Opcode, Operand, Value};
-use super::types::Scalar;
+use super::types::{Scalar, Ty};
 use super::unit::Unit;
 use super::{Fault, MAX_INITIALISED_BYTES, Result};
 use crate::rtl::{Data, Mode, Op, Relocation, SymbolId};
@@ -11,6 +11,9 @@ use crate::rtl::{Data, Mode, Op, Relocation, SymbolId};
 pub(super) fn write(unit: &mut Unit, body: &Body, data: &mut Data, offset: u64, constant: Operand) -> Result<()> {
     match constant.value {
         Value::Zero => Ok(()),
+        Value::Aggregate(_) if unit.types.pair_element(constant.ty) == Some(Ty::I1) => {
+            Err(unit.types.refusal(constant.ty))
+        }
         Value::Bytes(text) => write_bytes(unit, data, offset, &unescape(&unit.text[text.range()])),
         Value::Aggregate(members) => body.operands[members.range()].iter().zip(0..).try_for_each(|(&member, index)| {
             let (start, _) = unit.types.member(constant.ty, index)?;
@@ -24,7 +27,7 @@ pub(super) fn write(unit: &mut Unit, body: &Body, data: &mut Data, offset: u64, 
             })
         }
         Value::Float(bits) => write_bits(unit, data, offset, bits, unit.types.scalar(constant.ty)?.bits()),
-        Value::Address(..) | Value::Expression(_) | Value::Local(_) => {
+        Value::Address(..) | Value::Expression(_) | Value::Local(_) | Value::Lane(..) => {
             let mode = Mode::int_with_bits(unit.types.scalar(constant.ty)?.bits());
             match (mode, evaluate(unit, body, constant)) {
                 (Some(mode), Some(Sum { plus: None, minus: None, addend })) => {

@@ -11,7 +11,7 @@ const WIDEST_PIECE: i64 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Intrinsic {
-    /// A hint without a result.
+    /// A hint. Its result, if it has one, is only for another hint.
     Ignored,
     /// The first argument.
     Identity,
@@ -21,6 +21,8 @@ pub(super) enum Intrinsic {
     IsConstant,
     ObjectSize,
     Trap,
+    DebugTrap,
+    Prefetch,
     /// A function of the maths library, by its name for `double`.
     Library(&'static str),
     /// One that gives a second result through a pointer.
@@ -58,9 +60,12 @@ pub(super) enum Intrinsic {
     },
     MemCopy {
         may_overlap: bool,
+        /// The `.inline` forms may not, as they serve to write the library's own functions.
+        may_call: bool,
         align: u32,
     },
     MemSet {
+        may_call: bool,
         align: u32,
     },
     LoadRelative,
@@ -115,13 +120,18 @@ impl Intrinsic {
             _ => None,
         };
         Some(match stem {
-            "lifetime" | "assume" | "prefetch" | "va_end" | "donothing" | "sideeffect" | "var" | "fake" => (Ignored, 0),
+            "lifetime" | "invariant" | "assume" | "va_end" | "donothing" | "var" | "fake" | "pseudoprobe" => {
+                (Ignored, 0)
+            }
+            "prefetch" => (Prefetch, 4),
+            "sideeffect" => (Assembly(super::assembly::Assembly::new("", false, true)?), 0),
             "experimental" if second == "noalias" => (Ignored, 0),
             "expect" | "threadlocal" | "launder" | "strip" | "annotation" | "ptr" | "ssa" => (Identity, 1),
             "is" if second == "constant" => (IsConstant, 1),
             "is" if second == "fpclass" => (FloatClass, 2),
             "objectsize" => (ObjectSize, 2),
-            "trap" | "debugtrap" | "ubsantrap" => (Trap, 0),
+            "trap" | "ubsantrap" => (Trap, 0),
+            "debugtrap" => (DebugTrap, 0),
             "frexp" => (LibraryWithOutput("frexp"), 1),
             "modf" => (LibraryWithOutput("modf"), 1),
             "sincos" => (SinCos, 1),
@@ -150,8 +160,10 @@ impl Intrinsic {
             "ssub" | "usub" => checked(Op::Sub)?,
             "smul" | "umul" => checked(Op::Mul)?,
             "scmp" | "ucmp" => (ThreeWayCompare { signed }, 2),
-            "memcpy" | "memmove" if second != "element" => (MemCopy { may_overlap: stem == "memmove", align: 1 }, 4),
-            "memset" if second != "element" => (MemSet { align: 1 }, 4),
+            "memcpy" | "memmove" | "memset" if matches!(second, "element" | "pattern") => return None,
+            "memcpy" => (MemCopy { may_overlap: false, may_call: second != "inline", align: 1 }, 4),
+            "memmove" => (MemCopy { may_overlap: true, may_call: true, align: 1 }, 4),
+            "memset" => (MemSet { may_call: second != "inline", align: 1 }, 4),
             "load" if second == "relative" => (LoadRelative, 2),
             "ptrmask" => (PointerMask, 2),
             "returnaddress" => (ReturnAddress, 1),
@@ -163,9 +175,17 @@ impl Intrinsic {
         })
     }
 
+    /// Whether, on vectors, it works on each lane by itself.
+    pub fn is_elementwise(self) -> bool {
+        use Intrinsic::*;
+        matches!(self, Library(_) | PowerOfInt | Float(_) | MultiplyAdd | NanPropagating(_) | FloatClass)
+            || matches!(self, SaturatingCast { .. } | IntBinary(_) | Abs | CountBits(_) | ByteSwap | BitReverse)
+            || matches!(self, FunnelShift { .. } | Saturating { .. } | ThreeWayCompare { .. })
+    }
+
     /// The length of a copy or fill that is short enough to do without a call.
     pub fn inline_length(self, arguments: &[Operand], strict_align: bool) -> Option<u64> {
-        let (Intrinsic::MemCopy { align, .. } | Intrinsic::MemSet { align }) = self else { return None };
+        let (Intrinsic::MemCopy { align, .. } | Intrinsic::MemSet { align, .. }) = self else { return None };
         let piece = if strict_align { WIDEST_PIECE.min(align.into()) } else { WIDEST_PIECE };
         let length = arguments.get(2)?.as_int()?;
         (0..=MAX_INLINE_PIECES * piece).contains(&length).then_some(length as u64)

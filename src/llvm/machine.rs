@@ -100,6 +100,10 @@ impl Machine {
         self.name != Some("i386")
     }
 
+    pub fn has_prefetch(&self, features: &Features) -> bool {
+        self.has_backend() && (self.name != Some("riscv64") || features.get("zicbop") == Some(true))
+    }
+
     /// What a list of features means without saying so.
     pub fn implied_features(&self, listed: &Features) -> Vec<&'static str> {
         // With `+64bit`, clang's list for RISC-V is complete: older versions name nothing that is off.

@@ -56,21 +56,34 @@ pub const MAX_INITIALISED_BYTES: u64 = 1 << 28;
 /// # Ok::<(), loophoist::source::Diagnostic>(())
 /// ```
 pub fn import(text: &str) -> std::result::Result<Module, Diagnostic> {
-    import_placed(text, None)
+    import_with(text, &Options::default())
 }
 
 /// As [`import`], but the instructions of functions without debug information get their line in
 /// `text`, and `file` as its name, so that remarks can point at them.
 pub fn import_with_origins(text: &str, file: &str) -> std::result::Result<Module, Diagnostic> {
-    import_placed(text, Some(file))
+    import_with(text, &Options { file: Some(file), ..Options::default() })
 }
 
-fn import_placed(text: &str, file: Option<&str>) -> std::result::Result<Module, Diagnostic> {
+/// How to read LLVM IR.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options<'a> {
+    /// The name of the text, as for [`import_with_origins`].
+    pub file: Option<&'a str>,
+    /// Keep prefetches and empty assembly as opaque instructions, which our own backend knows.
+    /// Otherwise the RTL suits any backend: prefetches are dropped, and assembly hides no value.
+    pub builtins: bool,
+}
+
+/// As [`import`], with options.
+pub fn import_with(text: &str, options: &Options<'_>) -> std::result::Result<Module, Diagnostic> {
     if text.len() > MAX_FILE_SIZE {
         return Err(crate::source::too_large());
     }
     let mut unit = Unit::new(text);
-    unit.lines = file.map(|file| Lines::new(text, unit.globals.intern_name(file)));
+    unit.keeps_builtins = options.builtins;
+    unit.lines = options.file.map(|file| Lines::new(text, unit.globals.intern_name(file)));
     translate(unit).map_err(|fault| fault.into_diagnostic(text))
 }
 

@@ -34,6 +34,8 @@ impl Span {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Value {
     Local(Local),
+    /// One lane of a local that is a pair. Only lowering makes these.
+    Lane(Local, u8),
     /// Sign-extended from the width of its type.
     Int(i64),
     /// An integer that needs more than 64 bits, in [`Body::limbs`].
@@ -112,7 +114,7 @@ pub(super) enum Opcode {
     /// The member that starts at this register of the aggregate.
     Extract(u32),
     Insert(u32),
-    /// Two pairs of floats; the lanes of the result come from these of their four.
+    /// Two pairs; the lanes of the result come from these of their four.
     Shuffle([u8; 2]),
     /// The arguments, then the callee. The rest is in [`Body::calls`].
     Call(u32),
@@ -127,6 +129,16 @@ pub(super) enum Opcode {
 }
 
 impl Opcode {
+    /// Whether, on vectors, it works on each lane by itself.
+    pub fn is_elementwise(self) -> bool {
+        use Opcode::*;
+        match self {
+            Intrinsic(intrinsic) => intrinsic.is_elementwise(),
+            Cast(op) => op != Op::Bitcast,
+            _ => matches!(self, IntBinary(_) | Float(_) | FloatRemainder | Compare(_) | Truth(_) | Select),
+        }
+    }
+
     pub fn is_terminator(self) -> bool {
         matches!(self, Opcode::Return | Opcode::Branch | Opcode::Switch | Opcode::IndirectBranch | Opcode::Unreachable)
     }
@@ -214,6 +226,7 @@ impl Promises {
             returns_twice: self.returns_twice,
             convergent: self.convergent,
             may_fail: !self.speculatable,
+            hint: false,
         }
     }
 }

@@ -239,9 +239,22 @@ impl<'a> Types<'a> {
         }
     }
 
-    /// Whether it is `<2 x float>`, the only vector that plain C produces.
+    /// Whether it is `<2 x float>`, the only vector that plain C passes to a function.
     pub fn is_float_pair(&self, ty: Ty) -> bool {
         self[ty] == Type::Vector(2, Ty::FLOAT)
+    }
+
+    /// The type of the lanes, if it is a vector of two that each fit a register.
+    #[inline]
+    pub fn pair_element(&self, ty: Ty) -> Option<Ty> {
+        use Ty as T;
+        match self[ty] {
+            Type::Vector(
+                2,
+                element @ (T::I1 | T::I8 | T::I16 | T::I32 | T::I64 | T::FLOAT | T::DOUBLE | T::POINTER),
+            ) => Some(element),
+            _ => None,
+        }
     }
 
     #[inline]
@@ -287,7 +300,9 @@ impl<'a> Types<'a> {
     }
 
     fn collect_scalars(&mut self, ty: Ty, offset: u64, scalars: &mut Scalars, members: &mut usize) -> Result<()> {
-        let is_other_vector = matches!(self[ty], Type::Vector(..)) && !self.is_float_pair(ty);
+        // The lanes of `<2 x i1>` share a byte, so it may be a value but no member.
+        let is_pair = self.pair_element(ty).is_some_and(|element| element != Ty::I1 || *members == 0);
+        let is_other_vector = matches!(self[ty], Type::Vector(..)) && !is_pair;
         let Some(count) = self.member_count(ty).filter(|_| !is_other_vector) else {
             scalars.push((offset, self.scalar(ty)?));
             return Ok(());

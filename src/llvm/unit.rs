@@ -84,6 +84,8 @@ pub(super) struct Unit<'a> {
     pub source_types: SourceTypes,
     /// For functions without debug information, if they are to be placed in the text itself.
     pub lines: Option<Lines>,
+    /// See [`Options::builtins`](super::Options::builtins).
+    pub keeps_builtins: bool,
     pub aliases: Vec<Alias>,
     pub structors: Vec<Structor>,
     /// For each function, the `blockaddress` symbols still to be bound, with the blocks' names.
@@ -103,6 +105,7 @@ impl<'a> Unit<'a> {
             metadata: Metadata::new(text),
             source_types: SourceTypes::default(),
             lines: None,
+            keeps_builtins: false,
             aliases: Vec::new(),
             structors: Vec::new(),
             wanted_labels: HashMap::default(),

@@ -1,5 +1,7 @@
 //! Calls, opaque instructions and function signatures.
 
+use std::fmt;
+
 use super::{Dest, ExprId, Mode, Reg};
 
 /// What a call or an opaque instruction may do besides giving its results.
@@ -22,6 +24,8 @@ pub struct Effects {
     pub convergent: bool,
     /// It is an error for some inputs, so it must not run where it would not have.
     pub may_fail: bool,
+    /// It is there for speed, as a prefetch is: nothing can observe it, and yet it is not deleted.
+    pub hint: bool,
 }
 
 impl Effects {
@@ -45,6 +49,7 @@ impl Effects {
         returns_twice: false,
         convergent: false,
         may_fail: false,
+        hint: false,
     };
 
     /// Whether control is certain to reach the next instruction.
@@ -178,6 +183,45 @@ impl Opaque {
     pub fn new(name: impl Into<String>, inputs: &[ExprId], outputs: &[Reg], effects: Effects, cost: u32) -> Opaque {
         let outputs = outputs.iter().map(|&reg| Dest::Reg(reg)).collect();
         Opaque { name: name.into(), inputs: inputs.to_vec(), outputs, effects, cost }
+    }
+}
+
+/// An opaque instruction for which our own backend has code. It displays as its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Builtin {
+    /// Empty assembly. Each output is the input in the same place, which no pass may know.
+    Assembly,
+    /// Stops in the debugger, which may then go on.
+    Breakpoint,
+    /// Starts to bring the data at an address into the caches. With a locality of 3 they go into the
+    /// nearest, and with 0 they will be used only once.
+    Prefetch { for_write: bool, locality: u8 },
+}
+
+impl Builtin {
+    pub(crate) fn named(name: &str) -> Option<Builtin> {
+        match name.strip_prefix("loophoist.")? {
+            "asm" => Some(Builtin::Assembly),
+            "breakpoint" => Some(Builtin::Breakpoint),
+            other => match *other.strip_prefix("prefetch.")?.as_bytes() {
+                [access @ (b'r' | b'w'), digit @ b'0'..=b'3'] => {
+                    Some(Builtin::Prefetch { for_write: access == b'w', locality: digit - b'0' })
+                }
+                _ => None,
+            },
+        }
+    }
+}
+
+impl fmt::Display for Builtin {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Builtin::Assembly => out.write_str("loophoist.asm"),
+            Builtin::Breakpoint => out.write_str("loophoist.breakpoint"),
+            Builtin::Prefetch { for_write, locality } => {
+                write!(out, "loophoist.prefetch.{}{locality}", if for_write { 'w' } else { 'r' })
+            }
+        }
     }
 }
 

@@ -24,6 +24,7 @@ mod walk;
 
 pub use attributes::{Features, FunctionAttributes, Protections, Scope, StackGuard, StackProtector};
 pub use builder::{Builder, OpenLoop, Operand};
+pub(crate) use call::Builtin;
 pub use call::{Argument, Call, Effects, Extension, Opaque, Param, Passing, PassingKind, Signature};
 pub use eval::{Evaluated, evaluate, saturate};
 pub use expr::{Expr, MAX_TREE_SIZE};

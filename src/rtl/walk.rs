@@ -171,7 +171,7 @@ impl Function {
     pub fn has_effect(&self, inst: &Inst) -> bool {
         let by_kind = match &inst.kind {
             InstKind::Set { .. } | InstKind::Parallel(_) => self.store_of(inst).is_some(),
-            _ => inst.effects().is_none_or(|effects| effects.is_observable()),
+            _ => inst.effects().is_none_or(|effects| effects.is_observable() || effects.hint),
         };
         by_kind || inst.precise || inst.any_tree(|tree| self.has_volatile(tree))
     }

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
+use super::linking::Build;
 use super::{LOOPHOIST, MACHINES, stdout_of};
 
 const CONSTRUCTS: &str = "tests/tools/data/constructs.c";
@@ -59,5 +60,59 @@ fn a_rust_crate() {
         let source = [&format!("-Copt-level={level}"), "--emit=llvm-ir", "tests/tools/data/no_std.rs", "-o"];
         stdout_of(Command::new("rustc").args(flags).args(source).arg(&ir));
         check(std::env::consts::ARCH, &ir, &ir);
+    }
+}
+
+#[test]
+fn a_program_goes_on_after_a_debug_trap() {
+    // Only x86-64 stops after the instruction; elsewhere the handler must step over it.
+    let source = r#"#define _GNU_SOURCE
+        #include <signal.h>
+        #include <stdio.h>
+        static volatile int seen;
+        static void handle(int number, siginfo_t *info, void *context) {
+            seen = number;
+        #if __aarch64__
+            ((ucontext_t *)context)->uc_mcontext.pc += 4;
+        #elif __riscv
+            ((ucontext_t *)context)->uc_mcontext.__gregs[0] += 2;
+        #endif
+        }
+        int main(void) {
+            sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = handle, .sa_flags = SA_SIGINFO}, 0);
+            __builtin_debugtrap();
+            printf("%d", seen == SIGTRAP);
+        }"#;
+    for build in MACHINES.map(Build::new) {
+        build.ours("main.c", "", source);
+        assert_eq!(build.run("main.c.s"), "1");
+    }
+}
+
+#[test]
+fn prefetches_and_empty_assembly_become_what_the_machine_has() {
+    let source = r#"int printf(const char *, ...); long table[100] = {1, 2, 3};
+        int main(int count, char **words) {
+            long sum = 0;
+            double half = 0.5;
+            for (long i = 0; i < count * 100; i++) {
+                __builtin_prefetch(table + i + 100000);
+                __builtin_prefetch(table + i, 1, 0);
+                __asm__ volatile("" : "+r"(sum) : "r"(i * i), "m"(half), "i"(3));
+                sum += table[i];
+            }
+            printf("%ld", sum);
+        }"#;
+    for (machine, flags, expected) in [
+        ("x86_64", "", &["prefetcht0", "prefetchnta"][..]),
+        ("aarch64", "", &["pldl1keep", "pstl1strm"]),
+        ("riscv64", "-march=rv64gc_zicbop", &["ori zero"]),
+        ("riscv64", "", &[]),
+    ] {
+        let build = Build::new(machine);
+        let assembly = build.ours("main.c", flags, source);
+        assert!(expected.iter().all(|word| assembly.contains(word)) && !assembly.contains("barrier"), "{assembly}");
+        assert_eq!(assembly.contains("ori zero"), flags.contains("zicbop"));
+        assert_eq!(build.run("main.c.s"), "6");
     }
 }

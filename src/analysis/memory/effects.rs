@@ -87,6 +87,7 @@ fn add_instruction(own: &mut Effects, func: &Function, globals: &Globals, id: In
         own.may_throw |= effects.may_throw;
         own.convergent |= effects.convergent;
         own.may_fail |= effects.may_fail;
+        own.hint |= effects.hint;
     }
     if inst.precise || matches!(inst.kind, InstKind::Frame(_)) {
         *own = Effects { convergent: own.convergent, ..Effects::UNKNOWN };
@@ -108,5 +109,6 @@ fn narrowed(stated: Effects, inferred: Effects) -> Effects {
         returns_twice: stated.returns_twice,
         convergent: stated.convergent || inferred.convergent,
         may_fail: stated.may_fail && inferred.may_fail,
+        hint: stated.hint || inferred.hint,
     }
 }

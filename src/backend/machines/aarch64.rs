@@ -185,6 +185,17 @@ impl Machine for AArch64 {
         out.inst("add", [x0.into(), x0.into(), x1.into()]);
     }
 
+    fn breakpoint(&self, out: &mut Assembly<'_>) {
+        out.inst("brk", [Immediate(0xf000)]);
+    }
+
+    fn prefetch(&self, out: &mut Assembly<'_>, base: PReg, for_write: bool, locality: usize) {
+        let reads = ["pldl1strm", "pldl3keep", "pldl2keep", "pldl1keep"];
+        let writes = ["pstl1strm", "pstl3keep", "pstl2keep", "pstl1keep"];
+        let kind = if for_write { writes[locality] } else { reads[locality] };
+        out.inst("prfm", [Named(kind), Memory(Address { base, offset: 0 })]);
+    }
+
     fn trap(&self, out: &mut Assembly<'_>) {
         out.inst("brk", [Immediate(1000)]);
     }

@@ -107,6 +107,12 @@ pub(super) trait Machine: Sync {
 
     fn trap(&self, out: &mut Assembly<'_>);
 
+    /// Raises `SIGTRAP`.
+    fn breakpoint(&self, out: &mut Assembly<'_>);
+
+    /// The locality is from 0 to 3, as for [`Builtin::Prefetch`](crate::rtl::Builtin).
+    fn prefetch(&self, out: &mut Assembly<'_>, base: PReg, for_write: bool, locality: usize);
+
     /// Calls the loader for the address of a thread-local symbol, which comes in the first result register.
     /// Linkers know these instructions by heart, and put a quicker model's in their place where they can.
     fn thread_local_address(&self, out: &mut Assembly<'_>, symbol: SymbolId);

@@ -111,6 +111,15 @@ impl Machine for RiscV64 {
         out.inst("call", [Library("__tls_get_addr".into())]);
     }
 
+    fn breakpoint(&self, out: &mut Assembly<'_>) {
+        out.inst("ebreak", []);
+    }
+
+    fn prefetch(&self, out: &mut Assembly<'_>, base: PReg, for_write: bool, _: usize) {
+        // Zicbop's `prefetch.r` and `prefetch.w`, spelled as the hints that any assembler and machine take.
+        out.inst("ori", [Operand::Named("zero"), base.into(), Immediate(if for_write { 3 } else { 1 })]);
+    }
+
     fn trap(&self, out: &mut Assembly<'_>) {
         out.inst("unimp", []);
     }

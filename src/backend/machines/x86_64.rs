@@ -105,6 +105,16 @@ impl Machine for X86_64 {
         out.inst("call", [Library("__tls_get_addr".into())]);
     }
 
+    fn breakpoint(&self, out: &mut Assembly<'_>) {
+        out.inst("int3", []);
+    }
+
+    fn prefetch(&self, out: &mut Assembly<'_>, base: PReg, _: bool, locality: usize) {
+        // Not every x86-64 has `prefetchw`.
+        let mnemonic = ["prefetchnta", "prefetcht2", "prefetcht1", "prefetcht0"][locality];
+        out.inst(mnemonic, [Memory(Address { base, offset: 0 })]);
+    }
+
     fn trap(&self, out: &mut Assembly<'_>) {
         out.inst("ud2", []);
     }

@@ -43,6 +43,9 @@ impl Lowering<'_, '_> {
         if self.unit.types.is_float_pair(ty) {
             return Ok(Items::from_slice(&[Item::FloatPair]));
         }
+        if self.unit.types.pair_element(ty).is_some() {
+            return Err(self.unit.types.refusal(ty));
+        }
         let Some(count) = self.unit.types.member_count(ty) else {
             return Ok(scalars.into_iter().map(|(_, scalar)| Item::Scalar(scalar)).collect());
         };

@@ -15,6 +15,8 @@ use crate::rtl::{BlockId, Cond, Function, Id, IdLists, IdMap, Inst, InstKind, Lo
 pub(super) struct Blocks {
     /// For each block of the source that can run.
     ids: Vec<Option<BlockId>>,
+    /// The blocks that have been filled, in that order.
+    filled: Vec<BlockId>,
     /// By a block's label: the phis that it feeds, and with what.
     feeds: IdLists<Local, (Local, Operand)>,
     /// For each header, what all of its back edges so far agree on.
@@ -42,13 +44,18 @@ impl Blocks {
             feeds.extend(incoming.filter_map(|pair| Some((pair[1].as_local()?, (phi.result?, pair[0])))));
         }
         let feeds = IdLists::group(body.locals.len(), feeds.iter().copied());
-        Blocks { ids, feeds, hints: IdMap::default() }
+        Blocks { ids, filled: Vec::new(), feeds, hints: IdMap::default() }
     }
 }
 
 impl Lowering<'_, '_> {
     pub(super) fn start_block(&mut self, block: usize) {
-        self.out.block = self.blocks.ids[block].unwrap_or(self.out.block);
+        self.enter(self.blocks.ids[block].unwrap_or(self.out.block));
+    }
+
+    pub(super) fn enter(&mut self, block: BlockId) {
+        self.out.block = block;
+        self.blocks.filled.push(block);
     }
 
     pub(super) fn phi(&mut self, instruction: &Instruction) -> Result<Parts> {
@@ -172,8 +179,7 @@ impl Lowering<'_, '_> {
             });
             self.out.func[block].label = Some(symbol);
         }
-        let order = self.flow.order.iter().filter_map(|&block| self.blocks.ids[block]);
-        self.out.sweep(order, self.carriers.into_iter());
+        self.out.sweep(self.blocks.filled.into_iter(), self.carriers.into_iter());
         self.out.func
     }
 }

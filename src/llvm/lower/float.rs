@@ -24,34 +24,26 @@ impl Lowering<'_, '_> {
         Ok(self.value(operand)?[0])
     }
 
-    /// Floats, or pairs of floats, all of one type: for each operand, its lanes.
-    fn lanes(&mut self, operands: &[Operand]) -> Result<SmallVec<[Parts; 3]>> {
-        let ty = operands[0].ty;
-        if !self.unit.types.is_float_pair(ty) {
-            self.float_mode(ty)?;
+    /// Floats that must all have one type.
+    fn floats(&mut self, operands: &[Operand]) -> Result<Parts> {
+        if operands.iter().any(|operand| operand.ty != operands[0].ty) {
+            return Err(Fault::new("these operands must have one type"));
         }
-        let mismatch = || Err(Fault::new("these operands must have one type"));
-        operands.iter().map(|&operand| if operand.ty == ty { self.value(operand) } else { mismatch() }).collect()
+        operands.iter().map(|&operand| self.float(operand)).collect()
     }
 
     pub(super) fn float_operation(&mut self, op: Op, flags: Flags, operands: &[Operand]) -> Result<Parts> {
-        let values = self.lanes(&operands[..op.arity()])?;
-        let lanes =
-            (0..values[0].len()).map(|lane| match values.iter().map(|value| value[lane]).collect::<Parts>()[..] {
-                [left, right] => self.out.flagged(op, flags, left, right),
-                ref others => self.out.apply(op, flags, self.out.mode(others[0]), others),
-            });
-        Ok(lanes.collect())
+        Ok(smallvec![match self.floats(&operands[..op.arity()])?[..] {
+            [left, right] => self.out.flagged(op, flags, left, right),
+            ref others => self.out.apply(op, flags, self.out.mode(others[0]), others),
+        }])
     }
 
     /// `llvm.fmuladd` may be fused or not; not fusing gives the same result on every machine.
     pub(super) fn multiply_add(&mut self, flags: Flags, operands: &[Operand]) -> Result<Parts> {
-        let values = self.lanes(&operands[..3])?;
-        let lanes = (0..values[0].len()).map(|lane| {
-            let product = self.out.flagged(Op::FMul, flags, values[0][lane], values[1][lane]);
-            self.out.flagged(Op::FAdd, flags, product, values[2][lane])
-        });
-        Ok(lanes.collect())
+        let values = self.floats(&operands[..3])?;
+        let product = self.out.flagged(Op::FMul, flags, values[0], values[1]);
+        Ok(smallvec![self.out.flagged(Op::FAdd, flags, product, values[2])])
     }
 
     pub(super) fn nan_propagating(&mut self, op: Op, operands: &[Operand]) -> Result<Parts> {

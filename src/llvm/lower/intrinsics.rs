@@ -5,37 +5,36 @@ use smallvec::smallvec;
 use super::emit::Parts;
 use super::integer::Int;
 use super::{Lowering, Outcome};
+use crate::llvm::assembly::Assembly;
 use crate::llvm::fault::BUILD_ELSEWHERE;
 use crate::llvm::intrinsic::Intrinsic;
-use crate::llvm::syntax::{Access, Instruction, Operand};
+use crate::llvm::syntax::{Access, Instruction, Operand, Value};
+use crate::llvm::types::Ty;
 use crate::llvm::unit::Helper;
 use crate::llvm::{Fault, Result};
-use crate::rtl::{Effects, Flags, FrameOp, Inst, InstKind, Mem, Mode, Op, Opaque};
+use crate::rtl::{Builtin, Effects, ExprId, Flags, FrameOp, Inst, InstKind, Mem, Mode, Object, Op, Opaque, Reg};
 
-/// In the units of target files, where a simple instruction is 4.
+/// In the units of target files.
+const INSTRUCTION_COST: u32 = 4;
 const LOAD_COST: u32 = 8;
 
 impl Lowering<'_, '_> {
-    pub(super) fn intrinsic(&mut self, intrinsic: Intrinsic, instruction: &Instruction) -> Result<Outcome> {
+    pub(super) fn intrinsic(
+        &mut self,
+        intrinsic: Intrinsic,
+        instruction: &Instruction,
+        operands: &[Operand],
+    ) -> Result<Outcome> {
         let &Instruction { ty, flags, .. } = instruction;
-        let operands = self.body.operands_of(instruction);
         let parts = match intrinsic {
-            Intrinsic::Ignored => Parts::new(),
+            Intrinsic::Ignored if ty == Ty::VOID => Parts::new(),
+            Intrinsic::Ignored => self.value(Operand { ty, value: Value::Zero })?,
             Intrinsic::Identity => {
                 return Ok((self.value(operands[0])?, self.folded(operands[0]).filter(|_| ty == operands[0].ty)));
             }
-            Intrinsic::Assembly(assembly) => {
-                for (address, value) in assembly.stores.into_iter().flatten() {
-                    let access = Access { align: 1, volatile: false, invariant: false, type_tag: None };
-                    self.store(access, operands[usize::from(value)], operands[usize::from(address)])?;
-                }
-                if assembly.is_barrier {
-                    let anything = Effects { reads_memory: true, writes_memory: true, ..Effects::NONE };
-                    let symbol = self.unit.helper(Helper::Barrier);
-                    self.call_symbol(symbol, &[], &[], anything);
-                }
-                assembly.result.map_or(Ok(Parts::new()), |tied| self.value(operands[usize::from(tied)]))?
-            }
+            Intrinsic::Assembly(assembly) => self.assembly(assembly, operands)?,
+            Intrinsic::DebugTrap => self.builtin(Builtin::Breakpoint, &[], 0, Effects::UNKNOWN),
+            Intrinsic::Prefetch => self.prefetch(operands)?,
             Intrinsic::Trap => {
                 let symbol = self.unit.helper(Helper::Trap);
                 self.call_symbol(symbol, &[], &[], Effects::UNKNOWN)
@@ -97,6 +96,66 @@ impl Lowering<'_, '_> {
         Ok((parts, None))
     }
 
+    /// Appends an opaque instruction, whose outputs have the modes of its first inputs.
+    fn builtin(&mut self, builtin: Builtin, inputs: &[ExprId], outputs: usize, effects: Effects) -> Parts {
+        let outputs: Vec<Reg> = inputs[..outputs].iter().map(|&input| self.out.new_reg(self.out.mode(input))).collect();
+        let cost = if builtin == Builtin::Assembly { 0 } else { INSTRUCTION_COST };
+        self.out.push(InstKind::Opaque(Box::new(Opaque::new(builtin.to_string(), inputs, &outputs, effects, cost))));
+        outputs.into_iter().map(|reg| self.out.func.reg(reg)).collect()
+    }
+
+    fn prefetch(&mut self, operands: &[Operand]) -> Result<Parts> {
+        let [Some(access @ 0..=1), Some(locality @ 0..=3), Some(cache @ 0..=1)] =
+            [1, 2, 3].map(|at| operands[at].as_int())
+        else {
+            return Err(Fault::new("a prefetch needs constants for its access, locality and cache"));
+        };
+        // Few machines can prefetch code.
+        let is_data = cache == 1;
+        if is_data {
+            let (address, builtin) =
+                (self.word(operands[0])?, Builtin::Prefetch { for_write: access == 1, locality: locality as u8 });
+            self.builtin(builtin, &[address], 0, Effects { hint: true, ..Effects::NONE });
+        }
+        Ok(Parts::new())
+    }
+
+    fn assembly(&mut self, assembly: Assembly, operands: &[Operand]) -> Result<Parts> {
+        for (address, value) in assembly.stores.into_iter().flatten() {
+            let access = Access { align: 1, volatile: false, invariant: false, type_tag: None };
+            self.store(access, operands[usize::from(value)], operands[usize::from(address)])?;
+        }
+        let tied = assembly.result.map_or(Ok(Parts::new()), |tied| self.value(operands[usize::from(tied)]))?;
+        // Its inputs must be computed: that is how a benchmark keeps its work.
+        let mut inputs = tied.clone();
+        for &operand in operands.iter().filter(|operand| operand.as_local().is_some()) {
+            let parts = self.value(operand)?;
+            inputs.extend(parts.into_iter().filter(|part| !tied.contains(part)));
+        }
+        let effects =
+            Effects { reads_memory: assembly.is_barrier, writes_memory: assembly.is_barrier, ..Effects::NONE };
+        if self.unit.keeps_builtins {
+            return Ok(self.builtin(Builtin::Assembly, &inputs, tied.len(), effects));
+        }
+        if assembly.is_barrier {
+            inputs.into_iter().for_each(|input| self.store_for_nothing(input));
+            let symbol = self.unit.helper(Helper::Barrier);
+            self.call_symbol(symbol, &[], &[], effects);
+        }
+        Ok(tied)
+    }
+
+    /// Makes sure that a value is computed, by a volatile store to a slot that nothing reads.
+    fn store_for_nothing(&mut self, value: ExprId) {
+        if self.out.func.has_register(value) {
+            let size = self.out.mode(value).bytes();
+            let slot = self.out.func.new_slot(size.into(), size);
+            let mem = Mem { align: size, volatile: true, object: Object::Slot(slot), ..Mem::default() };
+            let (address, mem) = (self.out.func.slot_address(self.pointer, slot), self.out.func.intern_mem(mem));
+            self.out.push(Inst::store(address, mem, value));
+        }
+    }
+
     fn integer_intrinsic(&mut self, intrinsic: Intrinsic, bits: u32, operands: &[Operand]) -> Result<Int> {
         let second_is_set = operands.get(1).and_then(|operand| operand.as_int()).is_some_and(|value| value != 0);
         let promised = |flag| if second_is_set { flag } else { Flags::NONE };
@@ -145,13 +204,17 @@ impl Lowering<'_, '_> {
         let volatile = operands.get(3).is_some_and(|flag| flag.as_int() != Some(0));
         let access = |align| Access { align, volatile, invariant: false, type_tag: None };
         match (intrinsic, intrinsic.inline_length(operands, self.body.strict_align)) {
-            (Intrinsic::MemCopy { may_overlap, align }, Some(length)) => {
+            (Intrinsic::MemCopy { may_overlap, align, .. }, Some(length)) => {
                 self.copy_inline(operands, access(align), length, may_overlap)
             }
+            (
+                Intrinsic::MemCopy { may_call: false, align, .. } | Intrinsic::MemSet { may_call: false, align },
+                None,
+            ) => self.bulk_loops(operands, access(align)),
             (Intrinsic::MemCopy { may_overlap, .. }, None) => {
                 self.bulk_call(if may_overlap { "memmove" } else { "memcpy" }, operands, volatile)
             }
-            (Intrinsic::MemSet { align }, Some(length)) => self.fill_inline(operands, access(align), length),
+            (Intrinsic::MemSet { align, .. }, Some(length)) => self.fill_inline(operands, access(align), length),
             (Intrinsic::MemSet { .. }, None) => self.bulk_call("memset", operands, volatile),
             _ => self.copy_inline(operands, access(self.pointer.bytes()), self.unit.types.machine.va_list_size, false),
         }

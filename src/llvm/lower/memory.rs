@@ -8,7 +8,7 @@ use crate::llvm::Result;
 use crate::llvm::frame::Home;
 use crate::llvm::syntax::{Access, Instruction, Operand, Value};
 use crate::llvm::types::{Scalar, Ty};
-use crate::rtl::{Effects, ExprId, Flags, FrameOp, Inst, InstKind, Mem, Mode, Op};
+use crate::rtl::{Cond, Effects, ExprId, Flags, FrameOp, Inst, InstKind, Mem, Mode, Op};
 
 /// The start of an access, and what is known about it.
 #[derive(Clone, Copy)]
@@ -16,6 +16,13 @@ pub(super) struct Place {
     base: ExprId,
     offset: i64,
     mem: Mem,
+}
+
+/// Where the bytes of a copy or a fill come from.
+#[derive(Clone, Copy)]
+enum Source {
+    Memory(Place),
+    Pattern(ExprId),
 }
 
 /// Covers `length` bytes with the widest modes that fit, up to `widest`; gives each with its offset.
@@ -183,18 +190,65 @@ impl Lowering<'_, '_> {
         Ok(())
     }
 
-    pub(super) fn fill_inline(&mut self, operands: &[Operand], access: Access, length: u64) -> Result<()> {
+    /// A word with this byte in each of its bytes.
+    fn repeated(&mut self, byte: Operand) -> Result<ExprId> {
         const EVERY_BYTE: i64 = i64::from_le_bytes([1; 8]);
-        let (to, byte) = (self.place(operands[0], access)?, self.word(operands[1])?);
-        let pattern = match self.out.func.as_int(byte) {
+        let byte = self.word(byte)?;
+        Ok(match self.out.func.as_int(byte) {
             Some(byte) => self.out.func.int(self.pointer, byte.wrapping_mul(EVERY_BYTE)),
             None => self.out.with_int(Op::Mul, byte, EVERY_BYTE),
-        };
+        })
+    }
+
+    pub(super) fn fill_inline(&mut self, operands: &[Operand], access: Access, length: u64) -> Result<()> {
+        let (to, pattern) = (self.place(operands[0], access)?, self.repeated(operands[1])?);
         for (offset, mode) in pieces(length, self.widest_piece(access)) {
             let value = self.out.fit(pattern, mode);
             self.store_piece(&to, offset, value);
         }
         Ok(())
+    }
+
+    /// Copies or fills any length without a call: one loop does whole words, and another the bytes left.
+    pub(super) fn bulk_loops(&mut self, operands: &[Operand], access: Access) -> Result<()> {
+        let (to, length) = (self.place(operands[0], access)?, self.word(operands[2])?);
+        let source = match operands[1].ty {
+            Ty::POINTER => Source::Memory(self.place(operands[1], access)?),
+            _ => Source::Pattern(self.repeated(operands[1])?),
+        };
+        let (counter, zero) = (self.out.new_reg(self.pointer), self.out.func.int(self.pointer, 0));
+        self.carriers.push(counter);
+        self.out.push(Inst::set(counter, zero));
+        for mode in [self.widest_piece(access), Mode::I8] {
+            let [head, body, exit] = [(); 3].map(|()| self.out.func.new_block());
+            self.out.push(Inst::jump(head));
+            self.enter(head);
+            let done = self.out.assign(self.out.func.reg(counter));
+            let end = self.out.with_int(Op::And, length, -i64::from(mode.bytes()));
+            let has_more = self.out.test(Cond::Ltu, done, end);
+            self.out.push(Inst::branch(has_more, body, exit));
+            self.enter(body);
+            let value = match source {
+                Source::Memory(from) => {
+                    let from = self.advanced(from, done, mode);
+                    self.load_piece(&from, 0, mode)
+                }
+                Source::Pattern(pattern) => self.out.fit(pattern, mode),
+            };
+            let to = self.advanced(to, done, mode);
+            self.store_piece(&to, 0, value);
+            let next = self.out.with_int(Op::Add, done, mode.bytes());
+            self.out.push(Inst::set(counter, next));
+            self.out.push(Inst::jump(head));
+            self.enter(exit);
+        }
+        Ok(())
+    }
+
+    /// The place that is further on by a multiple of the size of `mode`.
+    fn advanced(&mut self, place: Place, distance: ExprId, mode: Mode) -> Place {
+        let mem = Mem { align: place.mem.align.min(mode.bytes()), ..place.mem };
+        Place { base: self.out.binary(Op::Add, place.base, distance), mem, ..place }
     }
 
     /// Calls `memcpy`, `memmove` or `memset`.

@@ -12,6 +12,7 @@ mod integer;
 mod intrinsics;
 mod memory;
 mod operation;
+mod pair;
 mod wide;
 
 use std::ops::Range;
@@ -195,6 +196,9 @@ impl<'l, 'a> Lowering<'l, 'a> {
     fn value(&mut self, operand: Operand) -> Result<Parts> {
         match operand.value {
             Value::Local(local) => Ok(Parts::from_slice(&self.parts[self.lowered(local)?.parts.range()])),
+            Value::Lane(local, lane) => {
+                Ok(smallvec![self.parts[self.lowered(local)?.parts.range()][usize::from(lane)]])
+            }
             _ => self.constant(operand),
         }
     }
@@ -229,7 +233,7 @@ impl<'l, 'a> Lowering<'l, 'a> {
                 self.check_type(operand.ty, &parts)?;
                 parts
             }
-            Value::Zero | Value::Local(_) => {
+            Value::Zero | Value::Local(_) | Value::Lane(..) => {
                 types.modes(operand.ty)?.into_iter().map(|mode| out.func.constant(mode, 0)).collect()
             }
         })

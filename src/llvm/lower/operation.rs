@@ -13,15 +13,23 @@ use crate::rtl::{Cond, Effects, Flags, Mode, Op};
 
 impl<'l> Lowering<'l, '_> {
     pub(super) fn operation(&mut self, instruction: &'l Instruction) -> Result<Outcome> {
+        match self.unit.types.pair_element(instruction.ty) {
+            Some(element) if instruction.opcode.is_elementwise() => {
+                Ok((self.lane_by_lane(instruction, element)?, None))
+            }
+            _ => self.compute(instruction, self.body.operands_of(instruction)),
+        }
+    }
+
+    pub(super) fn compute(&mut self, instruction: &Instruction, operands: &[Operand]) -> Result<Outcome> {
         let &Instruction { opcode, ty, flags, .. } = instruction;
-        let operands = self.body.operands_of(instruction);
         let parts = match opcode {
             Opcode::IntBinary(op) => return self.int_binary(op, flags, operands),
             Opcode::Compare(cond) => return self.comparison(cond, operands),
             Opcode::Cast(op) => return self.cast(op, flags, operands[0], ty),
             Opcode::Address { offset } => return self.address_arithmetic(flags, offset, operands),
             Opcode::Freeze => return self.freeze(operands[0]),
-            Opcode::Intrinsic(intrinsic) => return self.intrinsic(intrinsic, instruction),
+            Opcode::Intrinsic(intrinsic) => return self.intrinsic(intrinsic, instruction, operands),
             Opcode::Load(access) => self.load(access, ty, operands[0])?,
             Opcode::Store(access) => self.store(access, operands[0], operands[1]).map(|()| Parts::new())?,
             Opcode::Phi => self.phi(instruction)?,
@@ -125,19 +133,16 @@ impl<'l> Lowering<'l, '_> {
     }
 
     fn bitcast(&mut self, source: Operand, ty: Ty) -> Result<Parts> {
-        let parts = self.value(source)?;
-        let value = if self.unit.types.is_float_pair(source.ty) {
-            self.out.pack_floats(parts[0], parts[1])
-        } else {
-            self.unit.types.scalar(source.ty).map(|_| parts[0])?
-        };
-        let to_pair = self.unit.types.is_float_pair(ty);
-        let mode = if to_pair { Mode::I64 } else { self.unit.types.scalar(ty)?.mode() };
-        if mode.bits() != self.out.mode(value).bits() {
+        let types = &self.unit.types;
+        if types.pair_element(source.ty).or(types.pair_element(ty)).is_some() {
+            return self.bitcast_pair(source, ty);
+        }
+        let (from, to) = (types.scalar(source.ty)?, types.scalar(ty)?);
+        if from.bits() != to.bits() {
             return Err(Fault::new("a `bitcast` needs two types of one size"));
         }
-        let value = self.out.reinterpret(value, mode);
-        Ok(if to_pair { self.out.unpack_floats(value) } else { smallvec![value] })
+        let value = self.value(source)?[0];
+        Ok(smallvec![self.out.reinterpret(value, to.mode())])
     }
 
     fn freeze(&mut self, operand: Operand) -> Result<Outcome> {

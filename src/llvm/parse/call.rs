@@ -48,7 +48,9 @@ impl Parser<'_> {
         let trailer = self.function_attributes()?;
         let mut promises = trailer.promises;
         self.operand_bundles(&callee)?;
-        if let (Callee::Intrinsic(Intrinsic::Trap, _), Some(handler)) = (&callee, trailer.find("trap-func-name")) {
+        if let (Callee::Intrinsic(Intrinsic::Trap | Intrinsic::DebugTrap, _), Some(handler)) =
+            (&callee, trailer.find("trap-func-name"))
+        {
             let handler = self.unit.library_function(&handler.text());
             callee = Callee::Function(Operand { ty: Ty::POINTER, value: Value::Address(handler, 0) });
         }
@@ -56,11 +58,13 @@ impl Parser<'_> {
             Callee::Intrinsic(_, needed) if self.pending.len() - first < needed => {
                 return Err(Fault::new(format!("this call needs {needed} arguments")));
             }
-            Callee::Intrinsic(Intrinsic::MemCopy { may_overlap, .. }, _) => {
-                Opcode::Intrinsic(Intrinsic::MemCopy { may_overlap, align })
+            Callee::Intrinsic(mut intrinsic, _) => {
+                if let Intrinsic::MemCopy { align: known, .. } | Intrinsic::MemSet { align: known, .. } = &mut intrinsic
+                {
+                    *known = align;
+                }
+                Opcode::Intrinsic(intrinsic)
             }
-            Callee::Intrinsic(Intrinsic::MemSet { .. }, _) => Opcode::Intrinsic(Intrinsic::MemSet { align }),
-            Callee::Intrinsic(intrinsic, _) => Opcode::Intrinsic(intrinsic),
             Callee::Function(callee) => {
                 if let Value::Address(symbol, 0) = callee.value {
                     promises = promises.and(self.unit.facts[symbol].promises);
@@ -91,18 +95,21 @@ impl Parser<'_> {
                 if name.starts_with("vector.") || name.starts_with("masked.") { NO_VECTORS } else { BUILD_ELSEWHERE };
             Fault::unsupported(format_args!("the intrinsic {}", quoted(token.text)), help).at(token.offset)
         })?;
-        Ok(Callee::Intrinsic(intrinsic, needed))
+        let is_dropped = intrinsic == Intrinsic::Prefetch && !self.keeps_prefetches;
+        Ok(Callee::Intrinsic(if is_dropped { Intrinsic::Ignored } else { intrinsic }, needed))
     }
 
     /// Empty assembly only hides a value from the optimiser, or is a barrier to it.
     fn inline_assembly(&mut self, result: Ty) -> Result<Callee> {
+        let mut has_side_effect = false;
         while self.lexer.token.kind == Kind::Word {
-            self.lexer.advance();
+            has_side_effect |= self.lexer.take().text == "sideeffect";
         }
         let template = self.lexer.expect_kind(Kind::String, "assembly text")?.text;
         self.lexer.expect(b',')?;
         let constraints = self.lexer.expect_kind(Kind::String, "constraints")?.text;
-        let assembly = Assembly::new(constraints, result != Ty::VOID).filter(|_| template.trim().is_empty());
+        let assembly =
+            Assembly::new(constraints, result != Ty::VOID, has_side_effect).filter(|_| template.trim().is_empty());
         let assembly = assembly.ok_or_else(|| Fault::unsupported("inline assembly", BUILD_ELSEWHERE))?;
         Ok(Callee::Intrinsic(Intrinsic::Assembly(assembly), assembly.arguments.into()))
     }

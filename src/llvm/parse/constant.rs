@@ -143,7 +143,7 @@ impl<'a> Parser<'a> {
     fn finish_aggregate(&mut self, ty: Ty, first: usize) -> Result<Value> {
         let members = &self.pending[first..];
         let fits = match &self.unit.types[ty] {
-            Type::Vector(_, Ty::I1) => return Err(self.unit.types.refusal(ty)),
+            &Type::Vector(count, Ty::I1) if count != 2 => return Err(self.unit.types.refusal(ty)),
             &Type::Array(count, element) | &Type::Vector(count, element) => {
                 count == members.len() as u64 && members.iter().all(|member| member.ty == element)
             }

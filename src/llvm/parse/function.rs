@@ -72,6 +72,9 @@ impl<'a> Parser<'a> {
         self.restart_at(offset);
         let (_, header, trailer) =
             self.header()?.ok_or_else(|| Fault::new("an intrinsic cannot have a body").at(offset))?;
+        let requests = self.requests(&trailer)?;
+        self.keeps_prefetches =
+            self.unit.keeps_builtins && self.unit.types.machine.has_prefetch(&requests.code.features);
         self.lexer.expect(b'{')?;
         self.block()?;
         while !self.lexer.is_at(b'}') {
@@ -92,7 +95,6 @@ impl<'a> Parser<'a> {
                 _ => {}
             }
         }
-        let requests = self.requests(&trailer)?;
         self.body.strict_align = requests.code.strict_align;
         Ok((header, requests))
     }

@@ -184,10 +184,12 @@ impl Parser<'_> {
             self.lexer.expect(b'(')?;
         }
         let right = self.push_pair(constant)?;
-        self.unit.types.scalar(right.ty)?;
+        let element = self.unit.types.pair_element(right.ty);
+        self.unit.types.scalar(element.unwrap_or(right.ty))?;
+        let ty = if element.is_some() { self.unit.types.intern(Type::Vector(2, Ty::I1)) } else { Ty::I1 };
         match opcode {
-            Opcode::Compare(cond) if same_sign => Ok((Opcode::Compare(same_sign_order(cond, right)), Ty::I1)),
-            _ => Ok((opcode, Ty::I1)),
+            Opcode::Compare(cond) if same_sign => Ok((Opcode::Compare(same_sign_order(cond, right)), ty)),
+            _ => Ok((opcode, ty)),
         }
     }
 
@@ -208,7 +210,9 @@ impl Parser<'_> {
             }
             "phi" => (Opcode::Phi, self.phi()?),
             "select" => {
-                self.push_typed(Ty::I1)?;
+                let is_pair = self.lexer.is_at(b'<');
+                let condition = if is_pair { self.unit.types.intern(Type::Vector(2, Ty::I1)) } else { Ty::I1 };
+                self.push_typed(condition)?;
                 self.lexer.expect(b',')?;
                 (Opcode::Select, self.push_pair(true)?.ty)
             }
@@ -254,6 +258,9 @@ impl Parser<'_> {
         }
         let volatile = self.lexer.eat_word("volatile");
         let ty = if store { self.push_operand()?.ty } else { self.ty()? };
+        if self.unit.types.pair_element(ty) == Some(Ty::I1) {
+            return Err(self.unit.types.refusal(ty));
+        }
         self.push_next(Ty::POINTER)?;
         let access = Access { align: self.unit.types.layout(ty)?.align, volatile, invariant: false, type_tag: None };
         Ok(if store { (Opcode::Store(access), Ty::VOID) } else { (Opcode::Load(access), ty) })
@@ -357,7 +364,7 @@ impl Parser<'_> {
         let lane =
             |operand: &Operand| operand.as_int().and_then(|lane| u8::try_from(lane).ok()).filter(|&lane| lane < 4);
         let lanes = match mask.value {
-            _ if !self.unit.types.is_float_pair(ty) || self.unit.types.member_count(mask.ty) != Some(2) => None,
+            _ if self.unit.types.pair_element(ty).is_none() || self.unit.types.member_count(mask.ty) != Some(2) => None,
             Value::Zero => Some((0, 0)),
             Value::Aggregate(members) => match &self.body.operands[members.range()] {
                 [first, second] => lane(first).zip(lane(second)),

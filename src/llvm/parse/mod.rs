@@ -32,6 +32,8 @@ pub(super) struct Parser<'a> {
     known_requests: HashMap<Vec<u32>, Rc<Requests<'a>>>,
     /// For each comdat, whether the linker keeps only one of its name.
     comdats: HashMap<String, bool>,
+    /// Whether the function at hand keeps its prefetches.
+    keeps_prefetches: bool,
     named_locals: HashMap<&'a str, Local>,
     /// Numbered locals, by number. One that is far ahead of the others waits in `sparse_locals`.
     numbered_locals: Vec<Option<Local>>,
@@ -53,6 +55,7 @@ impl<'a> Parser<'a> {
             read_groups: HashMap::default(),
             known_requests: HashMap::default(),
             comdats: HashMap::default(),
+            keeps_prefetches: false,
             named_locals: HashMap::default(),
             numbered_locals: Vec::new(),
             sparse_locals: HashMap::default(),

@@ -13,7 +13,7 @@ pub(super) fn lane_suffix_start(token: &str) -> Option<usize> {
 }
 
 /// The word for each way in which effects differ from [`Effects::NONE`], and the field that it flips.
-pub(super) fn effect_words(effects: &mut Effects) -> [(&'static str, &mut bool, bool); 8] {
+pub(super) fn effect_words(effects: &mut Effects) -> [(&'static str, &mut bool, bool); 9] {
     [
         ("reads", &mut effects.reads_memory, true),
         ("writes", &mut effects.writes_memory, true),
@@ -23,6 +23,7 @@ pub(super) fn effect_words(effects: &mut Effects) -> [(&'static str, &mut bool, 
         ("returns_twice", &mut effects.returns_twice, true),
         ("convergent", &mut effects.convergent, true),
         ("may_fail", &mut effects.may_fail, true),
+        ("hint", &mut effects.hint, true),
     ]
 }
 

@@ -4,6 +4,7 @@ mod arithmetic;
 mod attributes;
 mod facts;
 mod forms;
+mod meaning;
 mod refusals;
 
 use loophoist::interp::{Interpreter, Options, Value};

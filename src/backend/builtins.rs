@@ -1,0 +1,36 @@
+//! Lowers the opaque instructions that have machine code.
+
+use regalloc2::{Operand, VReg};
+
+use super::Refusal;
+use super::code::Kind;
+use super::lower::Lowering;
+use crate::rtl::{Builtin, Dest, ExprId, InstId, Mode, Opaque};
+
+impl Lowering<'_> {
+    pub(super) fn builtin(&mut self, id: InstId, builtin: Builtin, opaque: &Opaque) -> Result<(), Refusal> {
+        let (func, Opaque { inputs, outputs, .. }) = (self.func, opaque);
+        let is_copy = |(&output, &input): (&Dest, &ExprId)| matches!(output, Dest::Reg(reg) if func[reg].mode() == func[input].mode);
+        let is_well_formed = match builtin {
+            Builtin::Assembly => outputs.len() <= inputs.len() && outputs.iter().zip(inputs).all(is_copy),
+            Builtin::Breakpoint => inputs.is_empty() && outputs.is_empty(),
+            Builtin::Prefetch { .. } => {
+                matches!(inputs[..], [only] if func[only].mode == Mode::I64) && outputs.is_empty()
+            }
+        };
+        if !is_well_formed {
+            return Err(self.no_instruction(id));
+        }
+        let inputs: Vec<VReg> = inputs.iter().map(|&input| self.leaf(id, input)).collect::<Result<_, _>>()?;
+        let mut operands = Vec::new();
+        for (index, &input) in inputs.iter().enumerate() {
+            // What assembly only reads may as well be in a spill slot.
+            let is_only_read = builtin == Builtin::Assembly && index >= outputs.len();
+            operands.push(if is_only_read { Operand::any_use(input) } else { Operand::reg_use(input) });
+        }
+        let results = self.values.chains.defs(id).skip(func[func[id].clobbers].len());
+        operands.extend(results.enumerate().map(|(index, value)| Operand::reg_reuse_def(self.vreg(value), index)));
+        self.simple(Kind::Builtin(builtin), &operands);
+        Ok(())
+    }
+}
