@@ -7,7 +7,7 @@ use super::code::{Arg, Span, part};
 use super::data::{self, Constant};
 use super::machines::put;
 use super::{Compiled, Unit};
-use crate::rtl::{Mode, SymbolId};
+use crate::rtl::{FunctionAttributes, Mode, SymbolId};
 use crate::target::{self, Piece, Show};
 
 /// What an enclosing template asks of a form.
@@ -46,6 +46,10 @@ impl Printer<'_> {
         put!(self.out, ".type {name},@function; .balign {}", unit.globals[symbol].function_align.max(usual));
         let (prefix, body) = self.assembly.items.split_at(self.assembly.entry);
         prefix.iter().for_each(|item| self.item(item));
+        if let Some(hash) = unit.globals[symbol].attributes.type_hash {
+            let padding = unit.globals[symbol].function_align.saturating_sub(8);
+            put!(self.out, ".fill {padding}; .4byte {:#x}, {hash:#x}", FunctionAttributes::TYPE_HASH_MARK);
+        }
         self.out.extend([name, ":\n\t.cfi_startproc\n"]);
         body.iter().for_each(|item| self.item(item));
         put!(self.out, ".cfi_endproc; .size {name},.-{name}");

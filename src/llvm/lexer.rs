@@ -226,6 +226,7 @@ impl<'a> Lexer<'a> {
         let found = match self.token.kind {
             Kind::End => "the end of the file".to_owned(),
             Kind::Mark(b'"') => "a string that is never closed".to_owned(),
+            Kind::Mark(byte) if byte.is_ascii_control() => format!("the control character U+{byte:04X}"),
             _ => quoted(&self.source[self.token.offset as usize..self.position]),
         };
         Fault::new(format!("expected {what}, found {found}")).at(self.token.offset)

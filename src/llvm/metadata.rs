@@ -7,7 +7,9 @@ use smallvec::SmallVec;
 use super::attributes::{Attribute, Place};
 use super::lexer::{Kind, Lexer, unescape_text};
 use super::{Fault, MAX_NESTING, Result};
-use crate::rtl::{AliasType, Globals, HashMap, LoopHints, NameId, Origin, TypeId, TypeTag, UnrollHint};
+use crate::rtl::{
+    AliasType, FunctionAttributes, Globals, HashMap, LoopHints, NameId, Origin, TypeId, TypeTag, UnrollHint,
+};
 
 /// The number of a node, as in `!12`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -108,6 +110,13 @@ impl<'a> Metadata<'a> {
             }
         }
         Ok(flags)
+    }
+
+    /// The hash in a `!func_sanitize` node, as it is written.
+    pub fn type_hash(&self, node: Node) -> &'a str {
+        let fields = self.fields(node);
+        let is_marked = fields.at(0).int().is_some_and(|mark| mark as u32 == FunctionAttributes::TYPE_HASH_MARK);
+        if is_marked { fields.spelling(1) } else { "" }
     }
 
     pub fn type_tag(&mut self, node: Node, globals: &mut Globals) -> Option<TypeTag> {

@@ -21,6 +21,9 @@ pub struct FunctionAttributes {
     /// If it is in another linked image, calls take its address from the global offset table, and
     /// do not pass through the procedure linkage table.
     pub no_plt: bool,
+    /// A hash of its type. It goes just before the entry, after [`FunctionAttributes::TYPE_HASH_MARK`],
+    /// where `-fsanitize=function` checks it before each indirect call.
+    pub type_hash: Option<u32>,
     /// No call that ends it may become a jump.
     pub no_tail_calls: bool,
     /// It must keep nothing below the stack pointer.
@@ -63,6 +66,9 @@ pub struct FunctionAttributes {
 }
 
 impl FunctionAttributes {
+    /// The word that says that a type hash follows.
+    pub const TYPE_HASH_MARK: u32 = 0xc105_cafe;
+
     /// Each attribute that is only on or off, with its word in RTL text.
     pub(super) fn switches(&mut self) -> impl Iterator<Item = (&'static str, &mut bool)> {
         [
@@ -84,6 +90,7 @@ impl FunctionAttributes {
     /// The same for those that have a number.
     pub(super) fn numbers(&mut self) -> impl Iterator<Item = (&'static str, &mut Option<u32>)> {
         [
+            ("type_hash", &mut self.type_hash),
             ("align_stack", &mut self.align_stack),
             ("probe_stack", &mut self.probe_stack),
             ("patchable_entry", &mut self.patchable_entry),

@@ -116,3 +116,23 @@ fn prefetches_and_empty_assembly_become_what_the_machine_has() {
         assert_eq!(build.run("main.c.s"), "6");
     }
 }
+
+#[test]
+fn the_function_sanitizer_finds_each_type_before_its_function() {
+    let source = r#"int printf(const char *, ...);
+        __attribute__((no_sanitize("function"))) void __ubsan_handle_function_type_mismatch(void *at, void *callee) {
+            printf("mismatch ");
+        }
+        __attribute__((aligned(64))) int same(int x) { return x; }
+        int main(void) {
+            int (*volatile right)(int) = same;
+            long (*volatile wrong)(long) = (long (*)(long))same;
+            printf("%d ", right(1));
+            wrong(2);
+            printf("%d", (int)((long)right % 64));
+        }"#;
+    for build in ["x86_64", "aarch64"].map(Build::new) {
+        build.ours("main.c", "-fsanitize=function", source);
+        assert_eq!(build.run("main.c.s"), "1 mismatch 0");
+    }
+}

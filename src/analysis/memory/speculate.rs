@@ -6,7 +6,7 @@
 use super::{Alias, Location, MemoryIndex, Overlap};
 use crate::analysis::must_execute::MustExecute;
 use crate::cfg::LoopId;
-use crate::rtl::{ExprId, Function, InstId, Linkage, Mem, Op, SymbolKind};
+use crate::rtl::{ExprId, Function, InstId, Mem, Op};
 
 /// The proof that a load cannot fail.
 #[derive(Clone, Copy, Debug)]
@@ -38,12 +38,7 @@ impl Alias<'_> {
     fn extent(&self, func: &Function, base: ExprId) -> Option<(u64, u32)> {
         match func[base].op {
             Op::Slot(slot) => Some((func[slot].size, func[slot].align)),
-            Op::Symbol(symbol) => match &self.globals[symbol].kind {
-                SymbolKind::Data(data) if self.globals[symbol].linkage != Linkage::Weak => {
-                    Some((data.size, data.align))
-                }
-                _ => None,
-            },
+            Op::Symbol(symbol) => self.globals[symbol].final_data().map(|data| (data.size, data.align)),
             Op::Reg(reg) if self.chains.def_inst(reg).is_none() => {
                 func.signature.params.iter().find(|param| param.reg == reg).map(|param| (param.dereferenceable, 1))
             }

@@ -73,6 +73,11 @@ impl<'a> Requests<'a> {
         Features::parse(list.value).map(|features| self.code.features = features).is_some()
     }
 
+    pub(super) fn set_type_hash(&mut self, hash: Attribute<'a>) -> bool {
+        self.code.type_hash = hash.value.parse::<i32>().ok().map(i32::cast_unsigned);
+        self.code.type_hash.is_some()
+    }
+
     pub(super) fn forbid_floats(&mut self, attribute: Attribute<'a>) -> bool {
         if attribute.is_on() && self.machine.has_backend() {
             self.code.no_implicit_float = true;

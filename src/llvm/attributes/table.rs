@@ -115,7 +115,8 @@ pub(super) const TABLE: &[(Place, &str, Treatment)] = &[
     (Global, "partition, sanitize_memtag", Refused(BUILD_ELSEWHERE)),
     // Metadata on a function or a global that is more than information.
     (Attachment, "associated", Parsed),
-    (Attachment, "kcfi_type, func_sanitize", Refused(NO_HARDENING)),
+    (Attachment, "func_sanitize", Honoured(|requests, it| requests.set_type_hash(it))),
+    (Attachment, "kcfi_type", Refused(NO_HARDENING)),
     (Attachment, "absolute_symbol, exclude, pcsections", Refused(BUILD_ELSEWHERE)),
     // Module flags.
     (Flag, "PIC Level", Honoured(|requests, it| set(&mut requests.is_pic, it.is_on()))),

@@ -157,10 +157,13 @@ impl<'a> Parser<'a> {
             }
             Kind::String => trailer.add(self.string_attribute(place)?)?,
             Kind::Metadata => {
-                if let ("dbg", node) = self.attachment()? {
-                    trailer.variable = node;
+                let mut attribute = Attribute::new(Place::Attachment, token.text, token.offset);
+                match self.attachment()? {
+                    ("dbg", node) => trailer.variable = node,
+                    ("func_sanitize", Some(node)) => attribute.value = self.unit.metadata.type_hash(node),
+                    _ => {}
                 }
-                trailer.add(Attribute::new(Place::Attachment, token.text, token.offset))?;
+                trailer.add(attribute)?;
             }
             Kind::Word => {
                 let attribute = self.keyword_attribute(place, trailer)?;

@@ -49,6 +49,7 @@ fn invalid_functions_are_placed() {
         ("call void @absent()", "never declared"),
         ("call void @g() #7", "never defined"),
         ("br label %0\nnext:", "entry block"),
+        ("%x = \x1b[32madd i32 1, 1", "control character U+001B"),
         ("%x = load i32, ptr %p, align 3", "power of two"),
     ] {
         let error = in_function(code);
