@@ -1,5 +1,5 @@
-//! The dominator tree, by the Semi-NCA algorithm (Georgiadis, "Linear-Time Algorithms for
-//! Dominators and Related Problems", 2005). Unreachable blocks dominate nothing and have no dominator.
+//! The dominator tree, by Lengauer and Tarjan's algorithm with path compression ("A Fast Algorithm for
+//! Finding Dominators in a Flowgraph", 1979). Unreachable blocks dominate nothing and have no dominator.
 
 use super::Cfg;
 use crate::rtl::{BlockId, Function, IdMap};
@@ -79,33 +79,58 @@ fn immediate_dominators(func: &Function, cfg: &Cfg) -> Vec<u32> {
     for (place, &(block, _)) in tree.iter().enumerate() {
         place_of[block] = place as u32;
     }
-    let mut idom: Vec<u32> = tree.iter().map(|node| node.1).collect();
-    let mut ancestor = idom.clone();
-    let mut semi: Vec<u32> = (0..tree.len() as u32).collect();
-    // The least semidominator on the compressed path from each place up to `ancestor`.
-    let mut least = semi.clone();
-    let mut path = Vec::new();
-    for place in (1..tree.len()).rev() {
-        for &pred in cfg.preds(tree[place].0) {
-            let start = place_of[pred] as usize;
-            let mut at = start;
-            while at > place && ancestor[at] as usize > place {
-                path.push(at);
-                at = ancestor[at] as usize;
-            }
-            while let Some(below) = path.pop() {
-                least[below] = least[below].min(least[at]);
-                ancestor[below] = ancestor[at];
-                at = below;
-            }
-            semi[place] = semi[place].min(least[start]);
+    let places = || (0..tree.len() as u32).collect::<Vec<u32>>();
+    let ancestor = tree.iter().map(|node| node.1).collect();
+    let mut forest = Forest { ancestor, semi: places(), least: places(), path: Vec::new() };
+    let mut idom = vec![0; tree.len()];
+    // The places whose semidominator each place is, as linked lists that end in 0.
+    let (mut first_waiting, mut next_waiting) = (vec![0; tree.len()], vec![0; tree.len()]);
+    for place in (0..tree.len()).rev() {
+        let mut waiting = first_waiting[place] as usize;
+        while waiting != 0 {
+            // This is the dominator, or a place that has the same one.
+            let least = forest.least_above(waiting, place);
+            idom[waiting] = if forest.semi[least] < place as u32 { least } else { place } as u32;
+            waiting = next_waiting[waiting] as usize;
         }
-        least[place] = semi[place];
+        for &pred in cfg.preds(tree[place].0) {
+            let least = forest.least_above(place_of[pred] as usize, place);
+            forest.semi[place] = forest.semi[place].min(forest.semi[least]);
+        }
+        next_waiting[place] = std::mem::replace(&mut first_waiting[forest.semi[place] as usize], place as u32);
     }
     for place in 1..tree.len() {
-        while idom[place] > semi[place] {
+        if idom[place] != forest.semi[place] {
             idom[place] = idom[idom[place] as usize];
         }
     }
     idom
+}
+
+/// The spanning tree's edges from the places that have been visited, which are the later ones.
+struct Forest {
+    ancestor: Vec<u32>,
+    semi: Vec<u32>,
+    /// The place with the least semidominator on the compressed path from each place up to `ancestor`.
+    least: Vec<u32>,
+    path: Vec<usize>,
+}
+
+impl Forest {
+    /// The place with the least semidominator among `start` and those of its ancestors that come after `current`.
+    fn least_above(&mut self, start: usize, current: usize) -> usize {
+        let mut at = start;
+        while at > current && self.ancestor[at] as usize > current {
+            self.path.push(at);
+            at = self.ancestor[at] as usize;
+        }
+        while let Some(below) = self.path.pop() {
+            if self.semi[self.least[at] as usize] < self.semi[self.least[below] as usize] {
+                self.least[below] = self.least[at];
+            }
+            self.ancestor[below] = self.ancestor[at];
+            at = below;
+        }
+        self.least[start] as usize
+    }
 }

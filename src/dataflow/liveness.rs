@@ -20,6 +20,10 @@ pub struct LiveRegisters {
 impl LiveRegisters {
     /// Numbers the registers and summarises the blocks.
     pub fn new(func: &Function, flow: &Flow) -> LiveRegisters {
+        LiveRegisters::among(func, flow, |_| true)
+    }
+
+    fn among(func: &Function, flow: &Flow, is_wanted: impl Fn(Reg) -> bool) -> LiveRegisters {
         let mut first_bit = IdMap::filled(func.reg_bound(), NO_BIT);
         let (mut owners, mut exposed, mut written) = (Vec::new(), Vec::new(), Vec::new());
         let mut set_in = IdMap::filled(func.reg_bound(), (u32::MAX, LaneMask::NONE));
@@ -27,6 +31,9 @@ impl LiveRegisters {
             let set_here = |(at, lanes): (u32, LaneMask)| if at == place { lanes } else { LaneMask::NONE };
             for &inst in &func[block].insts {
                 func.for_each_use(&func[inst], |reg, lanes| {
+                    if !is_wanted(reg) {
+                        return;
+                    }
                     for lane in (lanes & !set_here(set_in[reg])).iter() {
                         if first_bit[reg] == NO_BIT {
                             first_bit[reg] = owners.len() as u32;
@@ -106,7 +113,12 @@ pub struct Liveness {
 impl Liveness {
     /// Solves the whole function.
     pub fn new(func: &Function, flow: &Flow) -> Liveness {
-        let problem = LiveRegisters::new(func, flow);
+        Liveness::among(func, flow, |_| true)
+    }
+
+    /// Solves it for some registers only. No other is ever live.
+    pub(crate) fn among(func: &Function, flow: &Flow, is_wanted: impl Fn(Reg) -> bool) -> Liveness {
+        let problem = LiveRegisters::among(func, flow, is_wanted);
         let solution = dense::solve(&problem, func, flow, Region::Function);
         Liveness { problem, solution }
     }

@@ -45,6 +45,7 @@ enum Version {
 pub(super) struct MemoryAccess {
     pub(super) position: u32,
     pub(super) inst: InstId,
+    writes: bool,
     before: Version,
 }
 
@@ -63,10 +64,6 @@ pub(crate) struct MemoryTables {
     pub(super) index: OnceLock<Arc<Sides>>,
 }
 
-fn writes(func: &Function, inst: &Inst) -> bool {
-    func.store_of(inst).is_some() || writes_unnamed(inst)
-}
-
 fn is_access(func: &Function, inst: &Inst) -> bool {
     inst.precise
         || match inst.as_set() {
@@ -79,26 +76,42 @@ fn is_access(func: &Function, inst: &Inst) -> bool {
 }
 
 impl MemoryTables {
-    /// One sweep. A header's phi is made before its loop is seen, so it may turn out to merge only itself.
     pub(crate) fn new(func: &Function, Flow { cfg, loops, .. }: &Flow, chains: &Chains) -> MemoryTables {
         let mut blocks = IdMap::filled(func.block_bound(), BlockMemory { accesses: 0..0, at_end: Version::Entry });
         let mut accesses = Vec::new();
+        let mut loop_writes = IdMap::filled(loops.len(), false);
         for &block in loops.order() {
-            let preds = cfg.preds(block);
-            let mut version = preds.first().map_or(Version::Entry, |&pred| blocks[pred].at_end);
-            if preds.iter().any(|&pred| loops.place(pred) >= loops.place(block) || blocks[pred].at_end != version) {
-                version = Version::Phi(block);
-            }
             let first = accesses.len();
-            for &inst in &func[block].insts {
-                if is_access(func, &func[inst]) {
-                    accesses.push(MemoryAccess { position: chains.position(inst), inst, before: version });
-                    if writes(func, &func[inst]) {
-                        version = Version::Write(accesses.len() as u32 - 1);
+            for &inst in func[block].insts.iter().filter(|&&inst| is_access(func, &func[inst])) {
+                let writes = func.store_of(&func[inst]).is_some() || writes_unnamed(&func[inst]);
+                accesses.push(MemoryAccess { position: chains.position(inst), inst, writes, before: Version::Entry });
+            }
+            blocks[block].accesses = first..accesses.len();
+            if accesses[first..].iter().any(|access| access.writes) {
+                for id in loops.ancestors(loops.loop_of(block)) {
+                    if std::mem::replace(&mut loop_writes[id], true) {
+                        break;
                     }
                 }
             }
-            blocks[block] = BlockMemory { accesses: first..accesses.len(), at_end: version };
+        }
+        // As for a register, a header needs a phi just when its loop writes, so nothing is iterated.
+        for &block in loops.order() {
+            let preds = cfg.preds(block);
+            let mut version = preds.first().map_or(Version::Entry, |&pred| blocks[pred].at_end);
+            let differs = |&pred: &BlockId| loops.place(pred) < loops.place(block) && blocks[pred].at_end != version;
+            let may_change_around =
+                loops.is_irreducible_entry(block) || loops.headed_by(block).is_some_and(|id| loop_writes[id]);
+            if may_change_around || preds.iter().any(differs) {
+                version = Version::Phi(block);
+            }
+            for index in blocks[block].accesses.clone() {
+                accesses[index].before = version;
+                if accesses[index].writes {
+                    version = Version::Write(index as u32);
+                }
+            }
+            blocks[block].at_end = version;
         }
         MemoryTables { accesses, blocks, index: OnceLock::new() }
     }
@@ -131,7 +144,7 @@ impl<'a> MemorySsa<'a> {
         if at.mem.read_only {
             return false;
         }
-        let goal = if writes(func, &func[from]) { Version::Write(first as u32) } else { accesses[first].before };
+        let goal = if accesses[first].writes { Version::Write(first as u32) } else { accesses[first].before };
         let within = loops.ancestors(loops.loop_of(from_block)).find(|&id| loops.contains(id, to_block));
         let mut found: SmallVec<[Version; 16]> = smallvec![accesses[last].before];
         let (mut done, mut work) = (0, 0);

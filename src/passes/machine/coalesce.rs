@@ -58,7 +58,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         return Changed::Nothing;
     }
     copies.sort_by_key(|&(depth, _)| std::cmp::Reverse(depth));
-    let mut clashes = Clashes::new(func, &flow, &cx.liveness(func), copies.iter().map(|copy| copy.1));
+    let mut clashes = Clashes::new(func, &flow, copies.iter().map(|copy| copy.1));
 
     let mut classes = Classes::default();
     let mut changed = false;
@@ -102,12 +102,7 @@ struct Clashes {
 }
 
 impl Clashes {
-    fn new(
-        func: &Function,
-        flow: &Flow,
-        liveness: &Liveness,
-        copies: impl Iterator<Item = (Reg, Reg)> + Clone,
-    ) -> Clashes {
+    fn new(func: &Function, flow: &Flow, copies: impl Iterator<Item = (Reg, Reg)> + Clone) -> Clashes {
         let mut families = Classes::default();
         for (dest, src) in copies.clone() {
             let (dest, src) = (families.find(dest), families.find(src));
@@ -116,6 +111,8 @@ impl Clashes {
         let mut clashes = Clashes::default();
         copies.flat_map(<[Reg; 2]>::from).for_each(|reg| clashes.family[reg] = Some(families.find(reg)));
 
+        // Hoisted values can be many and live everywhere, and no copy touches most of them.
+        let liveness = Liveness::among(func, flow, |reg| clashes.family[reg].is_some());
         for &block in flow.loops.order() {
             liveness.live_out(flow, block).for_each(|(reg, _)| clashes.make_live(reg));
             let mut touched: Vec<Reg> = liveness.live_out(flow, block).map(|live| live.0).collect();
