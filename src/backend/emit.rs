@@ -4,7 +4,7 @@
 use regalloc2::{Allocation, Block, Edit, Function as _, Inst, InstOrEdit, Output};
 
 use super::Unit;
-use super::assembly::{Assembly, Item, Label, Operand, Targets};
+use super::assembly::{Address, Assembly, Item, Label, Operand, Targets};
 use super::code::{Arg, Callee, Code, Exit, Kind, Meaning, part, since};
 use super::flags::{Applied, Flags};
 use super::frame::Frame;
@@ -187,8 +187,8 @@ impl Emitter<'_> {
         match &code.insts[inst.index()].kind {
             Kind::Define | Kind::Builtin(Builtin::Assembly) => return,
             Kind::Builtin(Builtin::Breakpoint) => machine.breakpoint(out),
-            &Kind::Builtin(Builtin::Prefetch { for_write, locality }) => {
-                machine.prefetch(out, register(0), for_write, locality.into());
+            &Kind::Builtin(Builtin::Prefetch { for_write, locality, offset }) => {
+                machine.prefetch(out, Address { base: register(0), offset: offset.into() }, for_write, locality.into());
             }
             Kind::Pattern { .. } => {
                 return match code.blocks[block].exit {

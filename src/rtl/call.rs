@@ -193,9 +193,9 @@ pub(crate) enum Builtin {
     Assembly,
     /// Stops in the debugger, which may then go on.
     Breakpoint,
-    /// Starts to bring the data at an address into the caches. With a locality of 3 they go into the
+    /// Starts to bring the data at an address plus an offset into the caches. With a locality of 3 they go into the
     /// nearest, and with 0 they will be used only once.
-    Prefetch { for_write: bool, locality: u8 },
+    Prefetch { for_write: bool, locality: u8, offset: u16 },
 }
 
 impl Builtin {
@@ -203,13 +203,18 @@ impl Builtin {
         match name.strip_prefix("loophoist.")? {
             "asm" => Some(Builtin::Assembly),
             "breakpoint" => Some(Builtin::Breakpoint),
-            other => match *other.strip_prefix("prefetch.")?.as_bytes() {
-                [access @ (b'r' | b'w'), digit @ b'0'..=b'3'] => {
-                    Some(Builtin::Prefetch { for_write: access == b'w', locality: digit - b'0' })
-                }
-                _ => None,
-            },
+            other => {
+                let (kind, offset) = other.strip_prefix("prefetch.")?.split_once('.')?;
+                let [access @ (b'r' | b'w'), digit @ b'0'..=b'3'] = *kind.as_bytes() else { return None };
+                let offset = Builtin::prefetch_offset(offset.parse().ok()?)?;
+                Some(Builtin::Prefetch { for_write: access == b'w', locality: digit - b'0', offset })
+            }
         }
+    }
+
+    /// The offset, if every machine's prefetch can add it. RISC-V's takes the fewest.
+    pub(crate) fn prefetch_offset(offset: i64) -> Option<u16> {
+        ((0..2048).contains(&offset) && offset % 32 == 0).then_some(offset as u16)
     }
 }
 
@@ -218,8 +223,8 @@ impl fmt::Display for Builtin {
         match *self {
             Builtin::Assembly => out.write_str("loophoist.asm"),
             Builtin::Breakpoint => out.write_str("loophoist.breakpoint"),
-            Builtin::Prefetch { for_write, locality } => {
-                write!(out, "loophoist.prefetch.{}{locality}", if for_write { 'w' } else { 'r' })
+            Builtin::Prefetch { for_write, locality, offset } => {
+                write!(out, "loophoist.prefetch.{}{locality}.{offset}", if for_write { 'w' } else { 'r' })
             }
         }
     }

@@ -97,16 +97,16 @@ fn prefetches_and_empty_assembly_become_what_the_machine_has() {
             double half = 0.5;
             for (long i = 0; i < count * 100; i++) {
                 __builtin_prefetch(table + i + 100000);
-                __builtin_prefetch(table + i, 1, 0);
+                __builtin_prefetch(table + i + 8, 1, 0);
                 __asm__ volatile("" : "+r"(sum) : "r"(i * i), "m"(half), "i"(3));
                 sum += table[i];
             }
             printf("%ld", sum);
         }"#;
     for (machine, flags, expected) in [
-        ("x86_64", "", &["prefetcht0", "prefetchnta"][..]),
-        ("aarch64", "", &["pldl1keep", "pstl1strm"]),
-        ("riscv64", "-march=rv64gc_zicbop", &["ori zero"]),
+        ("x86_64", "", &["prefetcht0", "prefetchnta 64("][..]),
+        ("aarch64", "", &["pldl1keep", "pstl1strm", "#64]"]),
+        ("riscv64", "-march=rv64gc_zicbop", &["ori zero", ", 67\n"]),
         ("riscv64", "", &[]),
     ] {
         let build = Build::new(machine);

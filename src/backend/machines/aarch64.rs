@@ -189,11 +189,11 @@ impl Machine for AArch64 {
         out.inst("brk", [Immediate(0xf000)]);
     }
 
-    fn prefetch(&self, out: &mut Assembly<'_>, base: PReg, for_write: bool, locality: usize) {
+    fn prefetch(&self, out: &mut Assembly<'_>, address: Address, for_write: bool, locality: usize) {
         let reads = ["pldl1strm", "pldl3keep", "pldl2keep", "pldl1keep"];
         let writes = ["pstl1strm", "pstl3keep", "pstl2keep", "pstl1keep"];
         let kind = if for_write { writes[locality] } else { reads[locality] };
-        out.inst("prfm", [Named(kind), Memory(Address { base, offset: 0 })]);
+        out.inst("prfm", [Named(kind), Memory(address)]);
     }
 
     fn trap(&self, out: &mut Assembly<'_>) {

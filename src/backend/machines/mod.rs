@@ -111,7 +111,7 @@ pub(super) trait Machine: Sync {
     fn breakpoint(&self, out: &mut Assembly<'_>);
 
     /// The locality is from 0 to 3, as for [`Builtin::Prefetch`](crate::rtl::Builtin).
-    fn prefetch(&self, out: &mut Assembly<'_>, base: PReg, for_write: bool, locality: usize);
+    fn prefetch(&self, out: &mut Assembly<'_>, address: Address, for_write: bool, locality: usize);
 
     /// Calls the loader for the address of a thread-local symbol, which comes in the first result register.
     /// Linkers know these instructions by heart, and put a quicker model's in their place where they can.

@@ -115,9 +115,10 @@ impl Machine for RiscV64 {
         out.inst("ebreak", []);
     }
 
-    fn prefetch(&self, out: &mut Assembly<'_>, base: PReg, for_write: bool, _: usize) {
+    fn prefetch(&self, out: &mut Assembly<'_>, address: Address, for_write: bool, _: usize) {
         // Zicbop's `prefetch.r` and `prefetch.w`, spelled as the hints that any assembler and machine take.
-        out.inst("ori", [Operand::Named("zero"), base.into(), Immediate(if for_write { 3 } else { 1 })]);
+        let kind = if for_write { 3 } else { 1 };
+        out.inst("ori", [Operand::Named("zero"), address.base.into(), Immediate(address.offset + kind)]);
     }
 
     fn trap(&self, out: &mut Assembly<'_>) {

@@ -109,10 +109,10 @@ impl Machine for X86_64 {
         out.inst("int3", []);
     }
 
-    fn prefetch(&self, out: &mut Assembly<'_>, base: PReg, _: bool, locality: usize) {
+    fn prefetch(&self, out: &mut Assembly<'_>, address: Address, _: bool, locality: usize) {
         // Not every x86-64 has `prefetchw`.
         let mnemonic = ["prefetchnta", "prefetcht2", "prefetcht1", "prefetcht0"][locality];
-        out.inst(mnemonic, [Memory(Address { base, offset: 0 })]);
+        out.inst(mnemonic, [Memory(address)]);
     }
 
     fn trap(&self, out: &mut Assembly<'_>) {

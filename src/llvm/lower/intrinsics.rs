@@ -113,8 +113,12 @@ impl Lowering<'_, '_> {
         // Few machines can prefetch code.
         let is_data = cache == 1;
         if is_data {
-            let (address, builtin) =
-                (self.word(operands[0])?, Builtin::Prefetch { for_write: access == 1, locality: locality as u8 });
+            let (base, offset) = self.base_and_offset(operands[0])?;
+            let (address, offset) = match Builtin::prefetch_offset(offset) {
+                Some(offset) => (base, offset),
+                None => (self.word(operands[0])?, 0),
+            };
+            let builtin = Builtin::Prefetch { for_write: access == 1, locality: locality as u8, offset };
             self.builtin(builtin, &[address], 0, Effects { hint: true, ..Effects::NONE });
         }
         Ok(Parts::new())

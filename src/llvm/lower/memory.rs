@@ -38,7 +38,7 @@ fn pieces(length: u64, widest: Mode) -> impl Iterator<Item = (u64, Mode)> {
 
 impl Lowering<'_, '_> {
     /// A pointer as a leaf and a constant.
-    fn base_and_offset(&mut self, pointer: Operand) -> Result<(ExprId, i64)> {
+    pub(super) fn base_and_offset(&mut self, pointer: Operand) -> Result<(ExprId, i64)> {
         Ok(match (pointer.value, self.folded(pointer)) {
             (Value::Address(symbol, offset), _) => (self.out.func.symbol_address(self.pointer, symbol), offset),
             (_, Some(sum)) if pointer.ty == Ty::POINTER => self.out.func.split_offset(sum),
