@@ -11,7 +11,7 @@ mod loops;
 
 pub(crate) use canonical::{LoopForm, canonicalise_loops};
 pub(crate) use clone::{can_clone, clone_blocks};
-pub(crate) use cursor::{EditCursor, EditCursor as InstEdits};
+pub(crate) use cursor::EditCursor;
 pub use dominators::Dominators;
 pub use edges::Cfg;
 pub(crate) use edit::{can_redirect, redirect, remove_unreachable, split_edge};

@@ -20,7 +20,7 @@ impl Induction<'_> {
 
     fn atom_interval(&self, func: &Function, atom: AtomId, block: BlockId) -> Interval {
         match self.atoms.get(atom) {
-            &Atom::Leaf { leaf, signed } => self.ranges.at(func, leaf, block).read(signed),
+            &Atom::Leaf { leaf, signed } => self.facts.at(func, leaf, block).read(signed),
             Atom::Product(factors) => factors
                 .iter()
                 .fold(Interval::point(1), |product, &factor| product.times(self.atom_interval(func, factor, block))),
@@ -43,7 +43,7 @@ impl Induction<'_> {
         if interval.least > 0 || form.terms.is_empty() {
             return interval;
         }
-        for fact in self.ranges.guards_at(block).collect::<Vec<_>>() {
+        for fact in self.facts.guards_at(block).collect::<Vec<_>>() {
             let falling = matches!(fact.cond, Cond::Gt | Cond::Ge | Cond::Gtu | Cond::Geu);
             let fact = if falling { fact.swapped() } else { fact };
             let gap = match fact.cond {

@@ -13,7 +13,8 @@ dense_id! {
     pub(crate) AtomId;
 }
 
-/// A constant plus multiples of atoms.
+/// A polynomial in closed form: a constant plus multiples of atoms, such as `4*sext(%n) + %p - 4`. An atom
+/// is a register, or a product, extension, quotient, minimum or maximum that cannot be simplified.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Form {
     pub(crate) constant: i64,

@@ -1,9 +1,16 @@
 //! Induction variables and trip counts.
 //!
-//! Each integer is described by a [`Form`]: a polynomial over stable registers, seen through
-//! additions, multiplications, shifts, extensions and truncations. Relative to one loop, a form
-//! whose only changing parts are that loop's counters is a [`Recurrence`], `start + step × trip`.
-//! Its start and step are forms again, so they can be recurrences of the loop around it.
+//! ```text
+//! loop:  %i:i32 = phi(0, %next)                    {0, +, 1}
+//!        %at:i64 = add %a, (mul (sext %i), 4)      {%a, +, 4}
+//!        %next = add.nsw %i, 1                     {1, +, 1}
+//!        branch (lt %next, %n), loop, done         sext(%n) - 1 back edges, where %n > 0
+//! ```
+//!
+//! Each integer is described by a [`Form`]: a polynomial over SSA registers, seen through additions,
+//! multiplications, shifts, extensions and truncations. Relative to one loop, a form whose only changing
+//! parts are that loop's counters is an affine [`Recurrence`], `{start, +, step}`, as in LLVM's scalar
+//! evolution. Its start and step are forms again, so they can be recurrences of the loop around it.
 //!
 //! A form that relies on a no-wrap flag is equal to its value unless that is poison. The analysis
 //! sees most after `copy-prop`, and needs a loop to have one latch and one way in.
@@ -46,7 +53,7 @@ impl Reading {
     }
 }
 
-/// A value that is `start + step × n` on trip `n`, counted from 0. Both are fixed in the loop.
+/// An affine recurrence: a value that is `start + step × n` on trip `n`, counted from 0. Both are invariant.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Recurrence {
@@ -64,7 +71,7 @@ type CounterTable = IndexMap<(Reg, Reading), Option<Recurrence>>;
 pub struct Induction<'a> {
     pub(crate) flow: &'a Flow,
     pub(crate) chains: &'a Chains,
-    pub(crate) ranges: Facts<'a>,
+    pub(crate) facts: Facts<'a>,
     pub(crate) atoms: Atoms,
     forms: FormTable,
     counters: CounterTable,
@@ -82,16 +89,7 @@ impl<'a> Induction<'a> {
 
     fn with_facts(facts: Facts<'a>) -> Induction<'a> {
         let (atoms, forms, counters, set_aside, fixed_loads) = Default::default();
-        Induction {
-            flow: facts.flow,
-            chains: facts.chains,
-            ranges: facts,
-            atoms,
-            forms,
-            counters,
-            set_aside,
-            fixed_loads,
-        }
+        Induction { flow: facts.flow, chains: facts.chains, facts, atoms, forms, counters, set_aside, fixed_loads }
     }
 
     /// Takes a definition to give on every trip what `load`, usually itself, would give before the loop.
@@ -125,7 +123,7 @@ impl<'a> Induction<'a> {
         self.over_loop(func, id, &form, (reading == Reading::Wrapping).then_some(func[tree].mode))
     }
 
-    /// Whether a form whose parts dominate some block of the loop is fixed in it.
+    /// Whether a form whose parts dominate some block of the loop is invariant in it.
     pub(crate) fn is_fixed(&self, form: &Form, id: LoopId) -> bool {
         self.atoms.last_place(form) < self.flow.loops.place(self.flow.loops.header(id))
     }
@@ -165,10 +163,10 @@ impl<'a> Induction<'a> {
                 rest.add_term(atom, coefficient);
             }
         }
-        match low_bits.filter(|&mode| mode != Mode::I64) {
-            Some(mode) => (Recurrence { start: start.wrapped(mode), step: step.wrapped(mode) }, rest.wrapped(mode)),
-            None => (Recurrence { start, step }, rest),
+        if let Some(mode @ (Mode::I8 | Mode::I16 | Mode::I32)) = low_bits {
+            (start, step, rest) = (start.wrapped(mode), step.wrapped(mode), rest.wrapped(mode));
         }
+        (Recurrence { start, step }, rest)
     }
 
     fn atom_over_loop(
@@ -192,13 +190,13 @@ impl<'a> Induction<'a> {
         Some(counter)
     }
 
-    /// The registers that are copied from the merges at a loop's header.
+    /// The phis of a loop's header: the registers that are copied from its merges.
     pub(crate) fn header_registers(&self, func: &Function, id: LoopId) -> Vec<Reg> {
         let set = func[self.flow.loops.header(id)].insts.iter().filter_map(|&inst| func[inst].as_set());
         set.map(|(reg, _)| reg).filter(|&reg| self.chains.merge_behind(func, reg).is_some()).collect()
     }
 
-    /// For a register merged at the loop's header, its leaves on entry and on the back edge.
+    /// For a phi of the loop's header, its inputs on entry and on the back edge, each with its predecessor.
     pub(crate) fn merged_leaves(&self, func: &Function, id: LoopId, reg: Reg) -> Option<[(ExprId, BlockId); 2]> {
         let header = self.flow.loops.header(id);
         let merge = self.chains.merge_behind(func, reg).filter(|&merge| self.chains[merge].block == header)?;
@@ -209,9 +207,12 @@ impl<'a> Induction<'a> {
         Some([(self.chains.leaf_behind(func, first)?, entering), (self.chains.leaf_behind(func, next)?, latch)])
     }
 
-    /// The recurrence of a register that is merged at the loop's header.
+    /// The recurrence of a phi of the loop's header, if it is a basic induction variable.
     pub(crate) fn counter(&mut self, func: &Function, id: LoopId, reg: Reg, reading: Reading) -> Option<Recurrence> {
-        let leaves = self.merged_leaves(func, id, reg).filter(|_| func[reg].mode().is_int())?;
+        if !func[reg].mode().is_int() {
+            return None;
+        }
+        let leaves = self.merged_leaves(func, id, reg)?;
         if let Some(known) = self.counters.get(&(reg, reading)) {
             return known.clone();
         }
@@ -241,7 +242,7 @@ impl<'a> Induction<'a> {
         // The increment may wrap, but perhaps only when the loop is about to end.
         let by = self.counter(func, id, reg, Reading::Wrapping)?.step.as_constant()?;
         let signed = reading == Reading::Signed;
-        let before = self.ranges.on_edge(func, own, latch, self.flow.loops.header(id)).read(signed);
+        let before = self.facts.on_edge(func, own, latch, self.flow.loops.header(id)).read(signed);
         let fits = before.plus(Interval::point(by.into())).is_within(Interval::of(mode, signed));
         fits.then(|| Recurrence { start, step: by.into() })
     }

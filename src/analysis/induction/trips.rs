@@ -80,37 +80,38 @@ impl Induction<'_> {
     pub fn trips(&mut self, func: &Function, id: LoopId) -> Trips {
         let flow = self.flow;
         let mut trips = Trips::default();
-        let ends =
-            if let &[entering, latch] = flow.cfg.preds(flow.loops.header(id)) { Some((entering, latch)) } else { None };
         for (block, outside) in flow.loops.exits(&flow.cfg, id) {
             trips.exit_edges += 1;
-            let (Some((entering, latch)), &InstKind::Branch { condition, targets, .. }) =
-                (ends, &func[func.terminator(block)].kind)
-            else {
-                continue;
-            };
-            if flow.loops.loop_of(block) != Some(id) || !flow.doms.dominates(block, latch) {
-                continue;
-            }
-            let inside = targets[usize::from(targets[0] == outside)];
-            let is_one_test = matches!(func[self.chains.expand(func, condition)].op, Op::Cmp(_));
-            let facts = self.ranges.guards_on_edge(func, block, inside);
-            let count = facts.into_iter().filter_map(|fact| self.count(func, id, fact, block, entering));
-            let (exact, max, max_or_zero) = match count.min_by_key(|count| count.max) {
-                // One part of a compound test gives only a maximum.
-                Some(count) => (count.exact.filter(|_| is_one_test), count.max, count.max_or_zero && is_one_test),
-                None => {
-                    let Some(count) = self.simulate(func, id, condition, inside == targets[0]) else { continue };
-                    (Some(Form::from(count as i64)), count, false)
-                }
-            };
-            let multiple = exact.as_ref().map_or(1, |exact| match exact.offset(1).as_constant() {
-                Some(trips @ 1..) => trips as u64,
-                _ => 1 << exact.offset(1).trailing_zeros().min(32),
-            });
-            trips.exits.push(ExitCount { block, outside, inside, exact, max, max_or_zero, multiple });
+            trips.exits.extend(self.count_exit(func, id, block, outside));
         }
         trips
+    }
+
+    fn count_exit(&mut self, func: &Function, id: LoopId, block: BlockId, outside: BlockId) -> Option<ExitCount> {
+        let flow = self.flow;
+        let &[entering, latch] = flow.cfg.preds(flow.loops.header(id)) else { return None };
+        let InstKind::Branch { condition, targets, .. } = func[func.terminator(block)].kind else { return None };
+        if flow.loops.loop_of(block) != Some(id) || !flow.doms.dominates(block, latch) {
+            return None;
+        }
+        let inside = targets[usize::from(targets[0] == outside)];
+        let is_one_test = matches!(func[self.chains.expand(func, condition)].op, Op::Cmp(_));
+        let guards = self.facts.guards_on_edge(func, block, inside);
+        let counts = guards.into_iter().filter_map(|guard| self.count(func, id, guard, block, entering));
+        let Count { exact, max, max_or_zero } = match counts.min_by_key(|count| count.max) {
+            Some(count) if is_one_test => count,
+            // One part of a compound test gives only a maximum.
+            Some(count) => Count { exact: None, max: count.max, max_or_zero: false },
+            None => {
+                let count = self.simulate(func, id, condition, inside == targets[0])?;
+                Count { exact: Some(Form::from(count as i64)), max: count, max_or_zero: false }
+            }
+        };
+        let multiple = exact.as_ref().map_or(1, |exact| match exact.offset(1).as_constant() {
+            Some(trips @ 1..) => trips as u64,
+            _ => 1 << exact.offset(1).trailing_zeros().min(32),
+        });
+        Some(ExitCount { block, outside, inside, exact, max, max_or_zero, multiple })
     }
 
     fn count(&mut self, func: &Function, id: LoopId, fact: Guard, block: BlockId, entering: BlockId) -> Option<Count> {
@@ -154,6 +155,7 @@ impl Induction<'_> {
             return None;
         }
         let odd = stride >> twos;
+        // Newton's iteration for the inverse modulo 2⁶⁴. Each step doubles the 3 bits that are right at first.
         let inverse = (0..5).fold(odd, |guess, _| guess.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(guess))));
         let scaled = distance.scaled(inverse as i64);
         let scaled = if mode == Mode::I64 { scaled } else { self.extended(func, &scaled, mode, false, entering) };
@@ -181,7 +183,7 @@ impl Induction<'_> {
             (exactly(fact.left, &test.start, step), exactly(fact.right, &test.bound, 0));
         let whole = Interval::of(mode, signed);
         let starts = whole.meet(self.interval(func, &start, entering));
-        let bounds = self.ranges.at(func, fact.right, block).read(signed).meet(self.interval(func, &bound, entering));
+        let bounds = self.facts.at(func, fact.right, block).read(signed).meet(self.interval(func, &bound, entering));
 
         let stride = step.unsigned_abs();
         // With this added to the distance, dividing by the stride gives the count.
@@ -208,6 +210,7 @@ impl Induction<'_> {
             || start.is_tame_with(&bound) && self.guarded_interval(func, &distance, entering).least + slack >= 0;
         let gap = test.bound.minus(&test.start).scaled(direction).wrapped(mode).as_constant();
         let fits = longest + slack <= u64::MAX.into() && slack <= i64::MAX.into();
+        // Unless the bound is known to be ahead, the loop may leave at once, so the distance is clamped.
         if fits && !is_ahead && mode != Mode::I64 {
             let forms = Box::new([distance.offset(slack as i64), Form::default()]);
             distance = self.atoms.compound(Atom::Extreme { forms, greater: true, signed: true }).offset(-slack as i64);
@@ -219,10 +222,12 @@ impl Induction<'_> {
         let is_computable = fits && (is_ahead || mode != Mode::I64 || !inclusive);
         let exact = is_computable.then(|| self.quotient(func, &distance.offset(slack as i64), stride, entering));
         // A bound a fixed way ahead of the start is reached in fixed time, unless it has wrapped.
-        let fixed = gap.filter(|_| !is_ahead).map(|gap| (i128::from(mode.unsigned(gap)) + slack) / i128::from(stride));
-        Some(match fixed.and_then(|fixed| u64::try_from(fixed).ok()).filter(|&fixed| fixed <= max) {
-            Some(max) => Count { exact, max, max_or_zero: true },
-            None => Count { exact, max, max_or_zero: false },
-        })
+        if let (Some(gap), false) = (gap, is_ahead) {
+            let fixed = (i128::from(mode.unsigned(gap)) + slack) / i128::from(stride);
+            if fixed <= max.into() {
+                return Some(Count { exact, max: fixed as u64, max_or_zero: true });
+            }
+        }
+        Some(Count { exact, max, max_or_zero: false })
     }
 }

@@ -50,23 +50,33 @@ impl Induction<'_> {
         if let Some(known) = self.forms.get(&(reg, reading)) {
             return known.clone();
         }
-        let derived = self.chains.def_inst(reg).filter(|_| depth > 0).and_then(|inst| {
-            let (_, src) = func[inst].as_set()?;
-            match self.fixed_loads.get(&inst) {
-                Some(&load) => self.cell_form(func, load, reading, depth - 1),
-                None if Self::is_transparent(func, src) => self.form_within(func, src, home, reading, depth - 1),
-                None => None,
-            }
-        });
+        let derived = if depth > 0 { self.definition_form(func, reg, home, reading, depth - 1) } else { None };
         let form = derived.unwrap_or_else(|| self.register_atom(func, reg, home, reading));
         self.forms.insert((reg, reading), form.clone());
         form
     }
 
+    fn definition_form(
+        &mut self,
+        func: &Function,
+        reg: Reg,
+        home: BlockId,
+        reading: Reading,
+        depth: u32,
+    ) -> Option<Form> {
+        let inst = self.chains.def_inst(reg)?;
+        let (_, src) = func[inst].as_set()?;
+        match self.fixed_loads.get(&inst) {
+            Some(&load) => self.cell_form(func, load, reading, depth),
+            None if Self::is_transparent(func, src) => self.form_within(func, src, home, reading, depth),
+            None => None,
+        }
+    }
+
     fn register_atom(&mut self, func: &Function, reg: Reg, home: BlockId, reading: Reading) -> Form {
         let leaf = func.reg(reg);
         // One atom serves both readings of a value that is never negative.
-        let signed = reading != Reading::Unsigned || self.ranges.anywhere(func, leaf).read(true).least >= 0;
+        let signed = reading != Reading::Unsigned || self.facts.anywhere(func, leaf).read(true).least >= 0;
         self.atoms.intern_at(Atom::Leaf { leaf, signed }, self.flow.loops.place(home)).into()
     }
 
@@ -90,7 +100,7 @@ impl Induction<'_> {
         let operand =
             |this: &mut Self, index: usize, reading| this.form_within(func, expr.operand(index), block, reading, depth);
         let signed = reading == Reading::Signed;
-        let is_natural = |this: &Self| this.ranges.at(func, expr.operand(0), block).read(true).least >= 0;
+        let is_natural = |this: &Self| this.facts.at(func, expr.operand(0), block).read(true).least >= 0;
         match expr.op {
             Op::SExt if reading == Reading::Unsigned && !is_natural(self) => return None,
             Op::SExt => return operand(self, 0, Reading::Signed),
@@ -106,15 +116,18 @@ impl Induction<'_> {
             _ if !Self::is_transparent(func, tree) => return None,
             _ => {}
         }
-        if reading != Reading::Wrapping && !self.ranges.cannot_wrap(func, tree, block, signed) {
+        if reading != Reading::Wrapping && !self.facts.cannot_wrap(func, tree, block, signed) {
             // Adding a negative constant wraps as unsigned, but is a subtraction that does not.
-            let by = func.as_int(*expr.operands().get(1)?).filter(|_| expr.op == Op::Add && !signed)?;
-            let ideal = self.ranges.at(func, expr.operand(0), block).read(false).plus(Interval::point(by.into()));
-            return if ideal.is_within(Interval::of(expr.mode, false)) {
-                operand(self, 0, reading).filter(|left| left.is_tame_with(&by.into())).map(|left| left.offset(by))
-            } else {
-                None
-            };
+            if signed || expr.op != Op::Add {
+                return None;
+            }
+            let by = func.as_int(expr.operand(1))?;
+            let ideal = self.facts.at(func, expr.operand(0), block).read(false).plus(Interval::point(by.into()));
+            if !ideal.is_within(Interval::of(expr.mode, false)) {
+                return None;
+            }
+            let left = operand(self, 0, reading)?;
+            return left.is_tame_with(&by.into()).then(|| left.offset(by));
         }
         let left = operand(self, 0, reading)?;
         let right = match expr.op {

@@ -1,4 +1,4 @@
-//! A loop as a region to copy: what unrolling, peeling and unswitching share.
+//! A loop as a region to copy: what the passes that copy loops share.
 
 use std::fmt;
 
@@ -162,15 +162,15 @@ pub(crate) fn settle(func: &mut Function, block: BlockId, way: BlockId) {
     func[terminator].kind = InstKind::Jump(way);
 }
 
-/// The condition of a branch, or of the select that an instruction consists of, if testing it has
-/// no effect and cannot fail.
+/// The condition of a branch, or of the select that an instruction consists of, if it is one integer
+/// and testing it has no effect and cannot fail.
 pub(crate) fn condition_of(func: &Function, inst: InstId) -> Option<ExprId> {
     let (condition, whole) = match func[inst].kind {
         InstKind::Branch { condition, .. } => (condition, condition),
         InstKind::Set { src, .. } if func[src].op == Op::Select => (func[src].operand(0), src),
         _ => return None,
     };
-    (func.is_total(whole) && !func[inst].precise).then_some(condition)
+    (func[condition].mode.is_int() && func.is_total(whole) && !func[inst].precise).then_some(condition)
 }
 
 /// Makes an instruction that has a [condition](condition_of) do what it does for this outcome.

@@ -1,4 +1,10 @@
 //! Removes loops that are known to end, have no effect, and leave nothing for later code.
+//!
+//! ```text
+//! loop:  %i = add.nsw %i, 1                loop:  jump done
+//!        branch (lt %i, %n), loop, done    done:  return
+//! done:  return
+//! ```
 
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::{Chains, Def, ValueId};

@@ -1,5 +1,11 @@
-//! Turns a top-tested loop into a guarded, bottom-tested one, by copying its chain of header
-//! conditions in front of it. The body is then certain to run, and a trip needs one branch.
+//! Loop inversion, or rotation: turns a top-tested loop into a guarded, bottom-tested one, by copying its
+//! chain of header conditions in front of it. The body is then certain to run, and a trip needs one branch.
+//!
+//! ```text
+//! test:  branch (lt %i, %n), body, done    guard:  branch (lt %i, %n), body, done
+//! body:  BODY                              body:   BODY
+//!        jump test                         test:   branch (lt %i, %n), body, done
+//! ```
 
 use crate::cfg::{Flow, LoopForm, LoopId, can_clone, clone_blocks, redirect};
 use crate::passes::{Changed, Context, Pass, Remark};

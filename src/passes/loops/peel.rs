@@ -1,4 +1,12 @@
 //! Loop peeling: the first trips run as copies before the loop, when the loop is simpler without them.
+//!
+//! ```text
+//! loop:  branch (eq %i, 0), first, rest    before:  FIRST
+//! first: FIRST                                      REST
+//! rest:  REST                                       branch (more), loop, done
+//!        branch (more), loop, done         loop:    REST
+//!                                                   branch (more), loop, done
+//! ```
 
 use crate::analysis::facts::decide_by_bounds;
 use crate::analysis::induction::{CachedInduction, Reading};
@@ -55,19 +63,23 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
     let (chains, loops) = (cx.chains(func), &flow.loops);
     let outlines = outline_loops(func, &flow);
-    let mut study = Study { induction: cx.induction(func, &flow, &chains), memory: None };
+    let mut finder = GainFinder { induction: cx.induction(func, &flow, &chains), memory: None };
     let (limit, forced) = (cx.target.limits().peel_size as usize, cx.setting(&COUNT) as u32);
     let mut chosen = Vec::new();
     for id in loops.all().filter(|&id| loops.is_innermost(id)) {
         let (header, outline) = (loops.header(id), outlines[id]);
-        if func[header].hints.peeled || (forced == 0 && (outline.secondary || outline.size > 2 * limit)) {
+        // A loop that is only somewhat too large is still examined, for the sake of the remark.
+        let is_hopeless = outline.secondary || outline.size > 2 * limit;
+        if func[header].hints.peeled || forced == 0 && is_hopeless {
             continue;
         }
-        let mut gain = study.gain(func, cx, id);
+        let mut gain = finder.gain(func, cx, id);
         gain.note(forced, "as `peel.count` asks");
+        if gain.trips == 0 {
+            continue;
+        }
         let growth = gain.trips as usize * outline.size;
         let body = match Body::new(func, &flow, id) {
-            _ if gain.trips == 0 => continue,
             Ok(_) if forced == 0 && growth > limit => Err(Refusal::TOO_LARGE),
             Ok(_) if !cx.spend_growth(func, growth) => Err(Refusal::NO_BUDGET),
             body => body,
@@ -92,18 +104,20 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     cx.reported()
 }
 
-struct Study<'a> {
+struct GainFinder<'a> {
     induction: CachedInduction<'a>,
     memory: Option<MemoryIndex<'a>>,
 }
 
-impl<'a> Study<'a> {
+impl<'a> GainFinder<'a> {
     fn gain(&mut self, func: &Function, cx: &Context<'a>, id: LoopId) -> Gain {
         let (flow, chains) = (self.induction.flow, self.induction.chains);
         let mut gain = Gain::default();
         let Some(latch) = flow.loops.latch(&flow.cfg, id) else { return gain };
         for reg in self.induction.header_registers(func, id) {
-            if let Some(trips) = self.trips_until_fixed(func, id, reg).filter(|_| self.frees_work(func, id, reg)) {
+            if let Some(trips) = self.trips_until_invariant(func, id, reg)
+                && self.frees_work(func, id, reg)
+            {
                 gain.note(trips, "which makes a value invariant");
             }
         }
@@ -111,8 +125,10 @@ impl<'a> Study<'a> {
         for &block in flow.loops.blocks(id) {
             let leaves = flow.cfg.succs(block).iter().any(|&next| !flow.loops.contains(id, next));
             for &inst in &func[block].insts {
-                let condition = condition_of(func, inst).filter(|_| !leaves || !func[inst].is_terminator());
-                if let Some((trips, holds)) = condition.and_then(|test| self.trips_until_settled(func, id, test, block))
+                let is_exit_test = leaves && func[inst].is_terminator();
+                if !is_exit_test
+                    && let Some(test) = condition_of(func, inst)
+                    && let Some((trips, holds)) = self.trips_until_settled(func, id, test, block)
                 {
                     gain.note(trips, "which settles a condition");
                     gain.settled.push((inst, holds));
@@ -130,8 +146,8 @@ impl<'a> Study<'a> {
         gain
     }
 
-    /// After how many trips a register that is merged at the header holds one value for good.
-    fn trips_until_fixed(&self, func: &Function, id: LoopId, mut reg: Reg) -> Option<u32> {
+    /// After how many trips a phi of the header holds one value for good.
+    fn trips_until_invariant(&self, func: &Function, id: LoopId, mut reg: Reg) -> Option<u32> {
         let (flow, chains) = (self.induction.flow, self.induction.chains);
         for trips in 1..=MOST_TRIPS {
             let [_, (next, _)] = self.induction.merged_leaves(func, id, reg)?;
@@ -195,13 +211,13 @@ impl<'a> Study<'a> {
         let Some((_, src)) = func[inst].as_plain_set().filter(|set| !func.has_volatile(set.1)) else { return false };
         let alias = cx.alias(self.induction.flow, self.induction.chains);
         let mut can_fail = func.has_unsafe_division(src);
-        let mut is_fixed = true;
+        let mut is_invariant = true;
         func.for_each_load(src, &mut |load| {
             let at = alias.locate(func, load);
             can_fail |= alias.always_readable(func, &at).is_none();
-            is_fixed &=
+            is_invariant &=
                 self.memory.get_or_insert_with(|| MemoryIndex::new(func, alias)).writer_in(func, &at, id).is_none();
         });
-        can_fail && is_fixed
+        can_fail && is_invariant
     }
 }

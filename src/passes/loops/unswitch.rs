@@ -1,7 +1,19 @@
 //! Loop unswitching: a branch, select or switch whose outcome cannot change in a loop is tested once
 //! before it, and each outcome gets its own version of the loop.
+//!
+//! ```text
+//! loop:  branch (gt %k, 0), extra, rest    before:  branch (gt (freeze %k), 0), with, without
+//! extra: EXTRA                             with:    EXTRA
+//! rest:  REST                                       REST
+//!        branch (more), loop, done                  branch (more), with, done
+//!                                          without: REST
+//!                                                   branch (more), without, done
+//! ```
+//!
+//! Either version may be the hot one and each relies on its outcome, so this is no guarded copy.
 
 use crate::analysis::induction::Emitter;
+use crate::analysis::must_execute::may_stop;
 use crate::analysis::size::block_size;
 use crate::analysis::trips::Hotness;
 use crate::cfg::{Flow, LoopForm, LoopId, clone_blocks};
@@ -10,7 +22,7 @@ use crate::passes::loops::body::{
     Body, condition_of, decide_condition, find_loop, finish_copying, outline_loops, settle,
 };
 use crate::passes::{Changed, Context, Pass, Refusal, Remark};
-use crate::rtl::{BlockId, Expr, ExprId, Flags, Function, HashSet, IdMap, Inst, InstId, InstKind, LaneMask, Mode, Op};
+use crate::rtl::{BlockId, Expr, ExprId, Flags, Function, HashSet, IdMap, Inst, InstId, InstKind, LaneMask, Op};
 
 pub(crate) const PASS: Pass = Pass::new("unswitch", "moves tests that cannot change out of loops", run).for_loops();
 
@@ -20,6 +32,8 @@ const ROUNDS: usize = 3;
 const LEAST_SHARE: f64 = 0.02;
 /// Growth up to this is worth it for any test.
 const SLIGHT_GROWTH: usize = 6;
+/// A comparison and a branch.
+const TEST_SIZE: f64 = 2.0;
 
 /// Tests the condition of `test` once before the loop that `header` heads. `test` is a branch, a
 /// switch or a select in the loop. The loop's blocks are replaced; the result is the first block of
@@ -33,39 +47,39 @@ pub fn unswitch_loop(
     let (id, body) = find_loop(func, cx, header)?;
     let (flow, chains) = (cx.flow(func), cx.chains(func));
     let is_inside = func.has_inst(test) && chains.block_of(test).is_some_and(|block| flow.loops.contains(id, block));
-    let tested = is_inside.then(|| tested_tree(func, test)).flatten();
-    let tested = tested.filter(|&tree| is_fixed(func, &flow, &chains, test, tree, id));
-    let tested = tested.ok_or(Refusal::new("not-invariant", "the instruction is no test that is fixed in the loop"))?;
-    let headers = Plan::new(func, &flow, &chains, id, body, (test, tested))?.carry_out(func);
+    let tested = if is_inside { tested_tree(func, test) } else { None };
+    let Some(tested) = tested.filter(|&tree| is_invariant(func, &flow, &chains, test, tree, id)) else {
+        return Err(Refusal::new("not-invariant", "the instruction is no test that is fixed in the loop"));
+    };
+    let headers = UnswitchPlan::new(func, &flow, &chains, id, body, (test, tested))?.carry_out(func);
     finish_copying(func, cx);
     Ok(headers)
 }
 
+/// What a branch, select or switch tests, if that could be tested early.
 fn tested_tree(func: &Function, inst: InstId) -> Option<ExprId> {
     let tree = match &func[inst].kind {
-        InstKind::Switch(switch) => Some(switch.value).filter(|&value| func.is_total(value) && !func[inst].precise),
-        _ => condition_of(func, inst),
+        InstKind::Switch(switch) if func.is_total(switch.value) && !func[inst].precise => switch.value,
+        _ => condition_of(func, inst)?,
     };
     // The test before the loop may freeze its registers, which only plain numbers allow.
-    tree.filter(|&tree| {
-        let (mut any, mut plain) = (false, true);
-        func.for_each_read(tree, LaneMask::ALL, &mut |reg, _| {
-            (any, plain) = (true, plain && !matches!(func[reg].mode(), Mode::Flags | Mode::V4F32));
-        });
-        any && plain
-    })
-}
-
-fn is_fixed(func: &Function, flow: &Flow, chains: &Chains, inst: InstId, tree: ExprId, id: LoopId) -> bool {
-    let mut fixed = true;
+    let mut are_numbers = true;
     func.for_each_read(tree, LaneMask::ALL, &mut |reg, _| {
-        fixed &= chains.value_read(inst, reg).is_some_and(|value| !chains.is_defined_in(flow, value, id));
+        are_numbers &= func[reg].mode().is_int() || func[reg].mode().is_float();
     });
-    fixed
+    (are_numbers && func.has_register(tree)).then_some(tree)
 }
 
-/// The tests in a block that are fixed in a loop around it.
-pub(super) fn fixed_tests<'a>(
+fn is_invariant(func: &Function, flow: &Flow, chains: &Chains, inst: InstId, tree: ExprId, id: LoopId) -> bool {
+    let mut invariant = true;
+    func.for_each_read(tree, LaneMask::ALL, &mut |reg, _| {
+        invariant &= chains.value_read(inst, reg).is_some_and(|value| !chains.is_defined_in(flow, value, id));
+    });
+    invariant
+}
+
+/// The tests in a block that are invariant in a loop around it.
+pub(super) fn invariant_tests<'a>(
     func: &'a Function,
     flow: &'a Flow,
     chains: &'a Chains,
@@ -73,7 +87,7 @@ pub(super) fn fixed_tests<'a>(
     id: LoopId,
 ) -> impl Iterator<Item = (InstId, ExprId)> {
     let tested = func[block].insts.iter().filter_map(|&inst| Some((inst, tested_tree(func, inst)?)));
-    tested.filter(move |&(inst, tree)| is_fixed(func, flow, chains, inst, tree, id))
+    tested.filter(move |&(inst, tree)| is_invariant(func, flow, chains, inst, tree, id))
 }
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
@@ -93,11 +107,11 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
 }
 
 /// Plans for loops of which none holds another, the most frequent tests first.
-fn choose(func: &mut Function, cx: &mut Context<'_>, flow: &Flow, chains: &Chains, reports: bool) -> Vec<Plan> {
+fn choose(func: &mut Function, cx: &mut Context<'_>, flow: &Flow, chains: &Chains, reports: bool) -> Vec<UnswitchPlan> {
     let loops = &flow.loops;
     let mut tests = Vec::new();
     for (block, inner) in loops.order().iter().filter_map(|&block| Some((block, loops.loop_of(block)?))) {
-        tests.extend(fixed_tests(func, flow, chains, block, inner).map(|test| (block, inner, test)));
+        tests.extend(invariant_tests(func, flow, chains, block, inner).map(|test| (block, inner, test)));
     }
     if tests.is_empty() {
         return Vec::new();
@@ -117,27 +131,24 @@ fn choose(func: &mut Function, cx: &mut Context<'_>, flow: &Flow, chains: &Chain
         // The test leaves as many loops as it can for little more code.
         let most = limit.min(2 * outlines[inner].size + SLIGHT_GROWTH);
         let outer = loops.ancestors(loops.parent(inner)).take_while(|&id| {
-            !is_taken[id] && outlines[id].size <= most && is_fixed(func, flow, chains, inst, tree, id)
+            !is_taken[id] && outlines[id].size <= most && is_invariant(func, flow, chains, inst, tree, id)
         });
         let id = outer.last().unwrap_or(inner);
-        let share = 2.0 * frequencies.block(block) / hotness.work(id).max(f64::MIN_POSITIVE);
-        let plan = match () {
-            () if outlines[id].secondary => Err(Refusal::SECONDARY),
-            () if outlines[id].size > limit => Err(Refusal::new("too-large", "the loop is too large to copy")),
-            () => Body::new(func, flow, id).and_then(|body| Plan::new(func, flow, chains, id, body, (inst, tree))),
+        let plan = if outlines[id].secondary {
+            Err(Refusal::SECONDARY)
+        } else if outlines[id].size > limit {
+            Err(Refusal::new("too-large", "the loop is too large to copy"))
+        } else {
+            Body::new(func, flow, id).and_then(|body| UnswitchPlan::new(func, flow, chains, id, body, (inst, tree)))
         };
-        let plan = plan.and_then(|plan| match plan.size(func).saturating_sub(outlines[id].size) {
-            growth if growth > limit => Err(Refusal::new("too-large", "its versions would be too large")),
-            growth if growth > SLIGHT_GROWTH && share < LEAST_SHARE => {
-                Err(Refusal::new("little-gain", "the test is too small a part of the loop's work"))
-            }
-            growth => cx.spend_growth(func, growth).then_some(plan).ok_or(Refusal::NO_BUDGET),
+        let share = TEST_SIZE * frequencies.block(block) / hotness.work(id).max(f64::MIN_POSITIVE);
+        let plan = plan.and_then(|plan| {
+            pay_for(func, cx, plan.size(func).saturating_sub(outlines[id].size), share).map(|()| plan)
         });
+        let kind = if matches!(func[inst].kind, InstKind::Switch(_)) { "switches" } else { "conditions" };
         let (header, globals) = (loops.header(id), cx.globals);
         match plan {
-            Ok(plan)
-                if cx.allow(if matches!(func[inst].kind, InstKind::Switch(_)) { "switches" } else { "conditions" }) =>
-            {
+            Ok(plan) if cx.allow(kind) => {
                 let versions = plan.versions.len() as u32;
                 let remark = || {
                     Remark::done("unswitched", "it is now tested once, before the loop").figure("versions", versions)
@@ -153,6 +164,28 @@ fn choose(func: &mut Function, cx: &mut Context<'_>, flow: &Flow, chains: &Chain
     plans
 }
 
+/// Takes the growth from the budget, if it is worth saving this share of the loop's work.
+fn pay_for(func: &Function, cx: &mut Context<'_>, growth: usize, share: f64) -> Result<(), Refusal> {
+    if growth > cx.target.limits().unswitch_size as usize {
+        Err(Refusal::new("too-large", "its versions would be too large"))
+    } else if growth > SLIGHT_GROWTH && share < LEAST_SHARE {
+        Err(Refusal::new("little-gain", "the test is too small a part of the loop's work"))
+    } else if cx.spend_growth(func, growth) {
+        Ok(())
+    } else {
+        Err(Refusal::NO_BUDGET)
+    }
+}
+
+/// An instruction whose outcome the test decides. Copies of it are found by block and place.
+#[derive(Clone, Copy)]
+struct Decided {
+    block: BlockId,
+    place: usize,
+    /// Whether its condition is the test's inverse.
+    is_opposite: bool,
+}
+
 /// What a test gives in one version.
 #[derive(Clone, Copy)]
 enum Outcome {
@@ -161,19 +194,18 @@ enum Outcome {
     Case(BlockId),
 }
 
-struct Plan {
+struct UnswitchPlan {
     body: Body,
     test: InstId,
     tested: ExprId,
-    /// Each instruction that the test decides, by block and place, and whether it tests the opposite.
-    decided: Vec<(BlockId, usize, bool)>,
+    decided: Vec<Decided>,
     /// Each outcome, with the blocks that can then run.
     versions: Vec<(Outcome, Vec<BlockId>)>,
     /// Whether the loop is certain to make the test, so that it cannot be poison.
-    is_certain: bool,
+    must_execute: bool,
 }
 
-impl Plan {
+impl UnswitchPlan {
     fn new(
         func: &Function,
         flow: &Flow,
@@ -181,7 +213,7 @@ impl Plan {
         id: LoopId,
         body: Body,
         (test, tested): (InstId, ExprId),
-    ) -> Result<Plan, Refusal> {
+    ) -> Result<UnswitchPlan, Refusal> {
         if body.is_convergent(func) {
             return Err(Refusal::CONVERGENT);
         }
@@ -196,21 +228,22 @@ impl Plan {
         for &block in &body.blocks {
             for (place, &inst) in func[block].insts.iter().enumerate() {
                 let alike = condition_of(func, inst).filter(|&other| {
-                    !is_switch && (other == tested || opposes(other)) && is_fixed(func, flow, chains, inst, other, id)
+                    !is_switch
+                        && (other == tested || opposes(other))
+                        && is_invariant(func, flow, chains, inst, other, id)
                 });
                 if inst == test || alike.is_some() {
-                    decided.push((block, place, alike.is_some_and(|other| other != tested)));
+                    decided.push(Decided { block, place, is_opposite: alike.is_some_and(|other| other != tested) });
                 }
             }
         }
-        let outcomes = match chains.block_of(test).filter(|_| is_switch) {
-            Some(block) => flow.cfg.succs(block).iter().map(|&way| Outcome::Case(way)).collect(),
-            None => vec![Outcome::Holds(true), Outcome::Holds(false)],
+        let outcomes = match chains.block_of(test) {
+            Some(block) if is_switch => flow.cfg.succs(block).iter().map(|&way| Outcome::Case(way)).collect(),
+            _ => vec![Outcome::Holds(true), Outcome::Holds(false)],
         };
-        let passes =
-            |&inst: &InstId| !func[inst].precise && func[inst].effects().is_none_or(|effects| effects.falls_through());
-        let is_certain = func.terminator(body.header) == test && func[body.header].insts.iter().all(passes);
-        let mut plan = Plan { body, test, tested, decided, versions: Vec::new(), is_certain };
+        let must_execute =
+            func.terminator(body.header) == test && !func[body.header].insts.iter().any(|&inst| may_stop(&func[inst]));
+        let mut plan = UnswitchPlan { body, test, tested, decided, versions: Vec::new(), must_execute };
         plan.versions = outcomes.into_iter().map(|outcome| (outcome, plan.reached(func, flow, id, outcome))).collect();
         Ok(plan)
     }
@@ -222,11 +255,12 @@ impl Plan {
         let mut done = 0;
         while let Some(&block) = blocks.get(done) {
             done += 1;
-            let decided = self.decided.iter().find(|entry| (entry.0, entry.1 + 1) == (block, func[block].insts.len()));
+            let decided =
+                self.decided.iter().find(|entry| entry.block == block && entry.place + 1 == func[block].insts.len());
             let only = match (decided, outcome, &func[func.terminator(block)].kind) {
                 (Some(_), Outcome::Case(way), _) => Some(way),
                 (Some(entry), Outcome::Holds(holds), InstKind::Branch { targets, .. }) => {
-                    Some(targets[usize::from(holds == entry.2)])
+                    Some(targets[usize::from(holds == entry.is_opposite)])
                 }
                 _ => None,
             };
@@ -247,10 +281,12 @@ impl Plan {
         let mut headers = Vec::new();
         for (outcome, blocks) in &self.versions {
             let cloned = clone_blocks(func, blocks, None);
-            for &(block, place, opposite) in self.decided.iter().filter(|entry| cloned.of(entry.0) != entry.0) {
+            for &Decided { block, place, is_opposite } in
+                self.decided.iter().filter(|entry| cloned.of(entry.block) != entry.block)
+            {
                 match *outcome {
                     Outcome::Holds(holds) => {
-                        decide_condition(func, func[cloned.of(block)].insts[place], holds != opposite)
+                        decide_condition(func, func[cloned.of(block)].insts[place], holds != is_opposite)
                     }
                     Outcome::Case(way) => settle(func, cloned.of(block), cloned.of(way)),
                 }
@@ -260,7 +296,7 @@ impl Plan {
 
         let mut emitter = Emitter::new(func[self.test].origin);
         let tested = match func[self.tested] {
-            _ if self.is_certain => self.tested,
+            _ if self.must_execute => self.tested,
             // A comparison of frozen leaves can stay inside the branch.
             Expr { op: Op::Cmp(_), flags: Flags::NONE, .. } if func.tree_size(self.tested) == 3 => {
                 func.map_operands(self.tested, |func, leaf| emitter.frozen(func, leaf))

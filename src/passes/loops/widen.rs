@@ -1,12 +1,19 @@
 //! Makes a narrow counter wide where it is extended for use, so that the extensions go.
 //!
-//! A counter here is any register merged in a loop, stepped on every trip or not. An operation on
+//! ```text
+//! loop:  %at:i64 = sext %i                 before:  %limit:i64 = sext %n
+//!        %i:i32 = add.nsw %i, 1            loop:    %at:i64 = %wide
+//!        branch (lt %i, %n), loop, done             %wide = add.nsw %wide, 1
+//!                                                   branch (lt %wide, %limit), loop, done
+//! ```
+//!
+//! A counter here is any phi in a loop, stepped on every trip or not. An operation on
 //! it is done wide only where it cannot wrap, by its flag or by the ranges that guards allow; other
 //! inputs are extended where they are made. Narrow users read the low bits of the wide value, and
 //! comparisons, the exit test among them, become wide.
 
 use crate::analysis::facts::Facts;
-use crate::cfg::{Flow, InstEdits, LoopId};
+use crate::cfg::{EditCursor, Flow, LoopId};
 use crate::dataflow::{Chains, Def, User};
 use crate::passes::{Changed, Context, Pass, Remark};
 use crate::rtl::{Cond, Expr, ExprId, Flags, Function, HashMap, HashSet, Inst, InstId, InstKind, Mode, Op, Reg};
@@ -14,7 +21,13 @@ use crate::rtl::{Cond, Expr, ExprId, Flags, Function, HashMap, HashSet, Inst, In
 pub(crate) const PASS: Pass =
     Pass::new("widen", "makes narrow counters wide, so that their extensions go", run).for_loops();
 
+/// Membership is searched linearly, and larger webs seldom shed an extension for each member.
 const LARGEST_WEB: usize = 48;
+/// How many loops a web may reach through, from the extension outwards.
+const DEEPEST_NEST: usize = 3;
+/// Each loop around an extension multiplies its weight by this, up to a depth at which sums still fit.
+const LOOP_WEIGHT: u64 = 8;
+const DEEPEST_WEIGHED: u32 = 12;
 
 /// How a narrow register is extended.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -29,7 +42,7 @@ struct Web {
     members: Vec<Reg>,
     /// Registers that members read, and that are extended where they are set.
     inputs: Vec<Reg>,
-    /// Whether some member is merged at the head of a loop.
+    /// Whether some member is a phi at the head of a loop.
     has_counter: bool,
     /// A step that may wrap.
     wrapping: Option<InstId>,
@@ -38,12 +51,12 @@ struct Web {
 struct Widener<'a> {
     flow: &'a Flow,
     chains: &'a Chains,
-    ranges: Facts<'a>,
+    facts: Facts<'a>,
     /// Each register that is planned, with its extension.
     claimed: HashMap<Reg, Extension>,
     refused: HashSet<Reg>,
     wide: HashMap<(Reg, Extension), Reg>,
-    edits: InstEdits,
+    edits: EditCursor,
 }
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
@@ -61,7 +74,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     seeds.sort_by_key(|&(_, id)| std::cmp::Reverse(flow.loops.depth(id)));
     let (claimed, refused, wide, edits) = Default::default();
     let mut widener =
-        Widener { flow: &flow, chains: &chains, ranges: cx.facts(func, &flow, &chains), claimed, refused, wide, edits };
+        Widener { flow: &flow, chains: &chains, facts: cx.facts(func, &flow, &chains), claimed, refused, wide, edits };
     let mut webs = Vec::new();
     for ((reg, how), id) in seeds {
         if widener.claimed.contains_key(&reg) || widener.refused.contains(&reg) {
@@ -76,22 +89,26 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             webs.push((web, how));
             continue;
         }
-        if let Some(step) = web.wrapping.filter(|_| web.has_counter) {
+        if web.has_counter
+            && let Some(step) = web.wrapping
+        {
             let remark = || Remark::declined("may-wrap", "the narrow counter may wrap");
             cx.remark(func, || remark().in_loop(func, header).blaming(func, globals, step));
         }
         widener.refused.insert(reg);
     }
     widener.rewrite(func, &webs);
-    Changed::Instructions.when(widener.edits.apply(func))
+    cx.finish(func, widener.edits)
 }
 
 /// The register that an instruction extends. A zero extension of what is not negative counts as signed.
 fn as_extension(func: &Function, inst: InstId) -> Option<(Reg, Extension)> {
     let expr = func[func[inst].as_plain_set()?.1];
+    if !matches!(expr.op, Op::SExt | Op::ZExt) || !expr.mode.is_int() {
+        return None;
+    }
     let signed = expr.op == Op::SExt || expr.flags.contains(Flags::NNEG);
-    let reg = matches!(expr.op, Op::SExt | Op::ZExt).then(|| func.as_reg(expr.operand(0)))??;
-    Some((reg, Extension { to: expr.mode, signed }))
+    Some((func.as_reg(expr.operand(0))?, Extension { to: expr.mode, signed }))
 }
 
 impl Widener<'_> {
@@ -108,7 +125,7 @@ impl Widener<'_> {
         if !matches!(expr.op, Op::Add | Op::Sub) || !chains.is_stable_tree(func, src) {
             return None;
         }
-        if !self.ranges.cannot_wrap(func, src, block, how.signed) {
+        if !self.facts.cannot_wrap(func, src, block, how.signed) {
             web.wrapping = Some(inst);
             return None;
         }
@@ -118,7 +135,7 @@ impl Widener<'_> {
     /// The registers behind `seed` within the nest around it.
     fn gather(&self, func: &Function, seed: Reg, how: Extension, id: LoopId) -> Web {
         let (flow, chains) = (self.flow, self.chains);
-        let nest = flow.loops.ancestors(Some(id)).take(3).last().unwrap_or(id);
+        let nest = flow.loops.ancestors(Some(id)).take(DEEPEST_NEST).last().unwrap_or(id);
         let (mut web, mut pending) = (Web::default(), vec![seed]);
         while let Some(reg) = pending.pop() {
             if self.claimed.get(&reg) == Some(&how) {
@@ -131,7 +148,7 @@ impl Widener<'_> {
             let is_open = !self.claimed.contains_key(&reg)
                 && web.members.len() < LARGEST_WEB
                 && chains.stable_value(reg).is_some_and(|value| chains.is_defined_in(flow, value, nest));
-            let operands = is_open.then(|| self.operands(func, reg, how, &mut web)).flatten();
+            let operands = if is_open { self.operands(func, reg, how, &mut web) } else { None };
             let is_plain = |&leaf: &ExprId| func.as_reg(leaf).is_some() || func.as_int(leaf).is_some();
             match operands.filter(|operands| operands.len() <= LARGEST_WEB && operands.iter().all(is_plain)) {
                 Some(operands) => {
@@ -147,8 +164,8 @@ impl Widener<'_> {
     /// Whether the extensions that go weigh more than those that come. An extending load is free.
     fn pays(&self, func: &Function, web: &Web, how: Extension) -> bool {
         let (flow, chains) = (self.flow, self.chains);
-        let weight =
-            |inst: InstId| 8u64.pow(chains.block_of(inst).map_or(0, |block| flow.loops.block_depth(block).min(12)));
+        let depth = |inst: InstId| chains.block_of(inst).map_or(0, |block| flow.loops.block_depth(block));
+        let weight = |inst: InstId| LOOP_WEIGHT.pow(depth(inst).min(DEEPEST_WEIGHED));
         let extensions_of = |&reg: &Reg| {
             let readers = chains.stable_value(reg).into_iter().flat_map(|value| chains.users(value));
             readers.take(4 * LARGEST_WEB).filter_map(move |&user| match user {
@@ -157,10 +174,10 @@ impl Widener<'_> {
             })
         };
         let is_load = |&inst: &InstId| func[inst].as_set().is_some_and(|(_, src)| matches!(func[src].op, Op::Load(_)));
-        let added = web.inputs.iter().filter_map(|&reg| chains.def_inst(reg)).filter(|inst| !is_load(inst)).map(weight);
-        web.has_counter
-            && web.inputs.iter().all(|&reg| chains.is_stable(reg))
-            && web.members.iter().flat_map(extensions_of).sum::<u64>() > added.sum()
+        let gain: u64 = web.members.iter().flat_map(extensions_of).sum();
+        let inputs = web.inputs.iter().filter_map(|&reg| chains.def_inst(reg));
+        let cost: u64 = inputs.filter(|inst| !is_load(inst)).map(weight).sum();
+        web.has_counter && web.inputs.iter().all(|&reg| chains.is_stable(reg)) && gain > cost
     }
 
     /// The wide leaf for a constant, a member, or an input, which is extended on first need.
@@ -197,7 +214,7 @@ impl Widener<'_> {
             let wide = self.wide[&(reg, how)];
             self.edits.insert_before(func, inst, Inst::set(wide, src).at(func[inst].origin));
             let low_bits = func.convert(Op::Trunc, func[reg].mode(), func.reg(wide));
-            func.map_inst_trees(inst, |_, _| low_bits);
+            self.edits.map_trees(func, inst, |_, _| low_bits);
             for &user in chains.users(value) {
                 if let User::Inst(reader) = user {
                     self.widen_reader(func, reader, reg, how);
@@ -228,7 +245,7 @@ impl Widener<'_> {
         let (flow, chains) = (self.flow, self.chains);
         if as_extension(func, reader) == Some((reg, how)) {
             let wide = func.reg(self.wide[&(reg, how)]);
-            func.map_inst_trees(reader, |_, _| wide);
+            self.edits.map_trees(func, reader, |_, _| wide);
         }
         let InstKind::Branch { condition, .. } = func[reader].kind else { return };
         let (test, Some(id)) = (func[condition], chains.block_of(reader).and_then(|block| flow.loops.loop_of(block)))
@@ -249,7 +266,7 @@ impl Widener<'_> {
             && test.operands().iter().all(is_cheap)
         {
             let wide = func.map_operands(condition, |func, leaf| self.wide_leaf(func, leaf, how));
-            func.map_inst_trees(reader, |_, _| wide);
+            self.edits.map_trees(func, reader, |_, _| wide);
         }
     }
 }

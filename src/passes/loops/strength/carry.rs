@@ -73,7 +73,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             edits.append(func, preheader, inst);
         }
     }
-    Changed::Instructions.when(edits.apply(func))
+    cx.finish(func, edits)
 }
 
 impl Reuse {

@@ -1,7 +1,7 @@
-//! Chooses the set of counters: a local search over sets of candidates, each need taking its
-//! cheapest recipe, with a price on registers beyond those to spare.
+//! Chooses the set of counters: a local search over sets of candidates, each use taking its
+//! cheapest formula, with a price on registers beyond those to spare.
 
-use super::model::{Model, Recipe};
+use super::model::{CostModel, Formula};
 use crate::analysis::induction::Form;
 
 /// A set of candidates is a bit mask.
@@ -12,18 +12,24 @@ const SPILL_COST: f32 = 1.0;
 const REGISTER_COST: f32 = 0.03;
 /// A test for inequality is the easier one to count and unroll, so it wins ties.
 const OLD_TEST_COST: f32 = 0.05;
+/// For a group that no counter of the set can serve: more than any real cost, so that the search mends it first.
+const UNSERVED_COST: f32 = 1000.0;
+/// A smaller improvement is rounding.
+const LEAST_IMPROVEMENT: f32 = 1e-4;
+/// Exchanges are quadratic in number, so with more than this only additions and removals are tried.
+const MOST_EXCHANGES: u32 = 200;
 
 /// Which counters a loop gets, and how they serve it.
-pub(super) struct Plan {
+pub(super) struct CounterPlan {
     pub(super) counters: Vec<usize>,
-    /// For each cluster that is still needed, its candidate and recipe.
-    pub(super) recipes: Vec<Option<(usize, Recipe)>>,
+    /// For each group that is still needed, its candidate and formula.
+    pub(super) formulas: Vec<Option<(usize, Formula)>>,
     /// The candidate that the exit test moves to, and its last value.
     pub(super) test: Option<(usize, Form)>,
     pub(super) cost: f32,
 }
 
-/// A recipe or a moved test, with the number of the invariant that it keeps in a register.
+/// A formula or a moved test, with the number of the invariant that it keeps in a register.
 struct Offer<T> {
     what: T,
     cost: f32,
@@ -31,10 +37,10 @@ struct Offer<T> {
 }
 
 struct Search<'a> {
-    model: &'a Model<'a>,
+    model: &'a CostModel<'a>,
     upkeep: Vec<(f32, i32)>,
-    /// By cluster.
-    recipes: Vec<Offers<Recipe>>,
+    /// By group.
+    formulas: Vec<Offers<Formula>>,
     tests: Offers<Form>,
     /// Scratch: the invariants counted so far.
     counted: Vec<usize>,
@@ -61,18 +67,19 @@ fn cheapest<T>(offers: &Offers<T>, set: u64) -> Option<(usize, &Offer<T>)> {
     offers.0.iter().find(|(candidate, _)| set >> candidate & 1 != 0).map(|(candidate, offer)| (*candidate, offer))
 }
 
-pub(super) fn choose(model: &Model<'_>) -> Option<Plan> {
+pub(super) fn choose(model: &CostModel<'_>) -> Option<CounterPlan> {
     let mut search = Search::new(model);
     let all = u64::MAX >> (64 - model.candidates.len());
-    // One start has a counter for every cluster; the other adds counters only while needs go unmet.
-    let own = search.recipes.iter().filter_map(|offers| cheapest(offers, all)).fold(0, |set, offer| set | 1 << offer.0);
+    // One start has a counter for every group; the other adds counters only while some use has none.
+    let own =
+        search.formulas.iter().filter_map(|offers| cheapest(offers, all)).fold(0, |set, offer| set | 1 << offer.0);
     let starts = [own, 0].map(|start| search.descend(start, all));
     let (set, _) = starts.into_iter().min_by(|a, b| a.1.total_cmp(&b.1))?;
     search.plan(set)
 }
 
 impl<'a> Search<'a> {
-    fn new(model: &'a Model<'a>) -> Search<'a> {
+    fn new(model: &'a CostModel<'a>) -> Search<'a> {
         let mut invariants: Vec<Form> = Vec::new();
         let mut number = |form: &Form| {
             (!form.is_zero()).then(|| {
@@ -82,32 +89,31 @@ impl<'a> Search<'a> {
                 })
             })
         };
-        let mut recipes = Vec::new();
-        for cluster in &model.clusters {
-            let offers = model.candidates.iter().map(|candidate| model.recipe(cluster, candidate));
-            let offers =
-                offers.map(|found| found.map(|what| Offer { cost: what.cost, invariant: number(&what.kept), what }));
-            recipes.push(Offers::new(offers));
+        let mut formulas = Vec::new();
+        for group in &model.groups {
+            let offers = model.candidates.iter().map(|candidate| model.formula(group, candidate));
+            let offers = offers
+                .map(|found| found.map(|what| Offer { cost: what.cost, invariant: number(&what.invariant), what }));
+            formulas.push(Offers::new(offers));
         }
         let tests = model.candidates.iter().map(|candidate| model.moved_test(candidate));
         let tests =
             Offers::new(tests.map(|found| found.map(|(what, cost)| Offer { cost, invariant: number(&what), what })));
         let upkeep = model.candidates.iter().map(|candidate| model.upkeep(candidate)).collect();
-        Search { model, upkeep, recipes, tests, counted: Vec::new() }
+        Search { model, upkeep, formulas, tests, counted: Vec::new() }
     }
 
     /// Takes the best single addition, removal or exchange until none helps.
     fn descend(&mut self, start: u64, all: u64) -> (u64, f32) {
-        const MOST_EXCHANGES: u32 = 200;
         let mut best = (start, self.cost(start, f32::INFINITY));
         loop {
             let (set, before) = best;
-            let few = set.count_ones() * (all & !set).count_ones() <= MOST_EXCHANGES;
-            let exchanges =
-                members(set).filter(|_| few).flat_map(|old| members(all & !set).map(move |new| 1 << old | 1 << new));
+            let can_exchange = set.count_ones() * (all & !set).count_ones() <= MOST_EXCHANGES;
+            let leaving = members(if can_exchange { set } else { 0 });
+            let exchanges = leaving.flat_map(|old| members(all & !set).map(move |new| 1 << old | 1 << new));
             for next in members(all).map(|one| 1 << one).chain(exchanges).map(|change: u64| set ^ change) {
                 let cost = self.cost(next, best.1);
-                if cost < best.1 - 1e-4 {
+                if cost < best.1 - LEAST_IMPROVEMENT {
                     best = (next, cost);
                 }
             }
@@ -124,7 +130,6 @@ impl<'a> Search<'a> {
     }
 
     fn cost_with(&mut self, set: u64, moves_test: bool, bound: f32) -> f32 {
-        const UNMET: f32 = 1000.0;
         self.counted.clear();
         let (mut cost, mut registers) = (0.0, 0);
         if moves_test {
@@ -139,12 +144,12 @@ impl<'a> Search<'a> {
             cost += upkeep;
             registers += taken;
         }
-        for (cluster, offers) in self.model.clusters.iter().zip(&self.recipes) {
+        for (group, offers) in self.model.groups.iter().zip(&self.formulas) {
             if cost >= bound {
                 return cost;
-            } else if !(moves_test && cluster.for_exit) {
+            } else if !(moves_test && group.for_exit) {
                 let offer = cheapest(offers, set).map(|found| found.1);
-                cost += offer.map_or(UNMET, |offer| offer.cost);
+                cost += offer.map_or(UNSERVED_COST, |offer| offer.cost);
                 let invariant = offer.and_then(|offer| offer.invariant).filter(|number| !self.counted.contains(number));
                 self.counted.extend(invariant);
             }
@@ -154,17 +159,17 @@ impl<'a> Search<'a> {
             + SPILL_COST * (registers - self.model.spare_registers.max(0)).max(0) as f32
     }
 
-    fn plan(&mut self, set: u64) -> Option<Plan> {
+    fn plan(&mut self, set: u64) -> Option<CounterPlan> {
         let [moved, kept] = [true, false].map(|moves_test| self.cost_with(set, moves_test, f32::INFINITY));
         let (moves_test, cost) = (moved < kept, moved.min(kept));
-        let test =
-            cheapest(&self.tests, set).filter(|_| moves_test).map(|(candidate, offer)| (candidate, offer.what.clone()));
-        let mut recipes = Vec::new();
-        for (cluster, offers) in self.model.clusters.iter().zip(&self.recipes) {
-            let is_needed = !(moves_test && cluster.for_exit);
-            let recipe = if is_needed { Some(cheapest(offers, set)?) } else { None };
-            recipes.push(recipe.map(|(candidate, offer)| (candidate, offer.what.clone())));
+        let test = if moves_test { cheapest(&self.tests, set) } else { None };
+        let test = test.map(|(candidate, offer)| (candidate, offer.what.clone()));
+        let mut formulas = Vec::new();
+        for (group, offers) in self.model.groups.iter().zip(&self.formulas) {
+            let is_needed = !(moves_test && group.for_exit);
+            let formula = if is_needed { Some(cheapest(offers, set)?) } else { None };
+            formulas.push(formula.map(|(candidate, offer)| (candidate, offer.what.clone())));
         }
-        Some(Plan { counters: members(set).collect(), recipes, test, cost })
+        Some(CounterPlan { counters: members(set).collect(), formulas, test, cost })
     }
 }

@@ -1,9 +1,17 @@
 //! Strength reduction: gives each loop the set of counters that its target likes best, in place of
 //! its multiplications, extensions and address arithmetic.
 //!
-//! `uses` finds what the counters are needed for, `model` prices each need on each possible counter,
-//! `choose` picks the set, and `rewrite` carries it out. Inner loops go first, and what they need
-//! before they start becomes a need of the loop around them.
+//! ```text
+//! loop:  %at = add %a, (mul %i, 12)        before:  %end = add %a, (mul %n, 12)
+//!        store.i32 [%at], 0                         %p = %a
+//!        %i = add %i, 1                    loop:    store.i32 [%p], 0
+//!        branch (lt %i, %n), loop, done             %p = add %p, 12
+//!                                                   branch (ne %p, %end), loop, done
+//! ```
+//!
+//! `uses` finds the uses of induction variables, `model` prices each use on each candidate counter,
+//! `choose` picks the set, and `rewrite` carries it out. Inner loops go first, and what they compute
+//! before they start becomes a use in the loop around them.
 
 pub(crate) mod carry;
 mod choose;
@@ -12,11 +20,11 @@ mod model;
 mod rewrite;
 mod uses;
 
-use self::model::Model;
-use self::uses::Survey;
+use self::model::CostModel;
+use self::uses::LoopUses;
 use crate::analysis::induction::Induction;
 use crate::analysis::trips::expected_trips;
-use crate::cfg::{InstEdits, LoopForm, LoopId};
+use crate::cfg::{EditCursor, LoopForm, LoopId};
 use crate::passes::{Changed, Context, Pass, Remark, Setting};
 use crate::rtl::{Function, IdMap};
 
@@ -27,13 +35,14 @@ pub(crate) const PASS: Pass = Pass::new("strength", "replaces index arithmetic b
 const LEVELS: Setting =
     Setting::number("strength.levels", 2, 8, "how many levels of a nest to reduce, from the inside");
 
-/// The search is cubic in the number of clusters, so a loop with more keeps its counters.
-const MOST_NEEDS: usize = 256;
-const MOST_CLUSTERS: usize = 28;
+/// The search is cubic in the number of groups, so a loop with more keeps its counters.
+const MOST_USES: usize = 256;
+const MOST_GROUPS: usize = 28;
 const MOST_EXITS: usize = 32;
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
+    // Innermost loops have height 0.
     let mut height = IdMap::filled(flow.loops.len(), 0u64);
     for (id, parent) in flow.loops.all().rev().filter_map(|id| Some((id, flow.loops.parent(id)?))) {
         height[parent] = height[parent].max(height[id] + 1);
@@ -46,13 +55,12 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         let chains = cx.chains(func);
         let mut induction = cx.induction(func, &flow, &chains);
         let few_exits = |&id: &LoopId| flow.loops.exits(&flow.cfg, id).nth(MOST_EXITS).is_none();
-        let surveys: Vec<_> = loops.filter(few_exits).filter_map(|id| Survey::new(func, &mut induction, id)).collect();
+        let surveys: Vec<_> =
+            loops.filter(few_exits).filter_map(|id| LoopUses::new(func, &mut induction, id)).collect();
         let rewrites: Vec<_> = surveys.iter().filter_map(|survey| reduce(func, cx, survey, &induction)).collect();
-        let mut edits = InstEdits::default();
-        let changed = !rewrites.is_empty();
+        let mut edits = EditCursor::default();
         rewrites.into_iter().for_each(|rewrite| rewrite.commit(func, &mut edits));
-        edits.apply(func);
-        cx.invalidate(Changed::Instructions.when(changed));
+        cx.invalidate(Changed::Instructions.when(edits.apply(func)));
     }
     cx.reported()
 }
@@ -60,7 +68,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
 fn reduce(
     func: &mut Function,
     cx: &mut Context<'_>,
-    survey: &Survey,
+    survey: &LoopUses,
     induction: &Induction<'_>,
 ) -> Option<rewrite::Rewrite> {
     let header = induction.flow.loops.header(survey.id);
@@ -69,13 +77,14 @@ fn reduce(
         None
     };
     let trips = expected_trips(&cx.frequencies(func), survey.id, survey.exit.as_ref().map(|exit| &exit.count)) as f32;
-    let model =
-        (survey.needs.len() <= MOST_NEEDS).then(|| Model::new(func, survey, induction, cx.target, trips, !cx.for_size));
-    let is_small =
-        |model: &Model<'_>| model.clusters.len() <= MOST_CLUSTERS && model.candidates.len() <= choose::MOST_CANDIDATES;
-    let Some(model) = model.filter(is_small) else {
-        return decline(cx, func, "too-large", "it has too many different uses of its counters to search");
-    };
+    let too_large = "it has too many different uses of its counters to search";
+    if survey.uses.len() > MOST_USES {
+        return decline(cx, func, "too-large", too_large);
+    }
+    let model = CostModel::new(func, survey, induction, cx.target, trips, !cx.for_size);
+    if model.groups.len() > MOST_GROUPS || model.candidates.len() > choose::MOST_CANDIDATES {
+        return decline(cx, func, "too-large", too_large);
+    }
     let plan = choose::choose(&model)?;
     let rewrite = rewrite::Rewriter::new(func, survey, induction).run(func, &model, &plan);
     let is_in_closed_form = survey.exit.as_ref().is_some_and(|exit| exit.is_only) && survey.has_final_value();
@@ -96,7 +105,7 @@ fn reduce(
         let counters: Vec<_> =
             counters.map(|value| format!("from {} by {}", show(&value.start), show(&value.step))).collect();
         let test = plan.test.as_ref().map_or_else(String::new, |(_, end)| format!("; it now ends at {}", show(end)));
-        let message = format!("{} uses share the counters: {}{test}", survey.needs.len(), counters.join("; "));
+        let message = format!("{} uses share the counters: {}{test}", survey.uses.len(), counters.join("; "));
         Remark::done("reduced", message).in_loop(func, header).figure("cost", plan.cost)
     });
     Some(rewrite)

@@ -1,10 +1,10 @@
-//! Carries out a plan: makes the counters, meets each need from them, and removes the old arithmetic.
+//! Carries out a plan: makes the counters, computes each use from them, and removes the old arithmetic.
 
-use super::choose::Plan;
-use super::model::{Model, Recipe};
-use super::uses::{Exit, Need, Site, Survey};
+use super::choose::CounterPlan;
+use super::model::{CostModel, Formula};
+use super::uses::{Exit, IvUse, LoopUses, Site};
 use crate::analysis::induction::{Emitter, Induction};
-use crate::cfg::InstEdits;
+use crate::cfg::EditCursor;
 use crate::rtl::{BlockId, Cond, ExprId, Function, HashMap, Inst, InstId, InstKind, Op};
 
 /// A counter's value at the top of a trip, and after its step at the bottom.
@@ -40,7 +40,7 @@ impl Rewrite {
         added.count() < self.removed.iter().filter(|&&inst| works(&func[inst])).count()
     }
 
-    pub(super) fn commit(self, func: &mut Function, edits: &mut InstEdits) {
+    pub(super) fn commit(self, func: &mut Function, edits: &mut EditCursor) {
         for (block, inst) in self.at_head {
             edits.prepend(func, block, inst);
         }
@@ -48,7 +48,7 @@ impl Rewrite {
             edits.insert_before(func, anchor, inst);
         }
         for (inst, old, new) in self.replaced {
-            func.map_inst_trees(inst, |func, tree| {
+            edits.map_trees(func, inst, |func, tree| {
                 func.rewrite(tree, &mut |_, node| if node == old { new } else { node })
             });
         }
@@ -57,7 +57,7 @@ impl Rewrite {
 }
 
 pub(super) struct Rewriter<'a> {
-    survey: &'a Survey,
+    survey: &'a LoopUses,
     induction: &'a Induction<'a>,
     setup: Emitter,
     counters: HashMap<usize, Counter>,
@@ -65,13 +65,13 @@ pub(super) struct Rewriter<'a> {
 }
 
 impl<'a> Rewriter<'a> {
-    pub(super) fn new(func: &Function, survey: &'a Survey, induction: &'a Induction<'a>) -> Rewriter<'a> {
+    pub(super) fn new(func: &Function, survey: &'a LoopUses, induction: &'a Induction<'a>) -> Rewriter<'a> {
         let setup = Emitter::new(func[func.terminator(survey.preheader)].origin);
         let rewrite = Rewrite { removed: survey.arithmetic.clone(), ..Rewrite::default() };
         Rewriter { survey, induction, setup, counters: HashMap::default(), rewrite }
     }
 
-    pub(super) fn run(mut self, func: &mut Function, model: &Model<'_>, plan: &Plan) -> Rewrite {
+    pub(super) fn run(mut self, func: &mut Function, model: &CostModel<'_>, plan: &CounterPlan) -> Rewrite {
         let (survey, atoms) = (self.survey, &self.induction.atoms);
         let bottom = func.terminator(survey.latch);
         let origin = func[bottom].origin;
@@ -90,23 +90,24 @@ impl<'a> Rewriter<'a> {
             self.counters.insert(index, Counter { now: func.reg(now), next: func.reg(next) });
         }
 
-        let mut served = vec![None; survey.needs.len()];
-        for (cluster, recipe) in model.clusters.iter().zip(&plan.recipes) {
-            for &need in &cluster.needs {
-                served[need] = recipe.as_ref().map(|(candidate, recipe)| (self.counters[candidate], recipe, cluster));
+        let mut served = vec![None; survey.uses.len()];
+        for (group, formula) in model.groups.iter().zip(&plan.formulas) {
+            for &iv_use in &group.uses {
+                served[iv_use] =
+                    formula.as_ref().map(|(candidate, formula)| (self.counters[candidate], formula, group));
             }
         }
         // One emitter per block shares what is computed there; `cse` shares the rest.
-        let mut body = (None, Emitter::default());
-        for (need, served) in survey.needs.iter().zip(served) {
-            if body.0.replace(need.block) != Some(need.block) {
-                body.1 = Emitter::default();
+        let (mut code, mut current_block) = (Emitter::default(), None);
+        for (iv_use, served) in survey.uses.iter().zip(served) {
+            if current_block != Some(iv_use.block) {
+                (code, current_block) = (Emitter::default(), Some(iv_use.block));
             }
             match served {
-                Some((counter, recipe, cluster)) => {
-                    self.meet(func, &mut body.1, need, counter, recipe, cluster.value.start.constant);
+                Some((counter, formula, group)) => {
+                    self.rewrite_use(func, &mut code, iv_use, counter, formula, group.value.start.constant);
                 }
-                None => self.finish_in_closed_form(func, need),
+                None => self.finish_in_closed_form(func, iv_use),
             }
         }
         if let Some(((candidate, end), exit)) = plan.test.as_ref().zip(survey.exit.as_ref()) {
@@ -123,57 +124,59 @@ impl<'a> Rewriter<'a> {
         &mut self,
         func: &mut Function,
         code: &mut Emitter,
-        need: &Need,
+        iv_use: &IvUse,
         counter: ExprId,
-        recipe: &Recipe,
+        formula: &Formula,
     ) -> ExprId {
-        let kept = self.setup.form(func, &self.induction.atoms, &recipe.kept, need.mode);
-        if recipe.factor == 0 {
-            return kept;
+        let invariant = self.setup.form(func, &self.induction.atoms, &formula.invariant, iv_use.mode);
+        if formula.factor == 0 {
+            return invariant;
         }
-        let counter = code.resized(func, counter, need.mode, true);
-        if recipe.kept.is_zero() {
-            return code.scaled(func, counter, recipe.factor);
+        let counter = code.resized(func, counter, iv_use.mode, true);
+        if formula.invariant.is_zero() {
+            return code.scaled(func, counter, formula.factor);
         }
-        let scaled = code.scaled(func, counter, recipe.factor.wrapping_abs());
-        code.binary(func, if recipe.factor < 0 { Op::Sub } else { Op::Add }, kept, scaled)
+        let scaled = code.scaled(func, counter, formula.factor.wrapping_abs());
+        code.binary(func, if formula.factor < 0 { Op::Sub } else { Op::Add }, invariant, scaled)
     }
 
-    fn meet(
+    /// Computes one use. `zero` is the constant of the use that has offset 0 in its group.
+    fn rewrite_use(
         &mut self,
         func: &mut Function,
         code: &mut Emitter,
-        need: &Need,
+        iv_use: &IvUse,
         counter: Counter,
-        recipe: &Recipe,
+        formula: &Formula,
         zero: i64,
     ) {
-        let origin = func[need.inst].origin;
-        match need.site {
+        let origin = func[iv_use.inst].origin;
+        match iv_use.site {
             Site::Address(access) => {
-                let base = self.combine(func, code, need, counter.now, recipe);
-                let offset = recipe.immediate.wrapping_add(need.value.start.constant).wrapping_sub(zero);
-                self.rewrite.replaced.push((need.inst, access.address, func.with_offset(base, offset)));
+                let base = self.combine(func, code, iv_use, counter.now, formula);
+                let offset = formula.immediate.wrapping_add(iv_use.value.start.constant).wrapping_sub(zero);
+                self.rewrite.replaced.push((iv_use.inst, access.address, func.with_offset(base, offset)));
             }
             Site::Operand(old) => {
-                let read = if need.may_look_back() { self.at_end_of(need.block, counter) } else { counter.now };
-                let sum = self.combine(func, code, need, read, recipe);
-                self.rewrite.replaced.push((need.inst, old, code.offset(func, sum, recipe.immediate)));
+                let read = if iv_use.may_look_back() { self.at_end_of(iv_use.block, counter) } else { counter.now };
+                let sum = self.combine(func, code, iv_use, read, formula);
+                self.rewrite.replaced.push((iv_use.inst, old, code.offset(func, sum, formula.immediate)));
             }
             Site::Value(reg) => {
-                let sum = self.combine(func, code, need, counter.now, recipe);
-                let value = code.offset(func, sum, recipe.immediate);
+                let sum = self.combine(func, code, iv_use, counter.now, formula);
+                let value = code.offset(func, sum, formula.immediate);
                 code.code.push(Inst::set(reg, value));
             }
             Site::Final(reg) => {
-                for (from, to) in self.later_exits(need) {
+                for (from, to) in self.later_exits(iv_use) {
                     let mut after = Emitter::new(origin);
-                    let looks_back = from == self.survey.latch && need.may_look_back();
+                    let looks_back = from == self.survey.latch && iv_use.may_look_back();
                     let read = if looks_back { counter.next } else { counter.now };
-                    let sum = self.combine(func, &mut after, need, read, recipe);
-                    let mut value = after.offset(func, sum, recipe.immediate);
+                    let sum = self.combine(func, &mut after, iv_use, read, formula);
+                    let mut value = after.offset(func, sum, formula.immediate);
                     if looks_back {
-                        let back = self.setup.form(func, &self.induction.atoms, &need.value.step.scaled(-1), need.mode);
+                        let back =
+                            self.setup.form(func, &self.induction.atoms, &iv_use.value.step.scaled(-1), iv_use.mode);
                         value = after.binary(func, Op::Add, value, back);
                     }
                     after.code.push(Inst::set(reg, value).at(origin));
@@ -181,24 +184,24 @@ impl<'a> Rewriter<'a> {
                 }
             }
         }
-        self.rewrite.before.extend(code.code.drain(..).map(|inst| (need.inst, inst.at(origin))));
+        self.rewrite.before.extend(code.code.drain(..).map(|inst| (iv_use.inst, inst.at(origin))));
     }
 
     fn at_end_of(&self, block: BlockId, counter: Counter) -> ExprId {
         if block == self.survey.latch { counter.next } else { counter.now }
     }
 
-    fn later_exits(&self, need: &Need) -> Vec<(BlockId, BlockId)> {
+    fn later_exits(&self, iv_use: &IvUse) -> Vec<(BlockId, BlockId)> {
         let doms = &self.induction.flow.doms;
-        self.survey.exits.iter().copied().filter(|exit| doms.dominates(need.block, exit.0)).collect()
+        self.survey.exits.iter().copied().filter(|exit| doms.dominates(iv_use.block, exit.0)).collect()
     }
 
     /// A value that is wanted only after the loop's one exit is its start plus count times step.
-    fn finish_in_closed_form(&mut self, func: &mut Function, need: &Need) {
-        let (Site::Final(reg), Some(exit)) = (need.site, &self.survey.exit) else { return };
-        let last = need.value.start.plus_scaled(&exit.exact, need.value.step.constant);
-        let value = self.setup.form(func, &self.induction.atoms, &last, need.mode);
-        self.rewrite.at_head.push((exit.count.outside, Inst::set(reg, value).at(func[need.inst].origin)));
+    fn finish_in_closed_form(&mut self, func: &mut Function, iv_use: &IvUse) {
+        let (Site::Final(reg), Some(exit)) = (iv_use.site, &self.survey.exit) else { return };
+        let last = iv_use.value.start.plus_scaled(&exit.exact, iv_use.value.step.constant);
+        let value = self.setup.form(func, &self.induction.atoms, &last, iv_use.mode);
+        self.rewrite.at_head.push((exit.count.outside, Inst::set(reg, value).at(func[iv_use.inst].origin)));
     }
 
     fn move_test(&mut self, func: &mut Function, exit: &Exit, counter: Counter, end: ExprId) {

@@ -1,5 +1,5 @@
-//! Finds what a loop needs its counters for. Arithmetic that only leads from one recurrence to
-//! another is no need: it all goes, and each need is met afresh from the counters chosen.
+//! Finds the uses of a loop's induction variables. Arithmetic that only leads from one recurrence to
+//! another is no use: it all goes, and each use is computed afresh from the counters chosen.
 
 use crate::analysis::induction::{ExitCount, Form, Induction, Reading, Recurrence};
 use crate::cfg::LoopId;
@@ -19,8 +19,9 @@ pub(super) enum Site {
     Final(Reg),
 }
 
+/// One use of an induction variable.
 #[derive(Clone, Debug)]
-pub(super) struct Need {
+pub(super) struct IvUse {
     pub(super) inst: InstId,
     pub(super) block: BlockId,
     pub(super) site: Site,
@@ -28,7 +29,7 @@ pub(super) struct Need {
     pub(super) value: Recurrence,
 }
 
-impl Need {
+impl IvUse {
     /// Whether it may be worked out from a counter that has taken one step more. Not if that step
     /// may be poison where the value is not, as on a first trip.
     pub(super) fn may_look_back(&self) -> bool {
@@ -45,12 +46,12 @@ pub(super) struct Exit {
     pub(super) is_only: bool,
 }
 
-pub(super) struct Survey {
+pub(super) struct LoopUses {
     pub(super) id: LoopId,
     pub(super) preheader: BlockId,
     pub(super) latch: BlockId,
     /// In program order.
-    pub(super) needs: Vec<Need>,
+    pub(super) uses: Vec<IvUse>,
     /// The counters that the loop has, with their modes.
     pub(super) counters: Vec<(Recurrence, Mode)>,
     /// The instructions that compute recurrences, and the copies that carry the counters.
@@ -60,13 +61,13 @@ pub(super) struct Survey {
     pub(super) exits: Vec<(BlockId, BlockId)>,
 }
 
-impl Survey {
-    pub(super) fn new(func: &Function, induction: &mut Induction<'_>, id: LoopId) -> Option<Survey> {
+impl LoopUses {
+    pub(super) fn new(func: &Function, induction: &mut Induction<'_>, id: LoopId) -> Option<LoopUses> {
         let (flow, chains) = (induction.flow, induction.chains);
         let (preheader, latch) = (flow.loops.preheader(func, &flow.cfg, id)?, flow.loops.latch(&flow.cfg, id)?);
         let exits = flow.loops.exits(&flow.cfg, id).collect();
-        let (needs, counters, arithmetic) = Default::default();
-        let mut survey = Survey { id, preheader, latch, needs, counters, arithmetic, exit: None, exits };
+        let (uses, counters, arithmetic) = Default::default();
+        let mut survey = LoopUses { id, preheader, latch, uses, counters, arithmetic, exit: None, exits };
         let mut moving: HashMap<Reg, Recurrence> = HashMap::default();
         let mut merges = Vec::new();
         for reg in induction.header_registers(func, id) {
@@ -80,7 +81,7 @@ impl Survey {
             return None;
         }
 
-        // The reads that go away with the arithmetic, or that become a need at the reader.
+        // The reads that go away with the arithmetic, or that become a use at the reader.
         let mut absorbed: HashSet<(InstId, Reg)> = HashSet::default();
         let mut definitions = Vec::new();
         for block in flow.loops.own_blocks(id) {
@@ -103,21 +104,21 @@ impl Survey {
         survey.absorb_carriers(func, induction, &merges, &mut absorbed);
         for (inst, block, reg) in definitions {
             survey.arithmetic.push(inst);
-            if let Some(site) = survey.remaining_need(induction, reg, block, &absorbed) {
-                survey.needs.push(Need { inst, block, site, mode: func[reg].mode(), value: moving[&reg].clone() });
+            if let Some(site) = survey.remaining_use(induction, reg, block, &absorbed) {
+                survey.uses.push(IvUse { inst, block, site, mode: func[reg].mode(), value: moving[&reg].clone() });
             }
         }
-        survey.needs.sort_by_key(|need| chains.position(need.inst));
+        survey.uses.sort_by_key(|iv_use| chains.position(iv_use.inst));
         survey.exit = find_exit(func, induction, id);
         Some(survey)
     }
 
     /// Whether some recurrence is wanted only after the loop.
     pub(super) fn has_final_value(&self) -> bool {
-        self.needs.iter().any(|need| matches!(need.site, Site::Final(_)))
+        self.uses.iter().any(|iv_use| matches!(iv_use.site, Site::Final(_)))
     }
 
-    /// Makes a need of an address or of the operands of an exit test, so that each can take the
+    /// Makes a use of an address or of the operands of an exit test, so that each can take the
     /// shape that suits its instruction.
     fn absorb_reads(
         &mut self,
@@ -134,7 +135,7 @@ impl Survey {
             if reads == 1 {
                 let mut value = value.clone();
                 value.start = value.start.offset(offset);
-                self.needs.push(Need { inst, block, site, mode: func[leaf].mode, value });
+                self.uses.push(IvUse { inst, block, site, mode: func[leaf].mode, value });
                 absorbed.insert((inst, reg));
             }
         };
@@ -173,7 +174,8 @@ impl Survey {
         }
     }
 
-    fn remaining_need(
+    /// How a recurrence is still read once the arithmetic has gone, if it is.
+    fn remaining_use(
         &self,
         induction: &Induction<'_>,
         reg: Reg,

@@ -3,7 +3,7 @@
 use crate::analysis::induction::{Induction, Reading};
 use crate::analysis::size::inst_size;
 use crate::cfg::LoopId;
-use crate::dataflow::Def;
+use crate::dataflow::{Chains, Def};
 use crate::passes::loops::body::Body;
 use crate::rtl::{ExprId, Function, Globals, HashMap, HashSet, InstKind, LaneMask, Object, Op, Reg};
 
@@ -21,6 +21,8 @@ enum Becomes {
 
 #[derive(Default)]
 pub(super) struct Estimate {
+    /// The instructions of a trip now.
+    pub(super) size: usize,
     /// Counters with a constant step. In a partly unrolled loop each is raised once per round.
     pub(super) increments: usize,
     /// Addresses that are a fixed base plus such a counter. Copies share each, at different offsets.
@@ -35,75 +37,48 @@ pub(super) struct Estimate {
 }
 
 impl Estimate {
+    /// `size` is more than that of the body if loops inside it are to be unrolled first.
     pub(super) fn new(
         func: &Function,
         globals: &Globals,
         induction: &mut Induction<'_>,
         id: LoopId,
         body: &Body,
+        size: usize,
     ) -> Self {
-        let mut estimate = Estimate::default();
+        let (flow, chains) = (induction.flow, induction.chains);
         let mut values: HashMap<Reg, Becomes> = HashMap::default();
         for reg in induction.header_registers(func, id) {
-            let counter = induction.counter(func, id, reg, Reading::Wrapping);
-            if let Some(counter) = counter.filter(|counter| counter.step.as_constant().is_some()) {
-                estimate.increments += 1;
-                values.insert(reg, counter.start.as_constant().map_or(Becomes::Offset, |_| Becomes::Constant));
+            let Some(counter) = induction.counter(func, id, reg, Reading::Wrapping) else { continue };
+            if counter.step.as_constant().is_some() {
+                values.insert(
+                    reg,
+                    if counter.start.as_constant().is_some() { Becomes::Constant } else { Becomes::Offset },
+                );
             }
         }
-        let (flow, chains) = (induction.flow, induction.chains);
-        let counters: HashSet<Reg> = values.keys().copied().collect();
-        let is_counter = |leaf: ExprId| {
-            let source = func[chains.expand(func, leaf)];
-            let unscaled = if source.op == Op::Shl { source.operand(0) } else { leaf };
-            func.as_reg(unscaled).is_some_and(|reg| counters.contains(&reg))
-        };
-        let mut streams = HashSet::default();
+        let streams = count_streams(func, chains, body, |reg| values.contains_key(&reg));
+        let mut estimate = Estimate { size, increments: values.len(), streams, full_copy: size, ..Estimate::default() };
         for inst in body.insts(func) {
-            func.for_each_access(inst, |access| {
-                let sum = chains.expand(func, func.split_offset(access.address).0);
-                let is_indexed = |&[left, right]: &[ExprId; 2]| {
-                    is_counter(left) != is_counter(right) && func.as_int(right).is_none()
-                };
-                if func[sum].op == Op::Add && func[sum].operands().first_chunk().is_some_and(is_indexed) {
-                    estimate.streams += usize::from(streams.insert(sum));
-                }
-            });
-            estimate.is_slow |= matches!(inst.kind, InstKind::Call(_)) || inst.any_tree(|tree| func.has_volatile(tree));
-            estimate.is_slow |= func.store_of(inst).is_some_and(|(store, _)| func[store.mem].volatile);
-            let of_reg = |reg: Reg| match chains.stable_value(reg) {
+            estimate.is_slow |= matches!(inst.kind, InstKind::Call(_))
+                || inst.any_tree(|tree| func.has_volatile(tree))
+                || func.store_of(inst).is_some_and(|(store, _)| func[store.mem].volatile);
+            let tree = match (inst.as_plain_set(), &inst.kind) {
+                (Some((_, tree)), _) | (_, &InstKind::Branch { condition: tree, .. }) => tree,
+                _ => continue,
+            };
+            let becomes = in_one_copy(func, globals, tree, |reg| match chains.stable_value(reg) {
                 Some(value) if !chains.is_defined_in(flow, value, id) => Becomes::Offset,
                 _ => values.get(&reg).copied().unwrap_or(Becomes::Computed),
-            };
-            let of_tree = |tree: ExprId| {
-                let (mut worst, mut bases) = (Becomes::Constant, 0);
-                func.for_each_read(tree, LaneMask::ALL, &mut |reg, _| {
-                    worst = worst.max(of_reg(reg));
-                    bases += usize::from(of_reg(reg) == Becomes::Offset);
-                });
-                match func[tree].op {
-                    Op::Load(mem) => match func[mem].object {
-                        Object::Symbol(symbol) if worst == Becomes::Constant => {
-                            let is_constant = globals[symbol].final_data().is_some_and(|data| data.constant);
-                            if is_constant { worst } else { Becomes::Computed }
-                        }
-                        _ => Becomes::Computed,
-                    },
-                    op if bases == 0 || (bases == 1 && matches!(op, Op::Add | Op::SExt | Op::ZExt | Op::Shl)) => worst,
-                    _ => Becomes::Computed,
-                }
-            };
-            let becomes = match (inst.as_plain_set(), &inst.kind) {
-                (Some((_, src)), _) => of_tree(src),
-                (_, &InstKind::Branch { condition, .. }) => of_tree(condition),
-                _ => Becomes::Computed,
-            };
+            });
             if becomes == Becomes::Computed {
-                estimate.full_copy += inst_size(func, inst);
-            } else if let Some((dest, src)) = inst.as_set().filter(|set| chains.is_stable(set.0)) {
-                let is_low_mask = |mask: ExprId| matches!(func.as_int(mask), Some(1 | 3 | 7));
-                estimate.masks_counter |=
-                    becomes == Becomes::Constant && func[src].op == Op::And && is_low_mask(func[src].operand(1));
+                continue;
+            }
+            estimate.full_copy = estimate.full_copy.saturating_sub(inst_size(func, inst));
+            if let Some((dest, _)) = inst.as_set().filter(|&(dest, _)| chains.is_stable(dest)) {
+                let is_low_mask =
+                    func[tree].op == Op::And && matches!(func.as_int(func[tree].operand(1)), Some(1 | 3 | 7));
+                estimate.masks_counter |= becomes == Becomes::Constant && is_low_mask;
                 values.insert(dest, becomes);
             }
         }
@@ -111,13 +86,56 @@ impl Estimate {
     }
 }
 
+/// What a tree becomes, given what its registers do.
+fn in_one_copy(func: &Function, globals: &Globals, tree: ExprId, of_reg: impl Fn(Reg) -> Becomes) -> Becomes {
+    let (mut worst, mut bases) = (Becomes::Constant, 0);
+    func.for_each_read(tree, LaneMask::ALL, &mut |reg, _| {
+        worst = worst.max(of_reg(reg));
+        bases += usize::from(of_reg(reg) == Becomes::Offset);
+    });
+    let folds = match func[tree].op {
+        Op::Load(mem) => {
+            let Object::Symbol(symbol) = func[mem].object else { return Becomes::Computed };
+            worst == Becomes::Constant && globals[symbol].final_data().is_some_and(|data| data.constant)
+        }
+        // The sum of a SIMD value and a constant is no address.
+        Op::Add | Op::SExt | Op::ZExt | Op::Shl if func[tree].mode.is_int() => bases <= 1,
+        _ => bases == 0,
+    };
+    if folds { worst } else { Becomes::Computed }
+}
+
+/// How many different addresses are a counter, perhaps shifted, plus a register that is none.
+fn count_streams(func: &Function, chains: &Chains, body: &Body, is_counter: impl Fn(Reg) -> bool) -> usize {
+    let is_index = |leaf: ExprId| {
+        let source = func[chains.expand(func, leaf)];
+        let unscaled = if source.op == Op::Shl { source.operand(0) } else { leaf };
+        func.as_reg(unscaled).is_some_and(&is_counter)
+    };
+    let mut streams = HashSet::default();
+    for inst in body.insts(func) {
+        func.for_each_access(inst, |access| {
+            let sum = chains.expand(func, func.split_offset(access.address).0);
+            if let (Op::Add, &[left, right]) = (func[sum].op, func[sum].operands())
+                && is_index(left) != is_index(right)
+                && func.as_int(right).is_none()
+            {
+                streams.insert(sum);
+            }
+        });
+    }
+    streams.len()
+}
+
 /// Whether a counter starts where the loop's last run left it, so that all its runs share one range.
 pub(super) fn resumes(func: &Function, induction: &mut Induction<'_>, id: LoopId) -> bool {
     let (flow, chains) = (induction.flow, induction.chains);
     induction.header_registers(func, id).into_iter().any(|reg| {
-        let start = induction.counter(func, id, reg, Reading::Wrapping).and(induction.merged_leaves(func, id, reg));
-        let start = start.and_then(|[(start, _), _]| chains.stable_value(func.as_reg(start)?));
-        let mut traced = Vec::from_iter(start);
+        let Some([(start, _), _]) = induction.merged_leaves(func, id, reg) else { return false };
+        if induction.counter(func, id, reg, Reading::Wrapping).is_none() {
+            return false;
+        }
+        let mut traced = Vec::from_iter(func.as_reg(start).and_then(|start| chains.stable_value(start)));
         for place in 0..MOST_TRACED {
             let Some(&value) = traced.get(place) else { break };
             if chains.is_defined_in(flow, value, id) {

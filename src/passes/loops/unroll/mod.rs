@@ -1,16 +1,26 @@
 //! Loop unrolling. [`unroll_loop`] does what it is told to one loop; the passes `unroll-full` and
 //! `unroll` decide for every loop of a function. `docs/passes/unroll.md` describes both.
 //!
+//! ```text
+//! loop:  BODY                        before:  branch (and %trips, 1), odd, loop
+//!        branch (more), loop, done   odd:     BODY
+//!                                             branch (more), loop, done
+//!                                    loop:    BODY
+//!                                             BODY
+//!                                             branch (more), loop, done
+//! ```
+//!
 //! Copies set the same registers as the original. `copy-prop`, `fold`, `simplify-cfg`, `cse` and
 //! `dce` then rename them apart, turn increments into offsets and join the blocks.
 
+mod cost;
 mod estimate;
-mod factor;
+mod pass;
 mod plan;
 mod policy;
 mod rewrite;
 
-pub(crate) use policy::{FULL_PASS, PASS};
+pub(crate) use pass::{FULL_PASS, PASS};
 
 use self::plan::UnrollPlan;
 use crate::analysis::Frequencies;

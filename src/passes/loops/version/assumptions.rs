@@ -167,7 +167,7 @@ fn as_load_phi(
     let reference = safe.iter().copied().find(|&index| references[index].inst == inside)?;
     let is_same_cell = func[before].as_set()?.1 == func[inside].as_set()?.1;
     // It will serve every trip, so it must not be poison. What a branch has compared is not.
-    let is_compared = || induction.ranges.guards_at(entering).any(|fact| fact.left == first || fact.right == first);
+    let is_compared = || induction.facts.guards_at(entering).any(|fact| fact.left == first || fact.right == first);
     (is_same_cell && is_compared()).then_some(LoadPhi { copy: chains.def_inst(phi)?, first, reference })
 }
 

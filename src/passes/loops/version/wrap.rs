@@ -32,7 +32,7 @@ impl WrapRisk {
         let latch = flow.loops.latch(&flow.cfg, id)?;
         let branch = func.terminator(latch);
         let InstKind::Branch { condition, .. } = func[branch].kind else { return None };
-        let &[fact] = &induction.ranges.guards_on_edge(func, latch, flow.loops.header(id))[..] else { return None };
+        let &[fact] = &induction.facts.guards_on_edge(func, latch, flow.loops.header(id))[..] else { return None };
         let rises = |fact: &Guard| matches!(fact.cond, Cond::Lt | Cond::Le | Cond::Ltu | Cond::Leu);
         let Guard { cond, left, right: bound } = [fact, fact.swapped()].into_iter().find(rises)?;
         let wide = func[chains.expand(func, left)];
@@ -49,7 +49,7 @@ impl WrapRisk {
             && matches!(func[condition].op, Op::Cmp(_))
             && recurrence.start.terms.is_empty()
             && func[counter].mode < Mode::I64
-            && induction.ranges.at(func, bound, latch).read(cond.is_signed()).most > highest
+            && induction.facts.at(func, bound, latch).read(cond.is_signed()).most > highest
             && induction.trips(func, id).exits.is_empty();
         helps.then_some(WrapRisk { branch, bound, highest: highest as i64, signed: cond.is_signed() })
     }

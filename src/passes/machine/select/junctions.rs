@@ -2,7 +2,7 @@
 //! straight from the flags, and no truth value is put in a register.
 
 use crate::analysis::facts::{Connective, tested_against_zero};
-use crate::cfg::InstEdits;
+use crate::cfg::EditCursor;
 use crate::dataflow::Chains;
 use crate::passes::Context;
 use crate::rtl::{ExprId, Function, IdMap, Inst, InstId, Mode, Op, Reg};
@@ -22,7 +22,7 @@ pub(super) fn split(func: &mut Function, cx: &mut Context<'_>) -> bool {
     if selects.is_empty() {
         return false;
     }
-    let (chains, mut edits) = (cx.chains(func), InstEdits::default());
+    let (chains, mut edits) = (cx.chains(func), EditCursor::default());
     for id in selects {
         let Some((dest, src)) = func[id].as_set() else { continue };
         let &[condition, then, otherwise] = func[src].operands() else { continue };

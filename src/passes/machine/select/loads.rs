@@ -6,7 +6,7 @@
 //!                               %w = %t
 //! ```
 
-use crate::cfg::InstEdits;
+use crate::cfg::EditCursor;
 use crate::passes::Context;
 use crate::rtl::{Function, IdMap, Inst, InstId, Mode, Op};
 
@@ -27,7 +27,7 @@ pub(super) fn widen(func: &mut Function, cx: &mut Context<'_>) -> bool {
     let mut reads = IdMap::filled(func.reg_bound(), 0u32);
     func.all_insts().for_each(|(_, id)| func.for_each_use(&func[id], |reg, _| reads[reg] += 1));
 
-    let mut edits = InstEdits::default();
+    let mut edits = EditCursor::default();
     for (load, extension) in pairs {
         let (Some((narrow, loaded)), Some((dest, extended))) = (func[load].as_set(), func[extension].as_set()) else {
             continue;
