@@ -28,7 +28,7 @@ mod overlap_test;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use distance::{Dependence, Distance};
+pub(crate) use distance::Dependence;
 pub(crate) use overlap_test::OverlapTest;
 
 use super::facts::Interval;

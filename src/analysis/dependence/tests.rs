@@ -1,4 +1,5 @@
-use super::{Dependence, Dependences, Distance, OverlapTest};
+use super::distance::Distance;
+use super::{Dependence, Dependences, OverlapTest};
 use crate::analysis::induction::Induction;
 use crate::analysis::memory::Alias;
 use crate::cfg::Flow;
