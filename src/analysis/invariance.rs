@@ -50,12 +50,12 @@ impl<'a> Invariance<'a> {
     }
 }
 
-/// Whether a tree reads only stable registers that are set outside the loop. It is then invariant, loads
+/// Whether a tree reads only SSA registers that are set outside the loop. It is then invariant, loads
 /// aside, and can be computed before the loop with nothing hoisted first.
 pub(crate) fn is_set_outside(func: &Function, flow: &Flow, chains: &Chains, tree: ExprId, id: LoopId) -> bool {
     let mut is_outside = true;
     func.for_each_read(tree, LaneMask::ALL, &mut |reg, _| {
-        is_outside &= chains.stable_value(reg).is_some_and(|value| !chains.is_defined_in(flow, value, id));
+        is_outside &= chains.ssa_value(reg).is_some_and(|value| !chains.is_defined_in(flow, value, id));
     });
     is_outside
 }

@@ -1,7 +1,7 @@
 //! Value numbering: trees get one number if they apply the same operations to operands with the same
 //! numbers, in either order where operands commute. The client says what number a register has.
 
-use crate::rtl::{ExprId, Flags, Function, HashMap, Mode, Op, Reg, dense_id};
+use crate::rtl::{Dest, ExprId, Flags, Function, HashMap, Inst, InstKind, Mode, Op, Reg, dense_id};
 
 dense_id! {
     /// Those of leaves are even and need no table; all others are odd.
@@ -24,16 +24,23 @@ enum Node {
 #[derive(Default)]
 pub(crate) struct ValueNumbers {
     nodes: HashMap<Node, Number>,
+    /// Calls and opaque instructions, with numbers in place of their trees.
+    insts: HashMap<(InstKind, Mode), Number>,
+    count: usize,
 }
 
 impl ValueNumbers {
     pub(crate) fn with_capacity(operations: usize) -> ValueNumbers {
-        ValueNumbers { nodes: HashMap::with_capacity_and_hasher(operations, Default::default()) }
+        ValueNumbers { nodes: HashMap::with_capacity_and_hasher(operations, Default::default()), ..Self::default() }
+    }
+
+    fn fresh(count: &mut usize) -> Number {
+        *count += 1;
+        Number::new(*count * 2 - 1)
     }
 
     fn intern(&mut self, node: Node) -> Number {
-        let next = Number::new(self.nodes.len() * 2 + 1);
-        *self.nodes.entry(node).or_insert(next)
+        *self.nodes.entry(node).or_insert_with(|| Self::fresh(&mut self.count))
     }
 
     /// A number for each `tag`, such as for each of the values that one register holds in turn.
@@ -65,5 +72,28 @@ impl ValueNumbers {
             }
         }
         self.intern(Node::Operation(op, expr.mode, flags, operands))
+    }
+
+    /// The number of what an instruction without effects puts in its one register, of this mode. The
+    /// flags of a root are left out, and a write to part of a register equals no other.
+    pub(crate) fn of_inst(
+        &mut self,
+        func: &Function,
+        inst: &Inst,
+        mode: Mode,
+        of_reg: &impl Fn(&mut ValueNumbers, Reg) -> Number,
+    ) -> Number {
+        if let Some((_, src)) = inst.as_set() {
+            return self.of_tree(func, src, Flags::NONE, of_reg);
+        }
+        let mut is_whole = true;
+        inst.for_each_dest(|dest| is_whole &= matches!(dest, Dest::Reg(_)));
+        if !is_whole {
+            return Self::fresh(&mut self.count);
+        }
+        let mut shape = inst.clone();
+        shape.map_trees(|tree| ExprId(self.of_tree(func, tree, func[tree].flags, of_reg).0));
+        shape.map_dest_regs(|_| Reg(0));
+        *self.insts.entry((shape.kind, mode)).or_insert_with(|| Self::fresh(&mut self.count))
     }
 }

@@ -1,7 +1,8 @@
 //! Factored use-def and def-use chains: the SSA view of a function that is not in SSA form.
 //!
-//! Each use of a lane leads to one [`Value`]: a definition, a merge at a block head, or what the
-//! register held on entry. Merges stand only where the lane is live. Unreachable code has no chains.
+//! Each use of a lane leads to one [`Value`]: a definition, a *merge* (a phi that no instruction spells) at a block
+//! head, or what the register held on entry. Merges stand only where the lane is live.
+//! Unreachable code has no chains.
 
 use std::sync::OnceLock;
 
@@ -71,7 +72,7 @@ pub(super) struct Row {
 pub(super) const NO_ROW: u32 = u32::MAX;
 
 /// The chains of one function. They describe it as it was: an instruction made later has no uses
-/// here, and a register made later is not stable.
+/// here, and a register made later is not SSA.
 #[derive(Clone, Debug)]
 pub struct Chains {
     /// In the loop forest's order, with one more at the end.
@@ -84,7 +85,7 @@ pub struct Chains {
     pub(super) input_starts: Vec<u32>,
     pub(super) inputs: Vec<ValueId>,
     pub(super) merges: IdLists<BlockId, ValueId>,
-    pub(super) stable: IdMap<Reg, Option<ValueId>>,
+    pub(super) ssa: IdMap<Reg, Option<ValueId>>,
     pub(super) returns_twice: bool,
     pub(super) users: OnceLock<IdLists<ValueId, User>>,
 }
@@ -186,55 +187,55 @@ impl Chains {
         &lists[value]
     }
 
-    /// The value of a *stable* register: a pseudo that is never set, or set once, whole, by an
+    /// The value of an *SSA register*: a pseudo that is never set, or set once, whole, by an
     /// instruction that dominates all its uses. It may be read wherever its definition dominates.
     /// For a four-lane register this is its first lane.
     #[inline]
-    pub fn stable_value(&self, reg: Reg) -> Option<ValueId> {
-        self.stable[reg]
+    pub fn ssa_value(&self, reg: Reg) -> Option<ValueId> {
+        self.ssa[reg]
     }
 
-    /// Whether the register has a [stable value](Chains::stable_value).
+    /// Whether it is an [SSA register](Chains::ssa_value).
     #[inline]
-    pub fn is_stable(&self, reg: Reg) -> bool {
-        self.stable[reg].is_some()
+    pub fn is_ssa(&self, reg: Reg) -> bool {
+        self.ssa[reg].is_some()
     }
 
-    /// The instruction that sets a stable register.
+    /// The instruction that sets an SSA register.
     #[inline]
     pub fn def_inst(&self, reg: Reg) -> Option<InstId> {
-        if let Def::Inst(inst) = self[self.stable[reg]?].def { Some(inst) } else { None }
+        if let Def::Inst(inst) = self[self.ssa[reg]?].def { Some(inst) } else { None }
     }
 
-    /// Whether every register in the tree is stable, so that it means the same wherever their
+    /// Whether every register in the tree is SSA, so that it means the same wherever their
     /// definitions dominate, loads aside.
     #[inline]
-    pub fn is_stable_tree(&self, func: &Function, tree: ExprId) -> bool {
-        let mut stable = true;
-        func.for_each_read(tree, LaneMask::ALL, &mut |reg, _| stable &= self.is_stable(reg));
-        stable
+    pub fn is_ssa_tree(&self, func: &Function, tree: ExprId) -> bool {
+        let mut is_ssa = true;
+        func.for_each_read(tree, LaneMask::ALL, &mut |reg, _| is_ssa &= self.is_ssa(reg));
+        is_ssa
     }
 
-    /// If `leaf` is a stable register set from a total tree of stable registers, that tree, which
+    /// If `leaf` is an SSA register set from a total tree of SSA registers, that tree, which
     /// could stand in its place. Otherwise `leaf` itself.
     #[inline]
     pub fn expand(&self, func: &Function, leaf: ExprId) -> ExprId {
         let source = func.as_reg(leaf).and_then(|reg| func[self.def_inst(reg)?].as_set()).map(|(_, src)| src);
-        source.filter(|&src| func.is_total(src) && self.is_stable_tree(func, src)).unwrap_or(leaf)
+        source.filter(|&src| func.is_total(src) && self.is_ssa_tree(func, src)).unwrap_or(leaf)
     }
 
-    /// The merge that a stable register is a copy of: in split form, what SSA calls a phi.
+    /// The merge that an SSA register is a copy of: in split form, what SSA calls a phi.
     pub fn merge_behind(&self, func: &Function, reg: Reg) -> Option<ValueId> {
         let inst = self.def_inst(reg)?;
         let merge = self.value_read(inst, func.as_reg(func[inst].as_set()?.1)?)?;
         (self[merge].def == Def::Merge && self.block_of(inst) == Some(self[merge].block)).then_some(merge)
     }
 
-    /// The constant or stable register that a value, such as an input of a merge, is a copy of.
+    /// The constant or SSA register that a value, such as an input of a merge, is a copy of.
     pub fn leaf_behind(&self, func: &Function, value: ValueId) -> Option<ExprId> {
         let Def::Inst(inst) = self[value].def else { return None };
         let (_, src) = func[inst].as_set().filter(|&(dest, _)| dest == self[value].reg)?;
-        (func[src].is_leaf() && self.is_stable_tree(func, src)).then_some(src)
+        (func[src].is_leaf() && self.is_ssa_tree(func, src)).then_some(src)
     }
 
     /// Whether `first` runs before `second` on every path, and is another instruction.
@@ -250,7 +251,7 @@ impl Chains {
     }
 
     /// Whether the value's register is certain to still hold it just before `at`. For a register
-    /// that is not stable this searches backwards, and says no if that takes too long.
+    /// that is not SSA this searches backwards, and says no if that takes too long.
     pub fn is_available(&self, func: &Function, flow: &Flow, value: ValueId, at: InstId) -> bool {
         const SEARCH_LIMIT: usize = 256;
         let Value { reg, lane, def, block: home } = self[value];
@@ -259,7 +260,7 @@ impl Chains {
             Def::Inst(inst) => self.precedes(flow, inst, at),
             Def::Entry | Def::Merge => flow.doms.dominates(home, block),
         };
-        if !dominates || self.is_stable(reg) {
+        if !dominates || self.is_ssa(reg) {
             return dominates;
         }
         let first_row = self.position(func[block].insts[0]);
@@ -274,7 +275,10 @@ impl Chains {
                     _ => return false,
                 }
             }
-            for &pred in flow.cfg.preds(block).iter().filter(|_| block != home) {
+            if block == home {
+                continue;
+            }
+            for &pred in flow.cfg.preds(block) {
                 if seen.len() >= SEARCH_LIMIT {
                     return false;
                 } else if !seen.contains(&pred) {
@@ -284,6 +288,24 @@ impl Chains {
             }
         }
         true
+    }
+}
+
+/// Other names.
+impl Chains {
+    /// The same as [`Chains::ssa_value`].
+    pub fn stable_value(&self, reg: Reg) -> Option<ValueId> {
+        self.ssa_value(reg)
+    }
+
+    /// The same as [`Chains::is_ssa`].
+    pub fn is_stable(&self, reg: Reg) -> bool {
+        self.is_ssa(reg)
+    }
+
+    /// The same as [`Chains::is_ssa_tree`].
+    pub fn is_stable_tree(&self, func: &Function, tree: ExprId) -> bool {
+        self.is_ssa_tree(func, tree)
     }
 }
 

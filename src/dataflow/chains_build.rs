@@ -70,7 +70,7 @@ impl Chains {
             inputs: Vec::with_capacity(size / 2),
             returns_twice: false,
             merges: IdLists::group(0, std::iter::empty()),
-            stable: IdMap::filled(func.reg_bound(), None),
+            ssa: IdMap::filled(func.reg_bound(), None),
             users: OnceLock::new(),
         };
         let mut builder = Builder {
@@ -143,7 +143,7 @@ fn record_usual<'a>(
         if let Some((reg, _)) = inst.as_set() {
             let writes = &mut writes[reg.index()];
             chains.add_write(Value { reg, lane: 0, def: Def::Inst(id), block: place.0 }, writes, earlier_write);
-            chains.stable[reg] = (writes.count == 1).then_some(writes.last);
+            chains.ssa[reg] = (writes.count == 1).then_some(writes.last);
         } else {
             for &reg in second {
                 chains.add_use(Use { reg, lane: 0, value: writes[reg.index()].last }, reg.index(), place, open);
@@ -209,8 +209,8 @@ impl Builder<'_> {
         inst.for_each_dest(|dest| {
             let Some(reg) = dest.reg() else { return };
             let once = (0..func[reg].mode().lanes()).all(|lane| writes[key(reg, lane)].count == 1);
-            let stable = once && matches!(dest, Dest::Reg(_)) && !func[reg].is_hard();
-            chains.stable[reg] = stable.then_some(writes[key(reg, 0)].last);
+            let is_ssa = once && matches!(dest, Dest::Reg(_)) && !func[reg].is_hard();
+            chains.ssa[reg] = is_ssa.then_some(writes[key(reg, 0)].last);
         });
     }
 
@@ -248,7 +248,7 @@ impl Builder<'_> {
                     never_set = false;
                 }
             }
-            self.chains.stable[reg] = never_set.then_some(self.writes[first_key].last);
+            self.chains.ssa[reg] = never_set.then_some(self.writes[first_key].last);
         }
         self.chains.uses[read.index as usize].value = self.writes[read.lane_key as usize].last;
     }
@@ -270,9 +270,9 @@ impl Builder<'_> {
     fn settle_by_search(&mut self, open: &[Open]) {
         let (Flow { cfg, loops, .. }, key) = (self.flow, open[0].lane_key as usize);
         let Use { reg, lane, .. } = self.chains.uses[open[0].index as usize];
-        self.chains.stable[reg] = None;
+        self.chains.ssa[reg] = None;
         if let [read] = open
-            && self.settle_carrier(read)
+            && self.settle_phi_register(read)
         {
             return;
         }
@@ -309,7 +309,7 @@ impl Builder<'_> {
     }
 
     /// Settles the only open use of a lane that each predecessor writes once, and no other block does.
-    fn settle_carrier(&mut self, read: &Open) -> bool {
+    fn settle_phi_register(&mut self, read: &Open) -> bool {
         const MOST_PREDS: usize = 6;
         let (Writes { last, count }, preds) = (self.writes[read.lane_key as usize], self.flow.cfg.preds(read.block));
         if count as usize != preds.len() || !(2..=MOST_PREDS).contains(&preds.len()) {

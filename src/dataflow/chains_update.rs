@@ -27,7 +27,7 @@ impl Chains {
                 } else {
                     uses.extend_from_slice(old_reads);
                 }
-            } else if row.first_value == next.first_value && old_reads.iter().all(|read| self.is_stable(read.reg)) {
+            } else if row.first_value == next.first_value && old_reads.iter().all(|read| self.is_ssa(read.reg)) {
                 self.row_of[row.inst] = NO_ROW;
             } else {
                 return None;
@@ -51,13 +51,13 @@ impl Chains {
         func.for_each_write(inst, |reg, _| follows &= made.next().is_some_and(|value| value.reg == reg));
         func.for_each_use(inst, |reg, _| {
             let read_before = || old_reads.iter().find(|read| read.reg == reg).map(|read| read.value);
-            match self.stable_value(reg).or_else(read_before) {
+            match self.ssa_value(reg).or_else(read_before) {
                 Some(value) => uses.push(Use { reg, lane: 0, value }),
                 None => follows = false,
             }
         });
         // The last read of any other register takes its merges with it.
-        let is_kept = |old: &Use| self.is_stable(old.reg) || uses[start..].iter().any(|new| new.reg == old.reg);
+        let is_kept = |old: &Use| self.is_ssa(old.reg) || uses[start..].iter().any(|new| new.reg == old.reg);
         (follows && made.next().is_none() && old_reads.iter().all(is_kept)).then_some(())
     }
 }

@@ -58,7 +58,8 @@ impl LiveRegisters {
 
     fn bits(&self, reg: Reg, lanes: LaneMask) -> impl Iterator<Item = u32> {
         let first = self.first_bit[reg];
-        lanes.iter().filter(move |_| first != NO_BIT).map(move |lane| first + u32::from(lane))
+        let lanes = if first == NO_BIT { LaneMask::NONE } else { lanes };
+        lanes.iter().map(move |lane| first + u32::from(lane))
     }
 
     /// The registers of a fact, each once, with their live lanes.

@@ -143,7 +143,15 @@ impl<P: Problem> Solver<'_, P> {
             let fact = self.problem.transfer(inst, value, &self.solution.facts);
             self.update(value, fact);
         }
-        let Some(block) = self.chains.block_of(inst).filter(|_| self.func[inst].is_terminator()) else { return };
+        if self.func[inst].is_terminator()
+            && let Some(block) = self.chains.block_of(inst)
+        {
+            self.leave(block, inst);
+        }
+    }
+
+    /// Takes the edges out of a block that its terminator may now take.
+    fn leave(&mut self, block: BlockId, inst: InstId) {
         let before = self.leaves[block];
         if before == Leaves::Anywhere {
             return;
@@ -164,7 +172,9 @@ impl<P: Problem> Solver<'_, P> {
     fn take_edge(&mut self, from: BlockId, to: BlockId) {
         self.reach(to);
         let merges = self.chains.merges(to);
-        if let Some(index) = merges.first().and_then(|_| self.flow.cfg.pred_index(to, from)) {
+        if !merges.is_empty()
+            && let Some(index) = self.flow.cfg.pred_index(to, from)
+        {
             merges.iter().for_each(|&merge| self.join(merge, self.chains.merge_inputs(merge)[index]));
         }
     }

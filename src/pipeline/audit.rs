@@ -43,7 +43,7 @@ fn agree(kept: &Chains, fresh: &Chains) -> bool {
     let values = |chains: &Chains, inst| -> Vec<_> {
         let touched = chains.uses(inst).iter().map(|read| read.value).chain(chains.defs(inst));
         let touched = touched.map(|value| chains[value]);
-        touched.map(|value| (value.reg, value.lane, value.def, value.block, chains.is_stable(value.reg))).collect()
+        touched.map(|value| (value.reg, value.lane, value.def, value.block, chains.is_ssa(value.reg))).collect()
     };
     kept.insts().eq(fresh.insts()) && fresh.insts().all(|inst| values(kept, inst) == values(fresh, inst))
 }

@@ -72,7 +72,7 @@ fn each_stage_leaves_the_form_that_it_states() {
                     .for_each(|other| func[other].for_each_dest(|each| found |= each == rtl::Dest::Low(dest)));
                 found
             };
-            if !chains.is_stable(dest) && !func[src].is_leaf() && !keeps_name && !is_written_in_part() {
+            if !chains.is_ssa(dest) && !func[src].is_leaf() && !keeps_name && !is_written_in_part() {
                 cx.fail(format!("not split at `{}`", func.show(cx.globals, inst)));
             }
         }

@@ -102,7 +102,7 @@ fn add_guards(
     guards: &mut SmallVec<[Guard; 2]>,
 ) {
     let test = chains.expand(func, condition);
-    let is_usable = |leaf: ExprId| func[leaf].is_leaf() && chains.is_stable_tree(func, leaf);
+    let is_usable = |leaf: ExprId| func[leaf].is_leaf() && chains.is_ssa_tree(func, leaf);
     if let (Op::Cmp(cond), &[left, right]) = (func[test].op, func[test].operands()) {
         if !cond.is_float() && is_usable(left) && is_usable(right) {
             guards.push(Guard { cond: if holds { cond } else { cond.inverse() }, left, right });
@@ -183,7 +183,7 @@ impl<'a> Facts<'a> {
         let (home, inputs) = (chains[merge].block, chains.merge_inputs(merge));
         let is_earlier = match func.as_reg(bound) {
             Some(reg) => {
-                let made = chains[chains.stable_value(reg)?].block;
+                let made = chains[chains.ssa_value(reg)?].block;
                 made != home && flow.doms.dominates(made, home)
             }
             None => func.as_int(bound).is_some(),

@@ -86,7 +86,7 @@ impl Facts<'_> {
     /// The answer is remembered with its depth, so it does not depend on which query came first.
     fn of_definition(&self, func: &Function, reg: Reg, depth: u32) -> Range {
         let full = Range::full(func[reg].mode());
-        let (Some(value), Some(inst)) = (self.chains.stable_value(reg), self.chains.def_inst(reg)) else { return full };
+        let (Some(value), Some(inst)) = (self.chains.ssa_value(reg), self.chains.def_inst(reg)) else { return full };
         let src = match func[inst].as_set() {
             Some((_, src)) if !matches!(func[src].op, Op::Load(_)) => src,
             _ => return full,

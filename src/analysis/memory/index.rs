@@ -136,8 +136,12 @@ impl Sides {
                 side.accesses.push((position, inst, alias.locate(func, access)));
                 side.widest = side.widest.max(access.mode.bytes());
             });
-            writes.unnamed.extend(writes_unnamed(&func[inst]).then_some((position, inst)));
-            reads.unnamed.extend(reads_unnamed(&func[inst]).then_some((position, inst)));
+            if writes_unnamed(&func[inst]) {
+                writes.unnamed.push((position, inst));
+            }
+            if reads_unnamed(&func[inst]) {
+                reads.unnamed.push((position, inst));
+            }
         }
         let loops = flow.loops.all().map(|id| {
             let blocks = flow.loops.blocks(id);
@@ -198,8 +202,10 @@ impl<'a> MemoryIndex<'a> {
 
     /// Something at these positions that may end the life of the location's object.
     pub(crate) fn releaser(&self, at: &Location, positions: &Range<u32>) -> Option<InstId> {
-        let lasts = matches!(at.mem.object, Object::Symbol(_) | Object::Slot(_));
-        self.sides.writes.unnamed_in(positions).first().filter(|_| !lasts).map(|entry| entry.1)
+        match at.mem.object {
+            Object::Symbol(_) | Object::Slot(_) => None,
+            _ => self.sides.writes.unnamed_in(positions).first().map(|entry| entry.1),
+        }
     }
 
     /// The positions of all that may run between the instruction at `from`, which dominates the

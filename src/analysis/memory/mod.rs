@@ -35,7 +35,7 @@ pub(crate) enum Overlap {
 /// An access, with its address taken apart.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Location {
-    /// A tree of stable registers that the address is a constant away from, if there is one.
+    /// A tree of SSA registers that the address is a constant away from, if there is one.
     pub(crate) base: Option<ExprId>,
     pub(crate) offset: i64,
     pub(crate) size: u32,
@@ -58,7 +58,7 @@ impl Location {
 }
 
 /// Answers questions about one function. It costs nothing to make, and holds as long as the
-/// definitions of stable registers keep their values.
+/// definitions of SSA registers keep their values.
 #[derive(Clone, Copy)]
 pub(crate) struct Alias<'a> {
     globals: &'a Globals,
@@ -73,7 +73,7 @@ impl<'a> Alias<'a> {
         Alias { globals, flow, chains, use_types }
     }
 
-    /// Splits an address into a base and a constant, looking through stable registers.
+    /// Splits an address into a base and a constant, looking through SSA registers.
     fn split(&self, func: &Function, address: ExprId) -> (Option<ExprId>, i64) {
         let (mut base, mut offset) = (address, 0i64);
         for _ in 0..MAX_STEPS {
@@ -86,7 +86,7 @@ impl<'a> Alias<'a> {
                 break;
             }
         }
-        let is_fixed = func.is_total(base) && self.chains.is_stable_tree(func, base);
+        let is_fixed = func.is_total(base) && self.chains.is_ssa_tree(func, base);
         (is_fixed.then_some(base), func[address].mode.wrap(offset))
     }
 
@@ -109,11 +109,13 @@ impl<'a> Alias<'a> {
         if let Object::Symbol(symbol) = mem.object {
             mem.read_only |= self.globals[symbol].final_data().is_some_and(|data| data.constant);
         }
-        mem.type_tag = mem.type_tag.filter(|_| self.use_types);
+        if !self.use_types {
+            mem.type_tag = None;
+        }
         Location { base, offset, size: access.mode.bytes(), mem }
     }
 
-    /// How two accesses relate when each stable register has the same value at both, as on a path
+    /// How two accesses relate when each SSA register has the same value at both, as on a path
     /// from one access to another that it dominates. With a loop, both must be made in one
     /// execution of it, and the groups of its run-time tests count.
     pub(crate) fn overlap(&self, func: &Function, a: &Location, b: &Location, within: Option<LoopId>) -> Overlap {
@@ -131,9 +133,11 @@ impl<'a> Alias<'a> {
     /// Whether two accesses may overlap on any two trips of one execution of a loop.
     pub(crate) fn may_overlap_in(&self, func: &Function, a: &Location, b: &Location, id: LoopId) -> bool {
         let mut varies = false;
-        if let Some(base) = a.base.filter(|_| a.base == b.base) {
+        if let Some(base) = a.base
+            && a.base == b.base
+        {
             func.for_each_read(base, LaneMask::ALL, &mut |reg, _| {
-                varies |= self.chains.stable_value(reg).is_none_or(|v| self.chains.is_defined_in(self.flow, v, id));
+                varies |= self.chains.ssa_value(reg).is_none_or(|v| self.chains.is_defined_in(self.flow, v, id));
             });
         }
         if varies {

@@ -1,7 +1,12 @@
-//! Merges a four-lane instruction into its only reader, later in the same block:
+//! Merges a four-lane instruction into its only reader, later in the same block.
 //!
-//! - an operation and a move of its result, saturating or not, become the operation;
-//! - a product and a sum become `mad`, which rounds twice as they did;
+//! ```text
+//! %t = fmul %a, %b    =>    %r = mad %a, %b, %c
+//! %r = fadd %t, %c
+//! ```
+//!
+//! - An operation and a move of its result, saturating or not, become the operation.
+//! - A product and a sum become `mad`, which rounds twice as they did.
 //! - `fmax` with 0 and then `fmin` with 1 become a saturation.
 
 use super::operand::Operand;

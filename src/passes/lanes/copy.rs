@@ -1,6 +1,12 @@
 //! Copy propagation by the lane. A reader takes a move's source, with the two swizzles composed,
-//! if the source is still there and the target lets that reader have it. The moves stay;
-//! `lane-mask` removes what is left unread.
+//! if the source is still there and the target lets that reader have it.
+//!
+//! ```text
+//! %t.xy = -%a.yxzw        =>    %t.xy = -%a.yxzw
+//! %r.x = fadd %t.y, %b          %r.x = fadd -%a, %b
+//! ```
+//!
+//! The moves stay; `lane-mask` removes what is left unread.
 
 use super::operand::Operand;
 use super::sets::{LaneSet, is_no_worse, is_same_at, map_operands, value_read};
@@ -47,7 +53,9 @@ fn step(func: &mut Function, cx: &mut Context<'_>) -> bool {
                 inst = trial;
             }
         }
-        rewritten.extend((inst != func[id]).then_some((id, inst)));
+        if inst != func[id] {
+            rewritten.push((id, inst));
+        }
     }
     let mut edits = EditCursor::default();
     rewritten.into_iter().for_each(|(id, inst)| edits.replace(func, id, inst.kind));

@@ -1,4 +1,9 @@
 //! Turns a four-lane instruction into a move if an earlier one has left the same value in a register.
+//!
+//! ```text
+//! %s.xy = fmul %a, %b    =>    %s.xy = fmul %a, %b
+//! %t.xy = fmul %b, %a          %t.xy = %s
+//! ```
 
 use super::lane_pass;
 use super::operand::Operand;

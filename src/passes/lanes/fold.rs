@@ -1,5 +1,9 @@
 //! Simplifies each four-lane instruction by itself: operands get one swizzle, constants become
 //! inline where the target has them, and operations with constant operands reduce.
+//!
+//! ```text
+//! %r = mad %a, <-1.0>, %b    =>    %r = fadd -%a, %b
+//! ```
 
 use super::lane_pass;
 use super::operand::Operand;

@@ -1,5 +1,10 @@
 //! Takes the lanes that nothing reads out of write masks, and removes instructions left with none.
-//! A lane counts as read only if it reaches something else than a set of dead lanes.
+//! A lane counts as read only if it reaches something other than a dead lane.
+//!
+//! ```text
+//! %t = fmul %a, %b    =>    %t.xyz = fmul %a, %b
+//! %r = dot3 %t, %c          %r = dot3 %t, %c
+//! ```
 
 use super::lane_pass;
 use super::sets::{LaneSet, lane_dest, value_read};

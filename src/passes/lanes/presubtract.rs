@@ -1,5 +1,10 @@
 //! Folds `t = 1 - x` into its readers, on a target whose operands can subtract from 1. That pays only
 //! if the instruction then goes, so every reader is decided first, and all are rewritten or none.
+//!
+//! ```text
+//! %t = fsub <1.0>, %x    =>    %r = fmul (fsub <1.0>, %x), %a
+//! %r = fmul %t, %a
+//! ```
 
 use super::lane_pass;
 use super::operand::Operand;

@@ -1,10 +1,16 @@
 //! Gives each web of a four-lane register a register of its own. A web is the values that some
 //! instruction sets or reads together, or that meet at a block's head. Shader front ends reuse a few
 //! temporaries, which would otherwise hide copies and invariants.
+//!
+//! ```text
+//! %t = fmul %a, %b          %t = fmul %a, %b
+//! %r = fadd %t, %c    =>    %r = fadd %t, %c
+//! %t = fmul %r, %r          %u = fmul %r, %r
+//! ```
 
 use super::lane_pass;
 use crate::cfg::EditCursor;
-use crate::dataflow::{Chains, Def, ValueId};
+use crate::dataflow::{Chains, Def, DisjointSets, ValueId};
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{Function, IdMap, Inst, Mode, Reg};
 
@@ -13,57 +19,41 @@ pub(crate) const PASS: Pass =
         .assuming_single_return()
         .keeping_legal();
 
-/// Disjoint sets of values.
-struct Webs(IdMap<ValueId, Option<ValueId>>);
+type Webs = DisjointSets<ValueId>;
 
-impl Webs {
-    fn find(&mut self, mut value: ValueId) -> ValueId {
-        while let Some(parent) = self.0[value] {
-            self.0[value] = self.0[parent].or(Some(parent));
-            value = parent;
-        }
-        value
+fn find_webs(chains: &Chains, is_renamed: impl Fn(Reg) -> bool) -> Webs {
+    let mut webs = Webs::new();
+    let mut first_of: IdMap<Reg, Option<ValueId>> = IdMap::default();
+    let mut join_by_register = |webs: &mut Webs, values: &[ValueId]| {
+        values.iter().for_each(|&value| webs.join(*first_of[chains[value].reg].get_or_insert(value), value));
+        values.iter().for_each(|&value| first_of[chains[value].reg] = None);
+    };
+    let is_wanted = |&value: &ValueId| is_renamed(chains[value].reg);
+    let on_entry = chains.values().filter(|&value| chains[value].def == Def::Entry).filter(is_wanted);
+    join_by_register(&mut webs, &on_entry.collect::<Vec<_>>());
+
+    let mut read = Vec::new();
+    for inst in chains.insts() {
+        join_by_register(&mut webs, &chains.defs(inst).filter(is_wanted).collect::<Vec<_>>());
+        let start = read.len();
+        read.extend(chains.uses(inst).iter().map(|each| each.value).filter(is_wanted));
+        join_by_register(&mut webs, &read[start..]);
     }
-
-    fn join(&mut self, first: ValueId, second: ValueId) {
-        let (first, second) = (self.find(first), self.find(second));
-        self.0[second] = (first != second).then_some(first);
-    }
-
-    fn of(chains: &Chains, is_renamed: impl Fn(Reg) -> bool) -> Webs {
-        let mut webs = Webs(IdMap::filled(chains.values().len(), None));
-        let mut first_of: IdMap<Reg, Option<ValueId>> = IdMap::default();
-        let mut join_by_register = |webs: &mut Webs, values: &[ValueId]| {
-            values.iter().for_each(|&value| webs.join(*first_of[chains[value].reg].get_or_insert(value), value));
-            values.iter().for_each(|&value| first_of[chains[value].reg] = None);
-        };
-        let is_wanted = |&value: &ValueId| is_renamed(chains[value].reg);
-        let on_entry = chains.values().filter(|&value| chains[value].def == Def::Entry).filter(is_wanted);
-        join_by_register(&mut webs, &on_entry.collect::<Vec<_>>());
-
-        let mut read = Vec::new();
-        for inst in chains.insts() {
-            join_by_register(&mut webs, &chains.defs(inst).filter(is_wanted).collect::<Vec<_>>());
-            let start = read.len();
-            read.extend(chains.uses(inst).iter().map(|each| each.value).filter(is_wanted));
-            join_by_register(&mut webs, &read[start..]);
+    // Only merges that something reads tie their inputs together.
+    let mut seen = IdMap::filled(chains.values().len(), false);
+    while let Some(value) = read.pop() {
+        if !std::mem::replace(&mut seen[value], true) {
+            chains.merge_inputs(value).iter().for_each(|&input| webs.join(value, input));
+            read.extend(chains.merge_inputs(value));
         }
-        // Only merges that something reads tie their inputs together.
-        let mut seen = IdMap::filled(chains.values().len(), false);
-        while let Some(value) = read.pop() {
-            if !std::mem::replace(&mut seen[value], true) {
-                chains.merge_inputs(value).iter().for_each(|&input| webs.join(value, input));
-                read.extend(chains.merge_inputs(value));
-            }
-        }
-        webs
     }
+    webs
 }
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let chains = cx.chains(func);
     let is_renamed = |func: &Function, reg: Reg| func[reg].mode() == Mode::V4F32 && !func[reg].is_hard();
-    let mut webs = Webs::of(&chains, |reg| is_renamed(func, reg));
+    let mut webs = find_webs(&chains, |reg| is_renamed(func, reg));
 
     let mut homes: IdMap<ValueId, Option<Reg>> = IdMap::default();
     let mut is_taken = IdMap::filled(func.reg_bound(), false);

@@ -1,5 +1,10 @@
 //! Makes every four-lane instruction one that the target has, by mending the flaws that the target
 //! finds in it: operands are computed beforehand, and lanes that cannot go together are set apart.
+//!
+//! ```text
+//! %r.xy = rcp %a    =>    %r.x = rcp %a
+//!                         %r.y = rcp %a
+//! ```
 
 use super::sets::lane_dest;
 use crate::cfg::EditCursor;
@@ -59,7 +64,9 @@ impl Mender<'_> {
                     });
                 }
                 (Flaw::Lanes(groups), InstKind::Set { dest, src }) => {
-                    if let Some(reg) = dest.reg().filter(|_| can_set_in_parts(func, &inst, dest)) {
+                    if let Some(reg) = dest.reg()
+                        && can_set_in_parts(func, &inst, dest)
+                    {
                         let part = |mask| InstKind::Set { dest: lane_dest(reg, mask, dest.saturates()), src };
                         return groups.iter().for_each(|&mask| self.mend(func, Inst::from(part(mask)).at(inst.origin)));
                     }

@@ -1,4 +1,11 @@
-//! Splits the invariant lanes off an instruction in a loop, so that `licm` can hoist them.
+//! Splits the invariant lanes off an instruction in a loop, so that `licm` can hoist them. Here only
+//! `%v.x` changes in the loop:
+//!
+//! ```text
+//! %t.xy = fmul %v, %k          %t.y = fmul %v, %k
+//! %u = fadd %t.y, %c     =>    %t.x = fmul %v, %k
+//!                              %u = fadd %t.y, %c
+//! ```
 //!
 //! An instruction costs the same for one lane as for four, so this alone gains nothing. It is done
 //! where another instruction, all of whose lanes are invariant, depends on those lanes.

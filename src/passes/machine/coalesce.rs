@@ -1,31 +1,24 @@
-//! Gives the two sides of a copy one register wherever their lives do not clash, inner loops first.
-//! This takes out the carriers of split form, so that the RTL handed back has only real moves.
+//! Gives the two sides of a copy one register wherever their lives do not interfere, inner loops first.
+//! This takes out the phi registers of split form, so that the RTL handed back has only real moves.
+//!
+//! ```text
+//!       %phi = 0                         %i = 0
+//! loop: %i = %phi            =>    loop:
+//!       %next = add %i, 1                %i = add %i, 1
+//!       %phi = %next
+//! ```
 
 use smallvec::SmallVec;
 
-use crate::cfg::Flow;
-use crate::dataflow::Liveness;
+use crate::cfg::{EditCursor, Flow};
+use crate::dataflow::{DisjointSets, Liveness};
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{Dest, Function, HashSet, IdMap, Inst, InstId, LaneMask, Reg};
 
 pub(crate) const PASS: Pass = Pass::new("coalesce", "gives both sides of a copy one register", run).keeping_legal();
 
-/// With more related registers than this live at once, clashes are not listed and the copies stay.
+/// With more related registers than this live at once, interference is not listed and the copies stay.
 const MOST_LIVE_RELATIVES: usize = 64;
-
-/// Disjoint sets of registers.
-#[derive(Default)]
-struct Classes(IdMap<Reg, Option<Reg>>);
-
-impl Classes {
-    fn find(&mut self, mut reg: Reg) -> Reg {
-        while let Some(parent) = self.0[reg] {
-            self.0[reg] = self.0[parent].or(Some(parent));
-            reg = parent;
-        }
-        reg
-    }
-}
 
 fn as_copy(func: &Function, inst: &Inst) -> Option<(Reg, Reg)> {
     let (dest, src) = inst.as_plain_set()?;
@@ -33,7 +26,7 @@ fn as_copy(func: &Function, inst: &Inst) -> Option<(Reg, Reg)> {
 }
 
 /// If the last instruction is a copy, the registers that already hold its value: its source, and the
-/// copies of that just before it, such as the carrier of another merge.
+/// copies of that just before it, such as the phi register of another merge.
 fn equal_registers(func: &Function, insts: &[InstId]) -> SmallVec<[Reg; 4]> {
     const MOST_COPIES: usize = 32;
     let (mut equal, mut overwritten) = (SmallVec::new(), SmallVec::<[Reg; 8]>::new());
@@ -58,41 +51,35 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         return Changed::Nothing;
     }
     copies.sort_by_key(|&(depth, _)| std::cmp::Reverse(depth));
-    let mut clashes = Clashes::new(func, &flow, copies.iter().map(|copy| copy.1));
+    let mut interference = Interference::new(func, &flow, copies.iter().map(|copy| copy.1));
 
-    let mut classes = Classes::default();
-    let mut changed = false;
+    let mut classes = DisjointSets::new();
     for &(_, (dest, src)) in &copies {
         let (dest, src) = (classes.find(dest), classes.find(src));
-        if dest != src && !clashes.between(dest, src) && cx.allow("joined") {
-            let (kept, gone) = clashes.join(func, dest, src);
-            classes.0[gone] = Some(kept);
-            changed = true;
+        if dest != src && !interference.between(dest, src) && cx.allow("joined") {
+            let (kept, gone) = interference.join(func, dest, src);
+            classes.join(kept, gone);
         }
     }
     for place in 0..func.signature.params.len() {
         func.signature.params[place].reg = classes.find(func.signature.params[place].reg);
     }
-    for place in 0..func.layout().len() {
-        let block = func.layout()[place];
-        for place in 0..func[block].insts.len() {
-            let id = func[block].insts[place];
-            func.map_inst_trees(id, |func, tree| {
-                func.rewrite(tree, &mut |func, node| func.as_reg(node).map_or(node, |reg| func.reg(classes.find(reg))))
-            });
-            func[id].map_dest_regs(|reg| classes.find(reg));
+    let mut edits = EditCursor::default();
+    for id in func.all_insts().map(|(_, id)| id).collect::<Vec<_>>() {
+        edits.map_trees(func, id, |func, tree| {
+            func.rewrite(tree, &mut |func, node| func.as_reg(node).map_or(node, |reg| func.reg(classes.find(reg))))
+        });
+        edits.rename_dests(func, id, |reg| classes.find(reg));
+        if as_copy(func, &func[id]).is_some_and(|(dest, src)| dest == src) {
+            edits.remove(id);
         }
-        let is_idle = |&id: &InstId| as_copy(func, &func[id]).is_some_and(|(dest, src)| dest == src);
-        let idle: HashSet<_> = func[block].insts.iter().copied().filter(is_idle).collect();
-        changed |= !idle.is_empty();
-        func.retain_insts(block, |id, _| !idle.contains(&id));
     }
-    Changed::Instructions.when(changed)
+    cx.finish(func, edits)
 }
 
 /// Which registers are written while which others are live, among those related by copies.
 #[derive(Default)]
-struct Clashes {
+struct Interference {
     /// Names the family of each register that some copy touches.
     family: IdMap<Reg, Option<Reg>>,
     crowded: IdMap<Reg, bool>,
@@ -101,41 +88,38 @@ struct Clashes {
     live: IdMap<Reg, Vec<Reg>>,
 }
 
-impl Clashes {
-    fn new(func: &Function, flow: &Flow, copies: impl Iterator<Item = (Reg, Reg)> + Clone) -> Clashes {
-        let mut families = Classes::default();
-        for (dest, src) in copies.clone() {
-            let (dest, src) = (families.find(dest), families.find(src));
-            families.0[dest] = (dest != src).then_some(src);
-        }
-        let mut clashes = Clashes::default();
-        copies.flat_map(<[Reg; 2]>::from).for_each(|reg| clashes.family[reg] = Some(families.find(reg)));
+impl Interference {
+    fn new(func: &Function, flow: &Flow, copies: impl Iterator<Item = (Reg, Reg)> + Clone) -> Interference {
+        let mut families = DisjointSets::new();
+        copies.clone().for_each(|(dest, src)| families.join(src, dest));
+        let mut interference = Interference::default();
+        copies.flat_map(<[Reg; 2]>::from).for_each(|reg| interference.family[reg] = Some(families.find(reg)));
 
         // Hoisted values can be many and live everywhere, and no copy touches most of them.
-        let liveness = Liveness::among(func, flow, |reg| clashes.family[reg].is_some());
+        let liveness = Liveness::among(func, flow, |reg| interference.family[reg].is_some());
         for &block in flow.loops.order() {
-            liveness.live_out(flow, block).for_each(|(reg, _)| clashes.make_live(reg));
+            liveness.live_out(flow, block).for_each(|(reg, _)| interference.make_live(reg));
             let mut touched: Vec<Reg> = liveness.live_out(flow, block).map(|live| live.0).collect();
             for (place, &id) in func[block].insts.iter().enumerate().rev() {
-                clashes.step_back(func, &func[id], &equal_registers(func, &func[block].insts[..=place]));
+                interference.step_back(func, &func[id], &equal_registers(func, &func[block].insts[..=place]));
                 func.for_each_use(&func[id], |reg, _| touched.push(reg));
                 func.for_each_def(&func[id], |reg, _| touched.push(reg));
             }
             if block == func.entry() {
-                func.signature.params.iter().for_each(|param| clashes.make_live(param.reg));
+                func.signature.params.iter().for_each(|param| interference.make_live(param.reg));
                 touched.extend(func.signature.params.iter().map(|param| param.reg));
                 // The entry writes every parameter and every unset register.
                 for &reg in &touched {
-                    if clashes.is_live(reg) {
-                        clashes.write(reg, &[]);
+                    if interference.is_live(reg) {
+                        interference.write(reg, &[]);
                     }
                 }
             }
-            for family in touched.into_iter().filter_map(|reg| clashes.family[reg]) {
-                clashes.live[family].clear();
+            for family in touched.into_iter().filter_map(|reg| interference.family[reg]) {
+                interference.live[family].clear();
             }
         }
-        clashes
+        interference
     }
 
     fn is_live(&self, reg: Reg) -> bool {
@@ -143,14 +127,17 @@ impl Clashes {
     }
 
     fn make_live(&mut self, reg: Reg) {
-        if let Some(family) = self.family[reg].filter(|&family| !self.crowded[family] && !self.is_live(reg)) {
+        if let Some(family) = self.family[reg]
+            && !self.crowded[family]
+            && !self.is_live(reg)
+        {
             self.live[family].push(reg);
             self.crowded[family] = self.live[family].len() > MOST_LIVE_RELATIVES;
         }
     }
 
     fn step_back(&mut self, func: &Function, inst: &Inst, equal: &[Reg]) {
-        // Results of one instruction clash with each other even when they are dead.
+        // Results of one instruction interfere with each other even when they are dead.
         func.for_each_def(inst, |reg, _| self.make_live(reg));
         func.for_each_def(inst, |reg, _| self.write(reg, equal));
         inst.for_each_dest(|dest| {

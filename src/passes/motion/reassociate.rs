@@ -95,7 +95,7 @@ impl Ranks<'_> {
     /// The rank of a leaf that this block reads.
     fn rank(&self, func: &Function, leaf: ExprId, block: BlockId) -> u32 {
         let Some(reg) = func.as_reg(leaf) else { return 0 };
-        let varies_in = match self.chains.stable_value(reg) {
+        let varies_in = match self.chains.ssa_value(reg) {
             Some(value) => self.invariance.varies_around(value, block),
             None => self.flow.loops.loop_of(block),
         };
@@ -129,7 +129,7 @@ impl Ranks<'_> {
     fn operation(&self, func: &Function, inst: InstId) -> Option<Expr> {
         let (_, src) = func[inst].as_plain_set()?;
         let is_flat = func[src].operands().iter().all(|&operand| func[operand].is_leaf());
-        (func[src].mode.is_int() && !func[src].is_leaf() && is_flat && self.chains.is_stable_tree(func, src))
+        (func[src].mode.is_int() && !func[src].is_leaf() && is_flat && self.chains.is_ssa_tree(func, src))
             .then_some(func[src])
     }
 
@@ -149,7 +149,7 @@ impl Ranks<'_> {
         if rank == root.rank
             && into.absorbed.len() < MAX_STEPS
             && let Some(reg) = func.as_reg(term.leaf)
-            && let Some((value, inst)) = chains.stable_value(reg).zip(chains.def_inst(reg))
+            && let Some((value, inst)) = chains.ssa_value(reg).zip(chains.def_inst(reg))
             && chains.users(value).len() == 1
             && self.flow.loops.loop_of(chains[value].block) == self.flow.loops.loop_of(root.block)
             && self.take_apart(func, root, inst, term, into)

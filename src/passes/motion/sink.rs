@@ -7,7 +7,7 @@
 //! done: return %last                            return %last
 //! ```
 //!
-//! A stable register's operands cannot change between its last definition and a use, so the
+//! An SSA register's operands cannot change between its last definition and a use, so the
 //! instruction gives the same value on the exit edge that leads to that use.
 
 use smallvec::SmallVec;
@@ -50,7 +50,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     cx.count("sunk", sunk.len() as u64);
 
     let (mut edits, mut on_exits) = (EditCursor::default(), ExitEdits::default());
-    // What stands for a stable register beyond each exit.
+    // What stands for an SSA register beyond each exit.
     let mut copies: HashMap<(Reg, Edge), ExprId> = HashMap::default();
     for &Sunk { inst, reg, id } in sunk.iter().rev() {
         let (header, why) = (flow.loops.header(id), "only code after the loop uses it");
@@ -58,7 +58,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         for &edge in &sinking.exits[&inst] {
             let copy = func.new_inst(func[inst].clone());
             func.substitute_in(copy, |operand| copies.get(&(operand, edge)).copied());
-            if chains.is_stable(reg) {
+            if chains.is_ssa(reg) {
                 let fresh = func.new_reg_like(reg);
                 func[copy].map_dest_regs(|_| fresh);
                 copies.insert((reg, edge), func.reg(fresh));
@@ -96,9 +96,9 @@ impl Sinking<'_> {
                 let Some((reg, src)) = func[inst].as_plain_set() else { continue };
                 let Some(exits) = self.exits_needing(inst, reg, block, id) else { continue };
                 // Other lanes of the register may be set later in the loop.
-                let is_whole = func[reg].mode().lanes() == 1 || chains.is_stable(reg);
+                let is_whole = func[reg].mode().lanes() == 1 || chains.is_ssa(reg);
                 let can_set = is_whole && !func[reg].is_hard() && has_copyable_registers(func, cx.target, &func[inst]);
-                let is_repeatable = !func.has_load(src) && !func.has_freeze(src) && chains.is_stable_tree(func, src);
+                let is_repeatable = !func.has_load(src) && !func.has_freeze(src) && chains.is_ssa_tree(func, src);
                 if !can_set || !is_repeatable || !exits.iter().all(|&(from, _)| can_redirect(func, from)) {
                     continue;
                 }
@@ -113,7 +113,7 @@ impl Sinking<'_> {
         }
         // A copy into a merge costs nothing, so it leaves only to let its source go.
         sunk.retain(|&Sunk { inst, reg, .. }| match func[inst].as_set().and_then(|(_, src)| func.as_reg(src)) {
-            Some(source) if !chains.is_stable(reg) => {
+            Some(source) if !chains.is_ssa(reg) => {
                 chains.def_inst(source).is_some_and(|def| self.exits.contains_key(&def))
             }
             _ => true,
@@ -138,7 +138,7 @@ impl Sinking<'_> {
                         }
                         add((block, to));
                     }
-                    User::Inst(_) if !chains.is_stable(reg) => return None,
+                    User::Inst(_) if !chains.is_ssa(reg) => return None,
                     User::Inst(user) => match chains.block_of(user).and_then(|block| loops.loop_of(block)) {
                         Some(own) if own == id => self.exits.get(&user)?.iter().copied().for_each(add),
                         Some(inner) if loops.encloses(id, inner) => return None,

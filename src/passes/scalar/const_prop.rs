@@ -1,5 +1,13 @@
 //! Sparse conditional constant propagation: finds the values that are constant on every path that
 //! can be taken, around loops too, and the branches that they decide.
+//!
+//! ```text
+//!        %k = 1                                         %k = 1
+//! loop:  branch (eq %k, 1), next, reset          loop:  jump next
+//! reset: %k = 2                            =>    reset: %k = 2
+//! next:  %x = add %x, %k                         next:  %x = add %x, 1
+//!        branch %x, loop, exit                          branch %x, loop, exit
+//! ```
 
 use super::constant::{decided_target, value_of_tree};
 use crate::cfg::EditCursor;

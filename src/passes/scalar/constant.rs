@@ -55,7 +55,7 @@ pub(super) fn decided_target(
     terminator: &InstKind,
     value_of: &impl Fn(Reg) -> Option<u64>,
 ) -> Option<BlockId> {
-    let value = |tree: ExprId| value_of_tree(func, tree, value_of).filter(|_| !func.has_volatile(tree));
+    let value = |tree: ExprId| if func.has_volatile(tree) { None } else { value_of_tree(func, tree, value_of) };
     match terminator {
         InstKind::Branch { condition, targets, .. } => Some(targets[usize::from(value(*condition)? == 0)]),
         InstKind::Switch(switch) => {

@@ -1,9 +1,18 @@
 //! Global copy propagation, by giving every value a register of its own.
 //!
+//! ```text
+//!       %t = %a
+//!       %i = 0                               %phi = 0
+//! loop:                          =>    loop: %i = %phi
+//!       %i = add %i, %t                      %next = add %i, %a
+//!                                            %phi = %next
+//!       branch %i, loop, exit                branch %next, loop, exit
+//! ```
+//!
 //! Once no register is overwritten, a copy's source is available wherever the copy is, so every
-//! copy goes. Where different values meet, a *carrier* is set at the end of each predecessor and
+//! copy goes. Where different values meet, a *phi register* is set at the end of each predecessor and
 //! copied out at the head of the block. The result is the *split form* that other passes work best
-//! on; `coalesce` takes the carriers out again.
+//! on; `coalesce` takes the phi registers out again.
 
 use crate::cfg::{EditCursor, Flow};
 use crate::dataflow::{Chains, Def, ValueId};
@@ -37,9 +46,9 @@ struct Propagation<'a> {
     /// `None` for a value that equals no other.
     source: IdMap<ValueId, Option<Source>>,
     is_copy: IdMap<InstId, bool>,
-    /// Those that are to go, unless they turn out to carry a merge.
+    /// Those that are to go, unless they turn out to be part of a phi.
     copies: Vec<InstId>,
-    /// For a merge whose carrier is already in split form, the copy that reads it.
+    /// For a merge whose phi register is already in split form, the copy that reads it.
     head_copy: IdMap<ValueId, Option<InstId>>,
     /// The register of each value that equals no other and is needed.
     home: IdMap<ValueId, Option<Reg>>,
@@ -63,7 +72,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>, drops_dead: bool) -> Changed {
     pass.pin_registers(func, cx);
     pass.follow_copies(func);
     pass.drop_trivial_merges();
-    pass.find_tidy_carriers(func);
+    pass.find_intact_phis(func);
     // Renaming is all or nothing, so it counts as one transformation.
     if cx.transformations_left == 0 {
         return Changed::Nothing;
@@ -82,7 +91,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>, drops_dead: bool) -> Changed {
 impl Propagation<'_> {
     fn pin_registers(&mut self, func: &Function, cx: &Context<'_>) {
         let chains = self.chains;
-        for value in chains.values().map(|value| chains[value]).filter(|value| !chains.is_stable(value.reg)) {
+        for value in chains.values().map(|value| chains[value]).filter(|value| !chains.is_ssa(value.reg)) {
             let mode = func[value.reg].mode();
             self.pinned[value.reg] |= func[value.reg].is_hard() || mode == Mode::V4F32 || !cx.target.can_copy(mode);
             if let Def::Inst(inst) = value.def {
@@ -94,7 +103,7 @@ impl Propagation<'_> {
     /// The value that an instruction reads from a register that is not pinned. All lanes of a
     /// four-lane register go together, under its first.
     fn value_read(&self, inst: InstId, reg: Reg) -> Option<ValueId> {
-        self.chains.stable_value(reg).or_else(|| self.chains.value_read(inst, reg).filter(|_| !self.pinned[reg]))
+        if self.pinned[reg] { None } else { self.chains.ssa_value(reg).or_else(|| self.chains.value_read(inst, reg)) }
     }
 
     fn follow_copies(&mut self, func: &Function) {
@@ -156,21 +165,21 @@ impl Propagation<'_> {
         }
     }
 
-    /// Finds the carriers that need no rebuilding: set only by copies that all feed one merge, which
+    /// Finds the phi registers that need no rebuilding: set only by copies that all feed one merge, which
     /// one copy in the merge's block reads. Keeping them makes a second run change nothing.
-    fn find_tidy_carriers(&mut self, func: &Function) {
+    fn find_intact_phis(&mut self, func: &Function) {
         let chains = self.chains;
         let mut reads = IdMap::filled(func.reg_bound(), 0u8);
         chains.all_uses().iter().for_each(|read| reads[read.reg] = reads[read.reg].saturating_add(1));
         for &head in &self.copies {
             let (&[read], Some((dest, _))) = (chains.uses(head), func[head].as_set()) else { continue };
             let is_copied = |&input: &ValueId| matches!(chains[input].def, Def::Inst(inst) if self.is_copy[inst]);
-            let tidy = chains[read.value].def == Def::Merge
+            let is_intact = chains[read.value].def == Def::Merge
                 && reads[read.reg] == 1
                 && chains.block_of(head) == Some(chains[read.value].block)
-                && chains.is_stable(dest)
+                && chains.is_ssa(dest)
                 && chains.merge_inputs(read.value).iter().all(is_copied);
-            if tidy {
+            if is_intact {
                 self.head_copy[read.value] = Some(head);
             }
         }
@@ -194,7 +203,7 @@ impl Propagation<'_> {
         let (old, def) = (self.chains[value].reg, self.chains[value].def);
         let reg = match self.head_copy[value].and_then(|head| func[head].as_set()) {
             Some((copied_to, _)) => copied_to,
-            None if def == Def::Entry || self.chains.is_stable(old) => old,
+            None if def == Def::Entry || self.chains.is_ssa(old) => old,
             None => func.new_reg_like(old),
         };
         if def == Def::Merge {
@@ -217,7 +226,7 @@ impl Propagation<'_> {
             }
             replacements.clear();
             let mut note = |reg: Reg| {
-                if chains.stable_value(reg).is_none_or(|value| self.source[value].is_some()) {
+                if chains.ssa_value(reg).is_none_or(|value| self.source[value].is_some()) {
                     replacements.extend(self.value_read(inst, reg).map(|value| (reg, value, None)));
                 }
             };
@@ -231,12 +240,12 @@ impl Propagation<'_> {
                 replacements.iter_mut().for_each(|row| row.2 = Some(self.leaf_of(func, row.1)));
                 edits.substitute(func, inst, |reg| replacements.iter().find(|row| row.0 == reg)?.2);
             }
-            if func[inst].as_set().is_some_and(|(dest, _)| chains.is_stable(dest)) {
+            if func[inst].as_set().is_some_and(|(dest, _)| chains.is_ssa(dest)) {
                 continue;
             }
             for value in chains.defs(inst) {
                 let old = chains[value].reg;
-                if !self.pinned[old] && !chains.is_stable(old) {
+                if !self.pinned[old] && !chains.is_ssa(old) {
                     let new = self.home_of(func, value);
                     edits.rename_dests(func, inst, |reg| if reg == old { new } else { reg });
                 }
@@ -250,7 +259,7 @@ impl Propagation<'_> {
         edits
     }
 
-    /// Makes or keeps the copies that carry a merge into `reg`.
+    /// Makes or keeps the copies that bring a merge into `reg`.
     fn build_merge(&mut self, func: &mut Function, edits: &mut EditCursor, merge: ValueId, reg: Reg) {
         let (chains, block) = (self.chains, self.chains[merge].block);
         if let Some(head) = self.head_copy[merge] {
@@ -263,11 +272,11 @@ impl Propagation<'_> {
             }
             return;
         }
-        let carrier = func.new_reg_like(reg);
+        let phi = func.new_reg_like(reg);
         for (&input, &pred) in chains.merge_inputs(merge).iter().zip(self.flow.cfg.preds(block)) {
-            let copy = Inst::set(carrier, self.leaf_of(func, input));
+            let copy = Inst::set(phi, self.leaf_of(func, input));
             edits.append(func, pred, copy);
         }
-        edits.prepend(func, block, Inst::set(reg, func.reg(carrier)));
+        edits.prepend(func, block, Inst::set(reg, func.reg(phi)));
     }
 }

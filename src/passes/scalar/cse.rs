@@ -131,7 +131,7 @@ fn survey(func: &Function, loops: &LoopForest) -> Vec<Passed> {
 impl Eliminator<'_> {
     /// Reuses or records what an instruction computes.
     fn visit(&mut self, func: &mut Function, cx: &mut Context<'_>, inst: InstId, block: BlockId) {
-        let is_fixed = |tree: ExprId| !func.has_load(tree) && self.chains.is_stable_tree(func, tree);
+        let is_fixed = |tree: ExprId| !func.has_load(tree) && self.chains.is_ssa_tree(func, tree);
         if let InstKind::Set { dest: Dest::Mem { address, mem }, src } = func[inst].kind {
             if func[src].is_leaf() && is_fixed(src) && is_fixed(address) && !func[mem].volatile {
                 self.contents.add(address, src, inst, block, None);
@@ -143,7 +143,7 @@ impl Eliminator<'_> {
         if expr.is_leaf() {
             // A copy that a pass before has left behind.
             let is_scalar = expr.mode.lanes() == 1 && expr.mode != Mode::Flags;
-            if is_scalar && !func.selected && self.chains.is_stable(dest) && is_fixed(src) && cx.allow("copies") {
+            if is_scalar && !func.selected && self.chains.is_ssa(dest) && is_fixed(src) && cx.allow("copies") {
                 self.replacement[dest] = Some(src);
             }
             return;
@@ -161,7 +161,7 @@ impl Eliminator<'_> {
         };
         if let Some(value) = reused {
             self.edits.set(func, inst, dest, value);
-            if self.chains.is_stable(dest) && func[value].is_leaf() {
+            if self.chains.is_ssa(dest) && func[value].is_leaf() {
                 self.replacement[dest] = Some(value);
             }
         }
@@ -184,7 +184,7 @@ impl Eliminator<'_> {
             self.share_flags(func, first.inst, func[src].flags);
             return Some(first.value);
         }
-        if self.chains.is_stable(dest) {
+        if self.chains.is_ssa(dest) {
             self.values.add(number, func.reg(dest), inst, block, None);
         }
         None
@@ -232,7 +232,7 @@ impl Eliminator<'_> {
         {
             reused = Some(value);
         }
-        if self.chains.is_stable(dest) {
+        if self.chains.is_ssa(dest) {
             // A nearer entry keeps later searches short.
             let leaf = reused.filter(|&value| func[value].is_leaf()).unwrap_or(func.reg(dest));
             self.contents.add(load.address, leaf, inst, block, reused.and(Some(load.mem)));

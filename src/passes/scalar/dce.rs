@@ -1,4 +1,10 @@
-//! Removes instructions that nothing observable depends on, cycles of them included.
+//! Dead-code elimination: removes instructions that nothing observable depends on, cycles of them included.
+//!
+//! ```text
+//! loop: %unused = add %unused, 1          loop:
+//!       %n = sub %n, 1              =>          %n = sub %n, 1
+//!       branch %n, loop, exit                   branch %n, loop, exit
+//! ```
 
 use crate::cfg::EditCursor;
 use crate::dataflow::{Chains, Def, ValueId};
@@ -22,18 +28,21 @@ pub(super) fn find_needed(func: &Function, target: &Target, chains: &Chains) -> 
             continue;
         }
         needed[inst] = true;
-        let mut follow = |value: ValueId, pending: &mut Vec<ValueId>| match chains[value].def {
-            Def::Inst(def)
-                if !std::mem::replace(&mut needed[def], true) && chains.position(def) > chains.position(inst) =>
-            {
-                pending.extend(chains.uses(def).iter().map(|read| read.value));
-            }
-            Def::Merge if !std::mem::replace(&mut is_read[value], true) => pending.extend(chains.merge_inputs(value)),
-            _ => {}
-        };
-        uses.iter().for_each(|read| follow(read.value, &mut pending));
+        pending.extend(uses.iter().map(|read| read.value));
         while let Some(value) = pending.pop() {
-            follow(value, &mut pending);
+            match chains[value].def {
+                Def::Inst(def) if !needed[def] => {
+                    needed[def] = true;
+                    if chains.position(def) > chains.position(inst) {
+                        pending.extend(chains.uses(def).iter().map(|read| read.value));
+                    }
+                }
+                Def::Merge if !is_read[value] => {
+                    is_read[value] = true;
+                    pending.extend(chains.merge_inputs(value));
+                }
+                _ => {}
+            }
         }
     }
     needed
@@ -59,8 +68,8 @@ pub(crate) fn moves_frame(func: &Function, target: &Target, inst: &Inst) -> bool
     let mut found = false;
     if func.has_hard_regs() {
         func.for_each_def(inst, |reg, _| {
-            let hard = func[reg].name().filter(|_| func[reg].is_hard()).and_then(|name| target.hard_register(name));
-            found |= hard.is_some_and(|hard| hard.is_stack_pointer || hard.is_frame_pointer);
+            let hard = func[reg].name().and_then(|name| target.hard_register(name));
+            found |= func[reg].is_hard() && hard.is_some_and(|hard| hard.is_stack_pointer || hard.is_frame_pointer);
         });
     }
     found

@@ -1,6 +1,11 @@
 //! Replaces division, remainder and multiplication by constants with cheaper operations, where the
 //! target's costs say that they are. It runs late, so that loop analyses see the plain forms.
 //!
+//! ```text
+//! %q:i64 = udiv %x, 3    =>    %high = umulh %x, 0xaaaaaaaaaaaaaaab
+//!                              %q = lshr %high, 1
+//! ```
+//!
 //! Division follows Granlund and Montgomery, "Division by Invariant Integers using Multiplication".
 
 use super::constant::exact_log2;

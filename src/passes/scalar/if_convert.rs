@@ -1,5 +1,13 @@
 //! Turns a short diamond or triangle into selects, where the target has them and they run about as
 //! few instructions as the branch did.
+//!
+//! ```text
+//!       branch (lt %a, %b), then, else
+//! then: %phi = %x
+//!       jump join                         =>    %phi = select (lt %a, %b), %x, %y
+//! else: %phi = %y                               jump join
+//!       jump join
+//! ```
 
 use smallvec::SmallVec;
 
@@ -22,7 +30,7 @@ struct Arm {
     block: Option<BlockId>,
     /// The cost of its operations.
     work: u32,
-    /// The registers that it sets for later code, which are not stable, and the leaves that they get.
+    /// The registers that it sets for later code, which are not SSA, and the leaves that they get.
     results: SmallVec<[(Reg, ExprId); 2]>,
 }
 
@@ -39,9 +47,9 @@ impl Arm {
         for &inst in body {
             let (dest, src) = func[inst].as_plain_set()?;
             let expr = &func[src];
-            if !func.is_total(src) || !chains.is_stable_tree(func, src) {
+            if !func.is_total(src) || !chains.is_ssa_tree(func, src) {
                 return None;
-            } else if chains.is_stable(dest) {
+            } else if chains.is_ssa(dest) {
                 arm.work += if expr.is_leaf() { 0 } else { target.op_cost(expr.op, expr.mode).speed };
             } else if expr.is_leaf() && !func[dest].is_hard() && target.has_op(Op::Select, expr.mode) {
                 arm.results.retain(|result| result.0 != dest);
@@ -70,7 +78,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         let terminator = func.terminator(block);
         let InstKind::Branch { condition, targets, weights } = func[terminator].kind else { continue };
         let is_plain = func[terminator].clobbers == ClobberSet::EMPTY && func.is_total(condition);
-        if !is_plain || func.tree_size(condition) > 3 || !chains.is_stable_tree(func, condition) {
+        if !is_plain || func.tree_size(condition) > 3 || !chains.is_ssa_tree(func, condition) {
             continue;
         }
         let (arms, join) = match targets.map(|way| Arm::new(func, cx.target, &flow.cfg, &chains, way)) {
@@ -91,7 +99,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         for arm in arms.iter().filter_map(|arm| arm.block) {
             for place in 0..func[arm].insts.len() {
                 let inst = &func[func[arm].insts[place]];
-                if inst.as_set().is_some_and(|(dest, _)| chains.is_stable(dest)) {
+                if inst.as_set().is_some_and(|(dest, _)| chains.is_ssa(dest)) {
                     func.push_before_terminator(block, inst.clone());
                 }
             }

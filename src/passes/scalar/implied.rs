@@ -1,5 +1,11 @@
 //! Uses what dominating branches and the ranges of values imply. It decides branches and selects,
 //! such as the guards that inversion repeats down a nest, and finds divisions that need no sign.
+//!
+//! ```text
+//!       branch (gt %n, 0), test, exit                branch (gt %n, 0), test, exit
+//! test: branch (ne %n, 0), body, exit    =>    test: jump body
+//! body: %q = sdiv %n, 10                       body: %q = udiv %n, 10
+//! ```
 
 use crate::passes::loops::body::{condition_of, decide_condition};
 use crate::passes::{Changed, Context, Pass};

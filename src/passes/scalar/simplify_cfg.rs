@@ -1,5 +1,12 @@
 //! Tidies the control-flow graph: decided branches, empty blocks, blocks that can be joined, and
-//! blocks that nothing reaches.
+//! blocks that nothing reaches. It also [threads jumps](super::thread).
+//!
+//! ```text
+//!        %x = add %a, 1                  %x = add %a, 1
+//!        branch 1, empty, never    =>    return %x
+//! empty: jump last
+//! last:  return %x
+//! ```
 //!
 //! Loops keep their shape. A header is never bypassed, so nested loops never come to share one, and
 //! a preheader stays even when it is empty.
@@ -8,7 +15,7 @@ use super::constant::decided_target;
 use super::thread::thread_jumps;
 use crate::cfg::{Cfg, Flow, can_redirect, remove_unreachable};
 use crate::passes::{Changed, Context, Pass};
-use crate::rtl::{BlockId, ClobberSet, Cond, Function, IdMap, InstKind, LoopHints};
+use crate::rtl::{BlockId, ClobberSet, Cond, Function, IdMap, Inst, InstKind, LoopHints};
 
 pub(crate) const PASS: Pass =
     Pass::new("simplify-cfg", "removes decided branches and empty blocks, joins blocks and threads jumps", run);
@@ -52,13 +59,7 @@ fn simplify_terminators(func: &mut Function, cx: &mut Context<'_>) -> bool {
         {
             continue;
         }
-        // A way that is an error need not be offered.
-        let is_dead_end = |block: BlockId| matches!(func[func[block].insts[0]].kind, InstKind::Unreachable);
-        let (mut only, mut several) = (None, false);
-        inst.for_each_target(|target| {
-            several |= !several && !is_dead_end(target) && *only.get_or_insert(target) != target;
-        });
-        let simpler = match (decided_target(func, &inst.kind, &|_| None).or(only.filter(|_| !several)), &inst.kind) {
+        let simpler = match (decided_target(func, &inst.kind, &|_| None).or_else(|| only_way(func, inst)), &inst.kind) {
             (Some(target), _) => InstKind::Jump(target),
             (None, InstKind::Switch(switch)) if switch.cases.len() == 1 && func[switch.value].is_leaf() => {
                 let (value, (case, target), default) = (switch.value, switch.cases[0], switch.default);
@@ -76,13 +77,23 @@ fn simplify_terminators(func: &mut Function, cx: &mut Context<'_>) -> bool {
     changed
 }
 
+/// The only block that a terminator can go to without an error.
+fn only_way(func: &Function, terminator: &Inst) -> Option<BlockId> {
+    let is_dead_end = |block: BlockId| matches!(func[func[block].insts[0]].kind, InstKind::Unreachable);
+    let (mut only, mut several) = (None, false);
+    terminator.for_each_target(|target| {
+        if !several && !is_dead_end(target) {
+            several = *only.get_or_insert(target) != target;
+        }
+    });
+    if several { None } else { only }
+}
+
 /// Where a block goes, if its terminator does nothing but jump.
 fn jump_target(func: &Function, block: BlockId) -> Option<BlockId> {
-    let inst = &func[func.terminator(block)];
-    if let InstKind::Jump(target) = inst.kind {
-        Some(target).filter(|_| inst.clobbers == ClobberSet::EMPTY)
-    } else {
-        None
+    match func[func.terminator(block)] {
+        Inst { kind: InstKind::Jump(target), clobbers: ClobberSet::EMPTY, .. } => Some(target),
+        _ => None,
     }
 }
 
@@ -91,7 +102,7 @@ fn bypass_empty_blocks(func: &mut Function, cx: &mut Context<'_>, flow: &Flow) -
     let mut leads_to: IdMap<BlockId, Option<BlockId>> = IdMap::default();
     let mut any = false;
     for &block in loops.order()[1..].iter().rev() {
-        let Some(target) = jump_target(func, block).filter(|_| func[block].insts.len() == 1) else { continue };
+        let (Some(target), 1) = (jump_target(func, block), func[block].insts.len()) else { continue };
         let starts_cycle = loops.headed_by(block).is_some() || loops.is_irreducible_entry(block);
         // A preheader, or a latch that gathers several edges.
         let shapes_loop =
@@ -102,11 +113,14 @@ fn bypass_empty_blocks(func: &mut Function, cx: &mut Context<'_>, flow: &Flow) -
             any = true;
         }
     }
-    for place in (0..func.layout().len()).filter(|_| any) {
+    if !any {
+        return false;
+    }
+    for place in 0..func.layout().len() {
         let terminator = func.terminator(func.layout()[place]);
         func[terminator].map_targets(|target| leads_to[target].unwrap_or(target));
     }
-    any
+    true
 }
 
 /// Appends each block to its only predecessor, if that has no other way to go.

@@ -1,5 +1,12 @@
 //! Turns a branch on `a and b`, or `a or b`, of comparisons into a branch on each. That runs fewer
 //! instructions than making truth values, and gives a loop an exit per test that can be counted.
+//!
+//! ```text
+//! %p = lt %i, %n                          branch (lt %i, %n), rest, exit
+//! %q = ne %x, 0               =>    rest: branch (ne %x, 0), body, exit
+//! %both = and %p, %q
+//! branch %both, body, exit
+//! ```
 
 use crate::analysis::facts::{Connective, tested_against_zero};
 use crate::dataflow::Chains;
@@ -57,7 +64,7 @@ impl Splitter<'_> {
         if func[tree].op != Op::Select && !self.is_truth_value(func, parts.first, depth) {
             return None;
         }
-        let made = self.chains.stable_value(func.as_reg(value)?)?;
+        let made = self.chains.ssa_value(func.as_reg(value)?)?;
         let is_ours = self.is_truth_value(func, parts.second, depth)
             && self.chains[made].block == self.home
             && self.chains.users(made).len() == 1;

@@ -1,8 +1,15 @@
 //! Jump threading: an edge that decides a short block's branch gets its own copy of that block, without
-//! the branch. It may bring constants, or have made the same test. `&&`, `||` and inlined tests leave
-//! such edges. An edge that brings a comparison's result gets a copy too, whose branch can then compare.
+//! the branch.
 //!
-//! Only blocks that start no cycle are copied, which cannot give a loop a second way in.
+//! ```text
+//! found: %hit = 1                      found: %hit = 1
+//!        jump test               =>           jump yes
+//! test:  branch %hit, yes, no          test:  branch %hit, yes, no
+//! ```
+//!
+//! The edge may bring constants, or have made the same test, as after `&&`, `||` and inlined tests. An
+//! edge that brings a comparison's result gets a copy too, whose branch can then compare. Only blocks
+//! that start no cycle are copied, which cannot give a loop a second way in.
 
 use smallvec::SmallVec;
 
@@ -110,7 +117,10 @@ fn target_from(func: &Function, pred: BlockId, block: BlockId) -> Option<BlockId
 fn target_by_earlier_test(func: &Function, cfg: &Cfg, pred: BlockId, block: BlockId) -> Option<BlockId> {
     let InstKind::Branch { condition, targets, .. } = func[func.terminator(block)].kind else { return None };
     let (Op::Cmp(asked), operands) = (func[condition].op, func[condition].operands()) else { return None };
-    let regs = func.scalar_regs(condition).filter(|_| operands.iter().all(|&operand| func[operand].is_leaf()))?;
+    if operands.iter().any(|&operand| !func[operand].is_leaf()) {
+        return None;
+    }
+    let regs = func.scalar_regs(condition)?;
     let changes_operand = |inst: &Inst| regs.iter().any(|&reg| writes(func, inst, reg));
     let (mut from, mut to, mut distance) = (pred, block, 0);
     loop {

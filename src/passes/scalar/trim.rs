@@ -1,5 +1,11 @@
 //! Dead code by registers: an instruction stays if it has an effect, or sets a register that one which
 //! stays reads, anywhere. That needs no analysis, and in split form it finds all that `dce` does.
+//!
+//! ```text
+//! %x = mul %a, %b
+//! %y = add %x, 1     =>
+//! return %a                return %a
+//! ```
 
 use crate::cfg::EditCursor;
 use crate::passes::scalar::dce::moves_frame;
@@ -12,7 +18,7 @@ pub(crate) const PASS: Pass =
         .keeping_legal();
 
 /// An instruction that was passed while its register was not known to be needed.
-struct Doubt {
+struct Candidate {
     inst: InstId,
     /// The previous one for the same register. They count from 1.
     earlier: u32,
@@ -21,9 +27,9 @@ struct Doubt {
 
 #[derive(Default)]
 struct Marks {
-    /// For each register, [`NEEDED`] or its latest doubt.
+    /// For each register, [`NEEDED`] or its latest candidate.
     regs: IdMap<Reg, u32>,
-    doubts: Vec<Doubt>,
+    candidates: Vec<Candidate>,
     /// Instructions that have turned out to be needed after all.
     pending: Vec<InstId>,
 }
@@ -36,9 +42,9 @@ impl Marks {
         func.for_each_use(&func[inst], |reg, _| {
             let mut link = std::mem::replace(&mut self.regs[reg], NEEDED);
             while link != NEEDED && link > 0 {
-                let doubt = &mut self.doubts[link as usize - 1];
-                self.pending.push(doubt.inst);
-                (doubt.is_needed, link) = (true, doubt.earlier);
+                let candidate = &mut self.candidates[link as usize - 1];
+                self.pending.push(candidate.inst);
+                (candidate.is_needed, link) = (true, candidate.earlier);
             }
         });
     }
@@ -54,8 +60,8 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             && !func.has_effect(inst)
             && !moves_frame(func, cx.target, inst)
         {
-            let earlier = std::mem::replace(&mut marks.regs[reg], marks.doubts.len() as u32 + 1);
-            marks.doubts.push(Doubt { inst: id, earlier, is_needed: false });
+            let earlier = std::mem::replace(&mut marks.regs[reg], marks.candidates.len() as u32 + 1);
+            marks.candidates.push(Candidate { inst: id, earlier, is_needed: false });
             continue;
         }
         let mut next = Some(id);
@@ -65,12 +71,12 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         }
     }
     let mut edits = EditCursor::default();
-    marks.doubts.retain(|doubt| !doubt.is_needed);
+    marks.candidates.retain(|candidate| !candidate.is_needed);
     // Dead instructions may read one another, so they go as one transformation.
-    if marks.doubts.is_empty() || !cx.allow("sweeps") {
+    if marks.candidates.is_empty() || !cx.allow("sweeps") {
         return Changed::Nothing;
     }
-    cx.count("removed", marks.doubts.len() as u64);
-    marks.doubts.iter().for_each(|doubt| edits.remove(doubt.inst));
+    cx.count("removed", marks.candidates.len() as u64);
+    marks.candidates.iter().for_each(|candidate| edits.remove(candidate.inst));
     cx.finish(func, edits)
 }

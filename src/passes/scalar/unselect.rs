@@ -1,5 +1,14 @@
 //! Turns selects in loops into a branch, where that skips slow work that only one way needs, or where
 //! the machine would branch for each of them anyway.
+//!
+//! ```text
+//! %q = fdiv %a, %b                              %m = freeze %n
+//! %r = select (ne %n, 0), %q, %a                branch (ne %m, 0), then, else
+//!                                   =>    then: %q = fdiv %a, %b
+//!                                               %r = %q
+//!                                               jump join
+//!                                         else: %r = %a
+//! ```
 
 use smallvec::{SmallVec, smallvec};
 
@@ -53,7 +62,9 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let (mut found, mut is_split) = (Vec::new(), IdMap::<BlockId, bool>::default());
     for &block in flow.loops.order().iter().filter(|&&block| flow.loops.loop_of(block).is_some()) {
         for (place, &id) in func[block].insts.iter().enumerate() {
-            if let Some(group) = finder.group(block, place).filter(|_| cx.allow("branches")) {
+            if let Some(group) = finder.group(block, place)
+                && cx.allow("branches")
+            {
                 group.selects.iter().chain(group.work.iter().flatten()).for_each(|&id| finder.taken[id] = true);
                 (groups[id], is_split[block]) = (Some(found.len()), true);
                 found.push(group);
@@ -94,11 +105,11 @@ impl Finder<'_> {
             func[leaf].is_leaf()
                 && func
                     .as_reg(leaf)
-                    .is_none_or(|reg| chains.is_stable(reg) && !chains.def_inst(reg).is_some_and(is_made_later))
+                    .is_none_or(|reg| chains.is_ssa(reg) && !chains.def_inst(reg).is_some_and(is_made_later))
         };
         let belongs = |&id: &InstId| {
             as_select(func, id).is_some_and(|[own, values @ ..]| own == condition && values.iter().all(is_ready))
-                && func[id].as_set().is_some_and(|(dest, _)| chains.is_stable(dest))
+                && func[id].as_set().is_some_and(|(dest, _)| chains.is_ssa(dest))
                 && !self.taken[id]
         };
         if !belongs(&first) {
@@ -139,7 +150,7 @@ impl Finder<'_> {
             let test = chains.expand(func, value);
             let is_plain = |&operand: &ExprId| func[operand].is_leaf() && func[operand].mode.lanes() == 1;
             let is_flat = matches!(func[test].op, Op::Cmp(_)) && func[test].operands().iter().all(is_plain);
-            (is_flat && chains.is_stable_tree(func, test)).then_some(test)
+            (is_flat && chains.is_ssa_tree(func, test)).then_some(test)
         };
         let whole = comparison(condition)?;
         if let Some((value, true)) = tested_against_zero(func, whole)
@@ -172,10 +183,11 @@ impl Finder<'_> {
             };
             let can_wait = !func[src].is_leaf()
                 && func.is_total(src)
-                && chains.is_stable_tree(func, src)
+                && chains.is_ssa_tree(func, src)
                 && func[src].mode.lanes() == 1;
-            let users = chains.stable_value(dest).filter(|_| can_wait).map_or(&[][..], |value| chains.users(value));
-            if !users.is_empty() && users.iter().all(is_ours) {
+            let Some(made) = chains.ssa_value(dest) else { continue };
+            let users = chains.users(made);
+            if can_wait && !users.is_empty() && users.iter().all(is_ours) {
                 work.push(id);
             }
         }
@@ -193,7 +205,9 @@ impl Group {
         layout.extend(rest.iter().chain(&ways).chain([&join]));
         for (index, &test) in self.tests.iter().enumerate() {
             let mut targets = ways;
-            rest.get(index).into_iter().for_each(|&next| targets[usize::from(self.deciding)] = next);
+            if let Some(&next) = rest.get(index) {
+                targets[usize::from(self.deciding)] = next;
+            }
             let condition = frozen(func, block, test, origin);
             func.push(block, Inst::from(InstKind::Branch { condition, targets, weights: None }).at(origin));
             block = rest.get(index).copied().unwrap_or(join);

@@ -110,9 +110,8 @@ impl GuardedCopy {
 /// A loop and those around it in which the predicates are invariant, from the inside out.
 fn possible_hosts(func: &Function, flow: &Flow, chains: &Chains, id: LoopId, predicates: &Predicates) -> Vec<LoopId> {
     let Some(inputs) = predicates.inputs(func) else { return vec![id] };
-    let is_invariant = |reg: Reg, outer: LoopId| {
-        chains.stable_value(reg).is_some_and(|value| !chains.is_defined_in(flow, value, outer))
-    };
+    let is_invariant =
+        |reg: Reg, outer: LoopId| chains.ssa_value(reg).is_some_and(|value| !chains.is_defined_in(flow, value, outer));
     let around = flow.loops.ancestors(flow.loops.parent(id));
     let around = around.take_while(|&outer| inputs.iter().all(|&reg| is_invariant(reg, outer)));
     [id].into_iter().chain(around).collect()

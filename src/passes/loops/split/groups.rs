@@ -146,12 +146,12 @@ impl Split {
 
 fn last_value(func: &Function, induction: &mut Induction<'_>, id: LoopId, leaf: ExprId, latch: BlockId) -> LastValue {
     let (flow, chains) = (induction.flow, induction.chains);
-    let varies = |&reg: &Reg| chains.stable_value(reg).is_some_and(|value| chains.is_defined_in(flow, value, id));
+    let varies = |&reg: &Reg| chains.ssa_value(reg).is_some_and(|value| chains.is_defined_in(flow, value, id));
     let Some(reg) = func.as_reg(leaf).filter(varies) else { return LastValue::Invariant(leaf) };
     induction.recurrence(func, id, leaf, latch, Reading::Wrapping).map_or(LastValue::FromClient(reg), LastValue::Affine)
 }
 
-/// The registers that the loop sets for the code after it, if each is stable or a copy of a stable leaf.
+/// The registers that the loop sets for the code after it, if each is SSA or a copy of an SSA leaf.
 fn find_outputs(
     func: &Function,
     induction: &mut Induction<'_>,
@@ -169,7 +169,7 @@ fn find_outputs(
         for value in chains.merges(block).iter().copied().chain(set) {
             if chains.users(value).iter().any(is_outside) {
                 let reg = chains[value].reg;
-                let leaf = if chains.is_stable(reg) { func.reg(reg) } else { chains.leaf_behind(func, value)? };
+                let leaf = if chains.is_ssa(reg) { func.reg(reg) } else { chains.leaf_behind(func, value)? };
                 outputs.push((reg, last_value(func, induction, id, leaf, latch)));
             }
         }

@@ -174,7 +174,7 @@ impl Folder<'_> {
             chains.defs(id).for_each(|value| next_write[chains[value].reg] = position);
             if let Some((reg, tree)) = inst.as_plain_set()
                 && let Some(block) = chains.block_of(id)
-                && chains.is_stable(reg)
+                && chains.is_ssa(reg)
                 && func.as_reg(tree).is_none()
                 && !func.has_volatile(tree)
                 && !func.has_freeze(tree)
@@ -183,7 +183,7 @@ impl Folder<'_> {
                 let reads = chains.uses(id);
                 let memory = if func.is_total(tree) { u32::MAX } else { next_effect };
                 let holds_until = reads.iter().map(|read| next_write[read.reg]).fold(memory, u32::min);
-                let is_portable = func.is_total(tree) && reads.iter().all(|read| chains.is_stable(read.reg));
+                let is_portable = func.is_total(tree) && reads.iter().all(|read| chains.is_ssa(read.reg));
                 self.candidates[reg] =
                     Some(Candidate { tree, block, holds_until, is_portable, uses: uses[reg], net: 0 });
             } else if func.has_effect(inst) {

@@ -110,7 +110,7 @@ impl Licm<'_, '_> {
             Status::Stays if self.func[definition].effects().is_none() => Err(Refusal::OperandStays(definition)),
             _ => Err(Refusal::Varies),
         };
-        if self.placement.is_stable(reg) {
+        if self.placement.is_ssa(reg) {
             let set_by = self.placement.definition(reg).map_or(Ok(None), set_by)?;
             operands.push(Operand { reg, set_by });
             return Ok(());

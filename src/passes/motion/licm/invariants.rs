@@ -86,7 +86,7 @@ impl Invariant {
 impl Invariants {
     pub(super) fn clear(&mut self) {
         self.list.clear();
-        self.numbering.clear();
+        self.numbering = Numbering::default();
         self.recorded.drain(..).for_each(|inst| self.statuses[inst] = Status::Varies);
     }
 

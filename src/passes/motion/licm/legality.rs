@@ -53,9 +53,9 @@ impl Licm<'_, '_> {
         let mut dests = SmallVec::<[Dest; 2]>::new();
         inst.for_each_dest(|dest| dests.push(dest));
         let (reg, motion) = match *dests {
-            [Dest::Reg(reg)] if self.placement.is_stable(reg) => (reg, Motion::Whole(reg)),
+            [Dest::Reg(reg)] if self.placement.is_ssa(reg) => (reg, Motion::Whole(reg)),
             [Dest::Reg(reg)] => (reg, Motion::Renamed(reg)),
-            [Dest::Lanes { reg, mask, .. }] if self.placement.are_stable_lanes(reg, mask) => (reg, Motion::Whole(reg)),
+            [Dest::Lanes { reg, mask, .. }] if self.placement.are_ssa_lanes(reg, mask) => (reg, Motion::Whole(reg)),
             [_] => return Err(Refusal::PartOfRegister),
             _ => return Err(Refusal::NotOneResult),
         };

@@ -11,18 +11,19 @@
 //! This is value numbering in which an operand that an invariant sets is known by that invariant.
 
 use super::invariants::{Invariant, Invariants, Occurrence, Operand, Status};
-use crate::rtl::{Dest, ExprId, Flags, Function, HashMap, Inst, InstKind, Mode, Op, Reg};
+use crate::analysis::value_numbers::{Number, ValueNumbers};
+use crate::rtl::{ExprId, Flags, Function, HashMap, Inst, Mode, Reg};
 
 impl Invariants {
     /// If an invariant already computes `key`, gives it a further occurrence, whose tree is `root`.
     pub(super) fn merge_with_equal(
         &mut self,
         func: &Function,
-        key: Key,
+        key: Number,
         repeat: Occurrence,
         root: Option<ExprId>,
     ) -> bool {
-        let Some(index) = self.numbering.class(key) else { return false };
+        let Some(&index) = self.numbering.invariants.get(&key) else { return false };
         let invariant = &mut self.list[index];
         // A copy of an invariant is an occurrence too, and takes no flags from it.
         if let Some(root) = root.filter(|&root| func.as_reg(root).is_none()) {
@@ -34,106 +35,50 @@ impl Invariants {
     }
 
     /// Adds an invariant that is equal to no earlier one.
-    pub(super) fn add(&mut self, key: Key, invariant: Invariant) {
+    pub(super) fn add(&mut self, key: Number, invariant: Invariant) {
         let (index, first) = (self.list.len(), invariant.occurrences[0]);
-        self.numbering.found_class(key, index);
+        self.numbering.of_invariant.push(key);
+        self.numbering.invariants.insert(key, index);
         self.record(first.inst, Status::Hoistable(index, first.motion));
         self.list.push(invariant);
     }
 }
 
-/// Numbers of classes are odd, and numbers of trees even.
-type Number = u32;
-
+/// What the invariants of one loop compute.
 #[derive(Default)]
 pub(super) struct Numbering {
-    trees: HashMap<(Op, Mode, Flags, [Number; 3]), Number>,
-    /// Calls and opaque instructions, with numbers for their trees.
-    others: HashMap<(InstKind, Mode), Number>,
-    /// The class that computes each numbered thing.
-    classes: Vec<Option<usize>>,
+    numbers: ValueNumbers,
+    /// The number of each invariant, and the reverse.
+    of_invariant: Vec<Number>,
+    invariants: HashMap<Number, usize>,
 }
 
-/// What an invariant computes, up to equivalence.
-#[derive(Clone, Copy)]
-pub(super) struct Key(Number);
-
 impl Numbering {
-    pub(super) fn clear(&mut self) {
-        // A table that one huge loop has grown would be slow to clear for each small one.
-        if self.trees.capacity() > 256 {
-            *self = Numbering::default();
-        }
-        self.trees.clear();
-        self.others.clear();
-        self.classes.clear();
-    }
-
-    fn fresh(classes: &mut Vec<Option<usize>>) -> Number {
-        classes.push(None);
-        (classes.len() as Number - 1) * 2
-    }
-
-    fn number(&mut self, func: &Function, tree: ExprId, flags: Flags, operands: &[Operand]) -> Number {
-        let expr = &func[tree];
-        if let Op::Reg(reg) = expr.op {
-            let mut sources = operands.iter().filter(|operand| operand.reg == reg).map(|operand| operand.set_by);
-            // Lanes that are set apart stay in their own register, which then names the value.
-            if let Some(Some(class)) = sources.next().filter(|_| expr.mode.lanes() == 1) {
-                return class as Number * 2 + 1;
-            } else if expr.mode.lanes() > 1 {
-                let classes = operands.iter().filter(|operand| operand.reg == reg).filter_map(|operand| operand.set_by);
-                let name = self.intern((expr.op, expr.mode, flags, [0; 3]));
-                return classes
-                    .fold(name, |name, class| self.intern((expr.op, expr.mode, flags, [name, class as Number, 1])));
+    /// The number of a register that an invariant reads.
+    fn of_reg<'a>(
+        known: &'a [Number],
+        func: &'a Function,
+        operands: &'a [Operand],
+    ) -> impl Fn(&mut ValueNumbers, Reg) -> Number {
+        move |numbers, reg| {
+            let mut setters = operands.iter().filter(|operand| operand.reg == reg).filter_map(|operand| operand.set_by);
+            let own = Number::of_leaf(func.reg(reg));
+            if func[reg].mode().lanes() == 1 {
+                setters.next().map_or(own, |invariant| known[invariant])
+            } else {
+                // Lanes that are set apart stay in their own register, which then names the value.
+                setters.fold(own, |number, invariant| numbers.variant(number, invariant as u32))
             }
         }
-        let mut numbers = [0; 3];
-        for (number, &operand) in numbers.iter_mut().zip(expr.operands()) {
-            *number = self.number(func, operand, func[operand].flags, operands);
-        }
-        let mut op = expr.op;
-        if numbers[0] > numbers[1] && (op.is_commutative() || matches!(op, Op::Cmp(_))) {
-            numbers.swap(0, 1);
-            if let Op::Cmp(cond) = &mut op {
-                *cond = cond.swapped();
-            }
-        }
-        self.intern((op, expr.mode, flags, numbers))
     }
 
-    fn intern(&mut self, node: (Op, Mode, Flags, [Number; 3])) -> Number {
-        *self.trees.entry(node).or_insert_with(|| Self::fresh(&mut self.classes))
+    /// The flags of the root are left out, as an invariant keeps those that all its occurrences share.
+    pub(super) fn of_tree(&mut self, func: &Function, tree: ExprId, operands: &[Operand]) -> Number {
+        self.numbers.of_tree(func, tree, Flags::NONE, &Self::of_reg(&self.of_invariant, func, operands))
     }
 
-    /// The key of a tree. The flags of its root are left out, as a class keeps those that all share.
-    pub(super) fn of_tree(&mut self, func: &Function, tree: ExprId, operands: &[Operand]) -> Key {
-        Key(self.number(func, tree, Flags::NONE, operands))
-    }
-
-    /// The key of an instruction that sets one register.
-    pub(super) fn of_inst(&mut self, func: &Function, inst: &Inst, mode: Mode, operands: &[Operand]) -> Key {
-        if let Some((_, src)) = inst.as_set() {
-            return self.of_tree(func, src, operands);
-        }
-        let mut whole = true;
-        inst.for_each_dest(|dest| whole &= matches!(dest, Dest::Reg(_)));
-        if !whole {
-            return Key(Self::fresh(&mut self.classes));
-        }
-        let mut shape = inst.clone();
-        shape.map_trees(|tree| ExprId(self.number(func, tree, func[tree].flags, operands)));
-        shape.map_dest_regs(|_| Reg(0));
-        Key(*self.others.entry((shape.kind, mode)).or_insert_with(|| Self::fresh(&mut self.classes)))
-    }
-
-    /// The class that already computes this.
-    pub(super) fn class(&self, Key(number): Key) -> Option<usize> {
-        let index = number as usize / 2;
-        if number % 2 == 1 { Some(index) } else { self.classes[index] }
-    }
-
-    pub(super) fn found_class(&mut self, Key(number): Key, class: usize) {
-        self.classes[number as usize / 2] = Some(class);
+    /// The number of an instruction that sets one register.
+    pub(super) fn of_inst(&mut self, func: &Function, inst: &Inst, mode: Mode, operands: &[Operand]) -> Number {
+        self.numbers.of_inst(func, inst, mode, &Self::of_reg(&self.of_invariant, func, operands))
     }
 }

@@ -45,7 +45,7 @@ use self::pressure::Weigher;
 use self::register_limit::RegisterLimit;
 use crate::analysis::Frequencies;
 use crate::analysis::invariance::Invariance;
-use crate::analysis::memory::MemoryIndex;
+use crate::analysis::memory::{MemoryIndex, MemorySsa};
 use crate::analysis::must_execute::MustExecute;
 use crate::cfg::{Flow, LoopForm, LoopId};
 use crate::dataflow::{Chains, Liveness};
@@ -127,6 +127,7 @@ struct Licm<'a, 'cx> {
     frequencies: Arc<Frequencies>,
     /// Only if the function has hard registers, which an instruction can clobber.
     liveness: Option<Arc<Liveness>>,
+    memory_ssa: MemorySsa<'a>,
     /// These two are made on demand. The edits made before then do not affect them.
     memory: OnceCell<MemoryIndex<'a>>,
     must_execute: OnceCell<MustExecute>,
@@ -146,6 +147,7 @@ impl<'a, 'cx> Licm<'a, 'cx> {
             invariance: Invariance::new(func, flow, chains, is_pure),
             frequencies: cx.frequencies(func),
             liveness: func.has_hard_regs().then(|| cx.liveness(func)),
+            memory_ssa: cx.memory(func, flow, chains),
             memory: OnceCell::new(),
             must_execute: OnceCell::new(),
             func,
@@ -154,7 +156,7 @@ impl<'a, 'cx> Licm<'a, 'cx> {
     }
 
     fn memory(&self) -> &MemoryIndex<'a> {
-        self.memory.get_or_init(|| MemoryIndex::new(self.func, self.cx.alias(self.flow, self.chains)))
+        self.memory.get_or_init(|| self.memory_ssa.index(self.func))
     }
 
     fn must_execute(&self) -> &MustExecute {

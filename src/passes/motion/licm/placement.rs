@@ -22,7 +22,7 @@ pub(super) struct Placement<'a> {
     dropped: Vec<InstId>,
     /// Instructions that are to follow the definition of a register, wherever that ends up.
     followers: Vec<(Reg, Inst)>,
-    /// For each register that is not stable, the places in the forest's order of the blocks that set it.
+    /// For each register that is not SSA, the places in the forest's order of the blocks that set it.
     set_at: OnceCell<IdLists<Reg, u32>>,
     /// How many values each lane of each register has.
     lane_values: OnceCell<IdMap<Reg, [u32; 4]>>,
@@ -62,12 +62,12 @@ impl<'a> Placement<'a> {
     }
 
     /// Whether the register is an SSA value: it has one definition at most, which dominates its uses.
-    pub(super) fn is_stable(&self, reg: Reg) -> bool {
-        self.chains.is_stable(reg) || self.new_definitions[reg].is_some()
+    pub(super) fn is_ssa(&self, reg: Reg) -> bool {
+        self.chains.is_ssa(reg) || self.new_definitions[reg].is_some()
     }
 
     /// The same for some lanes of a register.
-    pub(super) fn are_stable_lanes(&self, reg: Reg, lanes: LaneMask) -> bool {
+    pub(super) fn are_ssa_lanes(&self, reg: Reg, lanes: LaneMask) -> bool {
         let counts = self.lane_values.get_or_init(|| {
             let mut counts: IdMap<Reg, [u32; 4]> = IdMap::default();
             for value in self.chains.values().map(|value| &self.chains[value]) {
@@ -78,12 +78,12 @@ impl<'a> Placement<'a> {
         lanes.iter().all(|lane| counts[reg][lane as usize] == 1)
     }
 
-    /// The instruction that sets a stable register.
+    /// The instruction that sets an SSA register.
     pub(super) fn definition(&self, reg: Reg) -> Option<InstId> {
         self.new_definitions[reg].or_else(|| self.chains.def_inst(reg))
     }
 
-    /// The values that an instruction reads from a register that is not stable, one for each lane.
+    /// The values that an instruction reads from a register that is not SSA, one for each lane.
     pub(super) fn values_read(&self, inst: InstId, reg: Reg) -> impl Iterator<Item = &'a Value> + use<'a> {
         let chains = self.chains;
         let uses = chains.uses(self.originals[inst].unwrap_or(inst));
@@ -94,12 +94,12 @@ impl<'a> Placement<'a> {
     #[inline]
     pub(super) fn is_set_in(&self, func: &Function, reg: Reg, id: LoopId) -> bool {
         let (chains, loops) = (self.chains, &self.flow.loops);
-        if self.is_stable(reg) {
+        if self.is_ssa(reg) {
             return self.definition(reg).is_some_and(|definition| self.is_inside(definition, id));
         }
         let places = &self.set_at.get_or_init(|| {
             let values = chains.values().map(|value| &chains[value]);
-            let sets = values.filter(|value| matches!(value.def, Def::Inst(_)) && !chains.is_stable(value.reg));
+            let sets = values.filter(|value| matches!(value.def, Def::Inst(_)) && !chains.is_ssa(value.reg));
             IdLists::group(func.reg_bound(), sets.map(|value| (value.reg, loops.place(value.block))))
         })[reg];
         let start = loops.place(loops.header(id));
@@ -124,7 +124,7 @@ impl<'a> Placement<'a> {
         self.record_move(inst, block);
     }
 
-    /// Records that `inst`, which set the stable register `old`, is gone, and `new` stands for it.
+    /// Records that `inst`, which set the SSA register `old`, is gone, and `new` stands for it.
     pub(super) fn record_merge(&mut self, inst: InstId, old: Reg, new: Reg) {
         self.merged_into[old] = Some(new);
         self.dropped.push(inst);

@@ -29,8 +29,8 @@ impl Folder<'_> {
                     Some(self.with_int(Op::Add, flags, inner.operand(0), first.wrapping_add(constant)))
                 }
                 Op::Sub => {
-                    let total = self.func.int(mode, self.int(inner.operand(0))?.wrapping_add(constant));
-                    Some(self.binary(Op::Sub, total, inner.operand(1)))
+                    let combined = self.func.int(mode, self.int(inner.operand(0))?.wrapping_add(constant));
+                    Some(self.binary(Op::Sub, combined, inner.operand(1)))
                 }
                 Op::Not if constant == 1 => Some(self.unary(Op::Neg, mode, inner.operand(0))),
                 _ => None,
@@ -64,8 +64,8 @@ impl Folder<'_> {
             (Some(0), _) => return Some(self.build(Expr::new(Op::Neg, mode, &[right]).with_flags(signed))),
             (Some(-1), _) => return Some(self.unary(Op::Not, mode, right)),
             (Some(constant), Op::Add) if !self.is_increment(right) => {
-                let total = self.func.int(mode, constant.wrapping_sub(self.int(subtrahend.operand(1))?));
-                return Some(self.binary(Op::Sub, total, subtrahend.operand(0)));
+                let combined = self.func.int(mode, constant.wrapping_sub(self.int(subtrahend.operand(1))?));
+                return Some(self.binary(Op::Sub, combined, subtrahend.operand(0)));
             }
             (_, Op::Neg) => return Some(self.binary(Op::Add, left, subtrahend.operand(0))),
             (_, Op::Sub) if subtrahend.operand(0) == left => return Some(subtrahend.operand(1)),

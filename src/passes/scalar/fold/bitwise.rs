@@ -74,7 +74,9 @@ impl Folder<'_> {
             let inner = self.view(unmasked(other));
             match (inner.op, inner.operands()) {
                 (Op::Neg, &[negated]) => unmasked(negated) == unmasked(count),
-                (Op::Sub, &[total, taken]) => self.int(total) == Some(width) && unmasked(taken) == unmasked(count),
+                (Op::Sub, &[combined, taken]) => {
+                    self.int(combined) == Some(width) && unmasked(taken) == unmasked(count)
+                }
                 _ => self.int(count).zip(self.int(other)).is_some_and(|(a, b)| a.wrapping_add(b) == width),
             }
         };
@@ -107,8 +109,8 @@ impl Folder<'_> {
         let (lossless, kept) = match (inner.op, op) {
             (Op::Shl, Op::Shl) | (Op::LShr, Op::LShr) | (Op::AShr, Op::AShr) => {
                 return match first + count {
-                    total if total < mode.bits() => {
-                        Some(self.with_int(op, expr.flags & inner.flags, value, total.into()))
+                    combined if combined < mode.bits() => {
+                        Some(self.with_int(op, expr.flags & inner.flags, value, combined.into()))
                     }
                     _ if op == Op::AShr => Some(self.with_int(op, Flags::NONE, value, (mode.bits() - 1).into())),
                     _ => Some(self.func.int(mode, 0)),

@@ -58,8 +58,8 @@ impl Folder<'_> {
             return None;
         }
         let flags = starts_apart? & func[increment].flags;
-        let carrier = chains.is_available(func, self.flow, leading, copy).then_some(chains[leading].reg)?;
-        self.regs[carrier].known = KnownBits::NONE;
-        Some(self.with_int(Op::Add, flags, self.func.reg(carrier), -step))
+        let phi_reg = chains.is_available(func, self.flow, leading, copy).then_some(chains[leading].reg)?;
+        self.regs[phi_reg].known = KnownBits::NONE;
+        Some(self.with_int(Op::Add, flags, self.func.reg(phi_reg), -step))
     }
 }

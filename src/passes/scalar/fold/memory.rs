@@ -20,10 +20,10 @@ impl Folder<'_> {
             return self.func.int(self.func[base].mode, value.wrapping_add(offset));
         }
         let (inner, more) = self.func.split_offset(self.definition(simpler));
-        let total = self.func[base].mode.wrap(offset.wrapping_add(more));
-        let fits = || self.target.is_legal_address(AddressShape { offset: total, scale: 0 }, access);
+        let combined = self.func[base].mode.wrap(offset.wrapping_add(more));
+        let fits = || self.target.is_legal_address(AddressShape { offset: combined, scale: 0 }, access);
         if more != 0 && !self.is_increment(simpler) && (!self.func.has_register(inner) || fits()) {
-            self.func.with_offset(inner, total)
+            self.func.with_offset(inner, combined)
         } else if simpler == base {
             address
         } else {
@@ -34,10 +34,14 @@ impl Folder<'_> {
     /// For a sum that is used only as an address, the same value as `rest + constant`.
     pub(super) fn expose_offset(&mut self, reg: Reg, sum: ExprId) -> Option<ExprId> {
         let (expr, facts) = (self.func[sum], self.regs[reg]);
-        if expr.op != Op::Add || facts.uses != facts.address_uses || !self.is_definition(sum) {
+        if expr.op != Op::Add
+            || self.int(expr.operand(1)).is_some()
+            || facts.uses != facts.address_uses
+            || !self.is_definition(sum)
+        {
             return None;
         }
-        let offset = self.offset_of(&expr, DEPTH).filter(|_| self.int(expr.operand(1)).is_none())?;
+        let offset = self.offset_of(&expr, DEPTH)?;
         if !self.target.is_legal_address(AddressShape { offset, scale: 0 }, facts.access?) {
             return None;
         }
@@ -59,8 +63,7 @@ impl Folder<'_> {
     fn offset_of(&self, expr: &Expr, depth: u32) -> Option<i64> {
         let offset = match (expr.op, expr.operands()) {
             (Op::Add, &[left, right]) => self.int(right).or_else(|| {
-                let (left, right) = (self.operand_offset(left, depth), self.operand_offset(right, depth));
-                left.or(right).map(|_| left.unwrap_or(0).wrapping_add(right.unwrap_or(0)))
+                [left, right].into_iter().filter_map(|term| self.operand_offset(term, depth)).reduce(i64::wrapping_add)
             }),
             (Op::Shl, &[left, _]) => Some(self.operand_offset(left, depth)? << self.shift_count(expr)?),
             (Op::Mul, &[left, right]) => Some(self.int(right)?.wrapping_mul(self.operand_offset(left, depth)?)),

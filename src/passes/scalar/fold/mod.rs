@@ -1,7 +1,13 @@
 //! Folds constants, applies identities and puts operations in canonical form.
 //!
+//! ```text
+//! %a = add %x, 1          %a = add %x, 1
+//! %b = add %a, 2    =>    %b = add %x, 3
+//! %c = mul 8, %b          %c = shl %b, 3
+//! ```
+//!
 //! One sweep visits definitions before their uses, so each rule sees its operands already
-//! simplified. A rule looks through a stable register at the operation that set it. Rules keep flat
+//! simplified. A rule looks through an SSA register at the operation that set it. Rules keep flat
 //! code flat, and leave what they make dead to `dce`.
 
 mod arithmetic;
@@ -30,18 +36,18 @@ const FUEL: u32 = 64;
 
 #[derive(Clone, Copy, Default)]
 struct RegFacts {
-    /// For a stable register, one total operation on stable leaves that could stand in its place.
+    /// For an SSA register, one total operation on SSA leaves that could stand in its place.
     definition: Option<ExprId>,
     /// The innermost loop around that definition.
     home: Option<LoopId>,
-    /// For a register that is not stable, of the value that the current instruction reads.
+    /// For a register that is not SSA, of the value that the current instruction reads.
     known: KnownBits,
     uses: u32,
     address_uses: u32,
     /// The mode of one access at this address.
     access: Option<Mode>,
-    /// Whether it is copied to a carrier inside a loop.
-    carried: bool,
+    /// Whether it is copied to a phi register inside a loop.
+    feeds_phi: bool,
     /// Whether this pass made it, and so sets it once.
     temporary: bool,
 }
@@ -53,7 +59,7 @@ struct Folder<'a> {
     flow: &'a Flow,
     chains: &'a Chains,
     regs: IdMap<Reg, RegFacts>,
-    /// What is known of the values of registers that are not stable.
+    /// What is known of the values of registers that are not SSA.
     values: IdMap<ValueId, KnownBits>,
     /// Instructions that must come before the current one.
     temporaries: Vec<Inst>,
@@ -109,7 +115,7 @@ fn count_uses(func: &Function, flow: &Flow, chains: &Chains) -> IdMap<Reg, RegFa
                 InstKind::Set { dest: Dest::Reg(dest), src } => match func[src].op {
                     Op::Load(_) => (func[src].operand(0), func[src].mode),
                     Op::Reg(reg) => {
-                        regs[reg].carried |= in_loop && !chains.is_stable(dest);
+                        regs[reg].feeds_phi |= in_loop && !chains.is_ssa(dest);
                         continue;
                     }
                     _ => continue,
@@ -127,11 +133,11 @@ fn count_uses(func: &Function, flow: &Flow, chains: &Chains) -> IdMap<Reg, RegFa
 
 /// The sweep.
 impl Folder<'_> {
-    /// Notes what is known of each register that the instruction reads and that is not stable. A
+    /// Notes what is known of each register that the instruction reads and that is not SSA. A
     /// value that comes over a back edge has not been seen yet, so nothing is known of it.
     fn recall_reads(&mut self, id: InstId) {
         let chains = self.chains;
-        for read in chains.uses(id).iter().filter(|read| !chains.is_stable(read.reg)) {
+        for read in chains.uses(id).iter().filter(|read| !chains.is_ssa(read.reg)) {
             let inputs = chains.merge_inputs(read.value);
             if chains[read.value].def == Def::Merge && inputs.len() <= 8 {
                 let all = inputs.iter().map(|&input| self.values[input]).reduce(KnownBits::either);
@@ -184,7 +190,7 @@ impl Folder<'_> {
 
     fn record(&mut self, id: InstId) {
         let Some((reg, src)) = self.func[id].as_set() else { return };
-        if self.chains.is_stable(reg) {
+        if self.chains.is_ssa(reg) {
             self.define(reg, src);
         } else if let Some(value) = self.chains.defs(id).next_back() {
             self.values[value] = self.known(src);
@@ -196,25 +202,25 @@ impl Folder<'_> {
         if let Some(source) = definition.and_then(|src| self.func.as_reg(src)) {
             let (copy, source) = (self.regs[reg], &mut self.regs[source]);
             source.uses = (source.uses + copy.uses).saturating_sub(1);
-            source.carried |= copy.carried;
+            source.feeds_phi |= copy.feeds_phi;
         }
         self.regs[reg] = RegFacts { definition, known, home: self.current_loop, ..self.regs[reg] };
     }
 
     fn is_definition(&self, tree: ExprId) -> bool {
-        let is_stable_leaf = |&leaf: &ExprId| match self.func[leaf].op {
-            Op::Reg(reg) => self.chains.is_stable(reg) || self.regs[reg].temporary,
+        let is_ssa_leaf = |&leaf: &ExprId| match self.func[leaf].op {
+            Op::Reg(reg) => self.chains.is_ssa(reg) || self.regs[reg].temporary,
             _ => self.func[leaf].is_leaf(),
         };
         let expr = &self.func[tree];
-        let stable = match (expr.op, expr.operands()) {
-            (_, []) => is_stable_leaf(&tree),
+        let has_ssa_operands = match (expr.op, expr.operands()) {
+            (_, []) => is_ssa_leaf(&tree),
             (Op::Select, [test, arms @ ..]) if matches!(self.func[*test].op, Op::Cmp(_)) => {
-                self.func[*test].operands().iter().chain(arms).all(is_stable_leaf)
+                self.func[*test].operands().iter().chain(arms).all(is_ssa_leaf)
             }
-            (_, operands) => operands.iter().all(is_stable_leaf),
+            (_, operands) => operands.iter().all(is_ssa_leaf),
         };
-        stable && self.func.is_total(tree) && (expr.mode.is_int() || expr.mode.is_float())
+        has_ssa_operands && self.func.is_total(tree) && (expr.mode.is_int() || expr.mode.is_float())
     }
 
     fn simplify(&mut self, tree: ExprId) -> ExprId {
@@ -380,7 +386,7 @@ impl Folder<'_> {
     /// Whether this is the next value of a counter. Reading the old value after it is made would
     /// keep both alive, and cost a copy on every trip.
     fn is_increment(&self, tree: ExprId) -> bool {
-        self.facts(tree).is_some_and(|facts| facts.carried)
+        self.facts(tree).is_some_and(|facts| facts.feeds_phi)
     }
 
     fn is_in_this_loop(&self, tree: ExprId) -> bool {

@@ -239,7 +239,7 @@ impl Weigher {
 }
 
 impl Licm<'_, '_> {
-    /// The invariant whose instruction sets a stable register.
+    /// The invariant whose instruction sets an SSA register.
     fn invariant_setting(&self, invariants: &Invariants, reg: Reg) -> Option<usize> {
         match invariants.status(self.placement.definition(reg)?) {
             Status::Hoistable(invariant, Motion::Whole(_)) => Some(invariant),

@@ -53,7 +53,7 @@ impl Licm<'_, '_> {
         self.placement.rename_merged(self.func, definition);
         let func = &*self.func;
         let (_, tree) = func[definition].as_plain_set()?;
-        let is_kept = |&operand: &Reg| self.placement.is_stable(operand) && self.target.can_copy(func[operand].mode());
+        let is_kept = |&operand: &Reg| self.placement.is_ssa(operand) && self.target.can_copy(func[operand].mode());
         let mut is_repeatable = !func.has_freeze(tree) && !func.has_volatile(tree) && !func.has_unsafe_division(tree);
         is_repeatable &= func.regs_read(tree).iter().all(is_kept);
         func.for_each_load(tree, &mut |load| {
@@ -86,7 +86,7 @@ impl Licm<'_, '_> {
                 && occurrence.motion == Motion::Whole(reg)
                 && func[tree].is_leaf()
                 && !func.has_register(tree)
-                && chains.stable_value(reg).is_some_and(|value| chains.users(value).len() > 1)
+                && chains.ssa_value(reg).is_some_and(|value| chains.users(value).len() > 1)
             {
                 remats.push(Remat { reg, tree, cost: invariant.cost });
             }

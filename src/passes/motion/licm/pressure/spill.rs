@@ -74,7 +74,7 @@ impl SpillSlots {
 
     /// Has a register stored where it is made, unless it is already, and returns how to reload it.
     fn spill(&mut self, licm: &mut Licm<'_, '_>, reg: Reg) -> Option<Remat> {
-        if !licm.placement.is_stable(reg) || licm.func[reg].mode().lanes() > 1 {
+        if !licm.placement.is_ssa(reg) || licm.func[reg].mode().lanes() > 1 {
             return None;
         }
         if self.loads[reg].is_none() {
@@ -131,9 +131,9 @@ pub(super) fn evicted_by(licm: &Licm<'_, '_>, inner: LoopId, summary: &Summary, 
     evicted
 }
 
-/// How often a stable register is read after an inner loop, if only the loop's own blocks do so.
+/// How often an SSA register is read after an inner loop, if only the loop's own blocks do so.
 fn reads_after(licm: &Licm<'_, '_>, inner: LoopId, reg: Reg) -> Option<usize> {
-    let (loops, users) = (&licm.flow.loops, licm.chains.users(licm.chains.stable_value(reg)?));
+    let (loops, users) = (&licm.flow.loops, licm.chains.users(licm.chains.ssa_value(reg)?));
     if users.len() > MOST_READERS {
         return None;
     }
