@@ -41,7 +41,7 @@ pub(super) fn allocate(unit: &Unit<'_>, context: &mut Ctx, code: &Code, pointers
     regalloc2::run_with_ctx(code, &environment, &options, context)
         .map_err(|error| format!("register allocation failed: {error}"))?;
     let output = &mut context.output;
-    super::tidy::delete_idle_moves(code, output);
+    super::redundant_moves::eliminate(code, output);
     if is_checked {
         let mut checker = Checker::new(code, &environment);
         checker.prepare(output);

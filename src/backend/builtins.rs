@@ -14,6 +14,9 @@ impl Lowering<'_> {
         let is_well_formed = match builtin {
             Builtin::Assembly => outputs.len() <= inputs.len() && outputs.iter().zip(inputs).all(is_copy),
             Builtin::Breakpoint => inputs.is_empty() && outputs.is_empty(),
+            Builtin::ReturnAddress => {
+                inputs.is_empty() && matches!(outputs[..], [Dest::Reg(only)] if func[only].mode() == Mode::I64)
+            }
             Builtin::Prefetch { .. } => {
                 matches!(inputs[..], [only] if func[only].mode == Mode::I64) && outputs.is_empty()
             }
@@ -28,8 +31,10 @@ impl Lowering<'_> {
             let is_only_read = builtin == Builtin::Assembly && index >= outputs.len();
             operands.push(if is_only_read { Operand::any_use(input) } else { Operand::reg_use(input) });
         }
-        let results = self.values.chains.defs(id).skip(func[func[id].clobbers].len());
-        operands.extend(results.enumerate().map(|(index, value)| Operand::reg_reuse_def(self.vreg(value), index)));
+        for (index, result) in self.values.outputs(id).map(|value| self.vreg(value)).enumerate() {
+            let is_tied = builtin == Builtin::Assembly;
+            operands.push(if is_tied { Operand::reg_reuse_def(result, index) } else { Operand::reg_def(result) });
+        }
         self.simple(Kind::Builtin(builtin), &operands);
         Ok(())
     }

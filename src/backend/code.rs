@@ -80,7 +80,6 @@ pub(super) enum Kind {
     Allocate {
         align: u32,
     },
-    ReturnAddress,
     /// Loads the stack protector's guard from the thread's memory.
     ThreadGuard {
         register: &'static str,

@@ -216,7 +216,7 @@ impl Emitter<'_> {
             Kind::Return => epilogue(out, machine, self.frame, |out| out.inst("ret", [])),
             Kind::Trap => machine.trap(out),
             Kind::Allocate { align } => allocate(out, machine, self.frame, [register(0), register(1)], *align),
-            Kind::ReturnAddress => {
+            Kind::Builtin(Builtin::ReturnAddress) => {
                 let saved = machine.in_reach(out, self.frame.return_address, Mode::I64.bytes());
                 machine.load_return_address(out, register(0), saved);
             }

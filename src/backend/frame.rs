@@ -22,7 +22,7 @@ use super::probes::Probes;
 use super::registers::WORD;
 use super::spills::Spills;
 use super::{Refusal, Unit};
-use crate::rtl::{IdMap, SlotId};
+use crate::rtl::{Builtin, IdMap, SlotId};
 
 /// What the stack pointer is a multiple of at each call.
 pub(super) const STACK_ALIGN: u64 = 16;
@@ -76,7 +76,8 @@ impl Frame {
     ) -> Result<Frame, Refusal> {
         let (func, registers, convention) = (&*prepared.func, &unit.registers, unit.machine.convention());
         let (attributes, calls) = (&unit.globals[func.symbol].attributes, code.calls());
-        let saves_link = calls || pointers.has_record || code.has(|kind| matches!(kind, Kind::ReturnAddress));
+        let saves_link =
+            calls || pointers.has_record || code.has(|kind| matches!(kind, Kind::Builtin(Builtin::ReturnAddress)));
         let link = if saves_link { registers.link } else { None };
         let written = written_registers(code, allocation) & registers.preserved;
         let saved: Vec<PReg> = link.into_iter().chain(pointers.in_use()).chain(written).collect();

@@ -41,7 +41,7 @@ pub(super) fn instrument<'f>(
     let mut this = Instrumenter { func: func.clone(), pending: Vec::new() };
 
     if let Some(mcount) = attributes.mcount {
-        let caller = this.opaque(Opaque::RETURN_ADDRESS);
+        let caller = this.opaque(Builtin::ReturnAddress);
         this.call(mcount, &[caller]);
     }
     attributes.entry_hooks.iter().for_each(|&hook| this.call_hook(hook));
@@ -57,11 +57,9 @@ pub(super) fn instrument<'f>(
 /// After this, the only opaque instructions are those that the backend knows.
 fn refuse_opaque(func: &Function) -> Result<(), Refusal> {
     for (_, id) in func.all_insts() {
-        let InstKind::Opaque(opaque) = &func[id].kind else { continue };
-        let gives_address =
-            matches!(opaque.outputs[..], [only] if only.reg().is_some_and(|reg| func[reg].mode() == Mode::I64));
-        let is_return_address = opaque.name == Opaque::RETURN_ADDRESS && opaque.inputs.is_empty() && gives_address;
-        if !is_return_address && Builtin::named(&opaque.name).is_none() {
+        if let InstKind::Opaque(opaque) = &func[id].kind
+            && Builtin::named(&opaque.name).is_none()
+        {
             return Err(format!("opaque instruction {:?} has no machine code", opaque.name));
         }
     }
@@ -109,7 +107,7 @@ impl Instrumenter {
     }
 
     fn call_hook(&mut self, hook: SymbolId) {
-        let (function, caller) = (self.address_of(self.func.symbol), self.opaque(Opaque::RETURN_ADDRESS));
+        let (function, caller) = (self.address_of(self.func.symbol), self.opaque(Builtin::ReturnAddress));
         self.call(hook, &[function, caller]);
     }
 
@@ -119,9 +117,9 @@ impl Instrumenter {
         self.push(InstKind::Call(Box::new(call)).into());
     }
 
-    fn opaque(&mut self, name: &str) -> ExprId {
+    fn opaque(&mut self, name: impl ToString) -> ExprId {
         let result = self.func.new_reg(Mode::I64);
-        self.push(InstKind::Opaque(Box::new(Opaque::new(name, &[], &[result], Effects::NONE, 0))).into());
+        self.push(InstKind::Opaque(Box::new(Opaque::new(name.to_string(), &[], &[result], Effects::NONE, 0))).into());
         self.func.reg(result)
     }
 

@@ -13,6 +13,14 @@ const RARE_SHARE: f64 = 0.12;
 /// A loop is aligned if it runs this often in each call.
 const ALIGNED_FREQUENCY: f64 = 4.0;
 
+/// How much it matters that an edge falls through, the most first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    SavesJump,
+    SavesLittle,
+    BackEdge,
+}
+
 pub(super) struct Layout {
     /// The blocks that are emitted, in order.
     pub(super) order: Vec<usize>,
@@ -105,18 +113,20 @@ impl Layout {
     fn edges(&self, code: &Code) -> Vec<(usize, usize)> {
         let mut edges = Vec::new();
         for (from, block) in code.blocks.iter().enumerate().filter(|&(from, _)| self.destinations[from] == from) {
-            let mut add = |rank: u8, weight: f64, to| edges.push((rank, weight, from, to));
+            let mut add = |rank: Rank, weight: f64, to| edges.push((rank, weight, from, to));
             match block.exit {
                 Exit::Jump => {
                     let to = self.target(code, from, 0);
-                    add(u8::from(block.frequency < RARE_SHARE * code.blocks[to].frequency), block.frequency, to);
+                    let is_rare = block.frequency < RARE_SHARE * code.blocks[to].frequency;
+                    add(if is_rare { Rank::SavesLittle } else { Rank::SavesJump }, block.frequency, to);
                 }
                 Exit::Branch => {
                     let sides = [0, 1].map(|index| self.target(code, from, index));
                     // The branch at the bottom of a loop is the one to take, so its way out is like a jump.
-                    let forward_rank = u8::from(sides.iter().all(|&to| to > from));
+                    let forward_rank =
+                        if sides.iter().all(|&to| to > from) { Rank::SavesLittle } else { Rank::SavesJump };
                     for (to, chance) in sides.into_iter().zip([block.taken, 1.0 - block.taken]) {
-                        add(if to <= from { 2 } else { forward_rank }, block.frequency * chance, to);
+                        add(if to <= from { Rank::BackEdge } else { forward_rank }, block.frequency * chance, to);
                     }
                 }
                 _ => {}

@@ -13,19 +13,29 @@ use super::{Refusal, Unit};
 use crate::analysis::Frequencies;
 use crate::dataflow::{Def, ValueId};
 use crate::rtl::{
-    BlockId, Builtin, Call, ExprId, FrameOp, Function, HashMap, Id, IdMap, InstId, InstKind, Mode, Op, Opaque,
-    StackGuard, StackProtector, Symbol,
+    BlockId, Builtin, Call, ExprId, FrameOp, Function, HashMap, Id, IdMap, InstId, InstKind, Mode, Op, StackGuard,
+    StackProtector, Symbol,
 };
 use crate::target::Action;
 
 /// A block that runs less often than this, for each trip of its loop, is cold.
 const COLD_SHARE: f64 = 0.02;
+/// A constant sinks to an edge that takes less than this share of the runs of its block: clearly under half.
+const DEFER_SHARE: f64 = 0.45;
 
 /// A block of the function, or a new one on an edge of it.
 #[derive(Clone, Copy)]
 enum Site {
     Block(BlockId),
     Edge(BlockId, BlockId),
+}
+
+/// Where a site goes, from the block at some place in the order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Side {
+    Before,
+    At,
+    After,
 }
 
 pub(super) struct Lowering<'a> {
@@ -92,22 +102,24 @@ pub(super) fn lower(
 
 /// Blocks and edges.
 impl Lowering<'_> {
-    /// Numbers the blocks, with a new one on each edge whose moves neither end can take. One on a back
-    /// edge goes at the end of its loop, and any other just before its target.
+    /// Numbers the blocks, with a new one on each critical edge, to take its moves. One on a back edge goes
+    /// at the end of its loop, after those of inner loops, and any other just before its target.
     fn order_sites(&mut self) -> Result<Vec<Site>, Refusal> {
         let (func, loops, cfg) = (self.func, &self.values.flow.loops, &self.values.flow.cfg);
         let mut sites = Vec::new();
         let mut indirect_jumps = 0;
         for &from in loops.order() {
-            sites.push(((loops.place(from), 1, 0), Site::Block(from)));
+            sites.push(((loops.place(from), Side::At, 0), Site::Block(from)));
             let terminator = &func[func.terminator(from)].kind;
             indirect_jumps += u32::from(matches!(terminator, InstKind::IndirectJump { .. }));
             let needs_block = |&&to: &&BlockId| cfg.preds(to).len() > 1 && !matches!(terminator, InstKind::Jump(_));
             for &to in cfg.succs(from).iter().filter(needs_block) {
                 let key = match loops.headed_by(to).filter(|&id| loops.contains(id, from)) {
-                    Some(id) => (loops.place(to) + loops.blocks(id).len() as u32 - 1, 2, u32::MAX - loops.depth(id)),
-                    None if loops.place(to) <= loops.place(from) => (loops.place(from), 2, 0),
-                    None => (loops.place(to), 0, 0),
+                    Some(id) => {
+                        (loops.place(to) + loops.blocks(id).len() as u32 - 1, Side::After, u32::MAX - loops.depth(id))
+                    }
+                    None if loops.place(to) <= loops.place(from) => (loops.place(from), Side::After, 0),
+                    None => (loops.place(to), Side::Before, 0),
                 };
                 sites.push((key, Site::Edge(from, to)));
             }
@@ -138,7 +150,8 @@ impl Lowering<'_> {
                         && values.result(id) == Some(root)
                         && values.read_count(root) == 1
                         && flow.cfg.succs(pred).len() <= 2
-                        && self.edge_frequency(pred, block) < 0.45 * self.frequencies.block(values.chains[root].block)
+                        && self.edge_frequency(pred, block)
+                            < DEFER_SHARE * self.frequencies.block(values.chains[root].block)
                     {
                         self.deferred[root] = Some(src);
                     }
@@ -182,8 +195,8 @@ impl Lowering<'_> {
             Site::Edge(from, to) => self.jump(from, to)?,
         }
         self.current().insts = since(start, &self.code.insts);
-        let is_branch = self.current().exit != Exit::Leave;
-        self.code.insts.last_mut().into_iter().for_each(|last| last.is_branch = is_branch);
+        let terminator = self.code.insts.len() - 1;
+        self.code.insts[terminator].is_branch = self.current().exit != Exit::Leave;
         Ok(())
     }
 
@@ -325,17 +338,15 @@ impl Lowering<'_> {
 
     fn instruction(&mut self, id: InstId) -> Result<(), Refusal> {
         let (func, values) = (self.func, self.values);
-        let last_def = || values.chains.defs(id).next_back();
         match &func[id].kind {
+            InstKind::Set { .. } if values.needs_no_code(id) => {}
+            InstKind::Set { .. } if values.result(id).is_some_and(|value| self.deferred[value].is_some()) => {}
             InstKind::Set { .. } => match self.pairs.fate(id) {
-                _ if values.needs_no_code(id)
-                    || values.result(id).is_some_and(|value| self.deferred[value].is_some()) => {}
                 Fate::Alone => self.pattern(&[id])?,
                 Fate::Hosts(pair) => self.pattern(&pair)?,
                 Fate::Joined => {}
             },
             InstKind::Call(call) => self.call(id, call, false)?,
-            InstKind::Opaque(opaque) if opaque.name == Opaque::RETURN_ADDRESS => self.define(id, Kind::ReturnAddress),
             InstKind::Opaque(opaque) if opaque.name == THREAD_GUARD => self.thread_guard(id),
             InstKind::Opaque(opaque) if let Some(builtin) = Builtin::named(&opaque.name) => {
                 self.builtin(id, builtin, opaque)?;
@@ -345,12 +356,13 @@ impl Lowering<'_> {
                 self.library_call(Callee::Library(opaque.name.as_str().into()), &inputs, None);
             }
             InstKind::Frame(FrameOp::Allocate { size, align, .. }) => {
-                let (size, address) = (self.leaf(id, *size)?, last_def().map(|value| self.vreg(value)));
-                let operands: Vec<Operand> =
-                    address.map(Operand::reg_def_at_start).into_iter().chain([Operand::reg_use(size)]).collect();
+                let operands =
+                    [Operand::reg_def_at_start(self.only_output(id)), Operand::reg_use(self.leaf(id, *size)?)];
                 self.simple(Kind::Allocate { align: *align }, &operands);
             }
-            InstKind::Frame(FrameOp::Save(_)) => self.define(id, Kind::SaveStack),
+            InstKind::Frame(FrameOp::Save(_)) => {
+                self.simple(Kind::SaveStack, &[Operand::reg_def(self.only_output(id))])
+            }
             InstKind::Frame(FrameOp::Restore(mark)) => {
                 let mark = self.leaf(id, *mark)?;
                 self.simple(Kind::RestoreStack, &[Operand::reg_use(mark)]);
@@ -375,10 +387,8 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    /// Lowers an instruction that only sets one register.
-    fn define(&mut self, id: InstId, kind: Kind) {
-        let result = self.values.chains.defs(id).next_back().map(|value| Operand::reg_def(self.vreg(value)));
-        self.simple(kind, result.as_slice());
+    fn only_output(&self, id: InstId) -> VReg {
+        self.vreg(self.values.outputs(id).next().expect("this instruction sets a register"))
     }
 
     fn thread_guard(&mut self, id: InstId) {
@@ -387,7 +397,7 @@ impl Lowering<'_> {
             unreachable!("only such a protector adds this instruction");
         };
         let register = self.unit.machine.hardening().guard_register(register).expect("the register was checked");
-        self.define(id, Kind::ThreadGuard { register, offset: *offset });
+        self.simple(Kind::ThreadGuard { register, offset: *offset }, &[Operand::reg_def(self.only_output(id))]);
     }
 
     pub(super) fn no_instruction(&self, id: InstId) -> Refusal {
@@ -409,9 +419,10 @@ impl Lowering<'_> {
 
     fn constant(&mut self, tree: ExprId) -> Result<VReg, Refusal> {
         let vreg = self.new_vreg(self.func[tree].mode);
-        let unmatched = || format!("no pattern makes `{}`", self.func.show(self.unit.globals, tree));
-        let refusal = (!self.matched(&[Action::Value(tree)], &[], &[(vreg, self.func[tree].mode)])).then(unmatched);
-        refusal.map_or(Ok(vreg), Err)
+        if !self.matched(&[Action::Value(tree)], &[], &[(vreg, self.func[tree].mode)]) {
+            return Err(format!("no pattern makes `{}`", self.func.show(self.unit.globals, tree)));
+        }
+        Ok(vreg)
     }
 }
 
@@ -426,8 +437,7 @@ impl Lowering<'_> {
         }
         let Some(&last) = rest.iter().find(|&&next| !values.needs_no_code(next)) else { return false };
         let InstKind::Return(returned) = &func[last].kind else { return false };
-        let results = values.chains.defs(id).skip(func[func[id].clobbers].len());
-        returned.is_empty() || returned.iter().map(|&value| values.read(last, value)).eq(results.map(Some))
+        returned.is_empty() || returned.iter().map(|&value| values.read(last, value)).eq(values.outputs(id).map(Some))
     }
 
     fn call(&mut self, id: InstId, call: &Call, is_tail: bool) -> Result<(), Refusal> {
@@ -457,8 +467,7 @@ impl Lowering<'_> {
             self.simple(Kind::TailCall { callee }, &operands);
             return Ok(());
         }
-        let results = self.values.chains.defs(id).skip(func[func[id].clobbers].len());
-        let results: SmallVec<[VReg; 2]> = results.map(|value| self.vreg(value)).collect();
+        let results: SmallVec<[VReg; 2]> = self.values.outputs(id).map(|value| self.vreg(value)).collect();
         operands.extend(self.in_result_registers(&results, Operand::reg_fixed_def)?);
         let floats = call.named_arguments.is_some().then_some(floats);
         self.push_call(Kind::Call { callee, floats, returns_twice: call.effects.returns_twice }, &operands);

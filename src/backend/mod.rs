@@ -26,11 +26,11 @@ mod prepare;
 mod print;
 mod probes;
 mod prologue;
+mod redundant_moves;
 mod registers;
 mod relax;
 mod sections;
 mod spills;
-mod tidy;
 mod values;
 
 use std::cell::RefCell;
@@ -117,7 +117,7 @@ pub(crate) struct Compiled {
 /// GNU assembler text for a module whose functions have all been through `select`. It links as a
 /// position-independent executable. For a four-lane machine it is a listing.
 pub fn compile(module: &Module, target: &Target, options: &BackendOptions) -> Result<String, BackendError> {
-    if let Some(rules) = target.lanes().filter(|_| target.abi().is_none()) {
+    if let (Some(rules), None) = (target.lanes(), target.abi()) {
         return listing::write(module, target, rules);
     }
     let unit = Unit::new(&module.globals, module.functions.iter().map(|func| func.symbol), target, options)?;

@@ -96,8 +96,9 @@ impl Lowering<'_> {
                     let Some(root) = read(binding.tree) else { return false };
                     if place == Place::Tied {
                         tied = Some(self.code.operands.len() - first_operand);
-                        let result = insts.last().and_then(|&id| values.result(id));
-                        result.into_iter().for_each(|result| self.origins[result] = self.origins[root]);
+                        if let Some(result) = insts.last().and_then(|&id| values.result(id)) {
+                            self.origins[result] = self.origins[root];
+                        }
                     }
                     self.operand(first_operand, use_of(self.vreg(root), place))
                 }
@@ -114,7 +115,7 @@ impl Lowering<'_> {
             self.code.args.push(Arg { name: binding.name, mode, meaning });
         }
         for (index, (&(vreg, mode), name)) in results.iter().zip(RESULTS).enumerate() {
-            let def = definition(rule, vreg, tied.filter(|_| index + 1 == results.len()));
+            let def = definition(rule, vreg, if index + 1 == results.len() { tied } else { None });
             let meaning = self.operand(first_operand, def);
             self.code.args.push(Arg { name, mode, meaning });
         }

@@ -67,10 +67,12 @@ impl Pairs {
 
 impl Finder<'_> {
     fn locate(&self, id: InstId) -> Option<Located> {
-        let (func, mut accesses) = (self.func, (None, 0));
-        func[id].action()?;
-        func.for_each_access(&func[id], |access| accesses = (Some(access), accesses.1 + 1));
-        let access = accesses.0.filter(|access| accesses.1 == 1 && !func[access.mem].volatile && !func[id].precise)?;
+        let (func, mut last, mut count) = (self.func, None, 0);
+        func.for_each_access(&func[id], |access| (last, count) = (Some(access), count + 1));
+        let access = last?;
+        if count > 1 || func[id].action().is_none() || func[access.mem].volatile || func[id].precise {
+            return None;
+        }
         let (base, offset) = func.split_offset(access.address);
         let base = match func[base].op {
             Op::Slot(slot) => Base::Slot(slot),
@@ -101,7 +103,7 @@ impl Finder<'_> {
 
     /// A later load moves up to the first instruction; the first moves down to a later store.
     fn pair_neighbours(&mut self, insts: &[InstId]) {
-        let Some(first) = self.locate(insts[0]).filter(|_| self.pairs.fate(insts[0]) == Fate::Alone) else { return };
+        let (Some(first), Fate::Alone) = (self.locate(insts[0]), self.pairs.fate(insts[0])) else { return };
         let size = i64::from(first.access.mode.bytes());
         // The offsets that the pair may touch, whichever side its other half is on.
         let reach = first.offset.saturating_sub(size)..first.offset.saturating_add(2 * size);

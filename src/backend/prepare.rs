@@ -84,8 +84,8 @@ impl<'f> Prepared<'f> {
             let mut list: Option<Vec<InstId>> = None;
             for (place, &id) in func[block].insts.iter().enumerate() {
                 this.instruction(func, id);
-                if let Some(liveness) =
-                    liveness.as_ref().filter(|_| func[id].effects().is_some_and(|does| does.returns_twice))
+                if let Some(liveness) = &liveness
+                    && func[id].effects().is_some_and(|does| does.returns_twice)
                 {
                     let mut live = live_across(func, flow, liveness, block, place);
                     live.extend(this.struct_address);
@@ -356,8 +356,8 @@ impl Preparer<'_, '_> {
         let is_extended = call.results.len() == 1 && call.result_extension == Extension::Sign;
         let register = self.unit.registers.results[0][0];
         let mut results: SmallVec<[Reg; 2]> = call.results[..].into();
-        for result in results.iter_mut().filter(|_| !is_extended) {
-            if self.out.func[*result].mode() == Mode::I32 {
+        for result in &mut results {
+            if !is_extended && self.out.func[*result].mode() == Mode::I32 {
                 let (raw, conversion) = self.receive(*result, register, false);
                 *result = raw;
                 self.after.extend(conversion);

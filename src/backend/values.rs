@@ -1,5 +1,5 @@
-//! The function's values as the allocator sees them: in SSA form, without the copies and the
-//! conversions that need no instruction.
+//! The function's values as the allocator sees them: in SSA form, with copies coalesced, and also the
+//! conversions that need no instruction. A value's *root* is the one whose virtual register it shares.
 
 use crate::cfg::Flow;
 use crate::dataflow::{Chains, Def, ValueId};
@@ -50,7 +50,12 @@ impl<'a> Values<'a> {
     /// The value that an instruction sets last.
     #[inline]
     pub(super) fn result(&self, id: InstId) -> Option<ValueId> {
-        self.func[id].as_set().and_then(|_| self.chains.defs(id).next_back())
+        if self.func[id].as_set().is_some() { self.chains.defs(id).next_back() } else { None }
+    }
+
+    /// All the values that an instruction sets, without those that it only clobbers.
+    pub(super) fn outputs(&self, id: InstId) -> impl Iterator<Item = ValueId> + use<'a> {
+        self.chains.defs(id).skip(self.func[self.func[id].clobbers].len())
     }
 
     /// Whether an instruction only gives another name to a value.

@@ -176,9 +176,6 @@ pub struct Opaque {
 }
 
 impl Opaque {
-    /// The one name that the backend has code for: it reads nothing, and gives the function's return address.
-    pub const RETURN_ADDRESS: &str = "return_address";
-
     /// An instruction that writes whole registers.
     pub fn new(name: impl Into<String>, inputs: &[ExprId], outputs: &[Reg], effects: Effects, cost: u32) -> Opaque {
         let outputs = outputs.iter().map(|&reg| Dest::Reg(reg)).collect();
@@ -193,6 +190,8 @@ pub(crate) enum Builtin {
     Assembly,
     /// Stops in the debugger, which may then go on.
     Breakpoint,
+    /// Gives the address that the function will return to.
+    ReturnAddress,
     /// Starts to bring the data at an address plus an offset into the caches. With a locality of 3 they go into the
     /// nearest, and with 0 they will be used only once.
     Prefetch { for_write: bool, locality: u8, offset: u16 },
@@ -203,6 +202,7 @@ impl Builtin {
         match name.strip_prefix("loophoist.")? {
             "asm" => Some(Builtin::Assembly),
             "breakpoint" => Some(Builtin::Breakpoint),
+            "return_address" => Some(Builtin::ReturnAddress),
             other => {
                 let (kind, offset) = other.strip_prefix("prefetch.")?.split_once('.')?;
                 let [access @ (b'r' | b'w'), digit @ b'0'..=b'3'] = *kind.as_bytes() else { return None };
@@ -223,6 +223,7 @@ impl fmt::Display for Builtin {
         match *self {
             Builtin::Assembly => out.write_str("loophoist.asm"),
             Builtin::Breakpoint => out.write_str("loophoist.breakpoint"),
+            Builtin::ReturnAddress => out.write_str("loophoist.return_address"),
             Builtin::Prefetch { for_write, locality, offset } => {
                 write!(out, "loophoist.prefetch.{}{locality}.{offset}", if for_write { 'w' } else { 'r' })
             }

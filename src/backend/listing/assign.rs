@@ -1,4 +1,4 @@
-//! Gives each register its place, by colouring. Registers clash only if the same lane of both is
+//! Gives each register its place, by colouring. Registers interfere only if the same lane of both is
 //! live at once, so two that use different lanes can share a temporary.
 
 use super::within;
@@ -32,7 +32,7 @@ impl Places {
             let lacking = || format!("the target has no register for `{}`, of mode {mode}", func.show(globals, reg));
             class_of[reg] = Some(target.class_of(mode).ok_or_else(lacking)?);
         }
-        let clashes = Clashes::new(func, &flow, target, &class_of)?;
+        let graph = Interference::new(func, &flow, target, &class_of)?;
 
         let mut colours: IdMap<Reg, Option<usize>> = IdMap::default();
         let mut used = Vec::new();
@@ -42,8 +42,8 @@ impl Places {
             let free: Vec<&str> = free.map(|each| each.name.as_str()).collect();
             let mut count = 0;
             for &reg in order.iter().filter(|&&reg| class_of[reg] == Some(index)) {
-                let taken: HashSet<usize> = clashes.with[reg].iter().filter_map(|&other| colours[other]).collect();
-                let liked = clashes.copies[reg].iter().filter_map(|&other| colours[other]);
+                let taken: HashSet<usize> = graph.with[reg].iter().filter_map(|&other| colours[other]).collect();
+                let liked = graph.copies[reg].iter().filter_map(|&other| colours[other]);
                 let colour = liked.chain(0..).find(|colour| !taken.contains(colour)).unwrap_or(0);
                 colours[reg] = Some(colour);
                 count = count.max(colour + 1);
@@ -73,7 +73,9 @@ pub(super) fn output(index: usize) -> String {
 fn fixed_places(func: &Function, flow: &Flow, order: &mut Vec<Reg>) -> IdMap<Reg, String> {
     let mut counts: IdMap<Reg, Option<(u32, u32)>> = IdMap::default();
     let mut note = |reg: Reg, reads, sets| {
-        order.extend(counts[reg].is_none().then_some(reg));
+        if counts[reg].is_none() {
+            order.push(reg);
+        }
         let so_far = counts[reg].unwrap_or_default();
         counts[reg] = Some((so_far.0 + reads, so_far.1 + sets));
     };
@@ -105,7 +107,7 @@ fn fixed_places(func: &Function, flow: &Flow, order: &mut Vec<Reg>) -> IdMap<Reg
     names
 }
 
-struct Clashes<'a> {
+struct Interference<'a> {
     target: &'a Target,
     class_of: &'a IdMap<Reg, Option<usize>>,
     with: IdMap<Reg, HashSet<Reg>>,
@@ -114,39 +116,39 @@ struct Clashes<'a> {
     live: Vec<(Reg, LaneMask)>,
 }
 
-impl<'a> Clashes<'a> {
+impl<'a> Interference<'a> {
     fn new(
         func: &Function,
         flow: &Flow,
         target: &'a Target,
         class_of: &'a IdMap<Reg, Option<usize>>,
     ) -> Result<Self, String> {
-        let mut clashes =
-            Clashes { target, class_of, with: IdMap::default(), copies: IdMap::default(), live: Vec::new() };
+        let mut graph =
+            Interference { target, class_of, with: IdMap::default(), copies: IdMap::default(), live: Vec::new() };
         let liveness = Liveness::new(func, flow);
         for &block in flow.loops.order() {
-            clashes.live = liveness.live_out(flow, block).filter(|live| class_of[live.0].is_some()).collect();
+            graph.live = liveness.live_out(flow, block).filter(|live| class_of[live.0].is_some()).collect();
             for inst in func[block].insts.iter().rev().map(|&id| &func[id]) {
-                clashes.check_room()?;
-                // The results of one instruction clash with each other even when they are dead.
-                func.for_each_def(inst, |reg, lanes| clashes.make_live(reg, lanes));
-                func.for_each_def(inst, |reg, lanes| clashes.set(reg, lanes));
-                func.for_each_use(inst, |reg, lanes| clashes.make_live(reg, lanes));
+                graph.check_room()?;
+                // The results of one instruction interfere with each other even when they are dead.
+                func.for_each_def(inst, |reg, lanes| graph.make_live(reg, lanes));
+                func.for_each_def(inst, |reg, lanes| graph.set(reg, lanes));
+                func.for_each_use(inst, |reg, lanes| graph.make_live(reg, lanes));
                 if let InstKind::Set { dest, src } = inst.kind
                     && let Some((dest, src)) = dest.reg().zip(func.as_reg(src))
                 {
-                    clashes.copies[dest].push(src);
-                    clashes.copies[src].push(dest);
+                    graph.copies[dest].push(src);
+                    graph.copies[src].push(dest);
                 }
             }
             if block == func.entry() {
                 let params =
                     func.signature.params.iter().map(|param| (param.reg, LaneMask::of(func[param.reg].mode())));
-                params.clone().for_each(|(reg, lanes)| clashes.make_live(reg, lanes));
-                params.for_each(|(reg, lanes)| clashes.set(reg, lanes));
+                params.clone().for_each(|(reg, lanes)| graph.make_live(reg, lanes));
+                params.for_each(|(reg, lanes)| graph.set(reg, lanes));
             }
         }
-        Ok(clashes)
+        Ok(graph)
     }
 
     /// Gives up as soon as one lane is short of registers, which keeps the list of live ones short.

@@ -55,9 +55,9 @@ impl<'a> Listing<'a> {
             op if expr.is_leaf() || matches!(op, Op::Load(_)) => "mov".to_owned(),
             op => op.name().to_owned(),
         };
-        match self.rules.mnemonic(expr.op).filter(|_| on_lanes) {
-            Some(mnemonic) => mnemonic.to_owned(),
-            None => format!("{generic}.{}", expr.mode).to_uppercase(),
+        match self.rules.mnemonic(expr.op) {
+            Some(mnemonic) if on_lanes => mnemonic.to_owned(),
+            _ => format!("{generic}.{}", expr.mode).to_uppercase(),
         }
     }
 
@@ -95,12 +95,12 @@ impl<'a> Listing<'a> {
     fn memory(&self, address: ExprId) -> String {
         let Address { symbol, offset, others } = Address::of(self.func, address);
         let first = symbol.and_then(|symbol| self.constants.first_slot(Contents::Data(symbol)));
-        match (first.filter(|_| offset % SLOT == 0).map(|first| first as i64 + offset / SLOT), &others[..]) {
+        let slot = if offset % SLOT == 0 { first.map(|first| first as i64 + offset / SLOT) } else { None };
+        match (slot, &others[..]) {
             (Some(slot), []) => format!("c{slot}"),
             (Some(slot), &[index]) => {
-                let (tree, by) =
-                    (&self.func[index], self.func[index].operands().get(1).and_then(|&by| self.func.as_int(by)));
-                match (tree.op, by) {
+                let tree = &self.func[index];
+                match (tree.op, tree.operands().get(1).and_then(|&by| self.func.as_int(by))) {
                     (Op::Mul, Some(SLOT)) | (Op::Shl, Some(4)) => {
                         format!("c[{}{slot:+}]", self.operand(tree.operand(0)))
                     }

@@ -16,7 +16,6 @@ use crate::rtl::{Builtin, Effects, ExprId, Flags, FrameOp, Inst, InstKind, Mem, 
 
 /// In the units of target files.
 const INSTRUCTION_COST: u32 = 4;
-const LOAD_COST: u32 = 8;
 
 impl Lowering<'_, '_> {
     pub(super) fn intrinsic(
@@ -33,7 +32,7 @@ impl Lowering<'_, '_> {
                 return Ok((self.value(operands[0])?, self.folded(operands[0]).filter(|_| ty == operands[0].ty)));
             }
             Intrinsic::Assembly(assembly) => self.assembly(assembly, operands)?,
-            Intrinsic::DebugTrap => self.builtin(Builtin::Breakpoint, &[], 0, Effects::UNKNOWN),
+            Intrinsic::DebugTrap => self.builtin(Builtin::Breakpoint, &[], &[], Effects::UNKNOWN),
             Intrinsic::Prefetch => self.prefetch(operands)?,
             Intrinsic::Trap => {
                 let symbol = self.unit.helper(Helper::Trap);
@@ -59,12 +58,7 @@ impl Lowering<'_, '_> {
             Intrinsic::ReturnAddress if operands[0].as_int() != Some(0) => {
                 return Err(Fault::unsupported("`llvm.returnaddress` for a caller's frame", BUILD_ELSEWHERE));
             }
-            Intrinsic::ReturnAddress => {
-                let address = self.out.new_reg(self.pointer);
-                let read = Opaque::new(Opaque::RETURN_ADDRESS, &[], &[address], Effects::NONE, LOAD_COST);
-                self.out.push(InstKind::Opaque(Box::new(read)));
-                smallvec![self.out.func.reg(address)]
-            }
+            Intrinsic::ReturnAddress => self.builtin(Builtin::ReturnAddress, &[], &[self.pointer], Effects::NONE),
             Intrinsic::StackSave => {
                 let mark = self.out.new_reg(self.pointer);
                 self.out.push(InstKind::Frame(FrameOp::Save(mark)));
@@ -96,9 +90,8 @@ impl Lowering<'_, '_> {
         Ok((parts, None))
     }
 
-    /// Appends an opaque instruction, whose outputs have the modes of its first inputs.
-    fn builtin(&mut self, builtin: Builtin, inputs: &[ExprId], outputs: usize, effects: Effects) -> Parts {
-        let outputs: Vec<Reg> = inputs[..outputs].iter().map(|&input| self.out.new_reg(self.out.mode(input))).collect();
+    fn builtin(&mut self, builtin: Builtin, inputs: &[ExprId], outputs: &[Mode], effects: Effects) -> Parts {
+        let outputs: Vec<Reg> = outputs.iter().map(|&mode| self.out.new_reg(mode)).collect();
         let cost = if builtin == Builtin::Assembly { 0 } else { INSTRUCTION_COST };
         self.out.push(InstKind::Opaque(Box::new(Opaque::new(builtin.to_string(), inputs, &outputs, effects, cost))));
         outputs.into_iter().map(|reg| self.out.func.reg(reg)).collect()
@@ -119,7 +112,7 @@ impl Lowering<'_, '_> {
                 None => (self.word(operands[0])?, 0),
             };
             let builtin = Builtin::Prefetch { for_write: access == 1, locality: locality as u8, offset };
-            self.builtin(builtin, &[address], 0, Effects { hint: true, ..Effects::NONE });
+            self.builtin(builtin, &[address], &[], Effects { hint: true, ..Effects::NONE });
         }
         Ok(Parts::new())
     }
@@ -139,7 +132,8 @@ impl Lowering<'_, '_> {
         let effects =
             Effects { reads_memory: assembly.is_barrier, writes_memory: assembly.is_barrier, ..Effects::NONE };
         if self.unit.keeps_builtins {
-            return Ok(self.builtin(Builtin::Assembly, &inputs, tied.len(), effects));
+            let outputs: Vec<Mode> = inputs[..tied.len()].iter().map(|&input| self.out.mode(input)).collect();
+            return Ok(self.builtin(Builtin::Assembly, &inputs, &outputs, effects));
         }
         if assembly.is_barrier {
             inputs.into_iter().for_each(|input| self.store_for_nothing(input));

@@ -1,6 +1,10 @@
-//! Deletes moves that the allocator need not have made. regalloc2 looks for them only within a
-//! block, so it may spill or copy a loop's invariant on every trip. It may also read a slot
-//! whose value is still in a register, and so wait for the store.
+//! Redundant move elimination across blocks. regalloc2 does it only within a block, so it may spill or copy a
+//! loop's invariant on every trip. It may also read a slot whose value is still in a register.
+//!
+//! ```text
+//! loop:  slot0 = r1         ; r1 never changes         slot0 = r1
+//!        r2 = add r2, slot0                     =>   loop:  r2 = add r2, r1
+//! ```
 
 use fixedbitset::FixedBitSet;
 use regalloc2::{
@@ -40,7 +44,7 @@ enum Step {
     },
 }
 
-struct Tidier<'a> {
+struct Moves<'a> {
     code: &'a Code,
     places: Vec<Allocation>,
     steps: Vec<Step>,
@@ -49,23 +53,23 @@ struct Tidier<'a> {
     deleted: FixedBitSet,
 }
 
-pub(super) fn delete_idle_moves(code: &Code, output: &mut Output) {
+pub(super) fn eliminate(code: &Code, output: &mut Output) {
     let has_split = output.num_spillslots > 0 || output.stats.splits > 0;
     if !has_split || code.blocks.len() * (REGISTERS + output.num_spillslots) > LARGEST_PROBLEM {
         return;
     }
-    let mut tidier = Tidier::new(code, output);
-    let mut on_entry = tidier.delete_repeats();
-    if on_entry.as_ref().is_some_and(|on_entry| tidier.lift_from_headers(on_entry, output)) {
-        tidier = Tidier::new(code, output);
-        on_entry = tidier.delete_repeats();
+    let mut moves = Moves::new(code, output);
+    let mut on_entry = moves.delete_redundant();
+    if on_entry.as_ref().is_some_and(|on_entry| moves.hoist_from_headers(on_entry, output)) {
+        moves = Moves::new(code, output);
+        on_entry = moves.delete_redundant();
     }
     if let Some(on_entry) = on_entry {
-        tidier.read_registers(on_entry, output);
+        moves.forward_spills(on_entry, output);
     }
-    tidier.read_originals(output);
-    tidier.delete_unread();
-    remove_edits(output, &tidier.deleted);
+    moves.propagate_copies(output);
+    moves.delete_dead();
+    remove_edits(output, &moves.deleted);
 }
 
 fn remove_edits(output: &mut Output, removed: &FixedBitSet) {
@@ -102,7 +106,7 @@ impl Step {
     }
 }
 
-impl<'a> Tidier<'a> {
+impl<'a> Moves<'a> {
     fn new(code: &'a Code, output: &Output) -> Self {
         // Only the places that moves touch matter, so only they get a number.
         let (mut numbers, mut places) = (vec![None; REGISTERS + output.num_spillslots], Vec::new());
@@ -137,13 +141,13 @@ impl<'a> Tidier<'a> {
                             let clobbered = clobbers.into_iter().filter_map(|each| numbers[each.index()]);
                             steps.extend(clobbered.map(|place| Step::Write { place, value: UNKNOWN }));
                         }
-                        writes.drain(..).for_each(|write| steps.push(write));
+                        steps.append(&mut writes);
                     }
                 }
             }
             starts.push(steps.len());
         }
-        Tidier { code, places, steps, starts, deleted: FixedBitSet::with_capacity(output.edits.len()) }
+        Moves { code, places, steps, starts, deleted: FixedBitSet::with_capacity(output.edits.len()) }
     }
 
     fn steps_of(&self, block: usize) -> &[Step] {
@@ -153,19 +157,19 @@ impl<'a> Tidier<'a> {
     /// Deletes moves of a value to a place that holds it on every path. No place holds a value on
     /// the first path to its definition, so none holds a stale one from an earlier trip of a loop.
     /// Returns what each place holds on entry to each block, if that has settled.
-    fn delete_repeats(&mut self) -> Option<Vec<Option<Vec<u32>>>> {
+    fn delete_redundant(&mut self) -> Option<Vec<Option<Vec<u32>>>> {
         let count = self.code.blocks.len();
         let mut on_entry: Vec<Option<Vec<u32>>> = vec![None; count];
         on_entry[0] = Some(vec![UNKNOWN; self.places.len()]);
         let (mut stale, mut held) = (vec![true; count], Vec::new());
-        let mut repeats = self.deleted.clone();
+        let mut redundant = self.deleted.clone();
         for _ in 0..MOST_SWEEPS {
             for block in 0..count {
                 let (true, Some(entry)) = (std::mem::take(&mut stale[block]), &on_entry[block]) else { continue };
                 held.clone_from(entry);
                 for &step in self.steps_of(block) {
                     if let Step::Move { from, to, index } = step {
-                        repeats.set(index as usize, holds_same(&held, from, to));
+                        redundant.set(index as usize, holds_same(&held, from, to));
                     }
                     step.apply(&mut held);
                 }
@@ -179,7 +183,7 @@ impl<'a> Tidier<'a> {
                 }
             }
             if !stale.contains(&true) {
-                self.deleted = repeats;
+                self.deleted = redundant;
                 return Some(on_entry);
             }
         }
@@ -188,7 +192,7 @@ impl<'a> Tidier<'a> {
 
     /// Puts before a loop each move of its header that only the first trip needs. Returns whether
     /// there was any, which makes the steps out of date.
-    fn lift_from_headers(&self, on_entry: &[Option<Vec<u32>>], output: &mut Output) -> bool {
+    fn hoist_from_headers(&self, on_entry: &[Option<Vec<u32>>], output: &mut Output) -> bool {
         let code = self.code;
         let (mut removed, mut added) = (FixedBitSet::with_capacity(output.edits.len()), Vec::new());
         for header in (0..code.blocks.len()).map(Block::new) {
@@ -203,10 +207,8 @@ impl<'a> Tidier<'a> {
             };
             let latches: Option<Vec<_>> = preds.iter().filter(|&&pred| pred >= header).map(on_exit).collect();
             let entries = preds.iter().filter(|&&pred| pred < header);
-            let Some(latches) = latches.filter(|_| entries.clone().all(|&entry| code.block_succs(entry).len() == 1))
-            else {
-                continue;
-            };
+            let has_preheaders = entries.clone().all(|&entry| code.block_succs(entry).len() == 1);
+            let (Some(latches), true) = (latches, has_preheaders) else { continue };
             let mut written = FixedBitSet::with_capacity(self.places.len());
             let mut read = written.clone();
             for &step in steps {
@@ -237,7 +239,7 @@ impl<'a> Tidier<'a> {
 
     /// Has an operand that is in a slot come from a register that holds the same, if its instruction
     /// leaves that register alone.
-    fn read_registers(&mut self, on_entry: Vec<Option<Vec<u32>>>, output: &mut Output) {
+    fn forward_spills(&mut self, on_entry: Vec<Option<Vec<u32>>>, output: &mut Output) {
         let (code, places) = (self.code, &self.places);
         let registers: Vec<usize> = (0..places.len()).filter(|&place| places[place].is_reg()).collect();
         for (block, mut held) in on_entry.into_iter().enumerate().filter_map(|(block, held)| Some((block, held?))) {
@@ -266,7 +268,7 @@ impl<'a> Tidier<'a> {
 
     /// Has an operand that its block has copied between registers come from the original, so that the
     /// copy may go unread.
-    fn read_originals(&mut self, output: &mut Output) {
+    fn propagate_copies(&mut self, output: &mut Output) {
         let (code, places) = (self.code, &self.places);
         // Each as (original, copy).
         let mut copies: Vec<(u32, u32)> = Vec::new();
@@ -297,7 +299,7 @@ impl<'a> Tidier<'a> {
     }
 
     /// Deletes moves to places that are not read again.
-    fn delete_unread(&mut self) {
+    fn delete_dead(&mut self) {
         let count = self.code.blocks.len();
         let mut live = FixedBitSet::with_capacity(self.places.len());
         let (mut on_exit, mut stale) = (vec![live.clone(); count], vec![true; count]);
@@ -317,7 +319,9 @@ impl<'a> Tidier<'a> {
                             let is_read = live.contains(to as usize);
                             unread.set(index as usize, !is_read);
                             live.remove(to as usize);
-                            live.extend(is_read.then_some(from as usize));
+                            if is_read {
+                                live.insert(from as usize);
+                            }
                         }
                     }
                 }
@@ -388,7 +392,7 @@ mod tests {
             });
             code.blocks.push(CodeBlock { insts: since(first_inst, &code.insts), succs, preds, ..CodeBlock::default() });
         }
-        delete_idle_moves(&code, &mut output);
+        eliminate(&code, &mut output);
         let show = |item: InstOrEdit<'_>| match item {
             InstOrEdit::Edit(&Edit::Move { from, to }) => format!("{}>{} ", name(from), name(to)),
             InstOrEdit::Inst(inst) => output.inst_allocs(inst).iter().map(|&at| format!("{} ", name(at))).collect(),
