@@ -102,8 +102,10 @@ impl Reuse {
 
 fn find_reuses<'a>(func: &Function, induction: &mut Induction<'a>, alias: Alias<'a>, id: LoopId) -> Vec<Reuse> {
     let (flow, chains) = (induction.flow, induction.chains);
-    let may_write_anywhere =
-        |inst: &Inst| func.store_of(inst).is_none() && !inst.is_terminator() && func.has_effect(inst);
+    let may_write_anywhere = |inst: &Inst| {
+        let is_mere_hint = inst.effects().is_some_and(|effects| effects.hint && !effects.is_observable());
+        func.store_of(inst).is_none() && !inst.is_terminator() && func.has_effect(inst) && !is_mere_hint
+    };
     if flow.loops.blocks(id).iter().flat_map(|&block| &func[block].insts).any(|&inst| may_write_anywhere(&func[inst])) {
         return Vec::new();
     }
