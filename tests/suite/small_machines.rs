@@ -1,9 +1,11 @@
 //! Machines with 32 bits and few patterns: what passes may make for them, and what `select` refuses.
 
-use loophoist::check::missing_patterns;
+use loophoist::check::{Case, missing_patterns};
 use loophoist::pipeline::{self, Options};
 use loophoist::rtl;
 use loophoist::target::Target;
+
+const CASES: u64 = 60;
 
 fn toy() -> Target {
     Target::load("examples/toy.toml").unwrap()
@@ -15,6 +17,21 @@ fn minimum() -> Target {
     let section = page.split_once("## The minimum").unwrap().1;
     let text = section.split_once("```toml\n").unwrap().1.split_once("```").unwrap().0;
     Target::from_toml(text, "minimum.toml").unwrap()
+}
+
+/// `toy` with a floating-point unit, whose doubles are wider than its integers.
+fn toy_with_floats() -> Target {
+    let text = r#"
+        extends = "toy.toml"
+        classes.float = { modes = "f32 f64", registers = "f0..f7" }
+        families.float = "fadd, fsub, fmul, fdiv"
+        families.order = "feq, flt, fle"
+        families.change = "stof, ftos, fext, fnarrow"
+        patterns.floats = [
+          ["<float>(a:r, b:r)", 12, 4], ["<order>(a:r, b:r)", 8, 4], ["<change>(a:r)", 8, 4],
+          ["bitcast.f32(a:r)", 4, 4], ["bitcast.i32(a:r)", 4, 4], ["select.f64(c:r, a:r, b:r)", 4, 4],
+        ]"#;
+    Target::from_toml(text, "examples/floats.toml").unwrap()
 }
 
 fn selected(body: &str, target: &Target) -> Result<String, String> {
@@ -61,4 +78,24 @@ fn the_minimum_has_all_arithmetic() {
         missing,
         ["far.i32", "far_tls.i32", "goto", "load.i32", "near.i32", "near_tls.i32", "slot.i32", "store.i32", "table"]
     );
+}
+
+#[test]
+fn random_cases_keep_their_behaviour_and_gain_no_wider_mode() {
+    for target in [toy(), minimum(), toy_with_floats()] {
+        let mut conclusive = 0;
+        for number in 0..CASES {
+            let mut case = Case::generate(1, number, &target, &Options::default());
+            let report = case.check(&target);
+            if let Some(failure) = report.failure {
+                panic!("case {number} on {}: {failure}", target.name());
+            }
+            conclusive += u64::from(report.comparison.conclusive > 0);
+            pipeline::optimise(&mut case.module, &target, &case.options).unwrap();
+            let text = case.module.to_string();
+            let wide = text.lines().find(|line| line.contains(":i64") || line.contains(".i64"));
+            assert_eq!(wide, None, "case {number} on {}", target.name());
+        }
+        assert!(conclusive > CASES * 3 / 4, "only {conclusive} cases were conclusive on {}", target.name());
+    }
 }

@@ -25,12 +25,12 @@ impl Induction<'_> {
                 .iter()
                 .fold(Interval::point(1), |product, &factor| product.times(self.atom_interval(func, factor, block))),
             &Atom::Extended { from: mode, signed, .. } | &Atom::Cell { mode, signed, .. } => Interval::of(mode, signed),
-            Atom::Extreme { forms, greater, signed } => {
+            Atom::Extreme { forms, greater, signed, .. } => {
                 let [first, second] = forms.each_ref().map(|form| self.interval_as(func, form, block, *signed));
                 let pick = if *greater { i128::max } else { i128::min };
                 Interval::new(pick(first.least, second.least), pick(first.most, second.most))
             }
-            Atom::Quotient { form, divisor } => {
+            Atom::Quotient { form, divisor, .. } => {
                 let whole = self.interval_as(func, form, block, false);
                 Interval::new(whole.least / i128::from(*divisor), whole.most / i128::from(*divisor))
             }
@@ -79,15 +79,15 @@ impl Induction<'_> {
         }
     }
 
-    /// The quotient of a form's 64 bits, read as unsigned.
-    pub(crate) fn quotient(&mut self, func: &Function, form: &Form, divisor: u64, block: BlockId) -> Form {
+    /// The quotient of a form's 64 bits, read as unsigned. They must fit `mode`, in which code computes it.
+    pub(crate) fn quotient(&mut self, func: &Function, form: &Form, divisor: u64, mode: Mode, block: BlockId) -> Form {
         if let Some(value) = form.as_constant() {
             return ((value as u64 / divisor) as i64).into();
         }
         match i64::try_from(divisor).ok().and_then(|divisor| form.divided(divisor)) {
             Some(exact) if divisor == 1 => exact,
             Some(exact) if self.guarded_interval(func, form, block).is_within(Interval::of(Mode::I64, false)) => exact,
-            _ => self.atoms.compound(Atom::Quotient { form: form.clone(), divisor }),
+            _ => self.atoms.compound(Atom::Quotient { form: form.clone(), divisor, mode }),
         }
     }
 
@@ -105,12 +105,12 @@ impl Induction<'_> {
                     .iter()
                     .try_fold(1i64, |product, &factor| Some(product.wrapping_mul(evaluate(&factor.into())?)))?,
                 Atom::Extended { form, from, signed } => extend(evaluate(form)?, *from, *signed),
-                Atom::Extreme { forms, greater, signed } => {
+                Atom::Extreme { forms, greater, signed, .. } => {
                     let (first, second) = (evaluate(&forms[0])?, evaluate(&forms[1])?);
                     let is_less = if *signed { first < second } else { (first as u64) < second as u64 };
                     if is_less == *greater { second } else { first }
                 }
-                Atom::Quotient { form, divisor } => (evaluate(form)? as u64 / divisor) as i64,
+                Atom::Quotient { form, divisor, .. } => (evaluate(form)? as u64 / divisor) as i64,
                 Atom::Cell { .. } => return None,
             };
             Some(sum.wrapping_add(value.wrapping_mul(coefficient)))
@@ -120,7 +120,7 @@ impl Induction<'_> {
     /// Whether computing the form takes a division.
     pub fn is_expensive(&self, form: &Form) -> bool {
         form.terms.iter().any(|&(atom, _)| match self.atoms.get(atom) {
-            Atom::Quotient { form, divisor } => !divisor.is_power_of_two() || self.is_expensive(form),
+            Atom::Quotient { form, divisor, .. } => !divisor.is_power_of_two() || self.is_expensive(form),
             Atom::Extended { form, .. } => self.is_expensive(form),
             Atom::Product(factors) => factors.iter().any(|&factor| self.is_expensive(&factor.into())),
             Atom::Extreme { forms, .. } => forms.iter().any(|form| self.is_expensive(form)),

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Atoms, CounterTable, FormTable, Induction};
 use crate::analysis::facts::Facts;
+use crate::rtl::Mode;
 
 type Tables = (Atoms, FormTable, CounterTable);
 
@@ -13,8 +14,8 @@ type Tables = (Atoms, FormTable, CounterTable);
 pub(crate) struct InductionMemo(Arc<Mutex<Tables>>);
 
 impl InductionMemo {
-    pub(crate) fn resume<'a>(&self, facts: Facts<'a>) -> CachedInduction<'a> {
-        let mut induction = Induction::with_facts(facts);
+    pub(crate) fn resume<'a>(&self, facts: Facts<'a>, widest_int: Mode) -> CachedInduction<'a> {
+        let mut induction = Induction::with_facts(facts, widest_int);
         self.exchange(&mut induction);
         CachedInduction { induction, memo: self.clone() }
     }

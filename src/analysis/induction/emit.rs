@@ -125,16 +125,16 @@ impl Emitter {
                 });
             }
             Atom::Extended { form, from, signed } => (self.form(func, atoms, form, mode.min(*from)), *signed),
-            Atom::Extreme { forms, greater, signed } => {
-                let [first, second] = forms.each_ref().map(|form| self.form(func, atoms, form, Mode::I64));
-                (self.binary(func, extreme_op(*greater, *signed), first, second), true)
+            Atom::Extreme { forms, greater, signed, mode } => {
+                let [first, second] = forms.each_ref().map(|form| self.form(func, atoms, form, *mode));
+                (self.binary(func, extreme_op(*greater, *signed), first, second), *signed)
             }
-            Atom::Quotient { form, divisor } => {
-                let dividend = self.form(func, atoms, form, Mode::I64);
+            Atom::Quotient { form, divisor, mode } => {
+                let dividend = self.form(func, atoms, form, *mode);
                 let (op, by) =
                     if divisor.is_power_of_two() { (Op::LShr, divisor.ilog2().into()) } else { (Op::UDiv, *divisor) };
-                let by = func.constant(Mode::I64, by);
-                (self.binary(func, op, dividend, by), true)
+                let by = func.constant(*mode, by);
+                (self.binary(func, op, dividend, by), false)
             }
             Atom::Cell { address, address_mode, mode, mem, signed } => {
                 let base = self.form(func, atoms, &address.symbolic(), *address_mode);

@@ -152,10 +152,10 @@ pub(crate) enum Atom {
     Product(SmallVec<[AtomId; MOST_FACTORS]>),
     /// The low bits of a form, extended again.
     Extended { form: Form, from: Mode, signed: bool },
-    /// The greater or the lesser of two forms.
-    Extreme { forms: Box<[Form; 2]>, greater: bool, signed: bool },
-    /// An unsigned quotient.
-    Quotient { form: Form, divisor: u64 },
+    /// The greater or the lesser of two forms, which both fit `mode`.
+    Extreme { forms: Box<[Form; 2]>, greater: bool, signed: bool, mode: Mode },
+    /// An unsigned quotient of a form that fits `mode`.
+    Quotient { form: Form, divisor: u64, mode: Mode },
     /// Memory that a client takes to be fixed, extended to 64 bits.
     Cell { address: Form, address_mode: Mode, mode: Mode, mem: MemId, signed: bool },
 }

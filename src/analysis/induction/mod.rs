@@ -73,6 +73,8 @@ pub struct Induction<'a> {
     pub(crate) chains: &'a Chains,
     pub(crate) facts: Facts<'a>,
     pub(crate) atoms: Atoms,
+    /// The target's widest integer mode. The count of a counter that fits it can be computed in it.
+    pub(crate) widest_int: Mode,
     forms: FormTable,
     counters: CounterTable,
     /// What is known without assumptions, while there are some.
@@ -84,12 +86,22 @@ pub struct Induction<'a> {
 impl<'a> Induction<'a> {
     /// Prepares to answer questions, in time linear in the number of blocks.
     pub fn new(func: &Function, flow: &'a Flow, chains: &'a Chains) -> Induction<'a> {
-        Induction::with_facts(Facts::new(func, flow, chains))
+        Induction::with_facts(Facts::new(func, flow, chains), Mode::I64)
     }
 
-    fn with_facts(facts: Facts<'a>) -> Induction<'a> {
+    fn with_facts(facts: Facts<'a>, widest_int: Mode) -> Induction<'a> {
         let (atoms, forms, counters, set_aside, fixed_loads) = Default::default();
-        Induction { flow: facts.flow, chains: facts.chains, facts, atoms, forms, counters, set_aside, fixed_loads }
+        Induction {
+            flow: facts.flow,
+            chains: facts.chains,
+            facts,
+            widest_int,
+            atoms,
+            forms,
+            counters,
+            set_aside,
+            fixed_loads,
+        }
     }
 
     /// Takes a definition to give on every trip what `load`, usually itself, would give before the loop.

@@ -36,10 +36,10 @@ impl Induction<'_> {
                 factors.iter().map(|&factor| self.show_atom(func, globals, factor)).collect::<Vec<_>>().join("*")
             }
             Atom::Extended { form, from, signed } => extended(format!("{from}({})", show(form)), *from, *signed),
-            Atom::Extreme { forms, greater, signed } => {
+            Atom::Extreme { forms, greater, signed, .. } => {
                 format!("{}({}, {})", extreme_op(*greater, *signed).name(), show(&forms[0]), show(&forms[1]))
             }
-            Atom::Quotient { form, divisor } => format!("udiv({}, {divisor})", show(form)),
+            Atom::Quotient { form, divisor, .. } => format!("udiv({}, {divisor})", show(form)),
             Atom::Cell { address, mode, signed, .. } => extended(format!("[{}]", show(address)), *mode, *signed),
         }
     }

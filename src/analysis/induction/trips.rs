@@ -159,7 +159,7 @@ impl Induction<'_> {
         let inverse = (0..5).fold(odd, |guess, _| guess.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(guess))));
         let scaled = distance.scaled(inverse as i64);
         let scaled = if mode == Mode::I64 { scaled } else { self.extended(func, &scaled, mode, false, entering) };
-        let exact = self.quotient(func, &scaled, 1 << twos, entering);
+        let exact = self.quotient(func, &scaled, 1 << twos, mode.max(self.widest_int), entering);
         Some(Count { exact: Some(exact), max: mode.mask() >> twos, max_or_zero: false })
     }
 
@@ -209,18 +209,21 @@ impl Induction<'_> {
         let is_ahead = shortest + slack >= 0
             || start.is_tame_with(&bound) && self.guarded_interval(func, &distance, entering).least + slack >= 0;
         let gap = test.bound.minus(&test.start).scaled(direction).wrapped(mode).as_constant();
-        let fits = longest + slack <= u64::MAX.into() && slack <= i64::MAX.into();
+        // The mode in which code would compute the count.
+        let wide = mode.max(self.widest_int);
+        let fits = longest + slack <= wide.mask().into() && slack <= wide.signed_max().into();
         // Unless the bound is known to be ahead, the loop may leave at once, so the distance is clamped.
-        if fits && !is_ahead && mode != Mode::I64 {
+        if fits && !is_ahead && mode < wide {
             let forms = Box::new([distance.offset(slack as i64), Form::default()]);
-            distance = self.atoms.compound(Atom::Extreme { forms, greater: true, signed: true }).offset(-slack as i64);
+            let clamped = self.atoms.compound(Atom::Extreme { forms, greater: true, signed: true, mode: wide });
+            distance = clamped.offset(-slack as i64);
         } else if !is_ahead && !inclusive {
             let forms = Box::new([bound, start.clone()]);
-            distance =
-                self.atoms.compound(Atom::Extreme { forms, greater: rising, signed }).minus(&start).scaled(direction);
+            let clamped = self.atoms.compound(Atom::Extreme { forms, greater: rising, signed, mode: wide });
+            distance = clamped.minus(&start).scaled(direction);
         }
-        let is_computable = fits && (is_ahead || mode != Mode::I64 || !inclusive);
-        let exact = is_computable.then(|| self.quotient(func, &distance.offset(slack as i64), stride, entering));
+        let is_computable = fits && (is_ahead || mode < wide || !inclusive);
+        let exact = is_computable.then(|| self.quotient(func, &distance.offset(slack as i64), stride, wide, entering));
         // A bound a fixed way ahead of the start is reached in fixed time, unless it has wrapped.
         if let (Some(gap), false) = (gap, is_ahead) {
             let fixed = (i128::from(mode.unsigned(gap)) + slack) / i128::from(stride);

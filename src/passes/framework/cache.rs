@@ -101,7 +101,7 @@ impl<'a> Context<'a> {
     /// Induction variables and trip counts, with all that earlier passes have found out.
     pub(crate) fn induction<'b>(&mut self, func: &Function, flow: &'b Flow, chains: &'b Chains) -> CachedInduction<'b> {
         let facts = self.facts(func, flow, chains);
-        self.cache.of_insts.induction.resume(facts)
+        self.cache.of_insts.induction.resume(facts, self.target.widest_int())
     }
 
     /// What may have written each location.

@@ -103,8 +103,9 @@ impl Predicates {
         let longest_symbolic_step = 1i64 << (mode.bits() / 2 - 2);
         let stride = u128::from(span.step().unwrap_or(longest_symbolic_step).unsigned_abs());
         if u128::from(bound.exit.max) * stride > longest_travel {
-            let count = self.emitter.form(func, atoms, &bound.back_edges, Mode::I64);
-            let limit = func.int(Mode::I64, (longest_travel / stride).min(i32::MAX as u128) as i64);
+            let count_mode = if bound.exit.max <= mode.mask() { mode } else { Mode::I64 };
+            let count = self.emitter.form(func, atoms, &bound.back_edges, count_mode);
+            let limit = func.int(count_mode, (longest_travel / stride).min(i32::MAX as u128) as i64);
             self.require(func, Cond::Leu, count, limit);
         }
         if let Some(step) = span.step() {

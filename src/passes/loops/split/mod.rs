@@ -69,7 +69,11 @@ impl TripCount {
             return Err(Refusal::NO_COUNT);
         };
         let compared = func[induction.chains.expand(func, *condition)].operands().first().map(|&left| func[left].mode);
-        let mode = if exit.max < u32::MAX.into() && compared != Some(Mode::I64) { Mode::I32 } else { Mode::I64 };
+        let mode = match compared {
+            Some(Mode::I64) => Mode::I64,
+            _ if exit.max < u32::MAX.into() => Mode::I32,
+            _ => induction.widest_int,
+        };
         let loops = &induction.flow.loops;
         let has_no_cycle = |id| loops.is_innermost(id) && !loops.holds_irreducible(id);
         let reaches_test = trips.exit_edges == 1

@@ -22,6 +22,8 @@ struct Twin {
     conversion: InstId,
     mode: Mode,
     start: Form,
+    /// The integer mode in which `start` is computed.
+    start_mode: Mode,
     step: i64,
 }
 
@@ -81,11 +83,14 @@ impl Twin {
         let step = counter.step.as_constant()?;
         let digits = if conversion.mode == Mode::F32 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS };
         let exact = Interval::new(-1 << digits, 1 << digits);
+        let start_mode = induction.widest_int;
+        let starts = induction.interval(func, &counter.start, preheader);
         let is_exact = step != 0
             && Interval::point(step.into()).is_within(exact)
             && induction.facts.at(func, integer, block).read(signed).is_within(exact)
-            && induction.interval(func, &counter.start, preheader).is_within(exact);
-        is_exact.then_some(Twin { conversion: inst, mode: conversion.mode, start: counter.start, step })
+            && starts.is_within(exact)
+            && starts.is_within(Interval::of(start_mode, true));
+        is_exact.then_some(Twin { conversion: inst, mode: conversion.mode, start: counter.start, start_mode, step })
     }
 
     fn rewrite(
@@ -98,7 +103,7 @@ impl Twin {
         let origin = func[self.conversion].origin;
         let [carrier, twin, next] = [(); 3].map(|()| func.new_reg(self.mode));
         let mut setup = Emitter::new(origin);
-        let start = setup.form(func, atoms, &self.start, Mode::I64);
+        let start = setup.form(func, atoms, &self.start, self.start_mode);
         let start = func.convert(Op::SToF, self.mode, start);
         let start = setup.leaf(func, start);
         for code in setup.code.into_iter().chain([Inst::set(carrier, start).at(origin)]) {

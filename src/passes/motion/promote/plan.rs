@@ -63,6 +63,8 @@ struct Planner<'a> {
     frequencies: &'a Frequencies,
     must_execute: MustExecute,
     most_exits: usize,
+    /// A cell is tested for a change as an integer, so it may be no wider than this.
+    widest_int: Mode,
     exits: IdMap<LoopId, Option<Vec<Edge>>>,
     /// Stores that a promotion already covers.
     claimed: IdMap<InstId, bool>,
@@ -109,6 +111,7 @@ pub(super) fn promotions(func: &Function, cx: &mut Context<'_>, flow: &Flow, cha
         memory: MemoryIndex::new(func, alias),
         frequencies: &cx.frequencies(func),
         must_execute: MustExecute::new(func, flow),
+        widest_int: cx.target.widest_int(),
         most_exits: if cx.for_size { 1 } else { MAX_EXITS },
         exits: IdMap::default(),
         claimed: IdMap::default(),
@@ -272,9 +275,10 @@ impl Planner<'_> {
         let may_end_unwritten = !exits.iter().all(|&(from, _)| self.follows_any(self.func.terminator(from), stores));
         if may_end_unwritten {
             let accumulates = || stores.iter().all(|&store| self.accumulates(store, loads));
+            let can_compare = promotion.mode.is_int() || promotion.mode.bits() <= self.widest_int.bits();
             if is_speculatable && self.may_rewrite(id, cell, stores) {
                 promotion.loads_first = true;
-            } else if promotion.loads_first && self.most_exits > 1 && accumulates() {
+            } else if promotion.loads_first && self.most_exits > 1 && can_compare && accumulates() {
                 promotion.if_changed = true;
             } else {
                 let why = "the loop may end without writing it, and another thread might see a new store";
