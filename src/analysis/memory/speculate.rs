@@ -1,12 +1,17 @@
 //! Whether a load is speculatable: safe to run where the program might not have run it.
 //!
-//! The only proofs are an object's known size, and another access to the same bytes. Alias facts are
-//! none. A type tag, say, names a whole struct of which only the one member need exist.
+//! The proofs are an object's known size, and other accesses to the same bytes or to both sides of them.
+//! A type tag is none: it names a whole struct, of which only the one member need exist.
 
+use super::index::GRANULE;
 use super::{Alias, Location, MemoryIndex, Overlap};
 use crate::analysis::must_execute::MustExecute;
 use crate::cfg::LoopId;
-use crate::rtl::{ExprId, Function, InstId, Mem, Op};
+use crate::rtl::{ExprId, Function, InstId, Mem, Object, Op};
+
+/// How many granules on each side of a location are searched for accesses that enclose it. That is far
+/// less than a page, so no page that the program has made unreadable can lie between them.
+const REACH: i64 = 4;
 
 /// The proof that a load cannot fail.
 #[derive(Clone, Copy, Debug)]
@@ -78,8 +83,8 @@ impl MemoryIndex<'_> {
             })
     }
 
-    /// The proof that a location can be read on entry to a loop: its object's size, an access that
-    /// dominates the loop, or one in the loop that must execute.
+    /// The proof that a location can be read on entry to a loop: its object's size, or accesses that
+    /// dominate the loop or must execute in it.
     pub(crate) fn speculatable_before(
         &self,
         func: &Function,
@@ -88,20 +93,30 @@ impl MemoryIndex<'_> {
         must_execute: &MustExecute,
     ) -> Option<Speculation> {
         let inside = self.positions(id);
-        let covers = |other: &Location| {
-            let slack = i64::from(other.size) - i64::from(at.size);
-            (0..=slack).contains(&at.offset.wrapping_sub(other.offset)) && !other.mem.volatile
-        };
         // A precise access may fail without that being an error, so it proves nothing in advance.
         let always_runs = |position: u32, inst: InstId| match inside.contains(&position) {
             true => !func[inst].precise && must_execute.holds_for(self.alias.flow, self.alias.chains, inst, id),
             false => self.leads_to(position, inst, at, id),
         };
+        // An access that always runs, and that starts so many granules away.
+        let witness = |granules: i64, suits: &dyn Fn(&Location) -> bool| {
+            let start = Location { offset: at.offset.wrapping_add(granules * GRANULE), ..*at };
+            let mut nearby = self.near(&start, inside.start).chain(self.near(&start, inside.end));
+            nearby.find(|(position, inst, other)| suits(other) && !other.mem.volatile && always_runs(*position, *inst))
+        };
+        let distance = |other: &Location| at.offset.wrapping_sub(other.offset);
+        let starts_before = |other: &Location| distance(other) >= 0;
+        let ends_after = |other: &Location| distance(other) <= i64::from(other.size) - i64::from(at.size);
+        let enclosing = || {
+            // An object has no holes, so what lies between two accesses to it is there too.
+            let Object::Argument(_) = at.mem.object else { return None };
+            let in_object = |other: &Location| other.mem.object == at.mem.object;
+            (0..=REACH).find_map(|step| witness(step, &|other| ends_after(other) && in_object(other)))?;
+            (0..=REACH).find_map(|step| witness(-step, &|other| starts_before(other) && in_object(other)))
+        };
         self.alias.always_readable(func, at).or_else(|| {
-            let mut nearby = self.near(at, inside.start).chain(self.near(at, inside.end));
-            let (_, _, other) =
-                nearby.find(|(position, inst, other)| covers(other) && always_runs(*position, *inst))?;
-            Some(aligned(other.mem.align, at.offset.wrapping_sub(other.offset)))
+            let (_, _, other) = witness(0, &|other| starts_before(other) && ends_after(other)).or_else(enclosing)?;
+            Some(aligned(other.mem.align, distance(other)))
         })
     }
 }
