@@ -11,7 +11,7 @@ mod random;
 mod reduce;
 mod validate;
 
-pub use compare::{CheckOptions, Comparison, Difference, compare};
+pub use compare::{CheckOptions, Comparison, Difference, Untested, compare};
 pub use fuzz::Case;
 pub use generate::generate;
 pub use passes::{Failure, Report, Symptom, check_passes};

@@ -159,6 +159,9 @@ impl<'a> History<'a> {
         self.versions.iter().flatten().for_each(|version| *report.changes.entry(version.0).or_default() += 1);
         if let Some(main) = Baseline::of_main(&self.original, self.target, options) {
             self.check_whole(&main, &mut report);
+            if report.comparison.conclusive > 0 {
+                report.comparison.untested = main.untested();
+            }
         }
         if report.comparison.conclusive == 0 {
             for index in 0..self.versions.len() {
@@ -167,14 +170,18 @@ impl<'a> History<'a> {
                 }
             }
         }
-        if let Some((index, pass, symptom)) = self.breakdown.clone().filter(|_| report.failure.is_none()) {
+        if report.failure.is_none()
+            && let Some((index, pass, symptom)) = self.breakdown.clone()
+        {
             report.failure = Some(self.failure(index, usize::MAX, pass, symptom));
         }
         report
     }
 
     fn check_function(&self, index: usize, options: &CheckOptions, report: &mut Report) {
-        let baseline = Baseline::of_function(&self.original, index, self.target, options);
+        let mut baseline = Baseline::of_function(&self.original, index, self.target, options);
+        baseline.add_boundaries_of(&self.original.with(index, self.version(index, usize::MAX)), options);
+        report.comparison.untested.extend(baseline.untested());
         let compare = |changes| baseline.compare(&self.original.with(index, self.version(index, changes)));
         for changes in 1..=self.versions[index].len().max(1) {
             if self.note(index, changes, compare(changes), report) {
@@ -190,7 +197,7 @@ impl<'a> History<'a> {
             let version = |index| self.version(index, if index < advanced { round } else { round - 1 });
             main.compare(&Program { globals: self.original.globals, functions: (0..count).map(version).collect() })
         };
-        let rounds = self.versions.iter().map(Vec::len).max().filter(|_| main.is_conclusive()).unwrap_or(0);
+        let rounds = if main.is_conclusive() { self.versions.iter().map(Vec::len).max().unwrap_or(0) } else { 0 };
         for round in 1..=rounds.max(1) {
             let mut comparison = compare(round, count);
             let (mut good, mut bad) = (0, count);

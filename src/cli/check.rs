@@ -19,10 +19,10 @@ pub(super) struct Args {
     /// Call each function on generated arguments, even if there is a `main`
     #[arg(long)]
     functions: bool,
-    /// How many inputs each function gets
+    /// How many random inputs each function gets; more are then drawn from its comparisons
     #[arg(long, value_name = "N", default_value_t = CheckOptions::default().runs)]
     runs: u32,
-    /// Picks those inputs
+    /// Picks the random inputs
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// Give up a run after this many instructions
@@ -63,10 +63,12 @@ pub(super) fn run(args: &Args) -> Status {
 }
 
 fn conclude(finding: &str, comparison: &Comparison) -> Status {
-    let Comparison { runs, conclusive, obstacle, .. } = comparison;
+    let Comparison { runs, conclusive, obstacle, untested, .. } = comparison;
     let why = obstacle.as_ref().map_or(String::new(), |why| format!("; in the first that was not, {why}"));
     if *conclusive == 0 {
         return Err(Failure::new(format_args!("nothing was checked: 0 of {runs} runs were conclusive{why}")));
     }
-    output::write(None, format!("{finding}: {conclusive} of {runs} runs were conclusive{why}\n").as_bytes())
+    let mut text = format!("{finding}: {conclusive} of {runs} runs were conclusive{why}\n");
+    text.extend(untested.iter().map(|each| format!("not tested: {each}\n")));
+    output::write(None, text.as_bytes())
 }

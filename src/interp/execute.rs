@@ -19,6 +19,7 @@ impl State {
     pub(super) fn execute(&mut self, call: &Running<'_>, cells: &mut [Cell], next: &mut usize) -> Result<u32, Stop> {
         let steps = &call.code.steps[..];
         let watching = self.log.is_some() || self.watch_floats.is_some();
+        let covering = self.coverage.is_some();
         loop {
             let step = &steps[*next];
             *next += 1;
@@ -47,6 +48,15 @@ impl State {
                         let result = evaluate(op, flags, mode, from, operands);
                         if watching {
                             self.watch_operation(op, flags, [mode, from], operands, result);
+                            if matches!(op, Op::Cmp(_) | Op::Compare) {
+                                let is_unsigned = matches!(op, Op::Cmp(cond) if cond.is_unsigned());
+                                self.note_comparison(
+                                    (call.function, *next - 1, 0),
+                                    from,
+                                    is_unsigned,
+                                    [a.bits, b.bits],
+                                );
+                            }
                         }
                         match result {
                             Evaluated::Value(bits) => Cell::of(bits),
@@ -102,13 +112,22 @@ impl State {
                     if a.poison | b.poison {
                         return Err(Cause::Poison("a branch condition").into());
                     }
-                    *next = if cond.holds(mode, a.bits, b.bits) { targets[0] } else { targets[1] } as usize;
+                    let target = if cond.holds(mode, a.bits, b.bits) { targets[0] } else { targets[1] } as usize;
+                    if covering {
+                        self.note_branch(call, *next - 1, [a.bits, b.bits], target);
+                    }
+                    *next = target;
                 }
                 Step::Dispatch { value, table, default } => {
                     let value = defined(cells[value as usize], "a branch condition")?;
                     let table = &call.code.tables[table as usize];
                     let found = table.binary_search_by_key(&value, |entry| entry.0).ok().map(|index| table[index].1);
-                    *next = found.or(default).ok_or(Cause::Other("a jump to a place that is not listed"))? as usize;
+                    let target =
+                        found.or(default).ok_or(Cause::Other("a jump to a place that is not listed"))? as usize;
+                    if covering {
+                        self.note_branch(call, *next - 1, [value, 0], target);
+                    }
+                    *next = target;
                 }
                 Step::Unreachable => return Err(Cause::Unreachable.into()),
                 Step::Act(action) => return Ok(action),

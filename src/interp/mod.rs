@@ -7,6 +7,7 @@
 
 mod calls;
 mod code;
+mod coverage;
 mod decode;
 mod execute;
 mod host;
@@ -19,6 +20,7 @@ mod varargs;
 use std::io::Write;
 use std::rc::Rc;
 
+pub(crate) use coverage::{Approach, Coverage, Site, ordinal};
 pub use host::{Effect, Host, Request, Stream, Trace};
 pub(crate) use host::{Event, Touch, arbitrary_value, digest};
 pub use memory::Memory;
@@ -97,6 +99,8 @@ pub(crate) struct State {
     pub(crate) output: [Vec<u8>; 2],
     /// Set this to have blocks and accesses logged.
     pub(crate) log: Option<Vec<Event>>,
+    /// Set this to have branches and comparisons recorded.
+    pub(crate) coverage: Option<Coverage>,
     pub(crate) outermost_slots: IdMap<SlotId, u64>,
     /// Set this when the run is to be compared with another.
     pub(crate) watch_floats: Option<FloatRules>,
@@ -121,6 +125,7 @@ impl State {
             trace: Trace::default(),
             output: Default::default(),
             log: None,
+            coverage: None,
             outermost_slots: IdMap::default(),
             watch_floats: None,
             doubtful: false,

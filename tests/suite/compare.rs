@@ -177,3 +177,55 @@ fn the_commands_report_and_set_their_status() {
         assert!(output.status.code() == Some(status) && text.contains(words), "{arguments}: {text}");
     }
 }
+
+/// A body that calls `@fail`, which does not return, if the condition holds.
+fn checking(set_up: &str, condition: &str) -> String {
+    format!("{set_up}; branch ({condition}), bad, good; bad:; call @fail(%a); unreachable; good:; return 0")
+}
+
+#[test]
+fn a_test_that_random_inputs_never_fail_cannot_be_dropped_or_added_unseen() {
+    for (set_up, condition) in [
+        ("%s = add %a, %b", "lt (and (xor %s, %a), (xor %s, %b)), 0"),
+        ("%w = mul (sext.i64 %a), (sext.i64 %b)", "ne %w, (sext.i64 (trunc.i32 %w))"),
+        ("%t = add (mul %a, 3), 7", "eq %t, 3000007"),
+        ("%t = and (eq %a, 70000), (eq %b, -90000)", "ne %t, 0"),
+        ("%t = load.i32 [%p + 8]", "eq (sub %t, %a), 123456"),
+        ("%t = fmul %x, 2.0", "and (fgt %t, 1.0e20), (flt %t, 1.0e21)"),
+        ("branch (eq %a, 5000), inner, good; inner:; %t = %b", "eq %t, 6000"),
+    ] {
+        let compared = |before: &str, after: &str| {
+            compare(&module(before), &module(after), target("tiny"), &CheckOptions::default())
+        };
+        let (with, without) = (checking(set_up, condition), checking(set_up, "eq 0:i32, 1"));
+        assert!(compared(&with, &without).difference.is_some(), "dropping {condition}");
+        assert!(compared(&without, &with).difference.is_some(), "adding {condition}");
+        let same = compared(&with, &with);
+        assert!(same.passed() && same.untested.is_empty(), "{condition}: {same:?}");
+    }
+}
+
+#[test]
+fn a_bound_that_is_off_by_one_is_found() {
+    for (set_up, before, after) in [
+        ("%t = add %a, %b", "gt %t, 100000", "ge %t, 100000"),
+        ("%t = udiv %a, 1000", "gtu %t, 5000", "gtu %a, 5001000"),
+        ("%t = %x", "flt %t, -7.0e10", "fle %t, -7.0e10"),
+    ] {
+        assert!(compared(&checking(set_up, before), &checking(set_up, after)).difference.is_some(), "{after}");
+    }
+}
+
+#[test]
+fn what_no_run_reached_is_listed() {
+    let body = checking("%t = mul %a, %a", "eq (and %t, 3), 2");
+    let untested: Vec<String> = compared(&body, &body).untested.iter().map(ToString::to_string).collect();
+    assert_eq!(untested, ["`f`: no run went to `bad` from `branch (eq (and %t, 3), 2), bad, good`"]);
+
+    let text = "rtl 1\nfunction @idle() {\nentry:\nreturn\n}\nfunction @main() -> i32 {\nentry:\n%n:i32 = 3\n\
+                branch %n, yes, no\nyes:\nreturn 0\nno:\ncall @idle()\nreturn 1\n}";
+    let program = rtl::parse(text).unwrap();
+    let report = check_passes(&program, target("tiny"), &Options::default(), &CheckOptions::default());
+    let untested: Vec<String> = report.comparison.untested.iter().map(ToString::to_string).collect();
+    assert_eq!(untested, ["`idle`: no run entered it", "`main`: no run went to `no` from `branch %n, yes, no`"]);
+}

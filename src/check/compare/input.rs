@@ -4,9 +4,9 @@
 //! holds is found by trial: each load that a run makes gets a value that suits it, an address of a
 //! further buffer if it is used as one, and the run is tried again.
 
-use super::Program;
 use super::mock::Mock;
 use super::pointers::Pointers;
+use super::{Baseline, Program};
 use crate::check::random::Random;
 use crate::interp::{Area, Event, Interpreter, Memory, Stop, Touch, Value};
 use crate::rtl::{HashSet, Mode, PassingKind, SymbolKind};
@@ -16,6 +16,8 @@ const BUFFER_SIZE: u64 = 4096;
 const LEAD: u64 = 1024;
 const MOST_BUFFERS: usize = 32;
 const MOST_EXPOSED_DATA: usize = 16;
+/// How many of the numbers that a run loads are variables.
+const MOST_LOADED_VARIABLES: usize = 6;
 /// A buffer repeats after this many values.
 const PERIOD: usize = 37;
 
@@ -39,9 +41,58 @@ pub(super) struct Input {
     patches: Vec<(u64, Value)>,
 }
 
+/// A number in an input that can be changed on its own.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Variable {
+    place: Place,
+    pub(super) mode: Mode,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Argument(usize),
+    Memory(u64),
+}
+
 impl Input {
+    /// The same input with another value for one variable.
+    pub(super) fn with(&self, variable: Variable, value: Value) -> Input {
+        let mut changed = self.clone();
+        changed.mock.ends_at = None;
+        match variable.place {
+            Place::Argument(index) => changed.arguments[index] = value,
+            Place::Memory(address) => changed.patches.push((address, value)),
+        }
+        changed
+    }
+
+    /// After a run that got to `unreachable`, has the last unknown call that need not return end the
+    /// program, as the report of a failed check does. Returns whether that changes the input.
+    pub(super) fn end_at_last_call(&mut self) -> bool {
+        let last = self.mock.chances_to_end.get();
+        last > 0 && self.mock.ends_at.replace(last) != Some(last)
+    }
+
+    /// The bits of a variable at the start of a run, unless they are an address.
+    pub(super) fn value_of(
+        &self,
+        variable: Variable,
+        baseline: &Baseline<'_>,
+        spare: &mut Interpreter<'_>,
+    ) -> Option<u64> {
+        let value = match variable.place {
+            Place::Argument(index) => self.arguments[index],
+            Place::Memory(address) => {
+                spare.reset(baseline.options(self.unspecified, 0)).and_then(|()| self.load(spare)).ok()?;
+                spare.memory().load(address, variable.mode).ok()?
+            }
+        };
+        value.bits().filter(|&bits| self.buffer_at(bits).is_none())
+    }
+
     /// Sets up a freshly reset interpreter.
     pub(super) fn load(&self, interpreter: &mut Interpreter<'_>) -> Result<(), Stop> {
+        self.mock.chances_to_end.set(0);
         interpreter.set_host(Mock { pointer: Some(interpreter.state.pointer_mode), ..self.mock.clone() });
         let memory = interpreter.memory_mut();
         self.buffers.iter().try_for_each(|buffer| memory.allocate(&buffer.bytes).map(drop))?;
@@ -54,7 +105,7 @@ impl Input {
 
     /// A value in words; an address is given by its buffer.
     pub(super) fn describe(&self, value: Value) -> String {
-        let address = value.bits().filter(|_| value.mode().is_int());
+        let address = if value.mode().is_int() { value.bits() } else { None };
         address.and_then(|address| self.describe_address(address)).unwrap_or_else(|| value.to_string())
     }
 
@@ -62,6 +113,11 @@ impl Input {
         let index = self.buffer_at(address)?;
         Some(format!("buffer{index}{:+}", address.wrapping_sub(self.buffers[index].base + LEAD) as i64))
     }
+}
+
+fn is_writable_datum(touch: &Touch, memory: &Memory) -> bool {
+    let data = memory.objects(Area::Data);
+    data.binary_search_by_key(&touch.object, |object| object.base).is_ok_and(|index| !data[index].constant)
 }
 
 /// Makes the inputs of one function.
@@ -153,6 +209,33 @@ impl<'a> Maker<'a> {
         Ok(())
     }
 
+    /// Goes on with an input that was made earlier.
+    pub(super) fn resume(&mut self, input: Input) {
+        let words =
+            |&(address, value): &(u64, Value)| address / 4..(address + u64::from(value.mode().bytes())).div_ceil(4);
+        self.settled = input.patches.iter().flat_map(words).collect();
+        self.input = input;
+    }
+
+    /// The scalar arguments of the input, and the first few scalars that its run loaded from what it provides.
+    pub(super) fn variables(&self, log: &[Event], memory: &Memory) -> Vec<Variable> {
+        let is_scalar = |mode: Mode| mode.is_int() || matches!(mode, Mode::F32 | Mode::F64);
+        let arguments = self.input.arguments.iter().enumerate();
+        let mut variables: Vec<Variable> =
+            arguments.map(|(index, value)| Variable { place: Place::Argument(index), mode: value.mode() }).collect();
+        let most = variables.len() + MOST_LOADED_VARIABLES;
+        for event in log {
+            let Event::Access(touch) = event else { continue };
+            let variable = Variable { place: Place::Memory(touch.address), mode: touch.mode };
+            let is_provided = || self.input.buffer_at(touch.address).is_some() || is_writable_datum(touch, memory);
+            if variables.len() < most && !touch.is_store && !variables.contains(&variable) && is_provided() {
+                variables.push(variable);
+            }
+        }
+        variables.retain(|variable| is_scalar(variable.mode));
+        variables
+    }
+
     /// Adds a buffer, and returns a pointer into it. `memory` has all earlier buffers, so the new
     /// one gets the address that it will have in every run.
     fn new_buffer(&mut self, needed: u64, hidden: bool, memory: &mut Memory) -> Result<u64, Stop> {
@@ -182,16 +265,13 @@ impl<'a> Maker<'a> {
 
     fn provide(&mut self, touch: &Touch, memory: &mut Memory) -> Result<bool, Stop> {
         let buffer = self.input.buffer_at(touch.address);
-        let is_writable_datum = || {
-            let data = memory.objects(Area::Data);
-            data.binary_search_by_key(&touch.object, |object| object.base).is_ok_and(|index| !data[index].constant)
-        };
-        if buffer.is_none() && !(self.patch_data && is_writable_datum()) {
+        if buffer.is_none() && !(self.patch_data && is_writable_datum(touch, memory)) {
             return Ok(false);
         }
         let inst = &self.program.functions[touch.function][touch.inst];
         let is_address = touch.mode == self.pointer && self.guess(touch.function).loads_address(inst);
-        match buffer.filter(|_| !is_address).map(|index| (index, self.input.buffers[index].filled)) {
+        match buffer.map(|index| (index, self.input.buffers[index].filled)) {
+            _ if is_address => {}
             Some((_, Some(mode))) if mode == touch.mode => return Ok(false),
             Some((index, None)) => {
                 self.fill(index, touch.mode);

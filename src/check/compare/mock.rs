@@ -1,6 +1,9 @@
 //! Stands in for opaque instructions and unknown functions, and does all that their stated effects
 //! allow, so that a pass which overlooks one of them changes the run.
 
+use std::cell::Cell;
+use std::rc::Rc;
+
 use crate::interp::{CODE_START, Cause, Fault, Host, Memory, Request, Stop, arbitrary_value, digest};
 use crate::rtl::Mode;
 
@@ -19,6 +22,9 @@ pub(super) struct Mock {
     pub(super) writes: bool,
     /// Whether it fails, throws or ends the program where it may, if its first input is zero.
     pub(super) harsh: bool,
+    /// How many chances to end the program it has had in this run, and the one that it takes.
+    pub(super) chances_to_end: Rc<Cell<u64>>,
+    pub(super) ends_at: Option<u64>,
 }
 
 impl Mock {
@@ -59,7 +65,11 @@ impl Host for Mock {
                 *output = arbitrary_value(output.mode(), digest((*output, request.observed)));
             }
         }
-        if self.harsh && request.inputs.first().is_none_or(|input| input.bits() == Some(0)) {
+        if !effects.falls_through() {
+            self.chances_to_end.set(self.chances_to_end.get() + 1);
+        }
+        let must_end = self.ends_at == Some(self.chances_to_end.get());
+        if must_end || self.harsh && request.inputs.first().is_none_or(|input| input.bits() == Some(0)) {
             if effects.may_throw {
                 let cause = Cause::Other("an exception");
                 return Err(Stop::Trap(Box::new(Fault { cause, function: request.name.into(), inst: None, line: 0 })));

@@ -3,6 +3,7 @@
 //! The second must *refine* the first: where the first gives poison the second may give anything,
 //! and a run in which the first has an error says nothing at all.
 
+mod boundaries;
 mod facts;
 mod input;
 mod mock;
@@ -15,8 +16,8 @@ use std::fmt;
 use self::facts::{Audit, Broken};
 use self::input::{Input, Maker};
 use self::outcome::{End, Outcome, Pair, is_defined};
-use crate::interp::{self, Interpreter, Stop, Value};
-use crate::rtl::{Function, Globals, InstId, Mode, Module, SymbolKind};
+use crate::interp::{self, Cause, Coverage, Interpreter, Stop, Value};
+use crate::rtl::{BlockId, Function, Globals, HashSet, InstId, InstKind, Mode, Module, Names, SymbolKind};
 use crate::target::Target;
 
 /// How often a run is tried again to find what memory it needs.
@@ -28,9 +29,10 @@ const FUEL_FACTOR: u64 = 100;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CheckOptions {
-    /// How many inputs each function gets.
+    /// How many random inputs each function gets. The search for inputs at the boundaries of its
+    /// comparisons takes time in proportion.
     pub runs: u32,
-    /// Picks those inputs.
+    /// Picks the random inputs.
     pub seed: u64,
     /// The most instructions in one run of a function.
     pub fuel: u64,
@@ -67,6 +69,31 @@ impl fmt::Display for Difference {
     }
 }
 
+/// Code of the first version that no conclusive run got to, so that the comparison says nothing about it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Untested {
+    /// The function that it is in.
+    pub function: String,
+    /// A branch that runs did reach, and the block to which none went; `None` if no run entered the function.
+    pub edge: Option<(String, String)>,
+    /// The source line of that branch; 0 when unknown.
+    pub line: u32,
+}
+
+impl fmt::Display for Untested {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let function = self.function.escape_debug();
+        match (&self.edge, self.line) {
+            (None, _) => write!(out, "`{function}`: no run entered it"),
+            (Some((branch, to)), 0) => write!(out, "`{function}`: no run went to `{to}` from `{branch}`"),
+            (Some((branch, to)), line) => {
+                write!(out, "`{function}`, line {line}: no run went to `{to}` from `{branch}`")
+            }
+        }
+    }
+}
+
 /// The outcome of a comparison.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -79,6 +106,8 @@ pub struct Comparison {
     pub difference: Option<Difference>,
     /// Why the first inconclusive run was so.
     pub obstacle: Option<String>,
+    /// The branches that no conclusive run took, and the functions that none entered.
+    pub untested: Vec<Untested>,
 }
 
 impl Comparison {
@@ -92,6 +121,7 @@ impl Comparison {
         self.conclusive += other.conclusive;
         self.difference = self.difference.take().or(other.difference);
         self.obstacle = self.obstacle.take().or(other.obstacle);
+        self.untested.extend(other.untested);
     }
 }
 
@@ -104,11 +134,15 @@ pub fn compare(before: &Module, after: &Module, target: &Target, options: &Check
     let mut comparison = Comparison::default();
     if let Some(main) = Baseline::of_main(&before, target, options) {
         comparison = main.compare(&after);
-    }
-    if comparison.conclusive == 0 {
-        for function in 0..before.functions.len() {
-            comparison.absorb(Baseline::of_function(&before, function, target, options).compare(&after));
+        if comparison.conclusive > 0 {
+            comparison.untested = main.untested();
+            return comparison;
         }
+    }
+    for function in 0..before.functions.len() {
+        let mut baseline = Baseline::of_function(&before, function, target, options);
+        baseline.add_boundaries_of(&after, options);
+        comparison.absorb(Comparison { untested: baseline.untested(), ..baseline.compare(&after) });
     }
     comparison
 }
@@ -168,6 +202,8 @@ pub(crate) struct Baseline<'a> {
     inconclusive: Comparison,
     /// Whether the run of the whole program calls each function.
     called: Vec<bool>,
+    /// The ways that branches went in the conclusive runs.
+    edges: HashSet<(usize, InstId, BlockId)>,
 }
 
 impl<'a> Baseline<'a> {
@@ -181,14 +217,17 @@ impl<'a> Baseline<'a> {
             runs: Vec::new(),
             inconclusive: Comparison::default(),
             called: Vec::new(),
+            edges: HashSet::default(),
         }
     }
 
     pub(crate) fn of_main(program: &Program<'a>, target: &'a Target, options: &CheckOptions) -> Option<Baseline<'a>> {
-        program.function("main").filter(|_| options.use_main)?;
+        if !options.use_main || program.function("main").is_none() {
+            return None;
+        }
         let mut baseline = Baseline::empty(program, "main", true, target, options.main_fuel);
         let run = baseline.load(program).map(|mut interpreter| {
-            let end = baseline.run(&mut interpreter, &Input::default(), 0, baseline.fuel);
+            let end = baseline.run(&mut interpreter, &Input::default(), 0, baseline.fuel, Some(Coverage::default()));
             baseline.keep(Input::default(), end, &interpreter);
             baseline.called = interpreter.called().collect();
         });
@@ -204,11 +243,60 @@ impl<'a> Baseline<'a> {
             (0..options.runs).try_for_each(|run| {
                 interpreter.reset(baseline.options(0, 0))?;
                 maker.start(index, options.seed, run, &mut interpreter)?;
-                baseline.settle(&mut maker, &mut interpreter)
+                baseline.add_run(&mut maker, &mut interpreter)
             })
         });
-        runs.unwrap_or_else(|stop| baseline.give_up(stop.to_string()));
+        runs.and_then(|()| baseline.add_boundaries(program, true, options))
+            .unwrap_or_else(|stop| baseline.give_up(stop.to_string()));
         baseline
+    }
+
+    /// Adds runs at the boundaries of another version's comparisons, which the original need not have.
+    pub(crate) fn add_boundaries_of(&mut self, other: &Program<'_>, options: &CheckOptions) {
+        // If it cannot be loaded, comparing it will say so.
+        _ = self.add_boundaries(other, false, options);
+    }
+
+    fn add_boundaries(&mut self, guide: &Program<'_>, is_original: bool, options: &CheckOptions) -> Result<(), Stop> {
+        if self.runs.is_empty() {
+            return Ok(());
+        }
+        let (inputs, program) = (boundaries::inputs(self, guide, is_original, options)?, self.program.clone());
+        let (mut maker, mut interpreter) = (Maker::new(&program, self.target.pointer_mode()), self.load(&program)?);
+        inputs.into_iter().try_for_each(|input| {
+            maker.resume(input);
+            self.add_run(&mut maker, &mut interpreter)
+        })
+    }
+
+    /// What the conclusive runs left out: of the whole program, or else of the function that they call.
+    /// Code that lies behind an untaken branch is not listed itself.
+    pub(crate) fn untested(&self) -> Vec<Untested> {
+        let (globals, mut untested) = (self.program.globals, Vec::new());
+        let reached: HashSet<_> = self.edges.iter().map(|&(function, branch, _)| (function, branch)).collect();
+        for (index, func) in self.program.functions.iter().enumerate() {
+            let function = globals[func.symbol].name();
+            if !self.whole && function != self.name {
+                continue;
+            } else if self.runs.is_empty() || self.whole && !self.calls(index) {
+                untested.push(Untested { function: function.to_owned(), edge: None, line: 0 });
+                continue;
+            }
+            let names = Names::new(func);
+            for (_, branch) in func.all_insts().filter(|&(_, inst)| reached.contains(&(index, inst))) {
+                let mut listed = HashSet::default();
+                func[branch].for_each_target(|to| {
+                    // To get to `unreachable` is an error, so no conclusive run can.
+                    let is_possible = func[func[to].insts[0]].kind != InstKind::Unreachable;
+                    if is_possible && !self.edges.contains(&(index, branch, to)) && listed.insert(to) {
+                        let shown = func.show(globals, branch).with_names(&names).to_string();
+                        let edge = Some((shown, func.show(globals, to).with_names(&names).to_string()));
+                        untested.push(Untested { function: function.to_owned(), edge, line: func[branch].origin.line });
+                    }
+                });
+            }
+        }
+        untested
     }
 
     pub(crate) fn is_conclusive(&self) -> bool {
@@ -219,26 +307,41 @@ impl<'a> Baseline<'a> {
         self.called.get(function) == Some(&true)
     }
 
-    /// Runs an input until it has all the memory that it needs.
-    fn settle(&mut self, maker: &mut Maker<'_>, interpreter: &mut Interpreter<'_>) -> Result<(), Stop> {
-        for trial in 1..=MOST_TRIALS {
-            let end = self.run(interpreter, &maker.input, maker.input.unspecified, self.fuel);
-            let state = &mut interpreter.state;
-            let last = trial == MOST_TRIALS || trial > 1 && end == Err(Stop::OutOfFuel);
-            if last || !maker.refine(state.log.as_deref().unwrap_or_default(), &mut state.memory)? {
-                self.keep(std::mem::take(&mut maker.input), end, interpreter);
-                break;
-            }
-        }
+    fn add_run(&mut self, maker: &mut Maker<'_>, interpreter: &mut Interpreter<'_>) -> Result<(), Stop> {
+        let end = self.settle(maker, interpreter, self.fuel)?;
+        self.keep(std::mem::take(&mut maker.input), end, interpreter);
         Ok(())
     }
 
+    /// Runs the maker's input until it has all the memory that it needs, and returns how the last run ended.
+    fn settle(&self, maker: &mut Maker<'_>, interpreter: &mut Interpreter<'_>, fuel: u64) -> Result<End, Stop> {
+        let mut trial = 1;
+        loop {
+            let end = self.run(interpreter, &maker.input, maker.input.unspecified, fuel, Some(Coverage::default()));
+            let state = &mut interpreter.state;
+            let last = trial == MOST_TRIALS || trial > 1 && end == Err(Stop::OutOfFuel);
+            if last {
+                return Ok(end);
+            }
+            let is_unreachable = matches!(&end, Err(Stop::Error(fault)) if fault.cause == Cause::Unreachable);
+            if maker.refine(state.log.as_deref().unwrap_or_default(), &mut state.memory)? {
+                maker.input.mock.ends_at = None;
+            } else if !(is_unreachable && maker.input.end_at_last_call()) {
+                return Ok(end);
+            }
+            trial += 1;
+        }
+    }
+
     fn keep(&mut self, input: Input, end: End, interpreter: &Interpreter<'_>) {
-        if let Some(stop) = end.as_ref().err().filter(|_| !is_defined(&end)) {
+        if !is_defined(&end)
+            && let Err(stop) = &end
+        {
             self.give_up(stop.to_string());
         } else if let Some(Broken { fact, .. }) = self.audit(&self.program, &input, interpreter, true) {
             self.give_up(format!("an access in `{}` is wrong about {fact}", self.name.escape_debug()));
         } else {
+            self.edges.extend(interpreter.state.coverage.iter().flat_map(|coverage| &coverage.edges));
             self.runs.push((input, Outcome::new(end, &interpreter.state)));
         }
     }
@@ -260,9 +363,17 @@ impl<'a> Baseline<'a> {
         Interpreter::from_parts(program.globals, program.functions.clone(), self.target, self.options(0, 0))
     }
 
-    fn run(&self, interpreter: &mut Interpreter<'_>, input: &Input, unspecified: u64, fuel: u64) -> End {
+    fn run(
+        &self,
+        interpreter: &mut Interpreter<'_>,
+        input: &Input,
+        unspecified: u64,
+        fuel: u64,
+        coverage: Option<Coverage>,
+    ) -> End {
         interpreter.reset(self.options(unspecified, fuel))?;
         interpreter.state.watch_floats = Some(self.target.float_rules());
+        interpreter.state.coverage = coverage;
         input.load(interpreter)?;
         if self.whole {
             return interpreter.run_main(&["main"]).map(|status| vec![Value::int(Mode::I32, status.into())]);
@@ -292,7 +403,7 @@ impl<'a> Baseline<'a> {
                 Err(stop) => Err(stop.to_string()),
             };
             comparison.absorb(match verdict {
-                Ok(difference) => Comparison { runs: 1, conclusive: 1, difference, obstacle: None },
+                Ok(difference) => Comparison { runs: 1, conclusive: 1, difference, ..Comparison::default() },
                 Err(why) => Comparison { runs: 1, obstacle: Some(why), ..Comparison::default() },
             });
             if comparison.difference.is_some() {
@@ -311,7 +422,8 @@ impl<'a> Baseline<'a> {
         interpreter: &mut Interpreter<'_>,
     ) -> Result<Option<Difference>, String> {
         let fuel = before.fuel_used.saturating_mul(FUEL_FACTOR).saturating_add(100_000);
-        let end = self.run(interpreter, input, input.unspecified, fuel.min(self.fuel.saturating_mul(FUEL_FACTOR / 10)));
+        let end =
+            self.run(interpreter, input, input.unspecified, fuel.min(self.fuel.saturating_mul(FUEL_FACTOR / 10)), None);
         let (rules, globals) = (self.target.float_rules(), after.globals);
         let (what, instruction) =
             match (Pair { before, end: &end, after: interpreter, globals, input, rules }.difference(), &end) {
@@ -342,7 +454,7 @@ impl<'a> Baseline<'a> {
         let Ok(mut interpreter) = self.load(&self.program) else { return false };
         let (rules, globals) = (self.target.float_rules(), self.program.globals);
         (0..if self.whole { 4 } else { 12 }).filter(|&seed| seed != input.unspecified).any(|seed| {
-            let end = self.run(&mut interpreter, input, seed, self.fuel);
+            let end = self.run(&mut interpreter, input, seed, self.fuel, None);
             Pair { before, end: &end, after: &interpreter, globals, input, rules }.difference().is_some()
         })
     }
