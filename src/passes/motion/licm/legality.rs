@@ -107,6 +107,9 @@ impl Licm<'_, '_> {
             }
             if let Some(obstacle) = self.obstacle(at) {
                 let proof = memory.speculatable_before(self.func, &location, id, self.must_execute());
+                // Only `select` can split a load whose alignment was known under its guard alone.
+                let must_align = self.func.selected && self.cx.globals[self.func.symbol].attributes.strict_align;
+                let proof = proof.filter(|proof| !must_align || proof.align >= location.size);
                 speculation = Some(proof.ok_or(Refusal::MayFail(obstacle))?.and(speculation));
             }
         }
