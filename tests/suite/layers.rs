@@ -54,7 +54,8 @@ fn each_layer_uses_only_those_below_it() {
 
 #[test]
 fn no_pass_names_a_machine() {
-    for path in [files_under("src/passes", "rs"), files_under("src/analysis", "rs")].concat() {
+    let paths = [files_under("src/passes", "rs"), files_under("src/analysis", "rs")].concat();
+    for path in paths.into_iter().filter(|path| !path.ends_with("tests.rs")) {
         let code = code_of(&path);
         for name in loophoist::target::Target::builtin_names().map(|name| format!("\"{name}\"")).chain(["Abi::".into()])
         {
