@@ -4,25 +4,19 @@ use regalloc2::checker::Checker;
 use regalloc2::{Algorithm, Ctx, MachineEnv, PRegSet, RegClass, RegallocOptions};
 
 use super::code::Code;
+use super::long_lives::Homes;
 use super::pointers::Pointers;
 use super::spills::Spills;
 use super::{Refusal, Unit};
 
-/// The thorough allocator's liveness takes time in proportion to each block's loop depth. Past this
-/// sum, which takes a nest hundreds deep, a function gets the single-pass allocator.
-const MOST_NESTING: u64 = 100_000;
-
-fn algorithm_for(code: &Code) -> Algorithm {
-    let nesting: u64 = code.blocks.iter().map(|block| u64::from(block.loop_depth.saturating_sub(8))).sum();
-    if nesting <= MOST_NESTING {
-        return Algorithm::Ion;
-    }
-    log::debug!("loops nest too deeply for the thorough register allocator, so the quick one runs");
-    Algorithm::Fastalloc
-}
-
 /// Leaves the allocation in `context.output`.
-pub(super) fn allocate(unit: &Unit<'_>, context: &mut Ctx, code: &Code, pointers: Pointers) -> Result<Spills, Refusal> {
+pub(super) fn allocate(
+    unit: &Unit<'_>,
+    context: &mut Ctx,
+    code: &Code,
+    homes: &Homes,
+    pointers: Pointers,
+) -> Result<Spills, Refusal> {
     let by_class = |registers: PRegSet| {
         [RegClass::Int, RegClass::Float, RegClass::Vector].map(|class| {
             let usable = |register: &_| !pointers.withheld.contains(*register);
@@ -37,7 +31,7 @@ pub(super) fn allocate(unit: &Unit<'_>, context: &mut Ctx, code: &Code, pointers
         fixed_stack_slots: Vec::new(),
     };
     let is_checked = unit.options.check_allocation;
-    let options = RegallocOptions { verbose_log: false, validate_ssa: is_checked, algorithm: algorithm_for(code) };
+    let options = RegallocOptions { verbose_log: false, validate_ssa: is_checked, algorithm: Algorithm::Ion };
     regalloc2::run_with_ctx(code, &environment, &options, context)
         .map_err(|error| format!("register allocation failed: {error}"))?;
     let output = &mut context.output;
@@ -47,5 +41,6 @@ pub(super) fn allocate(unit: &Unit<'_>, context: &mut Ctx, code: &Code, pointers
         checker.prepare(output);
         checker.run().map_err(|errors| format!("the register allocation is wrong: {errors:?}"))?;
     }
+    homes.add_moves(code, output);
     Ok(Spills::new(code, output))
 }

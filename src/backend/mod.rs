@@ -16,6 +16,7 @@ mod hardening;
 mod instrument;
 mod layout;
 mod listing;
+mod long_lives;
 mod lower;
 mod machines;
 mod names;
@@ -194,14 +195,15 @@ impl<'a> Unit<'a> {
         let func = &*prepared.func;
         let (chains, frequencies) = (Chains::new(func, &flow), Frequencies::new(func, &flow));
         let values = values::Values::new(self.target, func, &flow, &chains);
-        let code = lower::lower(self, &prepared, &values, &frequencies)?;
+        let mut code = lower::lower(self, &prepared, &values, &frequencies)?;
+        let homes = long_lives::Homes::assign(&mut code);
         let mut pointers = Pointers::needed(self, func, &code, frame::STACK_ALIGN)?;
-        let mut spills = allocate::allocate(self, context, &code, pointers)?;
+        let mut spills = allocate::allocate(self, context, &code, &homes, pointers)?;
         if spills.align > pointers.realign.unwrap_or(frame::STACK_ALIGN) {
             // The frame must be realigned for a wide spill slot, and that takes a register from the allocator.
             let widest = code.modes.iter().map(|mode| u64::from(mode.bytes())).fold(0, u64::max);
             pointers = Pointers::needed(self, func, &code, widest)?;
-            spills = allocate::allocate(self, context, &code, pointers)?;
+            spills = allocate::allocate(self, context, &code, &homes, pointers)?;
         }
         let allocation = &context.output;
         let frame = frame::Frame::new(self, &prepared, &code, allocation, pointers, spills)?;

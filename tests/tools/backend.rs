@@ -232,3 +232,31 @@ fn an_argument_may_be_as_large_as_a_frame_and_no_larger() {
         }
     }
 }
+
+#[test]
+fn values_that_live_across_thousands_of_blocks_keep_their_values() {
+    const VALUES: usize = 600;
+    let mut text = "#include <stdio.h>\nvolatile long seed = 7;\nint main(void) {\n".to_owned();
+    (0..VALUES).for_each(|k| writeln!(text, "{} v{k} = seed + {k};", ["long", "int", "double"][k % 3]).unwrap());
+    text += "unsigned long sum = 0;\nfor (long trip = 0; trip < seed; trip++) {\n";
+    for k in 0..VALUES {
+        writeln!(text, "if ((sum >> 5) % 3 == {}) sum = sum * 31 + (long)v{k} + seed;", k % 3).unwrap();
+    }
+    text += "}\nprintf(\"%lu\\n\", sum);\n}\n";
+    let folder = tempfile::tempdir().unwrap();
+    let source = write_file(folder.path(), "live.c", &text);
+    for machine in MACHINES {
+        let ir = ir_of(folder.path(), machine, &source, &[]);
+        let assembly = ir.with_extension("s");
+        let mut command = Command::new(LOOPHOIST);
+        command
+            .env("RUST_LOG", "loophoist::backend=debug")
+            .args(["compile", "-O1", "--verify-each"])
+            .arg(&ir)
+            .arg("-o")
+            .arg(&assembly);
+        let log = String::from_utf8(command.output().unwrap().stderr).unwrap();
+        assert!(log.contains("long-lived values get a home"), "{machine}: {log}");
+        assert_eq!(link_and_run(machine, &[&assembly]), link_and_run(machine, &[&source]), "{machine}");
+    }
+}
