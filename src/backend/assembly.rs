@@ -34,6 +34,10 @@ pub(super) enum Operand {
     Named(&'static str),
     /// A float counts by its bits.
     Immediate(i64),
+    /// The bits of each element of a SIMD constant.
+    Elements(Box<[u64]>),
+    /// All 16 bytes of an AArch64 float register.
+    Vector(PReg),
     /// An immediate, and how far the instruction shifts it left.
     Shifted(i64, u8),
     Memory(Address),

@@ -25,7 +25,10 @@ pub(super) fn since<T>(start: usize, list: &[T]) -> Span {
 pub(super) enum Meaning {
     /// The instruction's operand with this index.
     Operand(u16),
+    /// For a SIMD mode, in every element.
     Constant(i64),
+    /// A SIMD constant, by its index in [`Code::elements`].
+    Elements(u32),
     Symbol(SymbolId, i32),
     /// A slot, an offset in it, and the size of the access, or 0 if its address is all that is wanted.
     Slot(SlotId, i32, u8),
@@ -142,6 +145,7 @@ pub(super) struct Code {
     pub(super) insts: Vec<MachineInst>,
     pub(super) operands: Vec<Operand>,
     pub(super) args: Vec<Arg>,
+    pub(super) elements: Vec<Vec<u64>>,
     pub(super) blocks_listed: Vec<Block>,
     pub(super) vregs_listed: Vec<VReg>,
     /// The first is empty.
@@ -159,6 +163,7 @@ impl Code {
             insts: Vec::with_capacity(insts + blocks),
             operands: Vec::with_capacity(insts * 2),
             args: Vec::with_capacity(insts * 4),
+            elements: Vec::new(),
             blocks_listed: Vec::with_capacity(blocks * 4),
             vregs_listed: Vec::new(),
             clobber_sets: vec![PRegSet::empty()],

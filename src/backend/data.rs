@@ -20,12 +20,30 @@ const DEFAULT_PRIORITY: u32 = 65535;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Constant {
     pub(super) bytes: u32,
-    pub(super) bits: u64,
+    /// The lowest first.
+    words: [u64; Mode::WIDEST as usize / 8],
+}
+
+impl Constant {
+    /// A SIMD constant is padded to 16 bytes, since an instruction may read as many whatever its mode.
+    pub(super) fn new(mode: Mode, elements: &[u64]) -> Constant {
+        let mut constant =
+            Constant { bytes: mode.bytes().max(if mode.is_simd() { 16 } else { 4 }), words: Default::default() };
+        for (place, element) in (0..).step_by(mode.element().bits() as usize).zip(elements) {
+            constant.words[place / 64] |= (element & mode.element().mask()) << (place % 64);
+        }
+        constant
+    }
+
+    fn words(&self) -> &[u64] {
+        &self.words[..self.bytes.div_ceil(8) as usize]
+    }
 }
 
 impl fmt::Display for Constant {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, ".Lc{}_{:x}", self.bytes, self.bits)
+        write!(out, ".Lc{}", self.bytes)?;
+        self.words().iter().try_for_each(|word| write!(out, "_{word:x}"))
     }
 }
 
@@ -80,7 +98,8 @@ pub(super) fn write(out: &mut String, unit: &Unit<'_>, constants: &BTreeSet<Cons
         if std::mem::replace(&mut size, constant.bytes) != constant.bytes {
             put!(out, ".section .rodata.cst{size},\"aM\",@progbits,{size}; .balign {size}");
         }
-        put!(out, "{constant}: .{size}byte {:#x}", constant.bits);
+        let words: Vec<String> = constant.words().iter().map(|word| format!("{word:#x}")).collect();
+        put!(out, "{constant}: .{}byte {}", size.min(8), words.join(", "));
     }
     for (section, list) in [("init_array", &globals.constructors), ("fini_array", &globals.destructors)] {
         for &(priority, symbol) in list {

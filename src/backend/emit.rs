@@ -11,6 +11,7 @@ use super::frame::Frame;
 use super::hardening::Arrival;
 use super::layout::Layout;
 use super::prologue::{allocate, entry, epilogue, prologue};
+use super::simd::exits_with_upper_halves;
 use super::spills::first_move;
 use crate::rtl::{Builtin, Function, HashSet, Mode};
 
@@ -30,6 +31,8 @@ struct Emitter<'a> {
     /// The block that follows the one being written.
     next: Option<usize>,
     has_landing_pads: bool,
+    /// The calls and returns before which the upper halves of registers are cleared.
+    clearing: HashSet<Inst>,
 }
 
 pub(super) fn emit<'a>(
@@ -53,8 +56,19 @@ pub(super) fn emit<'a>(
     let layout = Layout::new(code, allocation);
     let attributes = &unit.globals[func.symbol].attributes;
     let has_landing_pads = attributes.landing_pads || unit.globals.protections.landing_pads;
-    let mut emitter =
-        Emitter { unit, code, allocation, frame, layout, out, flags: Flags::Unknown, next: None, has_landing_pads };
+    let clearing = exits_with_upper_halves(code, allocation, &frame.spills);
+    let mut emitter = Emitter {
+        unit,
+        code,
+        allocation,
+        frame,
+        layout,
+        out,
+        flags: Flags::Unknown,
+        next: None,
+        has_landing_pads,
+        clearing,
+    };
     entry(&mut emitter.out, unit.machine, attributes, has_landing_pads && !attributes.no_entry_pad);
     prologue(&mut emitter.out, unit.machine, frame);
     emitter.blocks();
@@ -184,6 +198,9 @@ impl Emitter<'_> {
                 out.inst(machine.syntax().untracked_call, [Operand::Indirect(register(usize::from(*operand)))]);
             }
         };
+        if self.clearing.contains(&inst) {
+            machine.clear_upper_halves(out);
+        }
         match &code.insts[inst.index()].kind {
             Kind::Define | Kind::Builtin(Builtin::Assembly) => return,
             Kind::Builtin(Builtin::Breakpoint) => machine.breakpoint(out),
@@ -265,6 +282,7 @@ impl Emitter<'_> {
                 }
             }
             Meaning::Constant(value) => Operand::Immediate(value),
+            Meaning::Elements(index) => Operand::Elements(self.code.elements[index as usize][..].into()),
             Meaning::Symbol(symbol, addend) => Operand::Symbol(symbol, addend),
             Meaning::Slot(slot, addend, size) => {
                 let (machine, address) = (self.unit.machine, self.frame.slot(slot).plus(addend.into()));

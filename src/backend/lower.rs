@@ -8,13 +8,14 @@ use super::instrument::THREAD_GUARD;
 use super::pairs::{Fate, Pairs};
 use super::prepare::Prepared;
 use super::registers::class_of;
+use super::simd::crossed_by_wide_values;
 use super::values::Values;
 use super::{Refusal, Unit};
 use crate::analysis::Frequencies;
 use crate::dataflow::{Def, ValueId};
 use crate::rtl::{
-    BlockId, Builtin, Call, ExprId, FrameOp, Function, HashMap, Id, IdMap, InstId, InstKind, Mode, Op, StackGuard,
-    StackProtector, Symbol,
+    BlockId, Builtin, Call, ExprId, FrameOp, Function, HashMap, HashSet, Id, IdMap, InstId, InstKind, Mode, Op,
+    StackGuard, StackProtector, Symbol,
 };
 use crate::target::Action;
 
@@ -47,6 +48,10 @@ pub(super) struct Lowering<'a> {
     pub(super) code: Code,
     /// The block being lowered.
     pub(super) block: BlockId,
+    /// The instructions across which a call would have to keep more than a word of a register.
+    crossed_by_wide_values: HashSet<InstId>,
+    /// Whether the one being lowered is among them.
+    is_crossed: bool,
     /// For each value, the merge whose register it took over through tied operands.
     pub(super) origins: IdMap<ValueId, Option<ValueId>>,
     numbers: IdMap<BlockId, u32>,
@@ -81,6 +86,12 @@ pub(super) fn lower(
         values,
         frequencies,
         block: func.entry(),
+        crossed_by_wide_values: if func.has_simd() {
+            crossed_by_wide_values(func, values.flow)
+        } else {
+            HashSet::default()
+        },
+        is_crossed: false,
         origins: IdMap::filled(modes.len(), None),
         code: Code::new(func, modes),
         numbers: IdMap::filled(func.block_bound(), 0),
@@ -324,6 +335,7 @@ impl Lowering<'_> {
             self.entry();
         }
         for (place, &id) in func[block].insts.iter().enumerate() {
+            self.is_crossed = self.crossed_by_wide_values.contains(&id);
             chains.defs(id).take(func[func[id].clobbers].len()).for_each(|value| self.undefined(value));
             match &func[id].kind {
                 InstKind::Call(call) if self.is_tail_call(id, call, &func[block].insts[place + 1..]) => {
@@ -484,6 +496,15 @@ impl Lowering<'_> {
 
     fn push_call(&mut self, kind: Kind, operands: &[Operand]) {
         let mut clobbered = self.unit.registers.volatile;
+        if self.is_crossed {
+            let floats = self
+                .unit
+                .registers
+                .preserved
+                .into_iter()
+                .filter(|register| register.class() == regalloc2::RegClass::Float);
+            clobbered.union_from(floats.collect());
+        }
         for operand in operands.iter().filter(|operand| operand.kind() == OperandKind::Def) {
             if let OperandConstraint::FixedReg(register) = operand.constraint() {
                 clobbered.remove(register);

@@ -31,11 +31,13 @@ mod redundant_moves;
 mod registers;
 mod relax;
 mod sections;
+mod simd;
 mod spills;
 mod values;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use self::pointers::Pointers;
 use crate::analysis::Frequencies;
@@ -96,14 +98,15 @@ pub enum BackendError {
 type Refusal = String;
 
 /// What the functions of a module share.
+#[derive(Clone)]
 pub(crate) struct Unit<'a> {
     target: &'a Target,
     globals: &'a Globals,
     options: &'a BackendOptions,
     machine: &'static dyn machines::Machine,
-    registers: registers::Registers<'a>,
-    names: names::Names,
-    sections: sections::Sections<'a>,
+    registers: Arc<registers::Registers<'a>>,
+    names: Arc<names::Names>,
+    sections: Arc<sections::Sections<'a>>,
     /// The module's protections, as its object file's note has them.
     property_bits: u32,
 }
@@ -139,13 +142,15 @@ impl<'a> Unit<'a> {
         options: &'a BackendOptions,
     ) -> Result<Unit<'a>, BackendError> {
         let name = || target.name().to_owned();
-        let machine = machines::for_abi(target.abi().ok_or_else(|| BackendError::NoBackend { target: name() })?);
+        let abi = target.abi().ok_or_else(|| BackendError::NoBackend { target: name() })?;
+        let machine = machines::for_abi(abi, target.uses_vex);
         let registers = registers::Registers::new(target, machine.convention())
             .map_err(|cause| BackendError::Target { target: name(), cause })?;
         let names = names::Names::new(globals, defined, target)?;
         let sections = sections::Sections::new(globals, &names)?;
         let property_bits = machine.hardening().property_bits(globals.protections);
         let property_bits = property_bits.map_err(|cause| BackendError::Target { target: name(), cause })?;
+        let (registers, names, sections) = (Arc::new(registers), Arc::new(names), Arc::new(sections));
         Ok(Unit { target, globals, options, machine, registers, names, sections, property_bits })
     }
 
@@ -163,8 +168,17 @@ impl<'a> Unit<'a> {
 
     /// The function with this place in the module.
     pub(crate) fn compile(&self, number: usize, func: &Function) -> Result<Compiled, BackendError> {
-        let compiled = ALLOCATOR.with_borrow_mut(|context| self.compile_function(context, number, func));
+        let compiled = self
+            .for_function(func)
+            .and_then(|unit| ALLOCATOR.with_borrow_mut(|context| unit.compile_function(context, number, func)));
         compiled.map_err(|cause| BackendError::Function { name: self.globals[func.symbol].name().to_owned(), cause })
+    }
+
+    /// The same unit with the instructions of a function's CPU.
+    fn for_function(&self, func: &Function) -> Result<Unit<'a>, Refusal> {
+        let target = self.target.for_function(func, self.globals).map_err(|error| error.to_string())?;
+        let machine = target.abi().map_or(self.machine, |abi| machines::for_abi(abi, target.uses_vex));
+        Ok(Unit { target, machine, ..self.clone() })
     }
 
     fn compile_all(&self, functions: &[Function]) -> Result<Vec<Compiled>, BackendError> {

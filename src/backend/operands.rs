@@ -53,8 +53,8 @@ impl Lowering<'_> {
         let (func, values) = (self.func, self.values);
         let (mut actions, mut results) = (SmallVec::<[_; 2]>::new(), SmallVec::<[_; 2]>::new());
         for &id in insts {
-            let is_scalar = |mode: Mode| mode.is_int() || mode.is_float();
-            let action = func[id].action().filter(|action| is_scalar(func[action.subject()].mode));
+            let has_registers = |mode: Mode| mode.element().is_int() || mode.element().is_float();
+            let action = func[id].action().filter(|action| has_registers(func[action.subject()].mode));
             actions.push(action.ok_or_else(|| self.no_instruction(id))?);
             if let Some(value) = values.result(id) {
                 results.push((self.vreg(value), func[values.chains[value].reg].mode()));
@@ -108,8 +108,12 @@ impl Lowering<'_> {
                 }
                 (Role::Address(addend), Op::Symbol(symbol)) => Meaning::Symbol(symbol, addend),
                 (Role::Address(addend), Op::Slot(slot)) => Meaning::Slot(slot, addend, self.access_size(actions[0])),
-                (Role::Constant, Op::Int(value)) => Meaning::Constant(value),
+                (Role::Constant, Op::Int(value) | Op::Uniform(value)) => Meaning::Constant(value),
                 (Role::Constant, Op::Float(bits)) => Meaning::Constant(bits as i64),
+                (Role::Constant, Op::Elements(_)) => {
+                    self.code.elements.extend(func.as_elements(binding.tree));
+                    Meaning::Elements(self.code.elements.len() as u32 - 1)
+                }
                 _ => Meaning::Constant(0),
             };
             self.code.args.push(Arg { name: binding.name, mode, meaning });
@@ -120,13 +124,15 @@ impl Lowering<'_> {
             self.code.args.push(Arg { name, mode, meaning });
         }
         for temporary in &rule.notes.temporaries {
-            let vreg = self.new_vreg(temporary.mode);
+            let model = self.code.args[first_arg..].iter().find(|arg| Some(arg.name) == temporary.like);
+            let mode = model.map_or(temporary.mode, |arg| arg.mode);
+            let vreg = self.new_vreg(mode);
             let def = match temporary.place {
                 Place::Fixed(index) => Operand::reg_fixed_def_at_start(vreg, PReg::new(index.into(), vreg.class())),
                 _ => Operand::reg_temp(vreg),
             };
             let meaning = self.operand(first_operand, def);
-            self.code.args.push(Arg { name: temporary.name, mode: temporary.mode, meaning });
+            self.code.args.push(Arg { name: temporary.name, mode, meaning });
         }
         let reads_memory = func.has_load(actions[0].subject());
         self.push(

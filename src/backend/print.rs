@@ -131,7 +131,8 @@ impl Printer<'_> {
             Operand::Library(ref name) => out.extend([name, syntax.via_linkage_table]),
             Operand::Indirect(register) => out.extend([syntax.indirect, name(register)]),
             Operand::Label(label) => self.label(label),
-            Operand::Slot(_) | Operand::Form { .. } => unreachable!("only a template has a slot or a form"),
+            Operand::Vector(register) => out.extend(["v", unit.registers.number(register), ".16b"]),
+            Operand::Slot(_) | Operand::Form { .. } | Operand::Elements(_) => unreachable!("only a template has these"),
         }
     }
 
@@ -178,12 +179,21 @@ impl Printer<'_> {
             }
             args = if let Operand::Form { len, .. } = arg.meaning { &rest[len.into()..] } else { rest };
         };
-        if let Show::As(mode) = show {
+        if let Show::As(mode) | Show::SuffixAs(_, mode) = show {
             context.mode = Some(mode);
         }
         let (unit, mode) = (self.unit, context.mode.unwrap_or(arg.mode));
         match (&arg.meaning, show) {
-            (_, Show::Suffix(table)) => self.out.push_str(unit.target.grammar.suffix(table, mode)),
+            (meaning, Show::Suffix(table) | Show::SuffixAs(table, _)) => {
+                let text = unit.target.grammar.suffix(table, mode);
+                match (meaning, text.split_once("{}")) {
+                    (&Operand::Register(register, _), Some((before, after))) => {
+                        self.out.extend([before, unit.registers.number(register), after]);
+                    }
+                    _ => self.out.push_str(text),
+                }
+            }
+            (Operand::Elements(elements), _) => self.elements(elements, arg.mode, show),
             (&Operand::Register(register, _), _) => self.out.push_str(unit.registers.name(register, mode)),
             (&Operand::Immediate(value), _) => self.constant(value, arg.mode, show),
             (Operand::Slot(address), Show::Base) => self.out.push_str(unit.registers.word_name(address.base)),
@@ -197,20 +207,40 @@ impl Printer<'_> {
     }
 
     fn constant(&mut self, value: i64, mode: Mode, show: Show) {
-        let (out, bits) = (&mut self.out, mode.unsigned(value));
+        let (out, bits) = (&mut self.out, mode.element().unsigned(value));
         let _ = match show {
             Show::Negated => write!(out, "{}", value.wrapping_neg()),
             Show::Log2 => write!(out, "{}", bits.checked_ilog2().unwrap_or(0)),
             Show::Exp2 => write!(out, "{}", 1i64.wrapping_shl(value as u32)),
             Show::Ones => write!(out, "{}", bits.count_ones()),
-            Show::Decimal if mode == Mode::F32 => write!(out, "{:?}", f64::from(f32::from_bits(bits as u32))),
+            Show::Decimal if mode.element() == Mode::F32 => write!(out, "{:?}", f64::from(f32::from_bits(bits as u32))),
             Show::Decimal => write!(out, "{:?}", f64::from_bits(bits)),
-            Show::Pool => {
-                let constant = Constant { bytes: mode.bytes().max(4), bits };
-                self.constants.push(constant);
-                write!(out, "{constant}")
+            Show::Pool | Show::Quad | Show::Signs | Show::Within | Show::Across => {
+                return self.elements(&vec![bits; mode.count() as usize], mode, show);
             }
             _ => write!(out, "{value}"),
         };
+    }
+
+    /// A constant by its elements, of which a scalar has one.
+    fn elements(&mut self, elements: &[u64], mode: Mode, show: Show) {
+        let packed = |width: u32, field: &dyn Fn(u64) -> u64| {
+            elements.iter().rev().fold(0, |all, &each| all << width | field(each))
+        };
+        let picks = |(place, &index): (u64, &u64)| {
+            let is_within = (place ^ index) & 16 == 0;
+            if is_within == (show == Show::Within) { index & 15 } else { 0x80 }
+        };
+        let mut pooled = |elements: &[u64]| {
+            self.constants.push(Constant::new(mode, elements));
+            Constant::new(mode, elements).to_string()
+        };
+        let text = match show {
+            Show::Quad => packed(2, &|each| each & 3).to_string(),
+            Show::Signs => packed(1, &|each| each >> (mode.element().bits() - 1)).to_string(),
+            Show::Within | Show::Across => pooled(&(0..).zip(elements).map(picks).collect::<Vec<u64>>()),
+            _ => pooled(elements),
+        };
+        self.out.push_str(&text);
     }
 }

@@ -15,7 +15,7 @@ const CLASSES: [RegClass; 2] = [RegClass::Int, RegClass::Float];
 /// The class that holds a mode.
 #[inline]
 pub(super) fn class_of(mode: Mode) -> RegClass {
-    if mode.is_float() { RegClass::Float } else { RegClass::Int }
+    if mode.is_float() || mode.is_simd() { RegClass::Float } else { RegClass::Int }
 }
 
 /// The widest scalar mode of a class.
@@ -100,6 +100,11 @@ impl<'a> Registers<'a> {
     #[inline]
     pub(super) fn name(&self, register: PReg, mode: Mode) -> &'a str {
         self.classes[register.class() as usize].1[register.hw_enc()].name_in(mode)
+    }
+
+    /// The digits that end a register's name.
+    pub(super) fn number(&self, register: PReg) -> &'a str {
+        self.word_name(register).trim_start_matches(|letter: char| !letter.is_ascii_digit())
     }
 
     /// How far below the caller's stack pointer a function finds its own: a call may push the return address.

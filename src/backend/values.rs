@@ -92,6 +92,11 @@ impl<'a> Values<'a> {
         let expr = &func[src];
         let source = match expr.op {
             Op::Reg(_) => self.read(id, src),
+            Op::Freeze | Op::Bitcast | Op::Low if expr.mode.is_simd() => {
+                let is_free = self.target.converts_in_place(expr.op, expr.mode, func[expr.operand(0)].mode);
+                if is_free { self.read(id, expr.operand(0)) } else { None }
+            }
+            _ if expr.mode.is_simd() => None,
             Op::Freeze | Op::Trunc | Op::ZExt | Op::SExt => self.read(id, expr.operand(0)).filter(|&root| {
                 let from = func[expr.operand(0)].mode;
                 let width = u32::from(widths[root]);

@@ -235,6 +235,7 @@ impl<'a> History<'a> {
 /// Whether a function verifies and, if it is selected, has only instructions that the target has.
 fn is_well_formed(func: &Function, globals: &Globals, target: &Target) -> Result<(), String> {
     verify_function(func, globals).map_err(|error| error.to_string())?;
+    let target = target.for_function(func, globals).map_err(|error| error.to_string())?;
     match func.all_insts().find(|&(_, inst)| func.selected && !target.is_legal(func, globals, &func[inst])) {
         Some((_, inst)) => Err(format!("the target has no instruction `{}`", func.show(globals, inst))),
         None => Ok(()),

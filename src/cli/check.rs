@@ -35,7 +35,9 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Status {
-    let pipeline = args.passes.options()?;
+    let mut pipeline = args.passes.options()?;
+    // It checks what `compile` would do.
+    pipeline.simd = true;
     let usual = CheckOptions::default();
     let (fuel, main_fuel) = (args.fuel.unwrap_or(usual.fuel), args.fuel.unwrap_or(usual.main_fuel));
     let options = CheckOptions { runs: args.runs, seed: args.seed, fuel, main_fuel, use_main: !args.functions };

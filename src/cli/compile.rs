@@ -28,7 +28,7 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args) -> Status {
     let mut options = args.pipeline.options()?;
-    options.select = true;
+    (options.select, options.simd) = (true, true);
     let backend = BackendOptions {
         check_allocation: options.verify_each,
         threads: options.threads,

@@ -36,7 +36,9 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Status {
-    let options = args.passes.options()?;
+    let mut options = args.passes.options()?;
+    // It explains what `compile` would do.
+    options.simd = true;
     let Input { source, module, target } = Input::load(&args.input, &args.target, Positions::FromText)?;
     if let Some(name) = args.function.iter().find(|name| module.function(name).is_none()) {
         return Err(unknown_function(name, &module));

@@ -52,9 +52,10 @@ struct Totals {
 }
 
 pub(super) fn run(args: &Args) -> Status {
-    let fixed = args.passes.options()?;
+    let mut fixed = args.passes.options()?;
+    fixed.simd = true;
     let name = args.target.target.as_deref().unwrap_or(Target::DEFAULT_NAME);
-    let target = load_target(name)?;
+    let target = args.target.with_cpu(load_target(name)?)?;
     // The bar draws nothing unless standard error is a terminal.
     let bar = ProgressBar::new(args.cases)
         .with_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} cases, {eta} left")?);
@@ -95,7 +96,11 @@ fn save(
     let (case, failure) = case.shrink(target, failure);
     panic::set_hook(hook);
     let is_built_in = Target::builtin_names().any(|built_in| built_in == name);
-    let name = if is_built_in { name.to_owned() } else { std::path::absolute(name)?.display().to_string() };
+    let name = if is_built_in {
+        target.cpu().or(target.default_cpu()).unwrap_or(name).to_owned()
+    } else {
+        std::path::absolute(name)?.display().to_string()
+    };
     let stem: String = target.name().chars().filter(|&letter| letter.is_alphanumeric() || letter == '_').collect();
     let path = args.output.join(format!("fuzz-{stem}-{}-{number}.rtl", args.seed));
     Failure::new(format_args!("case {number}: {failure}")).report();

@@ -101,8 +101,9 @@ impl Input {
                 .map_err(|error| source.failure(&Diagnostic::whole(format!("the IR is not valid {error}"))))?;
         }
         let target = choose_target(asked, module.globals.target.as_deref(), kind);
-        let target = args.limit(target.map_err(|error| source.failure(&error))?);
+        let target = args.limit(target.map_err(|error| source.failure(&error))?)?;
         for func in module.functions.iter_mut().filter(|func| func.selected) {
+            let target = target.for_function(func, &module.globals).map_err(Failure::new)?;
             let is_legal = func.all_insts().all(|(_, inst)| target.is_legal(func, &module.globals, &func[inst]));
             func.selected = is_legal;
         }

@@ -18,6 +18,9 @@ pub(super) struct TargetArgs {
     /// A built-in target or a target file [default: the input's own, else x86_64]
     #[arg(short, long, value_name = "NAME|FILE")]
     pub(super) target: Option<String>,
+    /// Its CPU: x86-64, x86-64-v2, x86-64-avx2, x86-64-v3, armv8-a or native [default: each function's own]
+    #[arg(long, value_name = "NAME")]
+    pub(super) cpu: Option<String>,
     /// Use only N registers of each larger class
     #[arg(long, value_name = "N")]
     pub(super) registers: Option<NonZero<u32>>,
@@ -29,12 +32,21 @@ impl TargetArgs {
         self.target.as_deref().map(load_target).transpose()
     }
 
-    /// Applies `--registers`.
-    pub(super) fn limit(&self, target: Target) -> Target {
-        match self.registers {
-            Some(limit) => target.with_register_limit(limit.get()),
-            None => target,
+    /// Applies `--cpu`.
+    pub(super) fn with_cpu(&self, target: Target) -> Result<Target, Failure> {
+        match &self.cpu {
+            Some(cpu) => target.with_cpu(cpu).map_err(Failure::usage),
+            None => Ok(target),
         }
+    }
+
+    /// Applies `--cpu` and `--registers`.
+    pub(super) fn limit(&self, target: Target) -> Result<Target, Failure> {
+        let mut target = self.with_cpu(target)?;
+        if let Some(limit) = self.registers {
+            target = target.with_register_limit(limit.get());
+        }
+        Ok(target)
     }
 }
 

@@ -30,7 +30,14 @@ pub(super) fn run(args: &Args) -> Status {
             load_target(name)?;
             text += Target::builtin_text(name).ok_or_else(|| Failure::usage("`--source` is for built-in targets"))?;
         }
-        Some(name) => describe(&mut text, &load_target(name)?)?,
+        Some(name) => {
+            let target = load_target(name)?;
+            describe(&mut text, &target)?;
+            for cpu in target.cpu_names() {
+                let patterns = target.with_cpu(cpu).map_err(Failure::new)?.pattern_count();
+                writeln!(text, "cpu       {}: {patterns} patterns", cpu.replace(char::is_control, " "))?;
+            }
+        }
     }
     output::write(None, text.as_bytes())
 }

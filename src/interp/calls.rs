@@ -8,7 +8,7 @@ use super::execute::{Running, defined};
 use super::host::{arbitrary_value, digest};
 use super::library::{self, Reply, Search};
 use super::memory::Area;
-use super::value::{Cell, lane_mode};
+use super::value::{Cell, cell_count, lane_mode};
 use super::varargs::{Layout, address_in};
 use super::{Callee, Cause, Effect, Interpreter, Request, State, Stop, Value};
 use crate::rtl::{Effects, Mode, Passing, PassingKind};
@@ -235,7 +235,8 @@ impl Interpreter<'_> {
     fn show(&mut self, values: &mut [Value]) {
         for value in values.iter_mut().filter(|value| !value.mode().is_int()) {
             let mode = value.mode();
-            let cells = [0, 1, 2, 3].map(|lane| self.state.shown(lane_mode(mode), value.cell(lane, mode)));
+            let cells: Vec<Cell> =
+                (0..cell_count(mode)).map(|lane| self.state.shown(lane_mode(mode), value.cell(lane, mode))).collect();
             *value = Value::from_cells(mode, |lane| cells[lane]);
         }
     }

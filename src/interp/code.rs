@@ -1,8 +1,8 @@
-//! A function as the interpreter runs it: a flat list of steps over numbered cells. A four-lane
-//! register is four cells, and constants are cells too.
+//! A function as the interpreter runs it: a flat list of steps over numbered cells. Each lane or element
+//! of a register is a cell, and constants are cells too.
 
 use super::Value;
-use super::value::Cell;
+use super::value::{Cell, MOST_CELLS, cell_count};
 use crate::rtl::{BlockId, Cond, Effects, Flags, IdMap, InstId, MemId, Mode, Op, Passing, SlotId};
 
 /// The index of a cell in its frame.
@@ -22,7 +22,11 @@ pub(super) struct Place {
 
 impl Place {
     pub(super) fn lane(self, lane: u8) -> Place {
-        Place { offset: self.offset + i32::from(lane) * 4, continues: lane != 0, ..self }
+        Place { continues: lane != 0, ..self.element(lane) }
+    }
+
+    pub(super) fn element(self, index: u8) -> Place {
+        Place { offset: self.offset + i32::from(index) * self.mode.bytes() as i32, ..self }
     }
 }
 
@@ -83,6 +87,22 @@ pub(super) enum Step {
         from: At,
         place: Place,
     },
+    /// A speculative load.
+    LoadAhead {
+        to: At,
+        place: Place,
+    },
+    /// Passes over the next step if this element of a mask is 0.
+    SkipUnless(At),
+    /// Copies `from`, or poison unless `checked` plus `bias` is below `bound`.
+    Require {
+        to: At,
+        from: At,
+        checked: At,
+        mode: Mode,
+        bias: u8,
+        bound: u8,
+    },
     Jump(u32),
     Branch {
         cond: Cond,
@@ -106,16 +126,20 @@ pub(super) enum Step {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Operand {
     pub(super) mode: Mode,
-    pub(super) cells: [At; 4],
+    pub(super) cells: [At; MOST_CELLS],
 }
 
 impl Operand {
+    pub(super) fn new(mode: Mode, cells: &[At]) -> Operand {
+        Operand { mode, cells: std::array::from_fn(|index| cells[index % cells.len()]) }
+    }
+
     pub(super) fn read(&self, cells: &[Cell]) -> Value {
         Value::from_cells(self.mode, |lane| cells[self.cells[lane] as usize])
     }
 
     pub(super) fn write(&self, cells: &mut [Cell], value: Value) {
-        for lane in 0..self.mode.lanes() {
+        for lane in 0..cell_count(self.mode) {
             cells[self.cells[lane as usize] as usize] = value.cell(lane, self.mode);
         }
     }

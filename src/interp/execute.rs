@@ -106,6 +106,15 @@ impl State {
                         self.note_access(call, *next - 1, place, address, Some(cell));
                     }
                 }
+                Step::LoadAhead { to, ref place } => {
+                    cells[to as usize] = self.memory.load_ahead(self.address(place, cells)?, place.mode)?;
+                }
+                Step::SkipUnless(mask) => *next += usize::from(defined(cells[mask as usize], "a mask")? == 0),
+                Step::Require { to, from, checked, mode, bias, bound } => {
+                    let checked = cells[checked as usize];
+                    let holds = !checked.poison && checked.bits.wrapping_add(bias.into()) & mode.mask() < bound.into();
+                    cells[to as usize] = if holds { cells[from as usize] } else { Cell::POISON };
+                }
                 Step::Jump(target) => *next = target as usize,
                 Step::Branch { cond, mode, a, b, targets } => {
                     let (a, b) = (cells[a as usize], cells[b as usize]);
@@ -187,6 +196,7 @@ impl State {
     fn watch_operation(&mut self, op: Op, flags: Flags, [mode, from]: [Mode; 2], operands: &[u64], result: Evaluated) {
         let Some(rules) = self.watch_floats.filter(|_| mode.is_float() || from.is_float()) else { return };
         operands.iter().for_each(|&bits| self.watch_float(from, bits));
+        self.doubtful |= !(flags & (Flags::REASSOC | Flags::CONTRACT)).is_empty();
         if let (Op::Bitcast | Op::CopySign, Some(&shown)) = (op, operands.last()) {
             let value = float_value(from, shown).unwrap_or(1.0);
             self.doubtful |= value.is_nan() || rules.ignore_signed_zero && value == 0.0;

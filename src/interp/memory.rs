@@ -7,9 +7,9 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::value::{Cell, lane_mode};
+use super::value::{Cell, MOST_CELLS, cell_count, lane_mode};
 use super::{Cause, Stop, Value};
-use crate::rtl::{HashMap, Mode};
+use crate::rtl::{HashMap, Mem, Mode};
 
 /// Where an object lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -262,6 +262,15 @@ impl Memory {
         Ok(Cell { bits, poison: object.has_poison(range) })
     }
 
+    /// A speculative load: poison past the end of an object, within the page in which that ends.
+    pub(super) fn load_ahead(&self, address: u64, mode: Mode) -> Result<Cell, Cause> {
+        self.load_cell(address, mode).or_else(|outside| {
+            let last = address.wrapping_add(u64::from(mode.bytes()) - 1);
+            let is_mapped = (last - last % Mem::PAGE..=address).rev().any(|byte| self.readable(byte, 1).is_ok());
+            if is_mapped { Ok(Cell::POISON) } else { Err(outside) }
+        })
+    }
+
     #[inline]
     pub(super) fn store_cell(&mut self, address: u64, mode: Mode, cell: Cell) -> Result<(), Cause> {
         let (object, range) = self.writable(address, mode.bytes().into())?;
@@ -275,9 +284,9 @@ impl Memory {
 
     /// The value of this mode at an address.
     pub fn load(&self, address: u64, mode: Mode) -> Result<Value, Cause> {
-        let mut cells = [Cell::POISON; 4];
-        for lane in 0..mode.lanes() {
-            cells[lane as usize] = self.load_cell(address.wrapping_add(u64::from(lane) * 4), lane_mode(mode))?;
+        let (mut cells, size) = ([Cell::POISON; MOST_CELLS], u64::from(lane_mode(mode).bytes()));
+        for lane in 0..cell_count(mode) {
+            cells[lane as usize] = self.load_cell(address.wrapping_add(u64::from(lane) * size), lane_mode(mode))?;
         }
         Ok(Value::from_cells(mode, |lane| cells[lane]))
     }
@@ -285,8 +294,9 @@ impl Memory {
     /// Puts a value at an address.
     pub fn store(&mut self, address: u64, value: Value) -> Result<(), Cause> {
         let mode = value.mode();
-        (0..mode.lanes()).try_for_each(|lane| {
-            self.store_cell(address.wrapping_add(u64::from(lane) * 4), lane_mode(mode), value.cell(lane, mode))
+        let size = u64::from(lane_mode(mode).bytes());
+        (0..cell_count(mode)).try_for_each(|lane| {
+            self.store_cell(address.wrapping_add(u64::from(lane) * size), lane_mode(mode), value.cell(lane, mode))
         })
     }
 

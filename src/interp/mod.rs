@@ -27,6 +27,7 @@ pub use memory::Memory;
 pub(crate) use memory::{Allocation, Area, CODE_START};
 pub use stop::{Cause, Fault, Stop};
 pub use value::Value;
+pub(crate) use value::cell_count;
 
 use crate::rtl::{Function, Globals, IdMap, Linkage, Mode, Module, SlotId, SymbolId, SymbolKind};
 use crate::target::{FloatRules, Target};

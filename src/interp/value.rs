@@ -2,9 +2,12 @@
 
 use std::fmt;
 
-use crate::rtl::{LaneMask, Mode};
+use crate::rtl::Mode;
 
-/// One scalar, or one lane, in a running function.
+/// The most cells in one value.
+pub(super) const MOST_CELLS: usize = Mode::WIDEST as usize;
+
+/// One scalar, lane or element in a running function.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Cell {
     pub(super) bits: u64,
@@ -20,19 +23,23 @@ impl Cell {
     }
 }
 
-/// A value of any mode. Each lane may be poison.
+/// A value of any mode. Each lane may be poison. The elements of a SIMD value count as its lanes here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Value {
     mode: Mode,
-    poison: LaneMask,
-    /// Four lanes lie two to a word. A poison lane is zero.
-    words: [u64; 2],
+    /// A bit for each lane.
+    poison: u32,
+    /// The lanes, packed from the lowest bit up. A poison lane is zero.
+    words: [u64; MOST_CELLS / 8],
 }
 
 impl Value {
-    /// The scalar with these low bits.
+    /// The scalar with these low bits; for a SIMD mode, in every element.
     pub fn from_bits(mode: Mode, bits: u64) -> Value {
-        Value { mode, poison: LaneMask::NONE, words: [bits & mode.mask(), 0] }
+        if mode.is_simd() {
+            return Value::from_lanes(mode, |_| Some(bits));
+        }
+        Value { mode, poison: 0, words: [bits & mode.mask(), 0, 0, 0] }
     }
 
     /// An integer, wrapped to its mode.
@@ -40,9 +47,9 @@ impl Value {
         Value::from_bits(mode, value as u64)
     }
 
-    /// A float, rounded to its mode; for `v4f32`, in every lane.
+    /// A float, rounded to its mode; for `v4f32` or a SIMD mode, in every lane.
     pub fn float(mode: Mode, value: f64) -> Value {
-        let bits = if mode == Mode::F64 { value.to_bits() } else { (value as f32).to_bits().into() };
+        let bits = if mode.element() == Mode::F64 { value.to_bits() } else { (value as f32).to_bits().into() };
         Value::from_lanes(mode, |_| Some(bits))
     }
 
@@ -58,11 +65,12 @@ impl Value {
 
     /// The value with the bits that `lane_bits` gives for each lane, and poison where it gives none.
     pub fn from_lanes(mode: Mode, mut lane_bits: impl FnMut(u8) -> Option<u64>) -> Value {
-        let mut value = Value::from_bits(mode, 0);
-        for lane in 0..mode.lanes() {
+        let mut value = Value { mode, poison: 0, words: Default::default() };
+        for lane in 0..cell_count(mode) {
+            let offset = usize::from(lane) * lane_mode(mode).bits() as usize;
             match lane_bits(lane) {
-                Some(bits) => value.words[lane as usize / 2] |= (bits & lane_mode(mode).mask()) << (lane % 2 * 32),
-                None => value.poison = value.poison | LaneMask::single(lane),
+                Some(bits) => value.words[offset / 64] |= (bits & lane_mode(mode).mask()) << (offset % 64),
+                None => value.poison |= 1 << lane,
             }
         }
         value
@@ -75,13 +83,16 @@ impl Value {
 
     /// Whether any lane is poison.
     pub fn is_poison(self) -> bool {
-        !self.poison.is_empty()
+        self.poison != 0
     }
 
     /// The bits of one lane, zero-extended, unless it is poison or the mode has no such lane.
     pub fn lane(self, lane: u8) -> Option<u64> {
-        (lane < self.mode.lanes() && !self.poison.contains(lane))
-            .then(|| self.words[lane as usize / 2] >> (lane % 2 * 32) & lane_mode(self.mode).mask())
+        if lane >= cell_count(self.mode) || self.poison >> lane & 1 != 0 {
+            return None;
+        }
+        let offset = usize::from(lane) * lane_mode(self.mode).bits() as usize;
+        Some(self.words[offset / 64] >> (offset % 64) & lane_mode(self.mode).mask())
     }
 
     /// The bits of a scalar, zero-extended, unless it is poison.
@@ -112,7 +123,13 @@ impl Value {
 /// The mode of each lane of a value.
 #[inline]
 pub(super) fn lane_mode(mode: Mode) -> Mode {
-    if mode == Mode::V4F32 { Mode::F32 } else { mode }
+    if mode == Mode::V4F32 { Mode::F32 } else { mode.element() }
+}
+
+/// How many lanes or elements a value has.
+#[inline]
+pub(crate) fn cell_count(mode: Mode) -> u8 {
+    mode.lanes().max(mode.count() as u8)
 }
 
 /// The number that these bits stand for, if the mode is a scalar float's.
@@ -128,13 +145,13 @@ impl fmt::Display for Value {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let lane = |lane| match (self.lane(lane), self.as_float(lane)) {
             (None, _) => "poison".to_owned(),
-            (_, Some(value)) if self.mode == Mode::F64 => format!("{value:?}"),
+            (_, Some(value)) if self.mode.element() == Mode::F64 => format!("{value:?}"),
             (_, Some(value)) => format!("{:?}", value as f32),
-            (Some(bits), None) => self.mode.wrap(bits as i64).to_string(),
+            (Some(bits), None) => self.mode.element().wrap(bits as i64).to_string(),
         };
-        match self.mode {
-            Mode::V4F32 => write!(out, "({})", [0, 1, 2, 3].map(lane).join(", ")),
-            _ => out.write_str(&lane(0)),
+        match cell_count(self.mode) {
+            1 => out.write_str(&lane(0)),
+            count => write!(out, "({})", (0..count).map(lane).collect::<Vec<_>>().join(", ")),
         }
     }
 }

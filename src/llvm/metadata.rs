@@ -8,7 +8,7 @@ use super::attributes::{Attribute, Place};
 use super::lexer::{Kind, Lexer, unescape_text};
 use super::{Fault, MAX_NESTING, Result};
 use crate::rtl::{
-    AliasType, FunctionAttributes, Globals, HashMap, LoopHints, NameId, Origin, TypeId, TypeTag, UnrollHint,
+    AliasType, FunctionAttributes, Globals, HashMap, LoopHints, NameId, Origin, TypeId, TypeTag, UnrollHint, VectorHint,
 };
 
 /// The number of a node, as in `!12`.
@@ -175,6 +175,16 @@ impl<'a> Metadata<'a> {
                 ("llvm.loop.unroll.enable", _) => hints.unroll = UnrollHint::Enable,
                 ("llvm.loop.unroll.full", _) => hints.unroll = UnrollHint::Full,
                 ("llvm.loop.unroll.count", Some(count @ 2..)) => hints.unroll = UnrollHint::Count(count),
+                ("llvm.loop.vectorize.enable", Some(0))
+                | ("llvm.loop.vectorize.width" | "llvm.loop.isvectorized", Some(1)) => {
+                    hints.vectorize = VectorHint::Disable;
+                }
+                ("llvm.loop.vectorize.enable", _) if hints.vectorize == VectorHint::None => {
+                    hints.vectorize = VectorHint::Enable;
+                }
+                ("llvm.loop.vectorize.width", Some(width @ 2..)) if hints.vectorize != VectorHint::Disable => {
+                    hints.vectorize = VectorHint::Width(width);
+                }
                 ("llvm.loop.unroll.runtime.disable", _) => hints.no_runtime_unroll = true,
                 _ => {}
             }

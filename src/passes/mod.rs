@@ -7,6 +7,7 @@ pub(crate) mod loops;
 pub(crate) mod machine;
 pub(crate) mod motion;
 pub(crate) mod scalar;
+pub(crate) mod vector;
 
 pub use framework::context::{Context, Statistics};
 pub use framework::remark::{Choice, ChoiceNode, ClassPressure, InstSite, LoopSite, Remark, Verdict};

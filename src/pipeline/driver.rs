@@ -116,7 +116,19 @@ impl<'a> Driver<'a> {
         limit: &mut u64,
         observer: &mut Option<Observer<'_>>,
     ) -> Result<(Outcome, ControlFlow<()>), Error> {
-        let mut cx = Context::new(self.target, self.globals, &self.options.settings);
+        let symbol = &self.globals[func.symbol];
+        let target = if self.options.simd || func.has_simd() {
+            self.target.for_attributes(&symbol.attributes, true)
+        } else {
+            self.target.at_most_default(&symbol.attributes)
+        };
+        let target = target.map_err(|error| Error::Pass {
+            pass: select::PASS.name,
+            function: symbol.name().to_owned(),
+            cause: error.to_string(),
+        })?;
+        let mut cx = Context::new(target, self.globals, &self.options.settings);
+        cx.has_chosen_cpu = self.options.simd || self.target.simd_bytes() > 0;
         cx.for_size = self.options.level == Level::Os;
         cx.keeps_remarks = self.options.remarks;
         cx.transformations_left = *limit;

@@ -42,6 +42,9 @@ pub struct Options {
     pub settings: Settings,
     /// A backend follows: end with every instruction legal, whatever else runs.
     pub select: bool,
+    /// Our own backend follows, so code may hold SIMD values: those of each function's CPU, or else of the
+    /// target's default CPU. Without this, only a target that has SIMD patterns itself gets any.
+    pub simd: bool,
     /// Verify the function, and the cached analyses, after each pass.
     pub verify_each: bool,
     /// Keep [`Remark`](crate::passes::Remark)s.

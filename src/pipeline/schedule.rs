@@ -6,11 +6,12 @@ use crate::passes::Pass;
 use crate::passes::lanes::{self, CLEAN_UP};
 use crate::passes::loops::strength::{self, carry, float_counter};
 use crate::passes::loops::{dead_loop, invert, peel, unroll, unswitch, version, widen};
-use crate::passes::machine::{coalesce, select};
+use crate::passes::machine::{coalesce, contract, select};
 use crate::passes::motion::{delay, licm, promote, reassociate, sink};
 use crate::passes::scalar::copy_prop::{PASS as COPY_PROP, TIDY};
 use crate::passes::scalar::{const_prop, cse, dce, dse, expand, flatten, fold, if_convert, implied};
 use crate::passes::scalar::{simplify_cfg::PASS as SIMPLIFY_CFG, split_branch, trim, unselect};
+use crate::passes::vector::vectorize;
 
 /// A shape of RTL. Every pass is right on any function that verifies, but finds less outside its form.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,6 +104,8 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::loops(Split, &[peel::PASS]).then(&[COPY_PROP, fold::PASS, implied::PASS, SIMPLIFY_CFG, licm::PASS]),
     Stage::loops(Split, &[cse::PASS, trim::PASS]),
     Stage::scalar(Split, &[if_convert::PASS]).then(&[SIMPLIFY_CFG, COPY_PROP]),
+    // Vectors need the invariants out and the body simple, and leave their counters to the passes below.
+    Stage::loops(Split, &[vectorize::PASS]).then(&[COPY_PROP, fold::PASS, SIMPLIFY_CFG, licm::PASS]),
     // Counters are chosen before partial unrolling, which then only turns steps into offsets.
     Stage::loops(Split, &[sink::PASS, carry::PASS, float_counter::PASS, widen::PASS]).then(&[TIDY]),
     Stage::loops(Split, &[strength::PASS]).then(&[TIDY]),
@@ -112,7 +115,7 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::scalar(Split, CLEAN_UP).on_lanes(),
     Stage::scalar(Split, CLEAN_UP).on_lanes(),
     // A quotient and a remainder share their multiplication once both are expanded.
-    Stage::scalar(Split, &[lanes::presubtract::PASS, expand::PASS, cse::PASS, trim::PASS]),
+    Stage::scalar(Split, &[lanes::presubtract::PASS, expand::PASS, cse::PASS, contract::PASS, trim::PASS]),
     Stage::scalar(Split, &[dce::PASS]).on_lanes(),
     Stage { from: Level::O2, ..Stage::scalar(Split, &[select::PASS]).leaving(Selected) },
     Stage::loops(Selected, &[sink::PASS, licm::PASS, delay::PASS]),

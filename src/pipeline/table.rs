@@ -1,6 +1,6 @@
 //! Every built-in pass.
 
-use crate::passes::{Pass, lanes, loops, machine, motion, scalar};
+use crate::passes::{Pass, lanes, loops, machine, motion, scalar, vector};
 
 /// Every built-in pass, in the order in which `loophoist passes` lists them.
 pub const PASSES: &[Pass] = &[
@@ -39,10 +39,12 @@ pub const PASSES: &[Pass] = &[
     loops::strength::float_counter::PASS,
     loops::strength::PASS,
     loops::widen::PASS,
+    vector::vectorize::PASS,
     loops::unswitch::PASS,
     loops::peel::PASS,
     loops::unroll::FULL_PASS,
     loops::unroll::PASS,
+    machine::contract::PASS,
     machine::select::PASS,
     motion::delay::PASS,
     machine::coalesce::PASS,

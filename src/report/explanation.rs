@@ -232,6 +232,7 @@ fn measure(func: &Function, flow: &Flow, globals: &Globals, target: &Target) -> 
         return Vec::new();
     }
     let frequencies = Frequencies::new(func, flow);
+    let target = target.for_function(func, globals).unwrap_or(target);
     let pressure = Pressure::new(func, flow, &Liveness::new(func, flow), target);
     let measures = flow.loops.all().map(|id| {
         let cost = |block: BlockId| {

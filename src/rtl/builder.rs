@@ -203,9 +203,10 @@ impl Builder<'_> {
             (Operand::Int(value), Some(Mode::F32 | Mode::F64 | Mode::V4F32)) => {
                 self.tree(Operand::Float(value as f64), wanted)
             }
+            (Operand::Int(value), Some(mode)) if mode.element().is_float() => self.func.float(mode, value as f64),
             (Operand::Int(value), _) => {
                 let mode = wanted.unwrap_or(Mode::I32);
-                let value = self.fitted(value, mode);
+                let value = self.fitted(value, mode.element());
                 self.func.int(mode, value)
             }
             (Operand::Float(value), Some(mode @ (Mode::F32 | Mode::V4F32)))
@@ -216,7 +217,7 @@ impl Builder<'_> {
             }
             (Operand::Float(value), Some(Mode::V4F32)) => self.func.vector([value as f32; 4]),
             (Operand::Float(value), _) => {
-                self.func.float(wanted.filter(|mode| mode.is_float()).unwrap_or(Mode::F64), value)
+                self.func.float(wanted.filter(|mode| mode.element().is_float()).unwrap_or(Mode::F64), value)
             }
         }
     }

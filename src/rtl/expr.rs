@@ -144,11 +144,13 @@ impl Function {
         match &mut expr.op {
             Op::Reg(reg) => return self.reg(*reg),
             Op::Int(value) => *value = expr.mode.wrap(*value),
+            Op::Uniform(value) if expr.mode.element().is_int() => *value = expr.mode.element().wrap(*value),
             _ => {}
         }
         let index = self.exprs.intern(expr);
         if index == self.summaries.len() {
             self.summaries.push(self.summarise(&expr));
+            self.has_simd |= expr.mode.is_simd();
         }
         ExprId::new(index)
     }
@@ -207,20 +209,25 @@ impl Function {
         self[reg].node
     }
 
-    /// An integer constant, wrapped to its mode.
+    /// An integer constant, wrapped to its mode; for a SIMD mode, in every element.
     pub fn int(&mut self, mode: Mode, value: i64) -> ExprId {
-        self.intern(Expr::new(Op::Int(value), mode, &[]))
+        let op = if mode.is_simd() { Op::Uniform(value) } else { Op::Int(value) };
+        self.intern(Expr::new(op, mode, &[]))
     }
 
-    /// A float constant, rounded to its mode.
+    /// A float constant, rounded to its mode; for a SIMD mode, in every element.
     pub fn float(&mut self, mode: Mode, value: f64) -> ExprId {
-        let bits = if mode == Mode::F32 { u64::from((value as f32).to_bits()) } else { value.to_bits() };
+        let bits = if mode.element() == Mode::F32 { u64::from((value as f32).to_bits()) } else { value.to_bits() };
         self.constant(mode, bits)
     }
 
-    /// The integer or float constant with these bits.
+    /// The integer or float constant with these bits; for a SIMD mode, in every element.
     pub fn constant(&mut self, mode: Mode, bits: u64) -> ExprId {
-        let op = if mode.is_float() { Op::Float(bits & mode.mask()) } else { Op::Int(bits as i64) };
+        let op = match mode {
+            _ if mode.is_simd() => Op::Uniform((bits & mode.element().mask()) as i64),
+            Mode::F32 | Mode::F64 => Op::Float(bits & mode.mask()),
+            _ => Op::Int(bits as i64),
+        };
         self.intern(Expr::new(op, mode, &[]))
     }
 
@@ -271,9 +278,11 @@ impl Function {
         self.binary(op, left, right)
     }
 
-    /// A comparison that gives 0 or 1 as an `i32`, the usual mode of truth values.
+    /// A comparison that gives 0 or 1 as an `i32`, the usual mode of truth values; of SIMD values, a mask.
     pub fn cmp(&mut self, cond: Cond, left: ExprId, right: ExprId) -> ExprId {
-        self.intern(Expr::new(Op::Cmp(cond), Mode::I32, &[left, right]))
+        let compared = self[left].mode;
+        let mode = if compared.is_simd() { compared.as_integers() } else { Mode::I32 };
+        self.intern(Expr::new(Op::Cmp(cond), mode, &[left, right]))
     }
 
     /// `then` if `condition` is not zero, else `otherwise`.

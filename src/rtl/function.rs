@@ -67,12 +67,29 @@ pub enum UnrollHint {
     Count(u32),
 }
 
+/// What the source asks of the vectoriser.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum VectorHint {
+    /// Nothing.
+    #[default]
+    None,
+    /// Leave the loop scalar.
+    Disable,
+    /// Run it in vectors wherever that is right, whatever the price.
+    Enable,
+    /// The same, with this many trips in a vector.
+    Width(u32),
+}
+
 /// What is known or asked about a loop. It sits on the loop's header.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct LoopHints {
     /// How to unroll it.
     pub unroll: UnrollHint,
+    /// Whether to run it in vectors.
+    pub vectorize: VectorHint,
     /// Do not unroll it by a count known only at run time.
     pub no_runtime_unroll: bool,
     /// Running for ever without an effect is an error, as in C.
@@ -116,6 +133,7 @@ pub struct Function {
     pub(super) summaries: Vec<Summary>,
     pub(super) mems: Interner<Mem>,
     pub(super) vectors: Interner<[u32; 4]>,
+    pub(super) simd_constants: Interner<Vec<u64>>,
     pub(super) clobber_sets: Interner<Vec<Reg>>,
     regs: Vec<RegInfo>,
     hard_regs: HashMap<Arc<str>, Reg>,
@@ -126,6 +144,7 @@ pub struct Function {
     inst_bound: usize,
     block_bound: usize,
     has_lane_regs: bool,
+    pub(super) has_simd: bool,
     /// Above the domain of every interned alias group.
     pub(super) alias_domain_bound: u32,
 }
@@ -144,6 +163,7 @@ impl Function {
             summaries: Vec::new(),
             mems: Interner::default(),
             vectors: Interner::default(),
+            simd_constants: Interner::default(),
             clobber_sets,
             regs: Vec::new(),
             hard_regs: HashMap::default(),
@@ -154,6 +174,7 @@ impl Function {
             inst_bound: 0,
             block_bound: 0,
             has_lane_regs: false,
+            has_simd: false,
             alias_domain_bound: 0,
         }
     }
@@ -173,6 +194,7 @@ impl Function {
         let reg = Reg::new(self.regs.len());
         let node = self.add_register_node(reg, mode);
         self.has_lane_regs |= mode == Mode::V4F32;
+        self.has_simd |= mode.is_simd();
         self.regs.push(RegInfo { mode, hard, name, node });
         reg
     }

@@ -51,6 +51,8 @@ dense_id! {
     pub MemId;
     /// An interned four-lane constant.
     pub VectorId;
+    /// An interned SIMD constant.
+    pub ElementsId;
     /// An interned set of clobbered hard registers.
     pub ClobberSet;
     /// A stack slot of one function.

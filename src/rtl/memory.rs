@@ -74,12 +74,20 @@ pub struct Mem {
     /// While the function runs, only its own accesses with this same `object` touch these bytes,
     /// unless nothing writes them. No call does.
     pub private: bool,
+    /// The load may go past the end of its object, as far as the end of the [page](Mem::PAGE) in which
+    /// the object ends. The elements out there are poison.
+    pub speculative: bool,
     /// The object accessed.
     pub object: Object,
     /// The source-language type accessed.
     pub type_tag: Option<TypeTag>,
     /// What a run-time test has shown.
     pub group: Option<AliasGroup>,
+}
+
+impl Mem {
+    /// The size in bytes of a page: where one byte of it can be read, a machine can read all.
+    pub const PAGE: u64 = 4096;
 }
 
 impl Default for Mem {
@@ -90,6 +98,7 @@ impl Default for Mem {
             volatile: false,
             read_only: false,
             private: false,
+            speculative: false,
             object: Object::Unknown,
             type_tag: None,
             group: None,

@@ -7,6 +7,7 @@
 mod attributes;
 mod builder;
 mod call;
+mod elementwise;
 mod eval;
 mod expr;
 mod function;
@@ -17,6 +18,7 @@ mod memory;
 mod mode;
 mod module;
 mod op;
+mod simd;
 mod swizzle;
 mod text;
 mod verify;
@@ -26,10 +28,13 @@ pub use attributes::{Features, FunctionAttributes, Protections, Scope, StackGuar
 pub use builder::{Builder, OpenLoop, Operand};
 pub(crate) use call::Builtin;
 pub use call::{Argument, Call, Effects, Extension, Opaque, Param, Passing, PassingKind, Signature};
+pub(crate) use elementwise::{ScalarCode, by_elements};
 pub use eval::{Evaluated, evaluate, saturate};
 pub use expr::{Expr, MAX_TREE_SIZE};
-pub use function::{Block, Function, LoopHints, RegInfo, Slot, UnrollHint};
-pub use ids::{BlockId, ClobberSet, ExprId, Id, IdMap, InstId, MemId, NameId, Reg, SlotId, SymbolId, TypeId, VectorId};
+pub use function::{Block, Function, LoopHints, RegInfo, Slot, UnrollHint, VectorHint};
+pub use ids::{
+    BlockId, ClobberSet, ElementsId, ExprId, Id, IdMap, InstId, MemId, NameId, Reg, SlotId, SymbolId, TypeId, VectorId,
+};
 pub(crate) use ids::{HashMap, HashSet, IdLists, IndexMap, dense_id};
 pub use inst::{Dest, FrameOp, Inst, InstKind, Origin, Switch};
 pub use lanes::{Lane, LaneMask, Swizzle};

@@ -2,9 +2,10 @@
 
 use std::ops::{BitAnd, BitOr};
 
-use super::{MemId, Reg, SlotId, Swizzle, SymbolId, VectorId};
+use super::{ElementsId, MemId, Reg, SlotId, Swizzle, SymbolId, VectorId};
 
-/// How the modes of an operation's operands and result relate.
+/// How the modes of an operation's operands and result relate. An operation on integers or floats also
+/// works on SIMD values of them, element by element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Shape {
@@ -32,6 +33,12 @@ pub enum Shape {
     Select,
     /// One value of the result's mode.
     Freeze,
+    /// One operand, of an operation that only SIMD values have.
+    SimdUnary,
+    /// Two operands of such an operation.
+    SimdBinary,
+    /// Three of them.
+    SimdTernary,
 }
 
 macro_rules! operations {
@@ -54,7 +61,8 @@ macro_rules! operations {
             Slot(SlotId),
             /// The memory at an address.
             Load(MemId),
-            /// 1 if the condition holds between two scalars, else 0, in any integer mode.
+            /// 1 if the condition holds between two scalars, else 0, in any integer mode. Between SIMD
+            /// values, a *mask*: integers of their width, -1 where it holds and 0 elsewhere.
             Cmp(Cond),
             /// 1 if the condition held between the operands of an [`Op::Compare`], else 0.
             Test(Cond),
@@ -63,6 +71,10 @@ macro_rules! operations {
             /// One lane of a four-lane value, as an `f32`.
             Extract(u8),
             $($(#[$doc])* $op,)*
+            /// A SIMD constant whose elements are all this: an integer sign-extended, or a float's bits.
+            Uniform(i64),
+            /// Any other SIMD constant.
+            Elements(ElementsId),
         }
 
         impl Op {
@@ -83,6 +95,8 @@ macro_rules! operations {
                     Op::Test(_) => "test",
                     Op::Swizzle(_) => "swizzle",
                     Op::Extract(_) => "extract",
+                    Op::Uniform(_) => "uniform",
+                    Op::Elements(_) => "elements",
                     $(Op::$op => $name,)*
                 }
             }
@@ -102,6 +116,7 @@ macro_rules! operations {
                     Op::Reg(_) | Op::Int(_) | Op::Float(_) | Op::Vector(_) | Op::Symbol(_) | Op::Slot(_) => {
                         Shape::Leaf
                     }
+                    Op::Uniform(_) | Op::Elements(_) => Shape::Leaf,
                     Op::Load(_) => Shape::Load,
                     Op::Cmp(_) => Shape::Compare,
                     Op::Test(_) | Op::Swizzle(_) | Op::Extract(_) => Shape::Convert,
@@ -245,9 +260,9 @@ operations! {
     FToS "ftos" Convert false;
     /// Float to unsigned integer, towards zero; poison out of range.
     FToU "ftou" Convert false;
-    /// The same bits, between an integer and a float of one width.
+    /// The same bits, between an integer and a float of one width, or two SIMD modes of one width.
     Bitcast "bitcast" Convert false;
-    /// An `f32` in all four lanes.
+    /// An `f32` in all four lanes, or a scalar in every element.
     Splat "splat" Convert false;
     /// Condition flags from two integers or two floats.
     Compare "compare" Compare false;
@@ -255,6 +270,69 @@ operations! {
     Select "select" Select false;
     /// The operand, or some fixed value if it is poison. Never recomputed.
     Freeze "freeze" Freeze false;
+    /// The second operand where the first, a mask, is -1, and the third where it is 0; else poison.
+    Blend "blend" SimdTernary false;
+    /// The element of the first operand whose index is the second, a constant.
+    Element "element" SimdBinary false;
+    /// The first operand with the second, a scalar, at the index that is the third, a constant.
+    Insert "insert" SimdTernary false;
+    /// The first elements, as many as the result has.
+    Low "low" SimdUnary false;
+    /// The second half of the elements.
+    High "high" SimdUnary false;
+    /// The elements of the first operand and then those of the second.
+    Concat "concat" SimdBinary false;
+    /// The first halves of both operands, in turns: `a0 b0 a1 b1`.
+    ZipLow "zip_low" SimdBinary false;
+    /// The second halves of both operands, in turns: `a2 b2 a3 b3`.
+    ZipHigh "zip_high" SimdBinary false;
+    /// The even elements of both operands: `a0 a2 b0 b2`.
+    Even "even" SimdBinary false;
+    /// The odd elements of both operands: `a1 a3 b1 b3`.
+    Odd "odd" SimdBinary false;
+    /// The last element of the first operand, and then all but the last of the second: `a3 b0 b1 b2`.
+    Slide "slide" SimdBinary false;
+    /// The elements of the first operand at the indices in the second; poison for one out of range.
+    Permute "permute" SimdBinary false;
+    /// An `i32` with a bit set for each element of a mask that is -1; poison if it is no mask.
+    MaskBits "mask_bits" SimdUnary false;
+    /// 1 if any element of a mask is -1, else 0, as an `i32`; poison if it is no mask.
+    Any "any" SimdUnary false;
+    /// An address and a mask, as the address of a SIMD access that touches only the elements where the
+    /// mask is -1. The others load as poison.
+    Masked "masked" SimdBinary false;
+    /// The wrapping sum of the elements.
+    ReduceAdd "reduce_add" SimdUnary false;
+    /// The least element, as signed.
+    ReduceSMin "reduce_smin" SimdUnary false;
+    /// The greatest element, as signed.
+    ReduceSMax "reduce_smax" SimdUnary false;
+    /// The least element, as unsigned.
+    ReduceUMin "reduce_umin" SimdUnary false;
+    /// The greatest element, as unsigned.
+    ReduceUMax "reduce_umax" SimdUnary false;
+    /// Unsigned `(a + b + 1) / 2`, without wrapping.
+    UAverage "uavg" SimdBinary true;
+    /// The greater less the lesser, as unsigned.
+    UAbsDiff "uabd" SimdBinary true;
+    /// The signed sum, clamped to the element's range.
+    SAddSat "sadd_sat" SimdBinary true;
+    /// The unsigned sum, clamped.
+    UAddSat "uadd_sat" SimdBinary true;
+    /// The signed difference, clamped.
+    SSubSat "ssub_sat" SimdBinary false;
+    /// The unsigned difference, clamped.
+    USubSat "usub_sat" SimdBinary false;
+    /// The signed elements of both operands, each clamped to a signed one of half the width.
+    SPack "spack" SimdBinary false;
+    /// The signed elements of both operands, each clamped to an unsigned one of half the width.
+    UPack "upack" SimdBinary false;
+    /// Fewer, wider elements, each the sum of the signed elements in its place.
+    SSum "ssum" SimdUnary false;
+    /// Fewer, wider elements, each the sum of the unsigned elements in its place.
+    USum "usum" SimdUnary false;
+    /// Fewer, wider elements, each the wrapping sum of the signed products of the elements in its place.
+    SDot "sdot" SimdBinary true;
 }
 
 impl Op {
@@ -263,10 +341,16 @@ impl Op {
     pub fn arity(self) -> usize {
         match self.shape() {
             Shape::Leaf => 0,
-            Shape::Load | Shape::IntUnary | Shape::FloatUnary | Shape::Convert | Shape::Freeze => 1,
-            Shape::IntBinary | Shape::FloatBinary | Shape::Dot | Shape::Compare => 2,
-            Shape::FloatTernary | Shape::Select => 3,
+            Shape::Load | Shape::IntUnary | Shape::FloatUnary | Shape::Convert | Shape::Freeze | Shape::SimdUnary => 1,
+            Shape::IntBinary | Shape::FloatBinary | Shape::Dot | Shape::Compare | Shape::SimdBinary => 2,
+            Shape::FloatTernary | Shape::Select | Shape::SimdTernary => 3,
         }
+    }
+
+    /// Whether only SIMD values have this operation.
+    #[inline]
+    pub fn is_simd_only(self) -> bool {
+        matches!(self.shape(), Shape::SimdUnary | Shape::SimdBinary | Shape::SimdTernary)
     }
 
     /// Whether it is an integer division or remainder.
@@ -406,6 +490,10 @@ impl Flags {
     pub const NSZ: Flags = Flags(128);
     /// `clz`, `ctz`: the operand is not zero.
     pub const NONZERO: Flags = Flags(256);
+    /// Float operations: a run of sums or of products that all have this flag may be regrouped.
+    pub const REASSOC: Flags = Flags(512);
+    /// Float operations: a product and a sum that both have this flag may be rounded once.
+    pub const CONTRACT: Flags = Flags(1024);
 
     /// Every flag with its name in RTL text.
     pub const NAMED: &[(Flags, &str)] = &[
@@ -418,6 +506,8 @@ impl Flags {
         (Flags::NINF, "ninf"),
         (Flags::NSZ, "nsz"),
         (Flags::NONZERO, "nonzero"),
+        (Flags::REASSOC, "reassoc"),
+        (Flags::CONTRACT, "contract"),
     ];
 
     /// Whether all of `other` is set.

@@ -88,8 +88,43 @@ impl View for Splittable<'_> {
     }
 }
 
+/// An instruction whose constants and addresses may be put in registers beforehand, and nothing else.
+struct OnLeaves<'a>(Exact<'a>);
+
+impl View for OnLeaves<'_> {
+    const SPLITS: bool = true;
+
+    #[inline]
+    fn expr(&self, id: ExprId) -> &Expr {
+        self.0.expr(id)
+    }
+
+    fn symbol(&self, id: SymbolId) -> Option<&Symbol> {
+        self.0.symbol(id)
+    }
+
+    #[inline]
+    fn register_price(&self, id: ExprId, _: Place) -> Option<Price> {
+        let func = self.0.func;
+        func[func.split_offset(id).0].is_leaf().then_some(0)
+    }
+}
+
 /// Legality and cost of instructions.
 impl Target {
+    /// The cost of the one pattern that does this in modes that registers hold, with constants and
+    /// addresses taken to be at hand.
+    pub(crate) fn cost_on_leaves(&self, func: &Function, globals: &Globals, action: Action<ExprId>) -> Option<Cost> {
+        let subject = &func[action.subject()];
+        if !self.holds(subject.mode) || !subject.operands().iter().all(|&operand| self.holds(func[operand].mode)) {
+            return None;
+        }
+        let (view, actions) = (OnLeaves(Exact { func, globals }), [action]);
+        let mut matcher = Matcher::new(&self.grammar, &view, &actions);
+        let (rule, _) = matcher.run()?;
+        Some(matcher.cost(rule))
+    }
+
     /// Whether the machine has this instruction. Its clobbers are not judged. A target with neither
     /// a backend nor a pattern has every scalar instruction.
     pub fn is_legal(&self, func: &Function, globals: &Globals, inst: &Inst) -> bool {
@@ -209,7 +244,7 @@ impl Target {
         let expr = &func[tree];
         let first: Mode = func[*expr.operands().first()?].mode;
         let is_on_registers = expr.operands().iter().all(|&operand| func.as_reg(operand).is_some());
-        self.operations.get(expr.op, expr.mode, first).filter(|_| is_on_registers).map(|native| native.cost)
+        self.on_registers(expr.op, expr.mode, first).filter(|_| is_on_registers).map(|native| native.cost)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::error::Fault;
 use super::immediate::Immediates;
-use super::pattern::{Accepts, Action, Form, Grammar, OpKey, PAIRS, Place, Rule};
+use super::pattern::{Accepts, Action, Form, Grammar, ModeSet, OpKey, PAIRS, Place, Rule};
 use super::shape::{ShapeParser, operation};
 use super::table::{Entry, mode_named};
 use super::validate::validate_line;
@@ -35,7 +35,25 @@ fn too_many_names(entry: &Entry<'_>) -> TargetError {
 
 impl Grammar {
     pub(super) fn read_mode_set(&mut self, entry: &Entry<'_>) -> Result<(), TargetError> {
-        define(&mut self.mode_sets, entry, entry.modes()?.into_iter().collect())
+        let modes = self.read_modes(entry)?.into_iter().collect();
+        define(&mut self.mode_sets, entry, modes)
+    }
+
+    /// A string of the names of modes and of earlier sets of them.
+    pub(super) fn read_modes(&self, entry: &Entry<'_>) -> Result<Vec<Mode>, TargetError> {
+        let mut modes = Vec::new();
+        for name in entry.string()?.split_whitespace() {
+            modes.extend(self.modes_named(name).map_err(|fault| entry.error(fault))?);
+        }
+        Ok(modes)
+    }
+
+    fn modes_named(&self, name: &str) -> Result<impl Iterator<Item = Mode> + use<>, Fault> {
+        let set = match (Mode::from_name(name), self.mode_sets.iter().find(|set| set.0 == name)) {
+            (None, Some(set)) => set.1,
+            _ => ModeSet::from_iter([mode_named(name)?]),
+        };
+        Ok(Mode::ALL.iter().copied().filter(move |&mode| set.contains(mode)))
     }
 
     pub(super) fn read_immediates(&mut self, entry: &Entry<'_>) -> Result<(), TargetError> {
@@ -45,7 +63,9 @@ impl Grammar {
     pub(super) fn read_suffixes(&mut self, entry: &Entry<'_>) -> Result<(), TargetError> {
         let mut texts = vec![String::new(); Mode::ALL.len()];
         for suffix in entry.table()? {
-            texts[mode_named(suffix.name).map_err(|fault| suffix.error(fault))? as usize] = suffix.string()?.into();
+            for mode in self.modes_named(suffix.name).map_err(|fault| suffix.error(fault))? {
+                texts[mode as usize] = suffix.string()?.into();
+            }
         }
         define(&mut self.suffixes, entry, texts)
     }
@@ -152,7 +172,7 @@ impl Target {
         let mut rule = Rule {
             shape: shape.trim().into(),
             form: form.unwrap_or(builtin),
-            nodes: parser.nodes,
+            nodes: parser.into_nodes(),
             actions,
             cost,
             notes,

@@ -11,6 +11,8 @@ const TESTS: &[(&str, Test)] = &[
     ("one_bit", |value, mode| mode.unsigned(value).is_power_of_two()),
     ("low_bits", |value, mode| value != -1 && value != 0 && (mode.unsigned(value) + 1).is_power_of_two()),
     ("half_word", |value, mode| is_half_word(value, mode) || is_half_word(!value, mode)),
+    ("left_shift", |value, mode| (0..mode.bits().into()).contains(&value)),
+    ("right_shift", |value, mode| (1..mode.bits().into()).contains(&value)),
     ("bitmask", is_bitmask),
     ("small_float", is_small_float),
 ];

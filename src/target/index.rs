@@ -2,32 +2,42 @@
 //! those without matching them.
 
 use super::pattern::{Accepts, Grammar, ModeSet, Node, OpKey, PAIRS, Rule, RuleId};
-use crate::rtl::{Cond, Op, SlotId, SymbolId};
+use crate::rtl::{Cond, ElementsId, Op, SlotId, SymbolId};
 
-/// A set of operations, and perhaps "something in a register".
+/// A set of operations, and perhaps "something in a register". The last operations, which are all about
+/// SIMD, share one bit: that only lets a few more rules be tried.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Keys(u128);
 
 impl Keys {
     pub(super) const NONE: Keys = Keys(0);
     pub(super) const ALL: Keys = Keys(u128::MAX);
-    pub(super) const REGISTER: Keys = Keys(1 << OpKey::COUNT);
+    pub(super) const REGISTER: Keys = Keys(1 << 127);
+    const SHARED_BIT: usize = 126;
+
+    #[inline]
+    fn of(key: usize) -> Keys {
+        Keys(1 << key.min(Keys::SHARED_BIT))
+    }
 
     #[inline]
     pub(super) fn with(self, op: Op) -> Keys {
-        Keys(self.0 | 1 << OpKey::of(op).index())
+        self.or(Keys::of(OpKey::of(op).index()))
     }
 
     /// The operations that the root of a matching tree may have. Any may be put in a register.
     fn roots(self) -> impl Iterator<Item = usize> {
         let mut left = if self.meets(Keys::REGISTER) { Keys::REGISTER.0 - 1 } else { self.0 };
-        std::iter::from_fn(move || {
+        let sharing = if left >> Keys::SHARED_BIT != 0 { Keys::SHARED_BIT + 1..OpKey::COUNT } else { 0..0 };
+        let own = std::iter::from_fn(move || {
             let key = (left != 0).then(|| left.trailing_zeros() as usize)?;
             left &= left - 1;
             Some(key)
-        })
+        });
+        own.chain(sharing)
     }
 
+    #[inline]
     fn or(self, other: Keys) -> Keys {
         Keys(self.0 | other.0)
     }
@@ -68,9 +78,11 @@ impl Grammar {
                 let root = rule.nodes[usize::from(rule.actions[0].subject())];
                 let keys = self.keys_of(root);
                 all = all.or(keys);
-                for key in keys.roots() {
+                let is_other =
+                    |key| matches!(root.accepts, Accepts::Op(own, _) if key >= Keys::SHARED_BIT && own.index() != key);
+                for key in keys.roots().filter(|&key| !is_other(key)) {
                     let operands = self.operand_keys(rule, root, key);
-                    let commutes = key < Cond::ALL.len() || commuting.meets(Keys(1 << key));
+                    let commutes = key < Cond::ALL.len() || commuting.meets(Keys::of(key));
                     by_key[key].push(Listed { rule: RuleId::new(id), modes: root.modes, operands, commutes });
                 }
             }
@@ -82,9 +94,12 @@ impl Grammar {
         match node.accepts {
             Accepts::Op(key, _) => match Cond::ALL.get(key.index()) {
                 Some(&cond) => Keys::NONE.with(Op::Cmp(cond)).with(Op::Cmp(cond.swapped())),
-                None => Keys(1 << key.index()),
+                None => Keys::of(key.index()),
             },
-            Accepts::Immediate(_) | Accepts::Literal(_) => Keys::NONE.with(Op::Int(0)).with(Op::Float(0)),
+            Accepts::Immediate(_) | Accepts::Literal(_) => {
+                Keys::NONE.with(Op::Int(0)).with(Op::Float(0)).with(Op::Uniform(0))
+            }
+            Accepts::Elements => Keys::NONE.with(Op::Uniform(0)).with(Op::Elements(ElementsId::new(0))),
             Accepts::Symbol(_) | Accepts::Aligned => Keys::NONE.with(Op::Symbol(SymbolId::new(0))).with(Op::Add),
             Accepts::Slot => Keys::NONE.with(Op::Slot(SlotId::new(0))).with(Op::Add),
             Accepts::Form(form) => self.forms[usize::from(form)].keys,

@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
+use toml::Spanned;
 use toml::de::DeTable;
 
 use super::error::{Fault, Source};
@@ -32,6 +33,10 @@ const KEYS: &[&str] = &[
     "description",
     "pointer",
     "abi",
+    "encoding",
+    "cpus",
+    "default_cpu",
+    "modes",
     "classes",
     "stack_pointer",
     "frame_pointer",
@@ -40,7 +45,6 @@ const KEYS: &[&str] = &[
     "lanes",
     "upper_bits",
     "trailer",
-    "modes",
     "immediates",
     "suffixes",
     "families",
@@ -48,6 +52,12 @@ const KEYS: &[&str] = &[
     "forms",
     "patterns",
 ];
+
+/// The keys that the file of a CPU may have: it adds instructions, and leaves calls and frames as they are.
+const CPU_KEYS: &[&str] =
+    &["encoding", "modes", "classes", "limits", "immediates", "suffixes", "families", "without", "forms", "patterns"];
+
+const ENCODINGS: &[(&str, bool)] = &[("legacy", false), ("vex", true)];
 
 const ABIS: &[(&str, Option<Abi>)] =
     &[("sysv", Some(Abi::SysV)), ("lp64d", Some(Abi::Lp64d)), ("aapcs64", Some(Abi::Aapcs64)), ("none", None)];
@@ -86,19 +96,34 @@ impl Target {
     pub fn from_toml(text: &str, path: &str) -> Result<Target, TargetError> {
         let mut target = Target::blank();
         target.read_file(Source::new(path, text), 1)?;
-        target.grammar.index();
-        target.operations = Operations::probe(&target);
+        target.finish();
         Ok(target)
+    }
+
+    /// Builds the tables that follow from the patterns.
+    pub(super) fn finish(&mut self) {
+        self.grammar.index();
+        self.operations = Operations::probe(self);
+    }
+
+    /// Reads one file of a CPU.
+    pub(super) fn read_overlay(&mut self, source: Source<'_>) -> Result<(), TargetError> {
+        let source = Source { text: &with_line_feeds(source.text), ..source };
+        let document = parse(source)?;
+        let entries = ordered_entries(source, document.get_ref());
+        for entry in &entries {
+            if !CPU_KEYS.contains(&entry.name) {
+                return Err(entry.unknown_key(CPU_KEYS));
+            }
+            self.read_entry(entry)?;
+        }
+        self.validate(&entries)
     }
 
     fn read_file(&mut self, source: Source<'_>, depth: usize) -> Result<(), TargetError> {
         let source = Source { text: &with_line_feeds(source.text), ..source };
-        let document = DeTable::parse(source.text).map_err(|error| {
-            let offset = error.span().map_or(0, |span| span.start);
-            source.error(offset, "", Fault::new(format!("not a TOML file: {}", error.message())))
-        })?;
-        let mut entries = entries(source, "", document.get_ref());
-        entries.sort_by_key(|entry| KEYS.iter().position(|&key| key == entry.name));
+        let document = parse(source)?;
+        let entries = ordered_entries(source, document.get_ref());
         for entry in &entries {
             if entry.name == "extends" {
                 self.read_base(entry, source.path, depth)?;
@@ -138,6 +163,9 @@ impl Target {
             "description" => self.description = entry.string()?.into(),
             "pointer" => self.pointer_mode = pointer_mode(entry.string()?).map_err(place)?,
             "abi" => self.abi = choice("calling convention", entry.string()?, ABIS).map_err(place)?,
+            "encoding" => self.uses_vex = choice("encoding", entry.string()?, ENCODINGS).map_err(place)?,
+            "cpus" => entry.table()?.iter().try_for_each(|cpu| self.read_cpu(cpu))?,
+            "default_cpu" => self.read_default_cpu(entry)?,
             "classes" => entry.table()?.iter().try_for_each(|class| self.read_class(class))?,
             "stack_pointer" => self.stack_pointer = Some(self.read_register(entry)?),
             "frame_pointer" => self.frame_pointer = Some(self.read_register(entry)?),
@@ -168,12 +196,25 @@ impl Target {
             self.classes.push(RegClass::new(entry.name));
             self.classes.len() - 1
         });
-        self.classes[index].read(entry)?;
+        self.classes[index].read(entry, &self.grammar)?;
         for &mode in Mode::ALL {
             self.class_by_mode[mode as usize] = self.classes.iter().position(|class| class.modes.contains(&mode));
         }
         Ok(())
     }
+}
+
+fn parse(source: Source<'_>) -> Result<Spanned<DeTable<'_>>, TargetError> {
+    DeTable::parse(source.text).map_err(|error| {
+        let offset = error.span().map_or(0, |span| span.start);
+        source.error(offset, "", Fault::new(format!("not a TOML file: {}", error.message())))
+    })
+}
+
+fn ordered_entries<'a>(source: Source<'a>, document: &'a DeTable<'a>) -> Vec<Entry<'a>> {
+    let mut entries = entries(source, "", document);
+    entries.sort_by_key(|entry| KEYS.iter().position(|&key| key == entry.name));
+    entries
 }
 
 fn pointer_mode(name: &str) -> Result<Mode, Fault> {
@@ -204,7 +245,7 @@ fn find(name: &str, folder: &Path) -> Result<(String, String), Fault> {
     Ok((path.to_string_lossy().into_owned(), read_text(&path)?))
 }
 
-fn read_text(path: &Path) -> Result<String, Fault> {
+pub(super) fn read_text(path: &Path) -> Result<String, Fault> {
     const LARGEST_FILE: u64 = 4 << 20;
     let mut bytes = Vec::new();
     let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));

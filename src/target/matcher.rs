@@ -254,6 +254,10 @@ impl<'a, V: View> Matcher<'a, V> {
                 if at.path == Path::SUBJECT && matches!(self.actions, [Action::Value(_)]) {
                     return None;
                 }
+                // Nor can a register hold a masked address.
+                if V::SPLITS && self.view.expr(at.tree).op == Op::Masked {
+                    return None;
+                }
                 let price = self.view.register_price(at.tree, place)?;
                 self.bind(node.name, Role::Register(place), at);
                 Some(price)
@@ -293,8 +297,13 @@ impl<'a, V: View> Matcher<'a, V> {
             Accepts::Op(key, operands) => self.operation(rule, key, operands, at, frame),
             Accepts::Literal(value) => (bits_of(expr)? == value).then_some(0),
             Accepts::Immediate(set) => {
-                let fits = self.grammar.immediates[usize::from(set)].1.contains(bits_of(expr)?, expr.mode);
+                let fits = self.grammar.immediates[usize::from(set)].1.contains(bits_of(expr)?, expr.mode.element());
                 fits.then(|| self.bind(node.name, Role::Constant, at)).map(|()| 0)
+            }
+            Accepts::Elements => {
+                matches!(expr.op, Op::Uniform(_) | Op::Elements(_))
+                    .then(|| self.bind(node.name, Role::Constant, at))?;
+                Some(0)
             }
             _ => self.address(node, at),
         }
@@ -410,7 +419,7 @@ fn find_binding(mut bindings: &[Binding], name: u8) -> Option<&Binding> {
 #[inline]
 fn bits_of(expr: &Expr) -> Option<i64> {
     match expr.op {
-        Op::Int(value) => Some(value),
+        Op::Int(value) | Op::Uniform(value) => Some(value),
         Op::Float(bits) => Some(bits as i64),
         _ => None,
     }

@@ -3,6 +3,7 @@
 //! `docs/targets.md` describes the files.
 
 mod cost;
+mod cpu;
 mod error;
 mod grammar;
 mod immediate;
@@ -74,6 +75,12 @@ pub struct Target {
     /// How many rules come from extended files, and so may be replaced.
     inherited_rules: usize,
     operations: probe::Operations,
+    cpus: Vec<cpu::Cpu>,
+    default_cpu: Option<String>,
+    /// The CPU whose files have been read.
+    cpu: Option<String>,
+    /// On x86-64, whether the backend's own moves of floats take their AVX form.
+    pub(crate) uses_vex: bool,
 }
 
 impl Target {
@@ -95,6 +102,10 @@ impl Target {
             grammar: Grammar::default(),
             inherited_rules: 0,
             operations: probe::Operations::default(),
+            cpus: Vec::new(),
+            default_cpu: None,
+            cpu: None,
+            uses_vex: false,
         }
     }
 

@@ -17,20 +17,26 @@ dense_id! {
 
 /// A set of modes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct ModeSet(u16);
+pub(crate) struct ModeSet(u32);
 
 impl ModeSet {
-    pub(super) const ALL: ModeSet = ModeSet(u16::MAX);
+    pub(super) const ALL: ModeSet = ModeSet(u32::MAX);
+    /// Every mode that is not SIMD.
+    pub(super) const BASIC: ModeSet = ModeSet((1 << Mode::BASIC.len()) - 1);
 
     #[inline]
     pub(crate) fn contains(self, mode: Mode) -> bool {
-        self.0 >> mode as u16 & 1 != 0
+        self.0 >> mode as u32 & 1 != 0
+    }
+
+    pub(super) fn and(self, other: ModeSet) -> ModeSet {
+        ModeSet(self.0 & other.0)
     }
 }
 
 impl FromIterator<Mode> for ModeSet {
     fn from_iter<I: IntoIterator<Item = Mode>>(modes: I) -> ModeSet {
-        ModeSet(modes.into_iter().fold(0, |set, mode| set | 1 << mode as u16))
+        ModeSet(modes.into_iter().fold(0, |set, mode| set | 1 << mode as u32))
     }
 }
 
@@ -104,6 +110,8 @@ pub(super) enum Accepts {
     /// A constant from the set with this index.
     Immediate(u16),
     Literal(i64),
+    /// Any SIMD constant.
+    Elements,
     Symbol(Reach),
     /// A near symbol whose address is a multiple of the size of the access.
     Aligned,
@@ -170,6 +178,8 @@ pub(super) const PAIRS: usize = 5;
 pub(crate) struct Temporary {
     pub(crate) name: u8,
     pub(crate) mode: Mode,
+    /// The operand or result whose mode it has instead.
+    pub(crate) like: Option<u8>,
     pub(crate) place: Place,
 }
 

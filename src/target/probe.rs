@@ -72,7 +72,8 @@ pub(super) struct Native {
     is_copy: bool,
 }
 
-/// The pattern for each operation, mode of result and mode of first operand.
+/// The pattern for each operation, mode of result and mode of first operand. SIMD modes are too many for
+/// a table, and are matched when they are asked about.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Operations {
     table: Vec<Option<Native>>,
@@ -85,29 +86,24 @@ pub(super) struct Operations {
 impl Operations {
     #[inline]
     fn position(op: Op, result: Mode, first: Mode) -> usize {
-        (OpKey::of(op).index() * Mode::ALL.len() + result as usize) * Mode::ALL.len() + first as usize
+        (OpKey::of(op).index() * Mode::BASIC.len() + result as usize) * Mode::BASIC.len() + first as usize
     }
 
     pub(super) fn probe(target: &Target) -> Operations {
-        let mut table = vec![None; OpKey::COUNT * Mode::ALL.len() * Mode::ALL.len()];
+        let mut table = vec![None; OpKey::COUNT * Mode::BASIC.len() * Mode::BASIC.len()];
         let mut known = Vec::new();
         let comparisons = Cond::ALL.iter().map(|&cond| Op::Cmp(cond));
         let ops = Op::PLAIN.iter().copied().chain(comparisons).chain([Op::Load(MemId::new(0)), Op::Test(Cond::Eq)]);
-        for op in ops.filter(|&op| !target.grammar.forms[0].by_key[OpKey::of(op).index()].is_empty()) {
+        let has_patterns = |op: Op| !target.grammar.forms[0].by_key[OpKey::of(op).index()].is_empty();
+        for op in ops.filter(|&op| !op.is_simd_only() && has_patterns(op)) {
             for (result, first) in
-                Mode::ALL.iter().flat_map(|&result| Mode::ALL.iter().map(move |&first| (result, first)))
+                Mode::BASIC.iter().flat_map(|&result| Mode::BASIC.iter().map(move |&first| (result, first)))
             {
                 if !is_plausible(op, result, first, target) {
                     continue;
                 }
-                let mut sample = Sample::default();
-                let rest = if op == Op::Select { result } else { first };
-                let operands = [sample.reg(first), sample.reg(rest), sample.reg(rest)];
-                let value = sample.node(op, result, &operands[..op.arity()]);
-                if let Some((rule, cost)) = sample.matched(target, &[Action::Value(value)]) {
-                    let is_emulated = rule.notes.call || rule.notes.branches;
-                    table[Operations::position(op, result, first)] =
-                        Some(Native { cost, is_emulated, is_copy: rule.text.is_empty() });
+                if let Some(native) = target.match_on_registers(op, result, first) {
+                    table[Operations::position(op, result, first)] = Some(native);
                     known.push(result);
                 }
             }
@@ -115,7 +111,7 @@ impl Operations {
         let with_zero = target.branches_alone(|sample, left| sample.with_int(Op::Cmp(Cond::Ne), left, 0));
         Operations {
             table,
-            modes: known.into_iter().collect(),
+            modes: known.into_iter().chain(Mode::SIMD.iter().copied().filter(|&mode| target.holds(mode))).collect(),
             compares_with_zero_free: with_zero || target.grammar.rules.iter().any(|rule| rule.notes.sets_flags),
             fuses_compare_and_branch: target.branches_alone(|sample, left| {
                 let right = sample.reg(target.pointer_mode);
@@ -123,11 +119,6 @@ impl Operations {
             }),
             memo: Memo::default(),
         }
-    }
-
-    #[inline]
-    pub(super) fn get(&self, op: Op, result: Mode, first: Mode) -> Option<Native> {
-        self.table[Operations::position(op, result, first)]
     }
 
     /// Whether any pattern computes a value of this mode.
@@ -155,27 +146,57 @@ fn is_plausible(op: Op, result: Mode, first: Mode, target: &Target) -> bool {
 
 /// Operations, constants and addresses.
 impl Target {
+    #[inline]
+    pub(super) fn on_registers(&self, op: Op, result: Mode, first: Mode) -> Option<Native> {
+        if !result.max(first).is_simd() {
+            return self.operations.table[Operations::position(op, result, first)];
+        }
+        let is_held = self.holds(result) && self.holds(first);
+        if is_held && op != Op::Masked { self.match_on_registers(op, result, first) } else { None }
+    }
+
+    fn match_on_registers(&self, op: Op, result: Mode, first: Mode) -> Option<Native> {
+        let mut sample = Sample::default();
+        let rest = match op {
+            Op::Select | Op::Blend => result,
+            Op::Permute => result.as_integers(),
+            Op::Element | Op::Insert => result.element(),
+            _ => first,
+        };
+        let operands = [sample.reg(first), sample.reg(rest), sample.reg(rest)];
+        let value = sample.node(op, result, &operands[..op.arity()]);
+        let (rule, cost) = sample.matched(self, &[Action::Value(value)])?;
+        Some(Native { cost, is_emulated: rule.notes.call || rule.notes.branches, is_copy: rule.text.is_empty() })
+    }
+
     /// Whether a pattern, even a call, does an operation on registers of these modes.
     #[inline]
     pub(crate) fn has_pattern(&self, op: Op, result: Mode, first_operand: Mode) -> bool {
-        self.operations.get(op, result, first_operand).is_some()
+        self.on_registers(op, result, first_operand).is_some()
     }
 
     /// Whether the pattern for this conversion emits nothing.
     #[cfg(feature = "backend")]
     pub(crate) fn converts_in_place(&self, op: Op, result: Mode, operand: Mode) -> bool {
-        self.operations.get(op, result, operand).is_some_and(|native| native.is_copy)
+        self.on_registers(op, result, operand).is_some_and(|native| native.is_copy)
     }
 
     fn native(&self, op: Op, mode: Mode) -> Option<Native> {
-        let get = |result, first| self.operations.get(op, result, first);
+        let get = |result, first| self.on_registers(op, result, first);
         match op.shape() {
+            Shape::Compare if mode.is_simd() => get(mode.as_integers(), mode),
+            Shape::Convert if mode.is_simd() => {
+                let sources =
+                    Mode::BASIC.iter().filter_map(|from| from.times(if op == Op::Splat { 1 } else { mode.count() }));
+                sources.filter(|&from| from != mode).find_map(|from| get(mode, from))
+            }
+            Shape::SimdTernary if op == Op::Blend => get(mode, mode.as_integers()),
             Shape::Compare => get(Mode::I32, mode).or_else(|| get(Mode::Flags, mode)),
             Shape::Load => get(mode, self.pointer_mode),
             Shape::Select => get(mode, Mode::I32),
             Shape::Convert => [Mode::I32, Mode::F64]
                 .iter()
-                .chain(Mode::ALL)
+                .chain(Mode::BASIC)
                 .filter(|&&from| from != mode)
                 .find_map(|&from| get(mode, from)),
             _ => get(mode, mode),
@@ -209,7 +230,11 @@ impl Target {
     /// The cost of putting the constant with these bits in a register.
     pub fn constant_cost(&self, mode: Mode, bits: u64) -> Cost {
         let mut sample = Sample::default();
-        let op = if mode.is_float() { Op::Float(bits & mode.mask()) } else { Op::Int(mode.wrap(bits as i64)) };
+        let op = match mode {
+            _ if mode.is_simd() => Op::Uniform(bits as i64),
+            Mode::F32 | Mode::F64 => Op::Float(bits & mode.mask()),
+            _ => Op::Int(mode.wrap(bits as i64)),
+        };
         let constant = sample.node(op, mode, &[]);
         sample.cost(self, Action::Value(constant)).unwrap_or(Cost::SIMPLE)
     }
@@ -292,6 +317,6 @@ impl Target {
     pub fn extension_is_free(&self, op: Op, from: Mode, to: Mode) -> bool {
         let is_implied = matches!((op, self.upper_bits), (Op::ZExt, Extension::Zero) | (Op::SExt, Extension::Sign));
         (is_implied && (from, to) == (Mode::I32, Mode::I64))
-            || self.operations.get(op, to, from).is_some_and(|native| native.cost.speed == 0)
+            || self.on_registers(op, to, from).is_some_and(|native| native.cost.speed == 0)
     }
 }

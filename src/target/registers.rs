@@ -2,7 +2,7 @@
 
 use super::error::Fault;
 use super::table::{Entry, mode_named};
-use super::{Cost, Target, TargetError};
+use super::{Cost, Grammar, Target, TargetError};
 use crate::rtl::Mode;
 
 /// The most registers in one class.
@@ -54,10 +54,14 @@ impl Register {
         !self.reserved && !self.withheld
     }
 
-    /// How assembly names it when it holds a value of this mode.
+    /// How assembly names it when it holds a value of this mode. A SIMD mode without a name of its own
+    /// takes that of the narrowest one that is as wide.
     #[cfg(feature = "backend")]
     pub(crate) fn name_in(&self, mode: Mode) -> &str {
-        self.views.iter().find(|view| view.0 == mode).map_or(&self.name, |view| &view.1)
+        let own = self.views.iter().find(|view| view.0 == mode);
+        let wide_enough =
+            self.views.iter().filter(|view| mode.is_simd() && view.0.is_simd() && view.0.bytes() >= mode.bytes());
+        own.or_else(|| wide_enough.min_by_key(|view| view.0.bytes())).map_or(&self.name, |view| &view.1)
     }
 }
 
@@ -105,12 +109,12 @@ impl RegClass {
     }
 
     /// Takes in the keys of a `[classes.NAME]` table; those left out keep their values.
-    pub(super) fn read(&mut self, table: &Entry<'_>) -> Result<(), TargetError> {
+    pub(super) fn read(&mut self, table: &Entry<'_>, grammar: &Grammar) -> Result<(), TargetError> {
         let mut entries = table.table()?;
         entries.sort_by_key(|entry| entry.name != "registers");
         for entry in &entries {
             match entry.name {
-                "modes" => self.modes = entry.modes()?,
+                "modes" => self.modes = grammar.read_modes(entry)?,
                 "registers" => self.read_registers(entry)?,
                 "names" => entry.table()?.iter().try_for_each(|view| self.read_view(view))?,
                 "reserved" => self.mark(entry, |register| &mut register.reserved)?,
@@ -245,6 +249,11 @@ impl Target {
         self.class_of(mode).is_some()
     }
 
+    /// The width in bytes of the widest SIMD mode that a class holds; 0 if there is none.
+    pub(crate) fn simd_bytes(&self) -> u32 {
+        Mode::SIMD.iter().filter(|&&mode| self.holds(mode)).map(|mode| mode.bytes()).max().unwrap_or(0)
+    }
+
     /// The widest integer mode that a class holds: `i64`, or `i32` on a machine without it.
     pub(crate) fn widest_int(&self) -> Mode {
         if self.holds(Mode::I64) { Mode::I64 } else { Mode::I32 }
@@ -283,6 +292,7 @@ impl Target {
     #[must_use]
     pub fn with_register_limit(mut self, limit: u32) -> Target {
         self.classes.iter_mut().for_each(|class| class.limit(limit));
+        self.cpus.iter_mut().for_each(|cpu| _ = cpu.loaded.take());
         self
     }
 }

@@ -51,6 +51,8 @@ settings! {
         invert_size = 20,
         /// The fewest cases for which a switch becomes a jump table.
         min_jump_table_cases = 4,
+        /// In bytes: where one byte of so large and so aligned a block can be read, all can. 0 if none is.
+        page_size = 0,
     }
 }
 

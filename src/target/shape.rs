@@ -31,12 +31,22 @@ const NOTES: &[&str] =
 pub(super) struct ShapeParser<'a> {
     target: &'a Target,
     rest: &'a str,
-    pub(super) nodes: Vec<Node>,
+    nodes: Vec<Node>,
+    /// Whether it names a SIMD mode, or an operation or kind of operand that only those have.
+    is_simd: bool,
 }
 
 impl<'a> ShapeParser<'a> {
     pub(super) fn new(target: &'a Target, shape: &'a str) -> Self {
-        ShapeParser { target, rest: shape, nodes: Vec::with_capacity(4) }
+        ShapeParser { target, rest: shape, nodes: Vec::with_capacity(4), is_simd: false }
+    }
+
+    /// A node that states no mode matches SIMD modes only in a shape that is about them.
+    pub(super) fn into_nodes(mut self) -> Vec<Node> {
+        if !self.is_simd {
+            self.nodes.iter_mut().for_each(|node| node.modes = node.modes.and(ModeSet::BASIC));
+        }
+        self.nodes
     }
 
     /// The whole shape: one action, or two with `&` between them.
@@ -97,6 +107,7 @@ impl<'a> ShapeParser<'a> {
             [_] => return Err(Fault::new(format!("operand `{word}` has no kind")).suggest(format!("write `{word}:r`"))),
             _ => {
                 let op = operation(word)?;
+                self.is_simd |= op.is_simd_only();
                 let modes = self.modes()?;
                 Node { accepts: Accepts::Op(OpKey::of(op), self.operands(op.arity(), depth + 1)?), modes, name: 0 }
             }
@@ -123,7 +134,9 @@ impl<'a> ShapeParser<'a> {
         let found = (OPERAND_KINDS.iter().find(|kind| kind.0 == word).map(|kind| kind.1))
             .or_else(|| forms.clone().position(|name| name == word).map(|form| Accepts::Form(form as u16)))
             .or_else(|| immediates.clone().position(|name| name == word).map(|set| Accepts::Immediate(set as u16)))
-            .or_else(|| self.target.hard_register(word).map(|hard| Accepts::Register(Place::Fixed(hard.index as u16))));
+            .or_else(|| self.target.hard_register(word).map(|hard| Accepts::Register(Place::Fixed(hard.index as u16))))
+            .or((word == "constant").then_some(Accepts::Elements));
+        self.is_simd |= matches!(found, Some(Accepts::Elements));
         found.ok_or_else(|| {
             let registers = self.target.classes.iter().flat_map(|class| class.register_names());
             let known = OPERAND_KINDS.iter().map(|kind| kind.0).chain(forms).chain(immediates).chain(registers);
@@ -131,15 +144,18 @@ impl<'a> ShapeParser<'a> {
         })
     }
 
+    /// The modes that are in each of the sets after the dots.
     fn modes(&mut self) -> Result<ModeSet, Fault> {
-        if !self.eat('.') {
-            return Ok(ModeSet::ALL);
+        let mut modes = ModeSet::ALL;
+        while self.eat('.') {
+            let (word, sets) = (self.word(), &self.target.grammar.mode_sets);
+            modes = modes.and(match sets.iter().find(|set| set.0 == word) {
+                Some(set) => set.1,
+                None => ModeSet::from_iter([table::mode_named(word)?]),
+            });
+            self.is_simd |= modes.and(ModeSet::BASIC) != modes;
         }
-        let (word, sets) = (self.word(), &self.target.grammar.mode_sets);
-        match sets.iter().find(|set| set.0 == word) {
-            Some(set) => Ok(set.1),
-            None => table::mode_named(word).map(|mode| ModeSet::from_iter([mode])),
-        }
+        Ok(modes)
     }
 
     fn word(&mut self) -> &'a str {
@@ -185,18 +201,28 @@ impl<'a> ShapeParser<'a> {
         Ok(notes)
     }
 
-    /// `t:i64` for any register, or `t:rdx` for that one.
+    /// `t:i64` for any register, `t:a` for one of the mode of `a`, or `t:rdx` for that register.
     fn temporary(&self, text: &str) -> Result<Temporary, Fault> {
         let Some((&[name], kind)) = text.split_once(':').map(|(name, kind)| (name.as_bytes(), kind)) else {
             return Err(Fault::new("a temporary is a letter and a mode or a register").suggest("write `temp t:i64`"));
         };
         self.check_new_name(name)?;
         if let Some(mode) = Mode::from_name(kind) {
-            return Ok(Temporary { name, mode, place: Place::Register });
+            return Ok(Temporary { name, mode, like: None, place: Place::Register });
+        }
+        if let (&[like], None) = (kind.as_bytes(), self.target.hard_register(kind))
+            && (like == RESULTS[0] || self.nodes.iter().any(|node| node.name == like))
+        {
+            return Ok(Temporary { name, mode: self.target.pointer_mode, like: Some(like), place: Place::Register });
         }
         let hard = self.target.register_named(kind)?;
-        let mode = self.target.classes[hard.class].modes.last().copied().unwrap_or(self.target.pointer_mode);
-        Ok(Temporary { name, mode, place: Place::Fixed(hard.index as u16) })
+        let mode = self.target.classes[hard.class]
+            .modes
+            .iter()
+            .copied()
+            .rfind(|mode| !mode.is_simd())
+            .unwrap_or(self.target.pointer_mode);
+        Ok(Temporary { name, mode, like: None, place: Place::Fixed(hard.index as u16) })
     }
 }
 

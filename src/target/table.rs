@@ -84,11 +84,6 @@ impl<'a> Entry<'a> {
             _ => Err(self.expected("a cost, as `[speed, size]`")),
         }
     }
-
-    /// A string of mode names.
-    pub(super) fn modes(&self) -> Result<Vec<Mode>, TargetError> {
-        self.string()?.split_whitespace().map(|name| mode_named(name).map_err(|fault| self.error(fault))).collect()
-    }
 }
 
 pub(super) fn mode_named(name: &str) -> Result<Mode, Fault> {

@@ -15,6 +15,8 @@ pub(crate) enum Show {
     As(Mode),
     /// The text for its mode in the suffix table with this index.
     Suffix(u16),
+    /// The same, as if it had this mode.
+    SuffixAs(u16, Mode),
     Negated,
     /// As a float.
     Decimal,
@@ -26,6 +28,14 @@ pub(crate) enum Show {
     Ones,
     /// The label of a copy in read-only memory.
     Pool,
+    /// The low two bits of each element of a SIMD constant, the first lowest.
+    Quad,
+    /// The top bit of each element, the first lowest.
+    Signs,
+    /// For indices of bytes, the label of a table in read-only memory that picks those within each group of
+    /// 16, or those in the other group, and has -128 for the rest.
+    Within,
+    Across,
     /// The register from which a slot's offset counts.
     Base,
     /// With the other text of each choice.
@@ -64,6 +74,14 @@ const FOR_CONSTANTS: &[(&str, Show)] = &[
     ("exp2", Show::Exp2),
     ("ones", Show::Ones),
     ("pool", Show::Pool),
+];
+
+const FOR_ELEMENTS: &[(&str, Show)] = &[
+    ("pool", Show::Pool),
+    ("quad", Show::Quad),
+    ("signs", Show::Signs),
+    ("within", Show::Within),
+    ("across", Show::Across),
 ];
 
 impl Grammar {
@@ -112,15 +130,24 @@ impl Grammar {
     fn parse_modifier(&self, node: Option<&Node>, modifier: &str) -> Result<Show, Fault> {
         let own: &[(&str, Show)] = match node.map(|node| node.accepts) {
             Some(Accepts::Immediate(_)) => FOR_CONSTANTS,
+            Some(Accepts::Elements) if modifier.is_empty() => {
+                return Err(Fault::new("a SIMD constant needs a modifier").suggest("write `{k.pool}`"));
+            }
+            Some(Accepts::Elements) => FOR_ELEMENTS,
             Some(Accepts::Slot) => &[("base", Show::Base)],
             Some(Accepts::Form(_)) => &[("not", Show::Inverted)],
             _ => &[],
         };
         let suffixes = self.suffixes.iter().map(|table| table.0.as_str());
+        let table_named = |wanted: &str| suffixes.clone().position(|name| name == wanted).map(|table| table as u16);
         let found = (modifier.is_empty().then_some(Show::Plain))
             .or_else(|| Mode::from_name(modifier).map(Show::As))
             .or_else(|| own.iter().find(|known| known.0 == modifier).map(|known| known.1))
-            .or_else(|| suffixes.clone().position(|name| name == modifier).map(|table| Show::Suffix(table as u16)));
+            .or_else(|| table_named(modifier).map(Show::Suffix))
+            .or_else(|| {
+                let (mode, table) = modifier.split_once('.')?;
+                Some(Show::SuffixAs(table_named(table)?, Mode::from_name(mode)?))
+            });
         found.ok_or_else(|| Fault::unknown("modifier", modifier, own.iter().map(|known| known.0).chain(suffixes)))
     }
 }

@@ -134,6 +134,7 @@ impl Rule {
         match (own.accepts, self.operation(node)) {
             (Accepts::Op(_, operands), Some(op)) => self.operands_suit(op, mode, &operands[..op.arity()], [mode; 3]),
             (Accepts::Symbol(_) | Accepts::Aligned | Accepts::Slot, _) => mode.is_int(),
+            (Accepts::Elements, _) => mode.is_simd(),
             (Accepts::Immediate(_), _) => mode != Mode::Flags,
             _ => true,
         }
@@ -142,7 +143,8 @@ impl Rule {
     /// Tries every mode for each of these operands, the last first. `modes` holds those of the later ones.
     fn operands_suit(&self, op: Op, result: Mode, operands: &[u8], mut modes: [Mode; 3]) -> bool {
         let Some((&last, earlier)) = operands.split_last() else { return modes_suit(op, result, modes) };
-        Mode::ALL.iter().any(|&mode| {
+        let allowed = self.nodes[usize::from(last)].modes;
+        Mode::ALL.iter().filter(|&&mode| allowed.contains(mode)).any(|&mode| {
             modes[earlier.len()] = mode;
             self.operands_suit(op, result, earlier, modes) && self.can_have(last, mode)
         })

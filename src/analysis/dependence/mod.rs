@@ -15,7 +15,7 @@
 //! ```text
 //! let dependences = Dependences::new(func, induction, alias, id)?;
 //! if dependences.barrier(func).is_some() { give up }
-//! let tests = dependences.tests_for_group(func, induction, trips)?;   // or the pair that forbids it
+//! let tests = dependences.tests_for_group(func, induction, trips, |place| place)?;   // or the pair that forbids it
 //! for test in &tests { predicates.require_passes(func, atoms, &dependences, test) }
 //! dependences.address(reference)                                      // start and step, if affine
 //! ```
@@ -24,18 +24,20 @@
 //! is where the subscripts of a nest are to be found.
 
 mod distance;
+mod no_wrap;
 mod overlap_test;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use distance::Dependence;
+use no_wrap::{NoWrap, assume_no_wrap};
 pub(crate) use overlap_test::OverlapTest;
 
 use super::facts::Interval;
 use super::induction::{ExitCount, Form, Induction, Reading, Recurrence};
 use super::memory::{Alias, Location};
 use crate::cfg::{Flow, LoopId};
-use crate::rtl::{Access, BlockId, Function, Inst, InstId, InstKind};
+use crate::rtl::{Access, BlockId, Function, Inst, InstId, InstKind, Mode};
 
 /// Offsets within a span stay below this, and so do the steps of a span that can be tested. Their sums
 /// then cannot overflow.
@@ -142,32 +144,59 @@ pub(crate) struct Dependences<'a> {
     pub(crate) spans: Vec<Span>,
     /// Absent if the count is unknown or takes a division.
     pub(crate) bound: Option<Bound>,
+    /// What all else that is said here takes for granted.
+    pub(crate) no_wraps: Vec<NoWrap>,
     flow: &'a Flow,
     alias: Alias<'a>,
 }
 
 impl<'a> Dependences<'a> {
-    /// Describes a loop. `None` if it has several latches, or too many references to compare.
+    /// Describes a loop for a client that will test [`Dependences::no_wraps`]. `None` if it has several latches, or too many references to compare.
     pub(crate) fn new(func: &Function, induction: &mut Induction<'a>, alias: Alias<'a>, id: LoopId) -> Option<Self> {
         let references = Reference::all(func, induction.flow, alias, id)?;
-        Some(Dependences::of_references(func, induction, alias, id, references))
+        Some(Dependences::describe(func, induction, alias, id, references, true))
     }
 
-    /// The second half of [`Dependences::new`], for a client that looks at the references first.
+    /// Describes a loop, taking nothing for granted, for a client that has looked at the references first.
     pub(crate) fn of_references(
         func: &Function,
         induction: &mut Induction<'a>,
         alias: Alias<'a>,
         id: LoopId,
+        references: Vec<Reference>,
+    ) -> Self {
+        Dependences::describe(func, induction, alias, id, references, false)
+    }
+
+    fn describe(
+        func: &Function,
+        induction: &mut Induction<'a>,
+        alias: Alias<'a>,
+        id: LoopId,
         mut references: Vec<Reference>,
+        may_assume: bool,
     ) -> Self {
         let bound = find_bound(func, induction, id);
-        let mut spans = Vec::new();
+        let (mut spans, mut no_wraps) = (Vec::new(), Vec::new());
         for reference in &mut references {
-            let address = split_address(func, induction, id, reference);
-            join_span(&mut spans, reference, address);
+            let mut address = split_address(func, induction, id, reference);
+            if let (Some((base, rest)), Some(bound)) = (&mut address, &bound)
+                && may_assume
+                && bound.is_reached
+                && func[reference.access.address].mode == Mode::I64
+            {
+                let (mut new_base, mut new_rest) = (base.clone(), rest.clone());
+                let assumptions = assume_no_wrap(func, induction, (id, bound), (&mut new_base, &mut new_rest));
+                if new_rest.is_zero() {
+                    (*base, *rest) = (new_base, new_rest);
+                    no_wraps.extend(assumptions);
+                }
+            }
+            let bounded = address.map(|(base, rest)| (base, induction.interval(func, &rest, reference.block)));
+            let near = Interval::new((-NEAR).into(), NEAR.into());
+            join_span(&mut spans, reference, bounded.filter(|(_, index)| index.is_within(near)));
         }
-        Dependences { id, references, spans, bound, flow: induction.flow, alias }
+        Dependences { id, references, spans, bound, no_wraps, flow: induction.flow, alias }
     }
 
     /// The first instruction that is a [barrier](is_barrier). The references say nothing about those.
@@ -216,18 +245,16 @@ fn find_bound(func: &Function, induction: &mut Induction<'_>, id: LoopId) -> Opt
     Some(Bound { exit, back_edges, is_reached: trips.exit_edges == 1 })
 }
 
-/// An address as a recurrence, and the range of an index that is added to it.
+/// An address as a recurrence, and the rest that is added to it.
 fn split_address(
     func: &Function,
     induction: &mut Induction<'_>,
     id: LoopId,
     reference: &Reference,
-) -> Option<(Recurrence, Interval)> {
+) -> Option<(Recurrence, Form)> {
     let address = reference.access.address;
     let form = induction.form(func, address, reference.block, Reading::Wrapping)?;
-    let (base, index) = induction.partly_over_loop(func, id, &form, Some(func[address].mode));
-    let index = induction.interval(func, &index, reference.block);
-    index.is_within(Interval::new((-NEAR).into(), NEAR.into())).then_some((base, index))
+    Some(induction.partly_over_loop(func, id, &form, Some(func[address].mode)))
 }
 
 /// Puts a reference in the span that its address is near, or in a new one.

@@ -26,29 +26,37 @@ impl OverlapTest {
 
 impl Dependences<'_> {
     /// The tests under which `trips` trips may run at once: each reference for all of them, and then the
-    /// next, in statement order. The error is a pair that forbids it, the earlier first.
+    /// next. `runs_at` orders the references by their places; the identity is statement order. The error
+    /// is a pair that forbids it, the earlier first.
     pub(crate) fn tests_for_group(
         &self,
         func: &Function,
         induction: &Induction<'_>,
         trips: u32,
+        runs_at: impl Fn(usize) -> usize,
     ) -> Result<Vec<OverlapTest>, (&Reference, &Reference)> {
         let mut tests: Vec<OverlapTest> = Vec::new();
+        let runs_at = |reference| self.references.element_offset(reference).map(&runs_at);
         for (earlier, later) in self.pairs() {
+            // The one that now runs second must not have come first in any of the group's trips.
+            let is_swapped = runs_at(later) < runs_at(earlier);
+            let (first, second) = if is_swapped { (later, earlier) } else { (earlier, later) };
             let is_settled = match self.between(func, induction, earlier, later) {
                 Dependence::Independent => true,
-                Dependence::Known(distance) if distance.shortest_backward().is_none_or(|most| most >= trips.into()) => {
-                    true
+                Dependence::Known(distance) if is_swapped => {
+                    *distance.trips.end() < 0 || *distance.trips.start() >= trips.into()
                 }
-                Dependence::Known(_) => return Err((earlier, later)),
-                // Only the earlier one moves up, and a load may pass a store that cannot feed it.
-                Dependence::Unknown => !earlier.access.is_store && !self.may_alias(func, earlier, later),
+                Dependence::Known(distance) => distance.shortest_backward().is_none_or(|most| most >= trips.into()),
+                // A load may pass a store that cannot feed it.
+                Dependence::Unknown => !first.access.is_store && !self.may_alias(func, first, second),
             };
             if is_settled {
                 continue;
+            } else if self.gap(earlier, later).is_some() && self.spans[earlier.span].step().is_some() {
+                return Err((earlier, later));
             }
-            let test = self.distance_test(earlier, later, trips).or_else(|| self.disjoint_test(earlier, later));
-            let test = test.ok_or((earlier, later))?;
+            let test = self.distance_test(first, second, u32::from(!is_swapped)..=trips - 1);
+            let test = test.or_else(|| self.disjoint_test(earlier, later)).ok_or((earlier, later))?;
             match tests.iter_mut().find(|known| known.spans == test.spans) {
                 None => tests.push(test),
                 Some(known) => {
@@ -68,17 +76,17 @@ impl Dependences<'_> {
         (!meet_at_once).then(|| OverlapTest::disjoint(a.span, b.span))
     }
 
-    /// The test that `later` does not touch what `earlier` touches from 1 to `trips - 1` trips after it.
-    fn distance_test(&self, earlier: &Reference, later: &Reference, trips: u32) -> Option<OverlapTest> {
+    /// The test that `later` does not touch what `earlier` touches some number of `trips` after it.
+    fn distance_test(&self, earlier: &Reference, later: &Reference, trips: RangeInclusive<u32>) -> Option<OverlapTest> {
         let (first, second) = (&self.spans[earlier.span], &self.spans[later.span]);
         let step = first.step()?;
-        let reach = step.checked_mul(i64::from(trips) - 1)?;
+        let (nearest, reach) = (step * i64::from(*trips.start()), step.checked_mul((*trips.end()).into())?);
         if second.step() != Some(step) || earlier.span == later.span || reach.unsigned_abs() >= NEAR as u64 {
             return None;
         }
         // The gaps from the base of `earlier` to that of `later` at which the two would meet.
-        let least = step.min(reach) + earlier.offset - (later.offset + later.extent - 1);
-        let most = step.max(reach) + (earlier.offset + earlier.extent - 1) - later.offset;
+        let least = nearest.min(reach) + earlier.offset - (later.offset + later.extent - 1);
+        let most = nearest.max(reach) + (earlier.offset + earlier.extent - 1) - later.offset;
         let harmful_gaps = if earlier.span < later.span { least..=most } else { -most..=-least };
         Some(OverlapTest { harmful_gaps: Some(harmful_gaps), ..OverlapTest::disjoint(earlier.span, later.span) })
     }

@@ -33,7 +33,7 @@ fn relate(load: &str, store: &str) -> (Dependence, Option<Vec<OverlapTest>>) {
         (Induction::new(func, &flow, &chains), Alias::new(&module.globals, &flow, &chains, true));
     let found = Dependences::new(func, &mut induction, alias, flow.loops.all().next().unwrap()).unwrap();
     let dependence = found.between(func, &induction, &found.references[0], &found.references[1]);
-    (dependence, found.tests_for_group(func, &induction, 4).ok())
+    (dependence, found.tests_for_group(func, &induction, 4, |place| place).ok())
 }
 
 #[test]

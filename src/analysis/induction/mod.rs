@@ -228,6 +228,8 @@ impl<'a> Induction<'a> {
         if let Some(known) = self.counters.get(&(reg, reading)) {
             return known.clone();
         }
+        // A counter that leads back to itself is none.
+        self.counters.insert((reg, reading), None);
         let found = self.find_counter(func, id, reg, leaves, reading);
         self.counters.insert((reg, reading), found.clone());
         found
@@ -249,7 +251,10 @@ impl<'a> Induction<'a> {
             return Some(Recurrence { start, step });
         }
         if reading == Reading::Wrapping {
-            return None;
+            // A phi that is given another counter's next value trails that one by a trip.
+            let ahead = self.recurrence(func, id, next, latch, reading)?;
+            let is_in_step = ahead.start.minus(&ahead.step).minus(&start).wrapped(mode).is_zero();
+            return is_in_step.then_some(Recurrence { start, step: ahead.step });
         }
         // The increment may wrap, but perhaps only when the loop is about to end.
         let by = self.counter(func, id, reg, Reading::Wrapping)?.step.as_constant()?;

@@ -127,7 +127,7 @@ impl Induction<'_> {
                 let (fact, step) = (fact.swapped(), mode.wrap(step.wrapping_neg()));
                 Test { id, fact, block, entering, mode, start: right.start, step, bound: left.start }
             }
-            _ => return None,
+            _ => return self.count_closing(func, id, fact, [block, entering]),
         };
         let mut count = match test.fact.cond {
             Cond::Ne => self.count_until_equal(func, &test)?,
@@ -142,6 +142,31 @@ impl Induction<'_> {
             count.max = count.max.min(most);
         }
         Some(count)
+    }
+
+    /// Counts two narrow counters that approach each other without wrapping, as in `i < j; i++, j--`.
+    fn count_closing(
+        &mut self,
+        func: &Function,
+        id: LoopId,
+        fact: Guard,
+        [block, entering]: [BlockId; 2],
+    ) -> Option<Count> {
+        let fact = if matches!(fact.cond, Cond::Lt | Cond::Le | Cond::Ltu | Cond::Leu) { fact } else { fact.swapped() };
+        let (mode, wide, reading) = (func[fact.left].mode, self.widest_int, Reading::exact(fact.cond.is_signed()));
+        let (low, high) = (
+            self.recurrence(func, id, fact.left, block, reading)?,
+            self.recurrence(func, id, fact.right, block, reading)?,
+        );
+        let stride = low.step.minus(&high.step).as_constant().filter(|stride| (1..1 << 20).contains(stride))?;
+        if mode >= wide {
+            return None;
+        }
+        let slack = stride - i64::from(matches!(fact.cond, Cond::Lt | Cond::Ltu));
+        let forms = Box::new([high.start.minus(&low.start).offset(slack), Form::default()]);
+        let distance = self.atoms.compound(Atom::Extreme { forms, greater: true, signed: true, mode: wide });
+        let exact = Some(self.quotient(func, &distance, stride as u64, wide, entering));
+        Some(Count { exact, max: (mode.mask() + slack as u64) / stride as u64, max_or_zero: false })
     }
 
     /// Solves `start + step × n = bound`, modulo the mode's size.

@@ -127,6 +127,9 @@ impl Machine for AArch64 {
     }
 
     fn copy(&self, out: &mut Assembly<'_>, to: PReg, from: PReg, mode: Mode) {
+        if mode.is_simd() {
+            return out.inst("mov", [Operand::Vector(to), Operand::Vector(from)]);
+        }
         out.inst(if mode.is_int() { "mov" } else { "fmov" }, [Register(to, mode), Register(from, mode)]);
     }
 

@@ -162,6 +162,8 @@ pub(super) trait Machine: Sync {
         self.load(out, to, saved, Mode::I64);
     }
 
+    fn clear_upper_halves(&self, _out: &mut Assembly<'_>) {}
+
     fn landing_pad(&self, _out: &mut Assembly<'_>, _arrival: Arrival) {}
 
     /// An indirect tail call to a function that starts with a landing pad for calls.
@@ -174,9 +176,10 @@ pub(super) trait Machine: Sync {
     fn authenticate_return_address(&self, _out: &mut Assembly<'_>, _key: Key) {}
 }
 
-pub(super) fn for_abi(abi: Abi) -> &'static dyn Machine {
+pub(super) fn for_abi(abi: Abi, uses_vex: bool) -> &'static dyn Machine {
     match abi {
-        Abi::SysV => &x86_64::X86_64,
+        Abi::SysV if uses_vex => &x86_64::X86_64 { uses_vex: true },
+        Abi::SysV => &x86_64::X86_64 { uses_vex: false },
         Abi::Lp64d => &riscv64::RiscV64,
         Abi::Aapcs64 => &aarch64::AArch64,
     }

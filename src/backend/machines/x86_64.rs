@@ -11,7 +11,22 @@ use crate::backend::hardening::{Arrival, Hardening};
 use crate::backend::registers::WORD;
 use crate::rtl::{Mode, SymbolId};
 
-pub(super) struct X86_64;
+pub(super) struct X86_64 {
+    pub(super) uses_vex: bool,
+}
+
+impl X86_64 {
+    /// The mnemonic that copies a register of this mode, or else loads or stores it.
+    fn move_of(&self, mode: Mode, is_copy: bool) -> &'static str {
+        let in_vex = match mode {
+            _ if mode.is_int() => return "movq",
+            _ if is_copy => "vmovaps",
+            _ if mode.is_simd() => "vmovups",
+            _ => "vmovsd",
+        };
+        if self.uses_vex { in_vex } else { &in_vex[1..] }
+    }
+}
 
 impl Machine for X86_64 {
     fn convention(&self) -> &'static Convention {
@@ -69,15 +84,15 @@ impl Machine for X86_64 {
     }
 
     fn copy(&self, out: &mut Assembly<'_>, to: PReg, from: PReg, mode: Mode) {
-        out.inst(if mode.is_int() { "movq" } else { "movaps" }, [Register(from, mode), Register(to, mode)]);
+        out.inst(self.move_of(mode, true), [Register(from, mode), Register(to, mode)]);
     }
 
     fn load(&self, out: &mut Assembly<'_>, to: PReg, from: Address, mode: Mode) {
-        out.inst(memory_move(mode), [Memory(from), Register(to, mode)]);
+        out.inst(self.move_of(mode, false), [Memory(from), Register(to, mode)]);
     }
 
     fn store(&self, out: &mut Assembly<'_>, to: Address, from: PReg, mode: Mode) {
-        out.inst(memory_move(mode), [Register(from, mode), Memory(to)]);
+        out.inst(self.move_of(mode, false), [Register(from, mode), Memory(to)]);
     }
 
     fn add(&self, out: &mut Assembly<'_>, to: PReg, sum: Address) {
@@ -141,6 +156,10 @@ impl Machine for X86_64 {
         out.inst("movq", [Segment(base, offset), to.into()]);
     }
 
+    fn clear_upper_halves(&self, out: &mut Assembly<'_>) {
+        out.inst("vzeroupper", []);
+    }
+
     fn landing_pad(&self, out: &mut Assembly<'_>, _: Arrival) {
         out.inst("endbr64", []);
     }
@@ -167,9 +186,4 @@ impl Machine for X86_64 {
             out.cfi(Cfi::Restored(register));
         }
     }
-}
-
-/// The mnemonic that loads or stores a register of this mode.
-fn memory_move(mode: Mode) -> &'static str {
-    if mode.is_int() { "movq" } else { "movsd" }
 }

@@ -296,12 +296,12 @@ impl<'a> Maker<'a> {
     }
 
     fn fill(&mut self, index: usize, mode: Mode) {
-        let lane_bytes = (mode.bytes() / u32::from(mode.lanes())) as usize;
+        let lane_bytes = (mode.bytes() / u32::from(crate::interp::cell_count(mode))) as usize;
         let mut pattern = Vec::new();
         for _ in 0..PERIOD {
             let wild = self.wild && self.random.percent(30);
             let value = self.random.value(mode, wild);
-            for bits in (0..mode.lanes()).filter_map(|lane| value.lane(lane)) {
+            for bits in (0..crate::interp::cell_count(mode)).filter_map(|lane| value.lane(lane)) {
                 pattern.extend_from_slice(&bits.to_le_bytes()[..lane_bytes]);
             }
         }

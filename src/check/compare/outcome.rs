@@ -61,7 +61,7 @@ impl Pair<'_> {
             None => false,
         };
         let kept = |lane| before.lane(lane).is_none_or(|bits| after.lane(lane) == Some(bits)) || alike(lane);
-        before.mode() == after.mode() && (0..before.mode().lanes()).all(kept)
+        before.mode() == after.mode() && (0..crate::interp::cell_count(before.mode())).all(kept)
     }
 
     fn ends_alike(&self) -> bool {

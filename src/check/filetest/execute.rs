@@ -65,7 +65,7 @@ pub(super) fn call(directive: &Directive<'_>, module: &Module, target: &Target, 
     if is_right { Ok(()) } else { Err(directive.failure(format!("{when} the passes this gives `{found}`"))) }
 }
 
-/// A value of each mode. A four-lane value is four numbers, in brackets of any kind.
+/// A value of each mode. A four-lane or SIMD value is a number for each lane or element, in brackets of any kind.
 fn values(text: &str, modes: impl Iterator<Item = Mode>, interpreter: &Interpreter<'_>) -> Option<Vec<Value>> {
     let mut words = text.split([',', ' ', '(', ')', '<', '>']).filter(|word| !word.is_empty());
     let mut value = |mode: Mode| {
@@ -77,6 +77,12 @@ fn values(text: &str, modes: impl Iterator<Item = Mode>, interpreter: &Interpret
                 Value::vector([word.parse().ok()?, lane()?, lane()?, lane()?])
             }
             Mode::F32 | Mode::F64 => Value::float(mode, word.parse().ok()?),
+            _ if mode.is_simd() => {
+                let rest = words.by_ref().take(mode.count() as usize - 1).collect::<Vec<_>>().join(" ");
+                let modes = std::iter::repeat_n(mode.element(), mode.count() as usize);
+                let elements = values(&format!("{word} {rest}"), modes, interpreter)?;
+                Value::from_lanes(mode, |index| elements[usize::from(index)].bits())
+            }
             _ => match (word.strip_prefix('@'), word.strip_prefix("0x")) {
                 (Some(symbol), _) => Value::from_bits(mode, interpreter.address_of(symbol)?),
                 (_, Some(digits)) => Value::from_bits(mode, u64::from_str_radix(digits, 16).ok()?),

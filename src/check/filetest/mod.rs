@@ -17,7 +17,7 @@ use self::directive::{Directive, Expectation, Plan};
 use crate::pipeline;
 use crate::rtl::{self, Module};
 use crate::source::{Diagnostic, with_line_feeds};
-use crate::target::Target;
+use crate::target::{Target, TargetError};
 
 type Outcome<T = ()> = Result<T, Diagnostic>;
 
@@ -34,11 +34,7 @@ pub fn run(text: &str, folder: &Path, log: &LogBuffer) -> Result<(), Diagnostic>
     };
     round_trip(&before)?;
     for name in plan.target_names(&before) {
-        let loaded = match Target::builtin_text(name) {
-            Some(_) => Target::builtin(name),
-            None => Target::load(&folder.join(name).to_string_lossy()),
-        };
-        let mut target = loaded.map_err(whole)?;
+        let mut target = load_target(name, folder).map_err(whole)?;
         if let Some(limit) = plan.registers {
             target = target.with_register_limit(limit);
         }
@@ -47,6 +43,18 @@ pub fn run(text: &str, folder: &Path, log: &LogBuffer) -> Result<(), Diagnostic>
             .map_err(|error| Diagnostic { message: format!("on {name}: {}", error.message), ..error })?;
     }
     Ok(())
+}
+
+/// A built-in target, one of their CPUs, or a file.
+fn load_target(name: &str, folder: &Path) -> Result<Target, TargetError> {
+    if Target::builtin_text(name).is_some() {
+        return Target::builtin(name);
+    }
+    let mut builtins = Target::builtin_names().take_while(|_| !name.contains('.')).flat_map(Target::builtin);
+    match builtins.find(|target| target.cpu_names().any(|cpu| cpu == name)) {
+        Some(target) => target.with_cpu(name),
+        None => Target::load(&folder.join(name).to_string_lossy()),
+    }
 }
 
 fn run_on(

@@ -17,7 +17,7 @@ pub(super) fn matches(line: &str, pattern: &str) -> bool {
 fn without_register_modes(line: &str) -> String {
     let words = line.split(' ').map(|word| match word.split_once(':') {
         Some((register, rest)) if register.contains(['%', '$']) => {
-            let after_mode = Mode::ALL.iter().find_map(|mode| rest.strip_prefix(mode.name()));
+            let after_mode = Mode::ALL.iter().rev().find_map(|mode| rest.strip_prefix(mode.name()));
             after_mode.map_or_else(|| word.to_owned(), |after| format!("{register}{after}"))
         }
         _ => word.to_owned(),

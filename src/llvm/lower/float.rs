@@ -39,9 +39,9 @@ impl Lowering<'_, '_> {
         }])
     }
 
-    /// `llvm.fmuladd` may be fused or not; not fusing gives the same result on every machine.
+    /// `llvm.fmuladd` may be fused or not.
     pub(super) fn multiply_add(&mut self, flags: Flags, operands: &[Operand]) -> Result<Parts> {
-        let values = self.floats(&operands[..3])?;
+        let (values, flags) = (self.floats(&operands[..3])?, flags | Flags::CONTRACT);
         let product = self.out.flagged(Op::FMul, flags, values[0], values[1]);
         Ok(smallvec![self.out.flagged(Op::FAdd, flags, product, values[2])])
     }

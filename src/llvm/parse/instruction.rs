@@ -127,8 +127,10 @@ impl Parser<'_> {
                 "nnan" => Flags::NNAN,
                 "ninf" => Flags::NINF,
                 "nsz" => Flags::NSZ,
-                "fast" => Flags::NNAN | Flags::NINF | Flags::NSZ,
-                "arcp" | "contract" | "afn" | "reassoc" => Flags::NONE,
+                "fast" => Flags::NNAN | Flags::NINF | Flags::NSZ | Flags::REASSOC | Flags::CONTRACT,
+                "reassoc" => Flags::REASSOC,
+                "contract" => Flags::CONTRACT,
+                "arcp" | "afn" => Flags::NONE,
                 "inrange" => {
                     self.lexer.advance();
                     self.lexer.skip_group(b'(')?;

@@ -52,6 +52,8 @@ pub struct Context<'a> {
     growth_left: Option<usize>,
     pub(crate) transformations_left: u64,
     pub(crate) keeps_remarks: bool,
+    /// Whether whoever gets the result has asked for all that the target can do: SIMD, and fused arithmetic.
+    pub(crate) has_chosen_cpu: bool,
     pub(crate) remarks: Vec<Remark>,
     pub(crate) statistics: Statistics,
     pub(crate) failure: Option<String>,
@@ -80,6 +82,7 @@ impl<'a> Context<'a> {
             growth_left: None,
             transformations_left: u64::MAX,
             keeps_remarks: false,
+            has_chosen_cpu: true,
             remarks: Vec::new(),
             statistics: Statistics::default(),
             failure: None,
@@ -138,6 +141,13 @@ impl<'a> Context<'a> {
             self.cache.invalidate(Changed::ControlFlow);
         }
         self.flow(func)
+    }
+
+    /// Whether a pass may bring SIMD values into this function.
+    pub(crate) fn allows_simd(&self, func: &Function) -> bool {
+        let attributes = &self.globals[func.symbol].attributes;
+        // A vector is aligned only as its elements are.
+        self.has_chosen_cpu && self.target.simd_bytes() > 0 && !attributes.no_implicit_float && !attributes.strict_align
     }
 
     /// The value of a setting; for a choice, the index of its word.

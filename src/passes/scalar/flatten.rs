@@ -63,6 +63,10 @@ impl Splitter<'_> {
     }
 
     fn address(&mut self, func: &mut Function, tree: ExprId) -> ExprId {
+        if let Some((plain, mask)) = func.split_mask(tree) {
+            let (plain, mask) = (self.address(func, plain), self.leaf(func, mask));
+            return func.binary(Op::Masked, plain, mask);
+        }
         if func.split_offset(tree).0 == tree { self.leaf(func, tree) } else { self.operation(func, tree) }
     }
 

@@ -17,16 +17,20 @@ pub(super) enum Inferred {
 
 impl Inferred {
     /// For an operation without a written mode that is no register and [needs](needs_mode) none.
-    pub(super) fn of(op: Op, operands: impl Iterator<Item = Inferred>) -> Inferred {
+    pub(super) fn of(op: Op, mut operands: impl Iterator<Item = Inferred>) -> Inferred {
         match op {
             Op::Int(_) | Op::Cmp(_) | Op::Test(_) => Inferred::Open(Mode::I32),
+            Op::Uniform(_) | Op::Elements(_) | Op::MaskBits | Op::Any => Inferred::Open(Mode::I32),
             Op::Float(_) => Inferred::Open(Mode::F64),
+            Op::Insert | Op::Permute | Op::Masked => operands.next().unwrap_or(Inferred::Open(Mode::I32)),
             Op::Symbol(_) | Op::Slot(_) => Inferred::Open(ADDRESS),
             Op::Vector(_) | Op::Swizzle(_) | Op::Splat => Inferred::Known(Mode::V4F32),
             Op::Extract(_) | Op::FNarrow => Inferred::Known(Mode::F32),
             Op::FExt => Inferred::Known(Mode::F64),
             Op::Compare => Inferred::Known(Mode::Flags),
-            _ => operands.skip(usize::from(op == Op::Select)).fold(Inferred::Open(Mode::I32), Inferred::join),
+            _ => operands
+                .skip(usize::from(matches!(op, Op::Select | Op::Blend)))
+                .fold(Inferred::Open(Mode::I32), Inferred::join),
         }
     }
 
@@ -51,7 +55,15 @@ impl Inferred {
 /// Whether the operands say nothing about the mode of the result.
 pub(super) fn needs_mode(op: Op) -> bool {
     use Op::{Bitcast, FToS, FToU, Load, SExt, SToF, Trunc, UToF, ZExt};
-    matches!(op, Load(_) | SExt | ZExt | Trunc | SToF | UToF | FToS | FToU | Bitcast)
+    matches!(op, Load(_) | SExt | ZExt | Trunc | SToF | UToF | FToS | FToU | Bitcast) || regroups(op)
+}
+
+/// Whether a SIMD operation gives other elements, or another number of them, than its operands have.
+fn regroups(op: Op) -> bool {
+    use Op::{Concat, Element, High, Low, SDot, SPack, SSum, UPack, USum};
+    use Op::{ReduceAdd, ReduceSMax, ReduceSMin, ReduceUMax, ReduceUMin};
+    matches!(op, Element | Low | High | Concat | SPack | UPack | SSum | USum | SDot)
+        || matches!(op, ReduceAdd | ReduceSMin | ReduceSMax | ReduceUMin | ReduceUMax)
 }
 
 /// The mode that an operation with a result of `mode` asks of its first operand. Later operands are
@@ -60,7 +72,10 @@ pub(super) fn first_operand_mode(op: Op, mode: Mode, operands: impl Iterator<Ite
     match op {
         Op::Load(_) => Some(ADDRESS),
         Op::Swizzle(_) | Op::Extract(_) => Some(Mode::V4F32),
+        Op::Splat if mode.is_simd() => Some(mode.element()),
         Op::FExt | Op::Splat => Some(Mode::F32),
+        Op::Blend => Some(mode.as_integers()),
+        _ if regroups(op) || matches!(op, Op::MaskBits | Op::Any) => None,
         _ => match op.shape() {
             Shape::Convert | Shape::Select => None,
             Shape::Compare => operands.reduce(Inferred::join).map(|both| both.resolve(None)),
@@ -69,7 +84,13 @@ pub(super) fn first_operand_mode(op: Op, mode: Mode, operands: impl Iterator<Ite
     }
 }
 
-/// The mode asked of every operand but the first, which has the mode `first`.
-pub(super) fn later_operand_mode(op: Op, mode: Mode, first: Mode) -> Mode {
-    if op.shape() == Shape::Compare { first } else { mode }
+/// The mode asked of the operand at `index`, when the first has the mode `first`.
+pub(super) fn later_operand_mode(op: Op, index: usize, mode: Mode, first: Mode) -> Mode {
+    match (op, index) {
+        (Op::Element, _) | (Op::Insert, 2) => Mode::I32,
+        (Op::Insert, _) => mode.element(),
+        (Op::Permute, _) => mode.as_integers(),
+        _ if op.shape() == Shape::Compare || regroups(op) => first,
+        _ => mode,
+    }
 }

@@ -123,6 +123,9 @@ pub enum VerifyErrorKind {
         /// The mode of what is beside it, or else `i32`.
         mode: Mode,
     },
+    /// A masked address is used as a value.
+    #[error("`masked` can only be the whole address of a load or a store")]
+    MaskedValue,
 }
 
 /// A fault in the structure of RTL.

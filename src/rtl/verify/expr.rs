@@ -2,6 +2,7 @@
 
 use super::function::Verifier;
 use super::{Checked, VerifyErrorKind as Fault, alignment, ensure, exists, symbol_exists};
+use crate::rtl::simd::simd_modes_suit;
 use crate::rtl::{Expr, ExprId, Flags, Id, MAX_TREE_SIZE, MemId, Mode, Object, Op, Shape};
 
 impl Verifier<'_> {
@@ -15,6 +16,7 @@ impl Verifier<'_> {
         let expr = &self.func[tree];
         match expr.op {
             Op::Vector(id) => exists(id, self.func.vectors.values.len(), "four-lane constant")?,
+            Op::Elements(id) => exists(id, self.func.simd_constants.values.len(), "SIMD constant")?,
             Op::Symbol(symbol) => symbol_exists(self.globals, symbol)?,
             Op::Slot(slot) => exists(slot, self.func.slots().len(), "slot")?,
             Op::Load(mem) => self.mem_ids(mem)?,
@@ -65,6 +67,9 @@ impl Verifier<'_> {
                 result: expr.mode,
             });
         }
+        if self.func.has_simd() {
+            self.simd_node(expr)?;
+        }
         match op {
             Op::Load(mem) => self.mem(mem)?,
             Op::Extract(lane) => ensure(lane < 4, Fault::OutOfRange("the lane"))?,
@@ -78,15 +83,50 @@ impl Verifier<'_> {
         let flag = Flags::NAMED.iter().find(|flag| stray.contains(flag.0)).map_or("?", |flag| flag.1);
         Err(Fault::Flag { op: op.name(), flag })
     }
+
+    /// Checks what the modes of a node cannot say: indices, the sizes of constants, and masked addresses.
+    fn simd_node(&self, expr: &Expr) -> Checked {
+        let func = self.func;
+        match (expr.op, expr.operands()) {
+            (Op::Load(_), &[address]) => return self.masked_address(address, expr.mode),
+            (Op::Element | Op::Insert, &[vector, .., index]) => {
+                let indices = 0..i64::from(func[vector].mode.count());
+                let is_known = func.as_int(index).is_some_and(|index| indices.contains(&index));
+                ensure(is_known, Fault::OutOfRange("the index of the element, which must be a constant,"))?;
+            }
+            (Op::Elements(id), _) => {
+                let (found, expected) = (func.simd_constants.values[id.index()].len(), expr.mode.count() as usize);
+                ensure(found == expected, Fault::Count { what: "elements", expected, found })?;
+            }
+            (Op::Uniform(bits), _) if expr.mode.element() == Mode::F32 => {
+                ensure(u32::try_from(bits).is_ok(), Fault::OutOfRange("the float constant"))?;
+            }
+            _ => {}
+        }
+        expr.operands().iter().try_for_each(|&operand| self.unmasked(operand))
+    }
+
+    /// Checks that the mask of an address, if it has one, suits the mode of the access.
+    pub(super) fn masked_address(&self, address: ExprId, access: Mode) -> Checked {
+        let Some((_, mask)) = self.func.split_mask(address) else { return Ok(()) };
+        ensure(self.func[mask].mode == access.as_integers(), Fault::Mode("an access under this mask", access))
+    }
+
+    pub(super) fn unmasked(&self, tree: ExprId) -> Checked {
+        ensure(self.func[tree].op != Op::Masked, Fault::MaskedValue)
+    }
 }
 
 fn has_floats(mode: Mode) -> bool {
-    mode.is_float() || mode == Mode::V4F32
+    mode.element().is_float() || mode == Mode::V4F32
 }
 
 /// Operands that the operation does not have are given the mode of the result.
 pub(crate) fn modes_suit(op: Op, result: Mode, operands: [Mode; 3]) -> bool {
     let [first, second, third] = operands;
+    if result.max(first).max(second).max(third).is_simd() {
+        return simd_modes_suit(op, result, operands);
+    }
     let uniform = operands == [result; 3];
     match op {
         Op::Reg(_) => true,
@@ -110,6 +150,8 @@ pub(crate) fn modes_suit(op: Op, result: Mode, operands: [Mode; 3]) -> bool {
         Op::Bitcast => first.is_float() != result.is_float() && first.bytes() == result.bytes(),
         Op::Select => first.is_int() && [second, third] == [result; 2],
         Op::Freeze => uniform,
+        Op::Uniform(_) | Op::Elements(_) => false,
+        _ if op.is_simd_only() => false,
         _ if matches!(op.shape(), Shape::IntUnary | Shape::IntBinary) => uniform && result.is_int(),
         _ => uniform && has_floats(result),
     }
@@ -125,9 +167,9 @@ fn allowed_flags(expr: &Expr, first_operand: Mode) -> Flags {
         Op::Clz | Op::Ctz => Flags::NONZERO,
         _ => Flags::NONE,
     };
-    let computes = !expr.is_leaf() && !matches!(expr.op, Op::Load(_) | Op::Swizzle(_));
+    let computes = !expr.is_leaf() && !matches!(expr.op, Op::Load(_) | Op::Swizzle(_)) && !expr.op.is_simd_only();
     if computes && (has_floats(expr.mode) || has_floats(first_operand)) {
-        own | Flags::NNAN | Flags::NINF | Flags::NSZ
+        own | Flags::NNAN | Flags::NINF | Flags::NSZ | Flags::REASSOC | Flags::CONTRACT
     } else {
         own
     }

@@ -136,6 +136,9 @@ impl<'a> Verifier<'a> {
         let mut outcome = ensure(func[inst.clobbers].iter().all(|&reg| func[reg].is_hard()), Fault::ClobberedPseudo);
         inst.for_each_tree(|tree| also(&mut outcome, || self.tree(tree)));
         inst.for_each_dest(|dest| also(&mut outcome, || self.dest(dest)));
+        if func.has_simd() && !matches!(inst.kind, InstKind::Set { .. } | InstKind::Parallel(_)) {
+            inst.for_each_tree(|tree| also(&mut outcome, || self.unmasked(tree)));
+        }
         inst.for_each_target(|target| also(&mut outcome, || ensure(target != func.entry(), Fault::EdgeToEntry)));
         outcome.and_then(|()| self.inst_kind(&inst.kind))
     }
@@ -155,10 +158,14 @@ impl<'a> Verifier<'a> {
 
     fn set(&self, dest: Dest, src: ExprId) -> Checked {
         let mode = self.func[src].mode;
+        self.unmasked(src)?;
         match dest {
             Dest::Reg(reg) | Dest::Lanes { reg, .. } => same(self.func[reg].mode(), mode),
             Dest::Low(reg) => ensure(mode < self.func[reg].mode(), Fault::Mode("the low part of this register", mode)),
-            Dest::Mem { .. } => ensure(mode != Mode::Flags, Fault::Mode("a stored value", mode)),
+            Dest::Mem { address, .. } => {
+                ensure(mode != Mode::Flags, Fault::Mode("a stored value", mode))?;
+                self.masked_address(address, mode)
+            }
         }
     }
 

@@ -85,6 +85,23 @@ impl Predicates {
         self.require(func, cond, left, right);
     }
 
+    /// Adds the tests of what the dependence analysis has taken for granted.
+    pub(crate) fn require_no_wraps(&mut self, func: &mut Function, atoms: &Atoms, dependences: &Dependences<'_>) {
+        let (Some(bound), false) = (&dependences.bound, dependences.no_wraps.is_empty()) else { return };
+        if bound.exit.max > u32::MAX.into() {
+            let (count, most) =
+                (self.emitter.form(func, atoms, &bound.back_edges, Mode::I64), func.int(Mode::I64, u32::MAX.into()));
+            self.require(func, Cond::Leu, count, most);
+        }
+        for no_wrap in &dependences.no_wraps {
+            let (least, most) = (no_wrap.range.least as i64, no_wrap.range.most as i64);
+            let above_least = self.emitter.form(func, atoms, &no_wrap.last.offset(-least), Mode::I64);
+            // The access may be one that no trip makes.
+            let (above_least, length) = (self.emitter.frozen(func, above_least), func.int(Mode::I64, most - least));
+            self.require(func, Cond::Leu, above_least, length);
+        }
+    }
+
     /// The extent of a span, with the predicates under which working it out cannot overflow.
     fn extent(
         &mut self,

@@ -2,7 +2,6 @@
 //!
 //! ```text
 //! let split = Split::new(func, induction, id)?;                  // for every loop, before any is edited
-//! split.carried                                                  // the phis that are no counters
 //! split.wanted(tail)                                             // the registers that `finish` will ask for
 //!
 //! let mut groups = split.insert(func, atoms, 8, tail, predicates, expected_trips);
@@ -35,16 +34,6 @@ pub(crate) enum Tail {
     AtLeastOne,
 }
 
-/// A register that the header sets from the trip before, and that is no counter.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Carried {
-    pub(crate) reg: Reg,
-    /// The leaf that the first trip gets.
-    pub(crate) first: ExprId,
-    /// The leaf that the next trip gets.
-    pub(crate) next: ExprId,
-}
-
 /// Where the value of a leaf on the last trip of the last group comes from.
 enum LastValue {
     Invariant(ExprId),
@@ -56,7 +45,6 @@ enum LastValue {
 pub(crate) struct Split {
     pub(crate) body: Body,
     pub(crate) count: TripCount,
-    pub(crate) carried: Vec<Carried>,
     /// The registers through which values enter a trip.
     resumed: Vec<(Reg, LastValue)>,
     /// The registers that are read after the loop. `None` if it cannot be skipped.
@@ -74,14 +62,11 @@ impl Split {
             return Err(Refusal::CONVERGENT);
         }
         let not_split = Refusal::new("not-in-form", "it carries a register that cannot be renamed");
-        let (mut carried, mut resumed) = (Vec::new(), Vec::new());
+        let mut resumed = Vec::new();
         for reg in induction.header_registers(func, id) {
-            let [(first, _), (next, latch)] = induction.merged_leaves(func, id, reg).ok_or(not_split)?;
+            let [_, (next, latch)] = induction.merged_leaves(func, id, reg).ok_or(not_split)?;
             let merge = chains.merge_behind(func, reg).ok_or(not_split)?;
             resumed.push((chains[merge].reg, last_value(func, induction, id, next, latch)));
-            if induction.counter(func, id, reg, Reading::Wrapping).is_none() {
-                carried.push(Carried { reg, first, next });
-            }
         }
         let is_resumed = |reg: Reg| resumed.iter().any(|&(known, _)| known == reg);
         if !chains.merges(body.header).iter().all(|&merge| is_resumed(chains[merge].reg)) {
@@ -89,7 +74,7 @@ impl Split {
         }
         let ends_with_trip = trips.exit_edges == 1 && count.exit.inside == body.header;
         let outputs = if ends_with_trip { find_outputs(func, induction, id, count.exit.block) } else { None };
-        Ok(Split { body, count, carried, resumed, outputs })
+        Ok(Split { body, count, resumed, outputs })
     }
 
     /// The tail that there will be if this one is asked for. Only a loop with one exit, at its bottom, can

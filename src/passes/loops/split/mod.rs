@@ -23,7 +23,7 @@ mod groups;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use groups::{GroupLoop, Split, Tail};
+pub(crate) use groups::{Split, Tail};
 
 use super::body::{Body, Refusal};
 use crate::analysis::induction::{Atoms, Emitter, ExitCount, Form, Induction, Trips};

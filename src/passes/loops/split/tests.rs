@@ -67,17 +67,19 @@ fn run_in_groups(module: &mut Module, target: &Target, size: u32, tail: Tail) ->
     let (mut induction, id) = (Induction::new(func, &flow, &chains), flow.loops.all().next().unwrap());
     let dependences = Dependences::new(func, &mut induction, cx.alias(&flow, &chains), id).unwrap();
     assert_eq!(dependences.barrier(func), None);
-    let tests = dependences.tests_for_group(func, &induction, size).ok().unwrap();
+    let tests = dependences.tests_for_group(func, &induction, size, |place| place).ok().unwrap();
     let split = Split::new(func, &mut induction, id).unwrap();
-    let [sum] = split.carried[..] else { panic!("{:?}", split.carried) };
-    assert_eq!(split.wanted(tail).all(|reg| func.reg(reg) == sum.next), tail == Tail::AtLeastOne);
-    assert!(induction.counter(func, id, sum.reg, Reading::Wrapping).is_none());
+    let mut phis = induction.header_registers(func, id);
+    phis.retain(|&reg| induction.counter(func, id, reg, Reading::Wrapping).is_none());
+    let [sum] = phis[..] else { panic!("{phis:?}") };
+    let [(first_sum, _), (next_sum, _)] = induction.merged_leaves(func, id, sum).unwrap();
+    assert_eq!(split.wanted(tail).all(|reg| func.reg(reg) == next_sum), tail == Tail::AtLeastOne);
 
     let (mut predicates, atoms) = (Predicates::new(split.body.origin(func)), &induction.atoms);
     tests.iter().for_each(|test| predicates.require_passes(func, atoms, &dependences, test));
     let mut groups = split.insert(func, atoms, size, tail, predicates, 20.0);
     let (total, lanes) = (func.new_reg(Mode::I32), Vec::from_iter((0..size).map(|_| func.new_reg(Mode::I32))));
-    func.push_before_terminator(groups.preheader, Inst::set(total, sum.first));
+    func.push_before_terminator(groups.preheader, Inst::set(total, first_sum));
     for reference in &dependences.references {
         let address = dependences.address(reference).unwrap();
         let first = groups.counter(func, atoms, &address, Mode::I64);
@@ -94,7 +96,7 @@ fn run_in_groups(module: &mut Module, target: &Target, size: u32, tail: Tail) ->
         }
     }
     groups.finish(func, atoms, |func, reg| {
-        func.reg(if func.reg(reg) == sum.next { total } else { lanes[lanes.len() - 1] })
+        func.reg(if func.reg(reg) == next_sum { total } else { lanes[lanes.len() - 1] })
     });
     finish_copying(func, &mut cx);
     tests[0].harmful_gaps.is_some()

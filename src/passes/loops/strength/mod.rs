@@ -26,7 +26,7 @@ use crate::analysis::induction::Induction;
 use crate::analysis::trips::expected_trips;
 use crate::cfg::{EditCursor, LoopForm, LoopId};
 use crate::passes::{Changed, Context, Pass, Remark, Setting};
-use crate::rtl::{Function, IdMap};
+use crate::rtl::{Function, IdMap, VectorHint};
 
 pub(crate) const PASS: Pass = Pass::new("strength", "replaces index arithmetic by the best set of counters", run)
     .for_loops()
@@ -76,7 +76,12 @@ fn reduce(
         cx.remark(func, || Remark::declined(code, why).in_loop(func, header));
         None
     };
-    let trips = expected_trips(&cx.frequencies(func), survey.id, survey.exit.as_ref().map(|exit| &exit.count)) as f32;
+    let (frequencies, hints) = (cx.frequencies(func), func[header].hints);
+    let follows_vectors = hints.secondary && hints.vectorize == VectorHint::Disable;
+    let count = survey.exit.as_ref().map(|exit| &exit.count);
+    let trips =
+        if follows_vectors { frequencies.trips(survey.id) } else { expected_trips(&frequencies, survey.id, count) }
+            as f32;
     let too_large = "it has too many different uses of its counters to search";
     if survey.uses.len() > MOST_USES {
         return decline(cx, func, "too-large", too_large);

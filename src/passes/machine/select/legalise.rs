@@ -205,6 +205,10 @@ impl Legaliser<'_> {
     }
 
     fn address(&mut self, tree: ExprId) -> ExprId {
+        if let Some((plain, mask)) = self.func.split_mask(tree) {
+            let (plain, mask) = (self.address(plain), self.leaf(mask));
+            return self.func.binary(Op::Masked, plain, mask);
+        }
         let tree = self.in_pointer_mode(tree);
         let has_offset = self.func.split_offset(tree).0 != tree;
         if has_offset && self.func[tree].mode == self.target.pointer_mode() {
@@ -289,7 +293,9 @@ fn bits_of(op: Op, mode: Mode, from: Mode, operands: &[u64]) -> Option<u64> {
 /// Building new code. Each method takes leaves and gives a leaf.
 impl Legaliser<'_> {
     fn is_native(&self, expr: &Expr) -> bool {
-        self.target.has_pattern(expr.op, expr.mode, self.func[expr.operand(0)].mode)
+        let first = self.func[expr.operand(0)].mode;
+        // SIMD operations have been through a legaliser of their own.
+        expr.mode.is_simd() || first.is_simd() || self.target.has_pattern(expr.op, expr.mode, first)
     }
 
     /// A node over leaves as a leaf or one native operation; failing that, as it is.

@@ -36,6 +36,11 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     cx.invalidate(Changed::ControlFlow.when(remove_unreachable(func, &flow.cfg)));
     let mended = crate::passes::lanes::select::run(func, cx);
     cx.invalidate(mended);
+    let split = crate::passes::vector::legalise::run(func, cx);
+    cx.invalidate(Changed::Instructions.when(split));
+    if cx.failure.is_some() {
+        return cx.reported();
+    }
     // Without patterns there is nothing to choose from, and every instruction is legal.
     if cx.target.pattern_count() > 0 {
         let split = junctions::split(func, cx) | extremes::share_comparisons(func, cx);

@@ -74,6 +74,7 @@ struct Planner<'a> {
 fn shared(a: Mem, b: Mem) -> Mem {
     let same_object = a.object == b.object;
     Mem {
+        speculative: false,
         align: a.align.min(b.align),
         volatile: a.volatile || b.volatile,
         read_only: false,

@@ -70,7 +70,7 @@ impl<'a> Body<'_, 'a> {
             Some(literal) if mode == Mode::V4F32 => {
                 return Ok(self.func.vector([self.outer.cursor.lane_value(literal)?; 4]));
             }
-            Some(literal) => return Ok(self.func.constant(mode, self.outer.cursor.bits_of(literal, mode)?)),
+            Some(literal) => return Ok(self.func.constant(mode, self.outer.cursor.bits_of(literal, mode.element())?)),
             None => {}
         }
         let op = float_spelling(node.op, mode);
@@ -79,7 +79,7 @@ impl<'a> Body<'_, 'a> {
         let mut wanted = infer::first_operand_mode(op, mode, self.inferred(nodes));
         for (index, &operand) in nodes.iter().enumerate() {
             operands[index] = self.settle(operand, wanted)?;
-            wanted = Some(infer::later_operand_mode(op, mode, self.func[operands[0]].mode));
+            wanted = Some(infer::later_operand_mode(op, index + 1, mode, self.func[operands[0]].mode));
         }
         Ok(self.func.intern(Expr::new(op, mode, &operands[..nodes.len()]).with_flags(node.flags)))
     }
@@ -93,6 +93,7 @@ impl<'a> Body<'_, 'a> {
         self.depth += 1;
         let node = match token.kind {
             _ if self.outer.cursor.at_literal() => self.constant(),
+            Kind::Word if token.text.starts_with("elements.") => self.elements(),
             Kind::Word => self.operation(),
             _ => self.lane_operand(),
         };
@@ -111,6 +112,21 @@ impl<'a> Body<'_, 'a> {
         let node = self.node(if literal.is_integer() { Op::Int(0) } else { Op::Float(0) }, mode, &[], offset)?;
         self.nodes[node].literal = Some(literal);
         Ok(node)
+    }
+
+    /// `elements.i32x4 [0, 1, 2, 3]`.
+    fn elements(&mut self) -> Parsed<NodeId> {
+        let cursor = &mut self.outer.cursor;
+        let token = cursor.next();
+        let mode = token.text.strip_prefix("elements.").and_then(Mode::from_name).filter(|mode| mode.is_simd());
+        let mode = mode.ok_or_else(|| cursor.error_about(token, "needs a SIMD mode, as in `elements.i32x4`"))?;
+        cursor.expect("[")?;
+        let bits = list!(cursor, "]", cursor.literal().and_then(|literal| cursor.bits_of(literal, mode.element()))?);
+        if bits.len() != mode.count() as usize {
+            return Err(cursor.error_about(token, &format!("needs {} numbers, and has {}", mode.count(), bits.len())));
+        }
+        let constant = self.func.elements(mode, &bits);
+        self.node(self.func[constant].op, Some(mode), &[], token.offset)
     }
 
     fn operation(&mut self) -> Parsed<NodeId> {
@@ -253,7 +269,7 @@ impl<'a> Body<'_, 'a> {
 /// Shader code is usually written with `add` and `mul`, so on floats these mean the float operations.
 fn float_spelling(op: Op, mode: Mode) -> Op {
     match op {
-        _ if mode.is_int() => op,
+        _ if mode.element().is_int() => op,
         Op::Add => Op::FAdd,
         Op::Sub => Op::FSub,
         Op::Mul => Op::FMul,

@@ -9,7 +9,7 @@ use crate::rtl::text::spelling::is_number;
 use crate::rtl::text::token::{Kind, Token};
 use crate::rtl::{
     BlockId, Extension, Function, HashMap, IdMap, InstId, Mode, NameId, Param, Passing, PassingKind, Reg, SlotId,
-    UnrollHint,
+    UnrollHint, VectorHint,
 };
 
 const DEFAULT_SLOT_ALIGN: u32 = 16;
@@ -299,8 +299,16 @@ impl<'a> Body<'_, 'a> {
     }
 
     fn block_header(&mut self) -> Parsed<BlockId> {
-        const ATTRIBUTES: [&str; 7] =
-            ["label", "unroll", "no_runtime_unroll", "must_progress", "secondary", "peeled", "alias_domain"];
+        const ATTRIBUTES: [&str; 8] = [
+            "label",
+            "unroll",
+            "no_runtime_unroll",
+            "vectorize",
+            "must_progress",
+            "secondary",
+            "peeled",
+            "alias_domain",
+        ];
         let id = self.block()?;
         self.outer.cursor.expect(":")?;
         let block = &mut self.func[id];
@@ -315,6 +323,9 @@ impl<'a> Body<'_, 'a> {
                 "unroll" if cursor.eat("enable") => block.hints.unroll = UnrollHint::Enable,
                 "unroll" if cursor.eat("full") => block.hints.unroll = UnrollHint::Full,
                 "unroll" => block.hints.unroll = UnrollHint::Count(cursor.unsigned()?),
+                "vectorize" if cursor.eat("disable") => block.hints.vectorize = VectorHint::Disable,
+                "vectorize" if cursor.eat("enable") => block.hints.vectorize = VectorHint::Enable,
+                "vectorize" => block.hints.vectorize = VectorHint::Width(cursor.unsigned()?),
                 "no_runtime_unroll" => block.hints.no_runtime_unroll = true,
                 "must_progress" => block.hints.must_progress = true,
                 "secondary" => block.hints.secondary = true,

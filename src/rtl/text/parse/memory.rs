@@ -7,7 +7,7 @@ use super::function::Body;
 use crate::rtl::text::token::Kind;
 use crate::rtl::{AliasGroup, Mem, MemId, Object, Op, TypeTag};
 
-const FACTS: [&str; 7] = ["align", "volatile", "read_only", "private", "in", "type", "group"];
+const FACTS: [&str; 8] = ["align", "volatile", "read_only", "private", "speculative", "in", "type", "group"];
 
 impl Body<'_, '_> {
     pub(super) fn memory(&mut self) -> Parsed<(NodeId, MemId)> {
@@ -59,6 +59,7 @@ impl Body<'_, '_> {
             "volatile" => mem.volatile = true,
             "read_only" => mem.read_only = true,
             "private" => mem.private = true,
+            "speculative" => mem.speculative = true,
             "in" => mem.object = self.object()?,
             "type" => mem.type_tag = Some(self.type_tag()?),
             _ => {

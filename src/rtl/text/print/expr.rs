@@ -12,8 +12,10 @@ impl Show<'_> {
     /// What the parser will make of the tree's mode.
     fn inferred(&self, tree: ExprId) -> Inferred {
         let expr = &self.func[tree];
-        if matches!(expr.op, Op::Reg(_)) || infer::needs_mode(expr.op) {
+        if matches!(expr.op, Op::Reg(_) | Op::Elements(_)) || infer::needs_mode(expr.op) {
             Inferred::Known(expr.mode)
+        } else if matches!(expr.op, Op::Uniform(_)) && expr.mode.element().is_float() {
+            Inferred::Open(Mode::F64)
         } else {
             Inferred::of(expr.op, self.inferred_operands(expr))
         }
@@ -32,6 +34,13 @@ impl Show<'_> {
             (Op::Swizzle(swizzle), &[base]) if expr.flags.is_empty() => return self.swizzle(out, swizzle, base),
             (Op::Int(value), _) => write!(out, "{value}")?,
             (Op::Float(bits), _) => float(out, expr.mode, bits)?,
+            (Op::Uniform(bits), _) => number(out, expr.mode.element(), bits as u64)?,
+            (Op::Elements(_), _) => {
+                write!(out, "elements.{} [", expr.mode)?;
+                let elements = self.func.as_elements(tree).unwrap_or_default();
+                separated(out, &elements, |out, &bits| number(out, expr.mode.element(), bits))?;
+                return out.write_char(']');
+            }
             (Op::Vector(id), _) => vector(out, self.func.vector_lanes(id))?,
             (Op::Symbol(symbol), _) => Spelled::Symbol(self.globals[symbol].name()).fmt(out)?,
             (Op::Slot(slot), _) => write!(out, "#{}", slot.index())?,
@@ -70,8 +79,8 @@ impl Show<'_> {
             return self.memory(out, first, mem);
         }
         self.operand(out, first, infer::first_operand_mode(expr.op, expr.mode, self.inferred_operands(expr)))?;
-        let later = infer::later_operand_mode(expr.op, expr.mode, self.func[first].mode);
-        rest.iter().try_for_each(|&operand| {
+        (1..).zip(rest).try_for_each(|(index, &operand)| {
+            let later = infer::later_operand_mode(expr.op, index, expr.mode, self.func[first].mode);
             out.write_str(", ")?;
             self.operand(out, operand, Some(later))
         })
@@ -135,7 +144,13 @@ impl Show<'_> {
         if mem.align != 1 {
             fact(format_args!("align {}", mem.align))?;
         }
-        for (is_set, word) in [(mem.volatile, "volatile"), (mem.read_only, "read_only"), (mem.private, "private")] {
+        let words = [
+            (mem.volatile, "volatile"),
+            (mem.read_only, "read_only"),
+            (mem.private, "private"),
+            (mem.speculative, "speculative"),
+        ];
+        for (is_set, word) in words {
             if is_set {
                 fact(format_args!("{word}"))?;
             }
@@ -160,6 +175,10 @@ impl Show<'_> {
         }
         out.write_char('}')
     }
+}
+
+fn number(out: &mut Formatter<'_>, mode: Mode, bits: u64) -> fmt::Result {
+    if mode.is_float() { float(out, mode, bits) } else { write!(out, "{}", mode.wrap(bits as i64)) }
 }
 
 /// The shortest decimal that reads back exactly; a NaN with a sign or payload goes by its bits.

@@ -14,7 +14,7 @@ use super::VERSION;
 use super::spelling::Spelled;
 use crate::rtl::{
     BlockId, Dest, ExprId, Extension, Function, Globals, Id, Inst, InstId, Module, NameId, Passing, PassingKind, Reg,
-    UnrollHint,
+    UnrollHint, VectorHint,
 };
 
 /// Something that [`Function::show`] can display. Each converts from what it holds.
@@ -160,6 +160,12 @@ impl<'a> Show<'a> {
             UnrollHint::Enable => out.write_str(" unroll enable")?,
             UnrollHint::Full => out.write_str(" unroll full")?,
             UnrollHint::Count(count) => write!(out, " unroll {count}")?,
+        }
+        match hints.vectorize {
+            VectorHint::None => {}
+            VectorHint::Disable => out.write_str(" vectorize disable")?,
+            VectorHint::Enable => out.write_str(" vectorize enable")?,
+            VectorHint::Width(width) => write!(out, " vectorize {width}")?,
         }
         flag(out, hints.no_runtime_unroll, "no_runtime_unroll")?;
         flag(out, hints.must_progress, "must_progress")?;

@@ -1,7 +1,9 @@
 //! Turns a function into steps, once, so that running it needs no tree walk and no look-up.
 
+mod simd;
+
 use super::code::{Action, At, Code, Operand, Place, Step};
-use super::value::{Cell, lane_mode};
+use super::value::{Cell, cell_count, lane_mode};
 use crate::rtl::{
     BlockId, Cond, Dest, ExprId, Flags, FrameOp, Function, Globals, HashMap, IdMap, Inst, InstId, InstKind, Lane,
     LaneMask, MemId, Mode, Op, Reg, Swizzle, SymbolId,
@@ -22,6 +24,7 @@ struct Decoder<'a> {
 }
 
 pub(super) fn decode(func: &Function, globals: &Globals, target: &Target, addresses: &IdMap<SymbolId, u64>) -> Code {
+    let target = target.for_function(func, globals).unwrap_or(target);
     let mut decoder = Decoder {
         func,
         addresses,
@@ -61,10 +64,24 @@ pub(super) fn decode(func: &Function, globals: &Globals, target: &Target, addres
     code
 }
 
+/// The cells of a value that these lanes stand for. A SIMD value is one lane.
+fn cells_of(mode: Mode, lanes: LaneMask) -> impl Iterator<Item = usize> {
+    let each = mode.count() as usize;
+    lanes.iter().flat_map(move |lane| usize::from(lane) * each..usize::from(lane + 1) * each)
+}
+
 impl Decoder<'_> {
     fn emit(&mut self, step: Step) {
         self.code.steps.push(step);
         self.code.insts.push(self.inst);
+    }
+
+    fn load(&mut self, to: At, place: Place) {
+        self.emit(if self.func[place.mem].speculative {
+            Step::LoadAhead { to, place }
+        } else {
+            Step::Load { to, place }
+        });
     }
 
     fn act(&mut self, action: Action) {
@@ -105,14 +122,14 @@ impl Decoder<'_> {
         let mode = self.func[reg].mode();
         let first = self.registers[reg].unwrap_or_else(|| {
             let first = self.code.cells.len() as At;
-            for _ in 0..mode.lanes() {
+            for _ in 0..cell_count(mode) {
                 let cell = self.new_cell(0);
                 self.code.registers.push((cell, lane_mode(mode)));
             }
             first
         });
         self.registers[reg] = Some(first);
-        Operand { mode, cells: [0, 1, 2, 3].map(|lane| first + lane) }
+        Operand { mode, cells: std::array::from_fn(|lane| first + lane as At) }
     }
 
     fn instruction(&mut self, id: InstId) {
@@ -120,7 +137,7 @@ impl Decoder<'_> {
         self.inst = id;
         self.temporaries_used = 0;
         match &inst.kind {
-            &InstKind::Set { dest: Dest::Reg(reg), src } if func[src].mode != Mode::V4F32 => {
+            &InstKind::Set { dest: Dest::Reg(reg), src } if cell_count(func[src].mode) == 1 => {
                 let to = self.register(reg).cells[0];
                 let from = self.scalar_into(src, Some(to));
                 if from != to {
@@ -172,7 +189,8 @@ impl Decoder<'_> {
             Dest::Reg(reg) | Dest::Lanes { reg, .. } => self.func[reg].mode(),
             Dest::Low(_) | Dest::Mem { .. } => Mode::I8,
         };
-        Operand { mode, cells: [(); 4].map(|()| self.temporary()) }
+        let cells: Vec<At> = (0..cell_count(mode)).map(|_| self.temporary()).collect();
+        Operand::new(mode, &cells)
     }
 
     /// Poisons what the instruction clobbers and does not set.
@@ -180,8 +198,8 @@ impl Decoder<'_> {
         for &reg in &self.func[inst.clobbers] {
             let mut lanes = LaneMask::of(self.func[reg].mode());
             self.func.for_each_def(inst, |set, written| lanes = if set == reg { lanes & !written } else { lanes });
-            for lane in lanes.iter() {
-                let to = self.register(reg).cells[lane as usize];
+            for lane in cells_of(self.func[reg].mode(), lanes) {
+                let to = self.register(reg).cells[lane];
                 self.emit(Step::Copy { to, from: self.poison });
             }
         }
@@ -244,7 +262,7 @@ impl Decoder<'_> {
         for &(dest, src) in sets {
             let wanted = if let Dest::Lanes { mask, .. } = dest { mask } else { LaneMask::of(self.func[src].mode) };
             let mut value = self.operand(src, wanted);
-            wanted.iter().for_each(|lane| value.cells[lane as usize] = self.snapshot(value.cells[lane as usize]));
+            cells_of(value.mode, wanted).for_each(|lane| value.cells[lane] = self.snapshot(value.cells[lane]));
             writes.push((dest, value));
         }
         writes.sort_by_key(|(dest, _)| dest.reg().is_some());
@@ -259,6 +277,7 @@ impl Decoder<'_> {
                 let to = self.register(reg).cells[0];
                 return self.emit(Step::SetLow { to, from: value.cells[0], mode: value.mode });
             }
+            Dest::Mem { address, mem } if value.mode.is_simd() => return self.store_elements(address, mem, value),
             Dest::Mem { address, mem } => {
                 let place = self.place(address, mem, value.mode);
                 for lane in 0..value.mode.lanes() {
@@ -268,7 +287,7 @@ impl Decoder<'_> {
             }
         };
         let cells = self.register(reg).cells;
-        for lane in mask.iter().map(usize::from) {
+        for lane in cells_of(value.mode, mask) {
             let (to, from) = (cells[lane], value.cells[lane]);
             self.emit(if saturate { Step::Saturate { to, from } } else { Step::Copy { to, from } });
         }
@@ -289,7 +308,10 @@ impl Decoder<'_> {
 
     fn operand(&mut self, tree: ExprId, wanted: LaneMask) -> Operand {
         let mode = self.func[tree].mode;
-        Operand { mode, cells: if mode == Mode::V4F32 { self.vector(tree, wanted) } else { [self.scalar(tree); 4] } }
+        match mode {
+            Mode::V4F32 => Operand::new(mode, &self.vector(tree, wanted)),
+            _ => Operand::new(mode, &self.elements(tree)),
+        }
     }
 
     fn scalar(&mut self, tree: ExprId) -> At {
@@ -312,9 +334,10 @@ impl Decoder<'_> {
             Op::Load(mem) => {
                 let place = self.place(expr.operand(0), mem, expr.mode);
                 let to = to.unwrap_or_else(|| self.temporary());
-                self.emit(Step::Load { to, place });
+                self.load(to, place);
                 to
             }
+            op if op.is_simd_only() => self.operation_by_elements(tree)[0],
             op => {
                 let mut operands = [0; 3];
                 for (cell, &operand) in operands.iter_mut().zip(expr.operands()) {
@@ -346,7 +369,7 @@ impl Decoder<'_> {
     fn vector(&mut self, tree: ExprId, wanted: LaneMask) -> [At; 4] {
         let expr = self.func[tree];
         match expr.op {
-            Op::Reg(reg) => self.register(reg).cells,
+            Op::Reg(reg) => std::array::from_fn(|lane| self.register(reg).cells[lane]),
             Op::Vector(id) => self.func.vector_lanes(id).map(|lane| self.constant(lane.to_bits().into())),
             Op::Splat => [self.scalar(expr.operand(0)); 4],
             Op::Swizzle(swizzle) => self.swizzle(swizzle, expr.operand(0), wanted),
@@ -370,7 +393,7 @@ impl Decoder<'_> {
             op => {
                 let mut operands = [[0; 4]; 3];
                 for (cells, &operand) in operands.iter_mut().zip(expr.operands()) {
-                    *cells = self.operand(operand, wanted).cells;
+                    cells.copy_from_slice(&self.operand(operand, wanted).cells[..4]);
                 }
                 let mut cells = [self.poison; 4];
                 for lane in wanted.iter().map(usize::from) {

@@ -1,0 +1,6 @@
+//! SIMD: the passes that make vectors, and what turns vector operations into those of one machine.
+
+pub(crate) mod legalise;
+mod lower;
+mod price;
+pub(crate) mod vectorize;

@@ -1,0 +1,273 @@
+//! A loop whose trips are counted beforehand: choosing how many go in a group, and installing the groups.
+
+use super::arrange::Arranged;
+use super::carried::Role;
+use super::demand::Demand;
+use super::emit::Emitter;
+use super::graph::NodeId;
+use super::{Obstacle, Study, WIDTH};
+use crate::analysis::dependence::OverlapTest;
+use crate::analysis::induction::{self, Atoms, Induction};
+use crate::analysis::trips::expected_trips;
+use crate::passes::Context;
+use crate::passes::loops::guard::Predicates;
+use crate::passes::loops::split::{Split, Tail};
+use crate::passes::vector::lower::SimdBuilder;
+use crate::rtl::{BlockId, Cond, Function, Inst, Mode, Origin, Reg, UnrollHint, VectorHint};
+
+/// The most trips in a group, and the most registers that one value of a group may take.
+const WIDEST: u32 = 64;
+const MOST_PARTS: u32 = 8;
+/// The most overlap tests before one loop.
+const MOST_TESTS: usize = 16;
+/// The cycles for each of those, and for counting the groups and resuming the loop.
+const TEST_CYCLES: f64 = 0.75;
+const SPLIT_CYCLES: f64 = 3.0;
+/// Estimates are rough, so vector code must take at most this share of the time, and wider code this
+/// share of the time of narrower code.
+const SHARE_OF_SCALAR: f64 = 0.85;
+const SHARE_OF_NARROWER: f64 = 0.92;
+/// The loops that take most of a program's time make this many times the usual trips.
+const LONG_LOOP: f64 = 4.0;
+
+/// One width, with its code and its price.
+struct Candidate {
+    width: u32,
+    arranged: Arranged,
+    tests: Vec<OverlapTest>,
+    /// The cycles of a trip, with its share of the set-up.
+    cycles: f64,
+}
+
+/// The groups that will go in front of a loop. It needs no analysis once made, other than the atoms.
+pub(super) struct Groups {
+    split: Split,
+    tail: Tail,
+    predicates: Predicates,
+    /// The loop's registers whose last values the code gives, in the order of its results.
+    wanted: Vec<Reg>,
+    arranged: Arranged,
+    expected_trips: f64,
+    pub(super) width: u32,
+    /// How many times as fast as the loop they are thought to be.
+    pub(super) speedup: f64,
+}
+
+struct Planner<'a, 'b> {
+    study: &'a Study<'b>,
+    induction: &'a Induction<'b>,
+    demand: Demand,
+    wanted: Vec<(NodeId, Mode)>,
+    /// The most trips that groups can make, and how many the loop is taken to make if that is known.
+    most_trips: u64,
+    known_trips: Option<f64>,
+    expected_trips: f64,
+}
+
+impl Groups {
+    /// Plans groups of at most `widest` trips.
+    pub(super) fn new<'b>(
+        func: &mut Function,
+        cx: &mut Context<'_>,
+        induction: &mut Induction<'b>,
+        study: &Study<'b>,
+        split: Split,
+        widest: u32,
+    ) -> Result<Groups, Obstacle> {
+        let (body, exit) = (&study.body, &split.count.exit);
+        let node_of = |reg: Reg| body.of_reg.get(&reg).copied().ok_or(Obstacle::ODD_REGISTER);
+        // Of a value whose lanes are out of order, only the result of the last trip can be recovered.
+        let is_scrambled =
+            |index: usize| matches!(study.roles.of_carried[index], Role::Reduction(_) | Role::Contender(_));
+        let scrambled = (0..body.carried.len()).filter(|&index| is_scrambled(index));
+        let is_result = |id: NodeId| scrambled.clone().any(|index| body.carried[index].next == id);
+        let is_in_order = |id: NodeId| scrambled.clone().all(|index| body.graph[id].carried >> index & 1 == 0);
+        let can_skip =
+            split.wanted(Tail::MayBeEmpty).all(|reg| node_of(reg).is_ok_and(|id| is_result(id) || is_in_order(id)));
+        let tail = split.possible(if can_skip && !study.plan.reads_past_last_field() {
+            Tail::MayBeEmpty
+        } else {
+            Tail::AtLeastOne
+        });
+        let mut regs: Vec<Reg> = split.wanted(tail).collect();
+        regs.sort_unstable();
+        regs.dedup();
+        let wanted: Vec<(NodeId, Mode)> =
+            regs.iter().map(|&reg| Ok((node_of(reg)?, func[reg].mode()))).collect::<Result<_, Obstacle>>()?;
+        let in_order: Vec<NodeId> = wanted.iter().map(|each| each.0).filter(|&id| !is_result(id)).collect();
+
+        let is_remainder = func[split.body.header].hints.secondary;
+        let usual_trips = expected_trips(&cx.frequencies(func), study.dependences.id, Some(exit));
+        let expected_trips = (LONG_LOOP * usual_trips).min(exit.max as f64 + 1.0);
+        let planner = Planner {
+            study,
+            induction,
+            demand: Demand::new(body, &study.roles, &study.plan, &study.dependences, &in_order),
+            wanted,
+            most_trips: exit.max.saturating_add(u64::from(tail == Tail::MayBeEmpty)).min(widest.into()),
+            known_trips: exit.constant().map(|back_edges| back_edges as f64 + 1.0),
+            expected_trips,
+        };
+        let Candidate { width, arranged, tests, cycles } =
+            planner.choose(func, cx, func[split.body.header].hints.vectorize)?;
+
+        let expected_trips = if is_remainder { f64::from(2 * width) } else { expected_trips };
+
+        let mut predicates = Predicates::new(split.body.origin(func));
+        if study.roles.counts_trips && exit.max >= i32::MAX as u64 {
+            let mode = cx.target.widest_int();
+            let (count, most) = (
+                predicates.emitter.form(func, &induction.atoms, &split.count.back_edges, mode),
+                func.int(mode, i32::MAX.into()),
+            );
+            predicates.require(func, Cond::Ltu, count, most);
+        }
+        predicates.require_no_wraps(func, &induction.atoms, &study.dependences);
+        tests.iter().for_each(|test| predicates.require_passes(func, &induction.atoms, &study.dependences, test));
+        Ok(Groups {
+            split,
+            tail,
+            predicates,
+            wanted: regs,
+            arranged,
+            expected_trips,
+            width,
+            speedup: study.scalar_cycles / cycles,
+        })
+    }
+
+    pub(super) fn tests(&self) -> usize {
+        self.predicates.count()
+    }
+
+    /// The instructions that it adds.
+    pub(super) fn size(&self) -> usize {
+        self.arranged.size() + self.predicates.size()
+    }
+
+    pub(super) fn install(self, func: &mut Function, atoms: &Atoms) {
+        let Groups {
+            split, tail, predicates, wanted, arranged: Arranged { before, code }, expected_trips, width, ..
+        } = self;
+        let origin = split.body.origin(func);
+        let remainder = split.body.header;
+        let mut groups = split.insert(func, atoms, width, tail, predicates, expected_trips.max(f64::from(width)));
+        func[remainder].hints.vectorize = VectorHint::Disable;
+        let hints = &mut func[groups.body].hints;
+        hints.vectorize = VectorHint::Disable;
+        // The width was chosen with the overhead of the loop in mind, and the tail is long enough.
+        hints.no_runtime_unroll |= hints.unroll == UnrollHint::None;
+
+        let mut entry = compute_invariants(func, atoms, &code.invariants, origin);
+        entry.extend(before.into_iter().map(|each| each.inst));
+        entry.extend(code.carried.iter().map(|carried| Inst::set(carried.reg, carried.first).at(origin)));
+        let mut trips = Vec::new();
+        for (recurrence, reg) in &code.counters {
+            trips.push(Inst::set(*reg, groups.counter(func, atoms, recurrence, func[*reg].mode())).at(origin));
+        }
+        trips.extend(code.body.into_iter().map(|each| each.inst));
+        trips.extend(code.carried.iter().map(|carried| Inst::set(carried.reg, carried.next).at(origin)));
+        append(func, groups.preheader, entry);
+        append(func, groups.body, trips);
+        append(func, groups.exit, code.after.into_iter().map(|each| each.inst));
+        groups.finish(func, atoms, |_, reg| code.results[wanted.binary_search(&reg).expect("it was wanted")]);
+    }
+}
+
+/// Instructions that give registers the values of invariant forms.
+pub(super) fn compute_invariants(
+    func: &mut Function,
+    atoms: &Atoms,
+    invariants: &[(induction::Form, Reg)],
+    origin: Origin,
+) -> Vec<Inst> {
+    let mut emitter = induction::Emitter::new(origin);
+    for (form, reg) in invariants {
+        let value = emitter.form(func, atoms, form, func[*reg].mode());
+        emitter.code.push(Inst::set(*reg, value).at(origin));
+    }
+    emitter.code
+}
+
+fn append(func: &mut Function, block: BlockId, insts: impl IntoIterator<Item = Inst>) {
+    insts.into_iter().for_each(|inst| _ = func.push_before_terminator(block, inst));
+}
+
+impl Planner<'_, '_> {
+    fn choose(&self, func: &mut Function, cx: &Context<'_>, hint: VectorHint) -> Result<Candidate, Obstacle> {
+        let asked = match (hint, cx.setting(&WIDTH) as u32) {
+            (VectorHint::Width(width), _) | (_, width @ 2..) => Some(1 << width.clamp(2, WIDEST).ilog2()),
+            _ => None,
+        };
+        let [narrowest, widest] =
+            self.study.elements().map(|element| (cx.target.simd_bytes() / element.bytes()).max(2));
+        let mut width = asked.unwrap_or(narrowest.min(widest * MOST_PARTS));
+        let mut best = loop {
+            match self.candidate(func, cx, width) {
+                Ok(candidate) => break candidate,
+                // Fewer trips may keep within a dependence's distance, or within the loop's count.
+                Err(obstacle) if width > 2 && obstacle.may_yield_to_fewer_trips() => width /= 2,
+                Err(obstacle) => return Err(obstacle),
+            }
+        };
+        if asked.is_none() {
+            let is_full_width = width == narrowest;
+            if (narrowest > widest || !self.study.plan.groups.is_empty() || self.known_trips.is_some())
+                && width > 2
+                && let Ok(narrower) = self.candidate(func, cx, width / 2)
+                && best.cycles > SHARE_OF_NARROWER * narrower.cycles
+            {
+                best = narrower;
+            } else if is_full_width
+                && 2 * width <= WIDEST.min(widest * MOST_PARTS)
+                && self.may_gain_from_more(&best)
+                && let Ok(wider) = self.candidate(func, cx, 2 * width)
+                && wider.cycles <= SHARE_OF_NARROWER * best.cycles
+            {
+                best = wider;
+            }
+        }
+        if asked.is_none() && hint != VectorHint::Enable && best.cycles > SHARE_OF_SCALAR * self.study.scalar_cycles {
+            let Study { body, roles, .. } = self.study;
+            let mut carried = body.carried.iter().zip(&roles.of_carried);
+            let has_float_chain =
+                carried.any(|(carried, role)| *role == Role::Serial && body.graph[carried.node].is_float());
+            return Err(Obstacle::no_gain(has_float_chain, [self.study.scalar_cycles, best.cycles]));
+        }
+        Ok(best)
+    }
+
+    /// Two vectors in a group halve the overhead of the loop and of its chains, and gain nothing else.
+    fn may_gain_from_more(&self, candidate: &Candidate) -> bool {
+        const SMALL_BODY: usize = 24;
+        candidate.arranged.code.body.len() <= SMALL_BODY && candidate.cycles < self.study.scalar_cycles
+    }
+
+    fn candidate(&self, func: &mut Function, cx: &Context<'_>, width: u32) -> Result<Candidate, Obstacle> {
+        let Study { dependences, plan, scalar_cycles, .. } = self.study;
+        if u64::from(width) > self.most_trips {
+            return Err(Obstacle::FEW_TRIPS);
+        }
+        let tests = dependences.tests_for_group(func, self.induction, width, |index| plan.runs_at[index]);
+        let tests = tests.map_err(|(earlier, later)| Obstacle::DEPENDENCE.about(later.inst).blaming(earlier.inst))?;
+        if tests.len() > MOST_TESTS {
+            return Err(Obstacle::new(
+                "many-tests",
+                "too many pairs of its arrays may overlap; `restrict` would rule that out",
+            ));
+        }
+        let mut emitter = Emitter::new(SimdBuilder::new(func, cx.target, cx.globals), self.study, &self.demand, width);
+        emitter.group();
+        let code = emitter.finish(&self.wanted)?;
+        let arranged = Arranged::new(func, code);
+
+        let setup = arranged.setup_cycles(func) + TEST_CYCLES * tests.len() as f64 + SPLIT_CYCLES;
+        let (group, lanes) = (arranged.cycles(func, cx.target), f64::from(width));
+        let cycles = match self.known_trips {
+            Some(trips) => (setup + (trips / lanes).floor() * group + trips % lanes * scalar_cycles) / trips,
+            // Narrower groups will take short counts, so only long ones are judged here.
+            None => setup / self.expected_trips + group / lanes,
+        };
+        Ok(Candidate { width, arranged, tests, cycles })
+    }
+}
