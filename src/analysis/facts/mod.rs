@@ -206,3 +206,24 @@ impl<'a> Facts<'a> {
         outcomes.all(|other| other == Some(first)).then_some(first)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_does_not_depend_on_earlier_queries() {
+        let steps: String = (1..20).map(|step| format!("%x{step} = add %x{}, 1\n", step - 1)).collect();
+        let text = format!("rtl 1\nfunction @f(%a:i32) -> i32 {{\n%x0 = and %a, 7\n{steps}return %x19\n}}");
+        let module = crate::rtl::parse(&text).unwrap();
+        let (func, flow) = (&module.functions[0], Flow::new(&module.functions[0]));
+        let chains = Chains::new(func, &flow);
+        let regs: Vec<_> = chains.insts().filter_map(|inst| func[inst].as_set()).map(|(reg, _)| reg).collect();
+        let range = |facts: &Facts<'_>, reg| facts.at(func, func.reg(reg), func.entry()).signed;
+        let alone: Vec<_> = regs.iter().map(|&reg| range(&Facts::new(func, &flow, &chains), reg)).collect();
+        assert_eq!(alone[3], Interval::new(3, 10));
+        let [forwards, backwards] = [(); 2].map(|()| Facts::new(func, &flow, &chains));
+        assert!(regs.iter().map(|&reg| range(&forwards, reg)).eq(alone.iter().copied()));
+        assert!(regs.iter().rev().map(|&reg| range(&backwards, reg)).eq(alone.iter().rev().copied()));
+    }
+}

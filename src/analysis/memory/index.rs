@@ -15,6 +15,8 @@ use crate::rtl::{ExprId, Function, HashMap, Id, InstId, Mem, Object};
 const SHORT: usize = 32;
 /// The most entries that one query looks at.
 const BUDGET: u32 = 400;
+/// The most enclosing loops that one query climbs.
+const MOST_LEVELS: usize = 32;
 /// Accesses to one base are listed by the granule of this many bytes in which they start.
 pub(super) const GRANULE: i64 = 16;
 
@@ -209,12 +211,19 @@ impl<'a> MemoryIndex<'a> {
     }
 
     /// The positions of all that may run between the instruction at `from`, which dominates the
-    /// loop, and the loop's entry. `None` if irreducible cycles leave that unknown.
+    /// loop, and the loop's entry. `None` if irreducible cycles or a very deep nest leave that unknown.
     pub(crate) fn between(&self, from: u32, id: LoopId) -> Option<Range<u32>> {
         let loops = &self.alias.flow.loops;
-        let around = loops.ancestors(loops.parent(id)).map(|id| self.positions(id));
-        let end = around.take_while(|outer| outer.start > from).last().map(|outer| outer.end);
-        (!loops.has_irreducible()).then(|| from..end.unwrap_or(self.positions(id).start))
+        let mut end = self.positions(id).start;
+        for (level, outer) in loops.ancestors(loops.parent(id)).enumerate() {
+            if self.positions(outer).start <= from {
+                break;
+            } else if level == MOST_LEVELS {
+                return None;
+            }
+            end = self.positions(outer).end;
+        }
+        (!loops.has_irreducible()).then_some(from..end)
     }
 
     /// The first instruction found at these positions that may touch the location and that `counts`.
@@ -291,5 +300,30 @@ impl<'a> MemoryIndex<'a> {
             let before = list.partition_point(|link| side.accesses[link.entry as usize].0 < end);
             list[..before].iter().rev().take(SHORT).map(|link| &side.accesses[link.entry as usize])
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cfg::Flow;
+    use crate::dataflow::Chains;
+
+    #[test]
+    fn a_wide_access_meets_a_store_several_granules_on() {
+        // Enough stores for the query to go by granule.
+        let stores: String = (0..=SHORT).map(|step| format!("store.i8 [%p + {}], 0\n", 63 + 100 * step)).collect();
+        let text = format!("rtl 1\nfunction @f(%p:i64) {{\njump head\nhead:\n{stores}jump head\n}}");
+        let module = crate::rtl::parse(&text).unwrap();
+        let (func, flow) = (&module.functions[0], Flow::new(&module.functions[0]));
+        let chains = Chains::new(func, &flow);
+        let alias = Alias::new(&module.globals, &flow, &chains, true);
+        let index = MemorySsa::new(alias, Arc::new(super::super::MemoryTables::new(func, &flow, &chains))).index(func);
+        let base = Some(func.reg(func.signature.params[0].reg));
+        let is_written = |size| {
+            let at = Location { base, offset: 0, size, mem: Mem::default() };
+            index.writer_in(func, &at, flow.loops.all().next().unwrap()).is_some()
+        };
+        assert_eq!([is_written(63), is_written(64)], [false, true]);
     }
 }

@@ -122,3 +122,31 @@ impl<'a> Context<'a> {
         Alias::new(self.globals, flow, chains, self.flag(&Self::ALIAS_TYPES))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::passes::scalar::{cse, dce, dse};
+    use crate::passes::{Changed, Context, Settings};
+    use crate::target::Target;
+
+    #[test]
+    fn the_chains_follow_rewrites_and_removed_stores_only() {
+        let text = "rtl 1\nfunction @f(%p:i64, %a:i32) -> i32 {
+            %x = add %a, 1
+            %y = add %a, 1
+            store.i32 [%p], %x
+            store.i32 [%p], %y
+            return %y
+        }";
+        let mut module = crate::rtl::parse(text).unwrap();
+        let (target, settings) = (Target::builtin("tiny").unwrap(), Settings::default());
+        let (mut cx, func) = (Context::new(&target, &module.globals, &settings), &mut module.functions[0]);
+        let [x, y] = [0, 1].map(|place| func[func[func.entry()].insts[place]].as_set().unwrap().0);
+        for (pass, expected) in [(cse::PASS, Some([4, 0])), (dse::PASS, Some([3, 0])), (dce::PASS, None)] {
+            assert_eq!(cx.run(&pass, func), Changed::Instructions);
+            let readers =
+                cx.cached_chains().map(|kept| [x, y].map(|reg| kept.users(kept.ssa_value(reg).unwrap()).len()));
+            assert_eq!(readers, expected, "after {}", pass.name);
+        }
+    }
+}

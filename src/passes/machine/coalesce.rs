@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use crate::cfg::{EditCursor, Flow};
 use crate::dataflow::{DisjointSets, Liveness};
 use crate::passes::{Changed, Context, Pass};
-use crate::rtl::{Dest, Function, HashSet, IdMap, Inst, InstId, LaneMask, Reg};
+use crate::rtl::{BlockId, Dest, Function, HashSet, IdLists, IdMap, Inst, InstId, LaneMask, Reg};
 
 pub(crate) const PASS: Pass = Pass::new("coalesce", "gives both sides of a copy one register", run).keeping_legal();
 
@@ -97,9 +97,11 @@ impl Interference {
 
         // Hoisted values can be many and live everywhere, and no copy touches most of them.
         let liveness = Liveness::among(func, flow, |reg| interference.family[reg].is_some());
+        let pairs: Vec<_> = func.regs().filter_map(|reg| Some((interference.family[reg]?, reg))).collect();
+        let members = IdLists::group(func.reg_bound(), pairs.iter().copied());
         for &block in flow.loops.order() {
-            liveness.live_out(flow, block).for_each(|(reg, _)| interference.make_live(reg));
-            let mut touched: Vec<Reg> = liveness.live_out(flow, block).map(|live| live.0).collect();
+            let mut touched = interference.live_relatives(func, flow, &liveness, &members, block);
+            touched.iter().for_each(|&reg| interference.make_live(reg));
             for (place, &id) in func[block].insts.iter().enumerate().rev() {
                 interference.step_back(func, &func[id], &equal_registers(func, &func[block].insts[..=place]));
                 func.for_each_use(&func[id], |reg, _| touched.push(reg));
@@ -120,6 +122,29 @@ impl Interference {
             }
         }
         interference
+    }
+
+    /// What is live at the end of a block, in at least the families that it writes. Thousands of other
+    /// families may be live there too, so small ones are asked about member by member.
+    fn live_relatives(
+        &self,
+        func: &Function,
+        flow: &Flow,
+        liveness: &Liveness,
+        members: &IdLists<Reg, Reg>,
+        block: BlockId,
+    ) -> Vec<Reg> {
+        let mut families = Vec::new();
+        for &id in &func[block].insts {
+            func.for_each_def(&func[id], |reg, _| families.extend(self.family[reg]));
+        }
+        if block == func.entry() || families.iter().any(|&family| members[family].len() > MOST_LIVE_RELATIVES) {
+            return liveness.live_out(flow, block).map(|(reg, _)| reg).collect();
+        }
+        families.sort_unstable();
+        families.dedup();
+        let relatives = families.into_iter().flat_map(|family| &members[family]);
+        relatives.copied().filter(|&reg| liveness.is_live_out(flow, block, reg)).collect()
     }
 
     fn is_live(&self, reg: Reg) -> bool {
