@@ -65,7 +65,9 @@ impl Dominators {
 
     /// The nearest block that dominates both. Takes time in proportion to its distance from `first`.
     pub fn common_dominator(&self, mut first: BlockId, second: BlockId) -> BlockId {
-        while let Some(parent) = self.idom(first).filter(|_| !self.dominates(first, second)) {
+        while !self.dominates(first, second)
+            && let Some(parent) = self.idom(first)
+        {
             first = parent;
         }
         first

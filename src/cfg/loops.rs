@@ -265,7 +265,7 @@ impl LoopForest {
 }
 
 fn only<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
-    items.next().filter(|_| items.next().is_none())
+    if let (first, None) = (items.next(), items.next()) { first } else { None }
 }
 
 /// For each block, the header of the innermost loop around it other than its own, and whether it

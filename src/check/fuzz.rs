@@ -116,7 +116,11 @@ fn all_settings(options: &pipeline::Options) -> impl Iterator<Item = &'static Se
 fn random_order(random: &mut Random) -> Vec<Pass> {
     let tidy = random.pick(&[0, 50, 100]);
     let mut passes = Vec::new();
-    let add_if = |passes: &mut Vec<Pass>, wanted: bool, name| passes.extend(find_pass(name).ok().filter(|_| wanted));
+    let add_if = |passes: &mut Vec<Pass>, wanted: bool, name| {
+        if wanted {
+            passes.extend(find_pass(name).ok())
+        }
+    };
     add_if(&mut passes, random.percent(60), "flatten");
     for _ in 0..random.between(1, 12) {
         add_if(&mut passes, random.percent(tidy), "copy-prop");

@@ -211,7 +211,7 @@ impl<'a> Lexer<'a> {
     }
 
     pub fn unsigned(&mut self) -> Result<u64> {
-        let number = self.token.text.parse().ok().filter(|_| self.token.kind == Kind::Number);
+        let number = if self.token.kind == Kind::Number { self.token.text.parse().ok() } else { None };
         number.ok_or_else(|| self.expected("a whole number")).inspect(|_| self.advance())
     }
 

@@ -98,7 +98,7 @@ impl Provenance {
     fn classify(&mut self, body: &Body, frame: &Frame, instruction: &Instruction, uses: &mut Uses) {
         let operands = body.operands_of(instruction);
         let cell = |address| frame.cell(address).map(|cell| Local::new(body.locals.len() + cell));
-        let result = instruction.result.filter(|_| instruction.ty == Ty::POINTER);
+        let result = if instruction.ty == Ty::POINTER { instruction.result } else { None };
         let mut allocate =
             |pointer, object| self.roots.push(Root { pointer, object, exclusive: true, read_only: false });
         match (instruction.opcode, result) {

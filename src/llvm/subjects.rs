@@ -121,7 +121,7 @@ impl Describer<'_, '_> {
         let mut displacement = Displacement { offset: 0, terms: Vec::new() };
         for _ in 0..MAX_STEPS {
             let is_named = pointer.as_local().is_some_and(|local| self.variables.0[local].is_some());
-            let Some(producer) = self.body.producer(pointer).filter(|_| !is_named) else { break };
+            let (Some(producer), false) = (self.body.producer(pointer), is_named) else { break };
             let operands = self.body.operands_of(producer);
             match producer.opcode {
                 Opcode::Address { offset } => displacement.offset = displacement.offset.wrapping_add(offset),

@@ -303,7 +303,7 @@ impl<'a> Types<'a> {
         // The lanes of `<2 x i1>` share a byte, so it may be a value but no member.
         let is_pair = self.pair_element(ty).is_some_and(|element| element != Ty::I1 || *members == 0);
         let is_other_vector = matches!(self[ty], Type::Vector(..)) && !is_pair;
-        let Some(count) = self.member_count(ty).filter(|_| !is_other_vector) else {
+        let (Some(count), false) = (self.member_count(ty), is_other_vector) else {
             scalars.push((offset, self.scalar(ty)?));
             return Ok(());
         };

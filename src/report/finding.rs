@@ -182,15 +182,15 @@ impl Wording<'_> {
             (culprit, _) => {
                 let link = if remark.code == "recomputed" { " is computed in the loop: " } else { ": " };
                 predicate.words(if remark.inst.is_some() { link } else { "" }).words(&remark.message);
-                if let Some(culprit) = culprit.as_ref().filter(|_| remark.verdict == Verdict::Declined) {
+                if let (Some(culprit), Verdict::Declined) = (culprit, remark.verdict) {
                     self.blame(culprit, predicate.words("; see "));
                 }
             }
         }
         // The figures of a refusal are its reason; those of an action are in the graph and the records.
-        let figures = remark.figures.iter().filter(|_| remark.verdict == Verdict::Declined);
-        let figures: Vec<String> = figures.map(|&(name, value)| format!("{name} {}", rounded(value))).collect();
-        if !figures.is_empty() {
+        if remark.verdict == Verdict::Declined && !remark.figures.is_empty() {
+            let figures: Vec<_> =
+                remark.figures.iter().map(|&(name, value)| format!("{name} {}", rounded(value))).collect();
             predicate.words(&format!(" ({})", figures.join(", ")));
         }
         let subjects = remark.inst.iter().map(|site| {

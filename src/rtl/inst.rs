@@ -243,7 +243,7 @@ impl Inst {
     /// nothing and is no precise trap.
     #[inline]
     pub fn as_plain_set(&self) -> Option<(Reg, ExprId)> {
-        self.as_set().filter(|_| self.clobbers == ClobberSet::EMPTY && !self.precise)
+        if self.clobbers == ClobberSet::EMPTY && !self.precise { self.as_set() } else { None }
     }
 
     /// The register and value, if this sets one whole register, whatever it clobbers.

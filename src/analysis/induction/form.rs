@@ -146,7 +146,7 @@ impl Form {
 /// A part of a form that is not taken apart further.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Atom {
-    /// A stable register or a fixed address, extended to 64 bits.
+    /// An SSA register or a fixed address, extended to 64 bits.
     Leaf { leaf: ExprId, signed: bool },
     /// Two or more other atoms, in order, multiplied.
     Product(SmallVec<[AtomId; MOST_FACTORS]>),

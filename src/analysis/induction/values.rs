@@ -8,7 +8,7 @@ use crate::rtl::{BlockId, ExprId, Flags, Function, InstId, Mode, Op, Reg};
 const DEEPEST_DEFINITION: u32 = 24;
 
 impl Induction<'_> {
-    /// The form of an integer tree that is evaluated in `block`. A stable leaf always has one.
+    /// The form of an integer tree that is evaluated in `block`. An SSA leaf always has one.
     pub(crate) fn form(&mut self, func: &Function, tree: ExprId, block: BlockId, reading: Reading) -> Option<Form> {
         self.form_within(func, tree, block, reading, DEEPEST_DEFINITION)
     }
@@ -35,7 +35,7 @@ impl Induction<'_> {
             }
             Op::Reg(reg) => {
                 // What a finished loop left is an atom, so that no form keeps that loop's counters alive.
-                let home = self.chains[self.chains.stable_value(reg)?].block;
+                let home = self.chains[self.chains.ssa_value(reg)?].block;
                 if self.flow.loops.loop_of(home).is_some_and(|id| !self.flow.loops.contains(id, block)) {
                     Some(self.register_atom(func, reg, home, reading))
                 } else {

@@ -13,10 +13,11 @@ pub(crate) use index::{Conflict, MemoryIndex, Touch};
 pub(crate) use speculate::Speculation;
 pub(crate) use ssa::{MemorySsa, MemoryTables};
 
+use crate::analysis::invariance::is_set_outside;
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::Chains;
 use crate::rtl::{
-    Access, Call, ExprId, FrameOp, Function, Globals, Inst, InstKind, LaneMask, Mem, Mode, Object, Op, PassingKind,
+    Access, Call, ExprId, FrameOp, Function, Globals, Inst, InstKind, Mem, Mode, Object, Op, PassingKind,
 };
 
 /// How many definitions are followed from an address to its base.
@@ -132,15 +133,7 @@ impl<'a> Alias<'a> {
 
     /// Whether two accesses may overlap on any two trips of one execution of a loop.
     pub(crate) fn may_overlap_in(&self, func: &Function, a: &Location, b: &Location, id: LoopId) -> bool {
-        let mut varies = false;
-        if let Some(base) = a.base
-            && a.base == b.base
-        {
-            func.for_each_read(base, LaneMask::ALL, &mut |reg, _| {
-                varies |= self.chains.ssa_value(reg).is_none_or(|v| self.chains.is_defined_in(self.flow, v, id));
-            });
-        }
-        if varies {
+        if a.base == b.base && a.base.is_some_and(|base| !is_set_outside(func, self.flow, self.chains, base, id)) {
             self.facts_allow_overlap(func, &a.mem, &b.mem, Some(id))
         } else {
             self.overlap(func, a, b, Some(id)) != Overlap::No

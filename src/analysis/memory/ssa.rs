@@ -22,6 +22,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::index::Sides;
 use super::{Alias, Location, writes_unnamed};
+use crate::analysis::must_execute::may_stop;
 use crate::cfg::Flow;
 use crate::dataflow::Chains;
 use crate::rtl::{BlockId, Function, IdMap, Inst, InstId, InstKind, Object};
@@ -189,7 +190,7 @@ impl<'a> MemorySsa<'a> {
             for access in &accesses[first..own.end] {
                 work += 1;
                 let inst = &func[access.inst];
-                let may_leave = inst.precise || inst.effects().is_some_and(|effects| !effects.falls_through());
+                let may_leave = may_stop(inst);
                 let returns = matches!(inst.kind, InstKind::Return(_));
                 let is_seen_outside = returns && outlives_call || may_leave && (outlives_call || !at.mem.private);
                 if work > MOST_LATER_ACCESSES || is_seen_outside || self.alias.may_read(func, inst, at, within) {

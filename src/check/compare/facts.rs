@@ -116,7 +116,7 @@ impl Audit<'_> {
             Object::Argument(index) if touch.outermost => {
                 let is_copy =
                     matches!(self.func.signature.params[index as usize].passing.kind, PassingKind::ByValue { .. });
-                let pointer = self.input.arguments.get(index as usize).filter(|_| !is_copy)?.bits()?;
+                let pointer = if is_copy { return None } else { self.input.arguments.get(index as usize)?.bits()? };
                 self.interpreter.memory().object(pointer).map_or(0, |object| object.base)
             }
             _ => return None,
@@ -127,8 +127,8 @@ impl Audit<'_> {
     /// The claim of `span` that `other` disproves, given that they overlap and one of them writes.
     fn broken_by(&self, span: &Span, other: &Span) -> Option<Broken> {
         let (mem, others) = (self.func[span.mem?], other.mem.map(|mem| self.func[mem]).unwrap_or_default());
-        let grouped = mem.group.zip(others.group).filter(|_| span.epoch != 0 && span.epoch == other.epoch);
-        let tagged = mem.type_tag.zip(others.type_tag).filter(|_| self.original);
+        let grouped = if span.epoch != 0 && span.epoch == other.epoch { mem.group.zip(others.group) } else { None };
+        let tagged = if self.original { mem.type_tag.zip(others.type_tag) } else { None };
         let fact = if mem.read_only {
             "that it is read-only"
         } else if mem.private && mem.object != others.object {

@@ -46,10 +46,10 @@ impl Generator<'_> {
     pub(super) fn register(&mut self, mode: Mode, within: usize) -> ExprId {
         let usable = |known: &Known, expr: &Expr| known.varies_at <= within && expr.is_leaf();
         let own = self.find(|known, expr| usable(known, expr) && expr.mode == mode);
-        match own.filter(|_| !mode.is_int() || self.random.percent(80)) {
-            Some(tree) => tree,
-            None if mode == Mode::V4F32 => self.constant(mode),
-            None => match self.find(|known, expr| usable(known, expr) && expr.mode.is_int()) {
+        match own {
+            Some(tree) if !mode.is_int() || self.random.percent(80) => tree,
+            _ if mode == Mode::V4F32 => self.constant(mode),
+            _ => match self.find(|known, expr| usable(known, expr) && expr.mode.is_int()) {
                 Some(tree) => self.converted(tree, mode),
                 None => self.constant(mode),
             },
@@ -113,7 +113,9 @@ impl Generator<'_> {
             return self.leaf(mode, within);
         }
         let earlier = self.find(|known, expr| known.varies_at <= within && expr.mode == mode && !expr.is_leaf());
-        if let Some(earlier) = earlier.filter(|_| self.random.percent(22)) {
+        if let Some(earlier) = earlier
+            && self.random.percent(22)
+        {
             return self.lookalike(earlier);
         }
         let tree = match mode {
@@ -232,7 +234,9 @@ impl Generator<'_> {
     /// A comparison that goes either way often enough.
     pub(super) fn condition(&mut self, within: usize) -> ExprId {
         let earlier = self.find(|known, expr| known.varies_at <= within && matches!(expr.op, Op::Cmp(_)));
-        if let Some(earlier) = earlier.filter(|_| self.random.percent(15)) {
+        if let Some(earlier) = earlier
+            && self.random.percent(15)
+        {
             return earlier;
         }
         let is_float = !self.floats.is_empty() && self.random.percent(10);

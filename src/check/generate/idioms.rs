@@ -148,7 +148,7 @@ impl Generator<'_> {
     pub(super) fn float_of_counter(&mut self) {
         let depth = self.depth();
         let counter = self.find(|known, expr| known.varies_at == depth && expr.mode.is_int() && expr.is_leaf());
-        let Some(counter) = counter.filter(|_| !self.floats.is_empty()) else { return };
+        let (Some(counter), false) = (counter, self.floats.is_empty()) else { return };
         let mode = self.random.pick(&self.floats);
         let (float, factor) = (self.converted(counter, mode), self.leaf(mode, 0));
         let (product, array) = (self.func.binary(Op::FMul, float, factor), self.long_array(true));

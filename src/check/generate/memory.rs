@@ -249,12 +249,12 @@ impl Generator<'_> {
 
     /// An invariant load that is safe only behind its test.
     pub(super) fn guarded_load(&mut self) {
-        let (guard, load) = match self.nullable.filter(|_| self.random.percent(50)) {
-            Some(pointer) => {
+        let (guard, load) = match self.nullable {
+            Some(pointer) if self.random.percent(50) => {
                 let (pointer, null) = (self.func.reg(pointer), self.func.int(self.pointer, 0));
                 (self.func.cmp(Cond::Ne, pointer, null), self.func.load(Mode::I32, pointer, Mem::default()))
             }
-            None => {
+            _ => {
                 let Some(&table) = self.arrays.iter().find(|array| array.length == Some(8)) else { return };
                 let (index, length) = (self.register(Mode::I32, 0), self.func.int(Mode::I32, 8));
                 let address = self.element_at(table, index, false);

@@ -185,8 +185,8 @@ impl Generator<'_> {
             self.func.find_hard_reg(name).is_none() && target.hard_register(name).is_some_and(|hard| !hard.reserved)
         };
         // A target with a backend allocates its own registers.
-        let names: Vec<&str> = names.filter(is_free).filter(|_| target.abi().is_none()).collect();
-        (!names.is_empty()).then(|| self.func.hard_reg(mode, self.random.pick(&names)))
+        let names: Vec<&str> = names.filter(is_free).collect();
+        (target.abi().is_none() && !names.is_empty()).then(|| self.func.hard_reg(mode, self.random.pick(&names)))
     }
 
     /// Shows most variables to the caller.

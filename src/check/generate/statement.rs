@@ -89,7 +89,9 @@ impl Generator<'_> {
             let tree = self.expr(mode, 2, within);
             self.remember(tree, within);
         }
-        if let Some(last) = self.known.last().filter(|_| self.random.percent(85)) {
+        if let Some(last) = self.known.last()
+            && self.random.percent(85)
+        {
             self.accumulate(last.tree);
         }
     }
@@ -213,7 +215,7 @@ impl Generator<'_> {
             self.block = arm;
             self.scoped(|generator| generator.statements(2));
             let falls_through = arms.len() > 2 && self.random.percent(25);
-            self.jump(arms.get(index + 1).copied().filter(|_| falls_through).unwrap_or(join), join);
+            self.jump(if falls_through && index + 1 < arms.len() { arms[index + 1] } else { join }, join);
         }
     }
 
@@ -266,7 +268,10 @@ impl Generator<'_> {
 
     /// Runs `fill` only where the guard holds: in a branch, or after an exit.
     pub(super) fn guarded(&mut self, guard: ExprId, fill: impl FnOnce(&mut Self)) {
-        let Some(&open) = self.loops.last().filter(|_| self.random.percent(40)) else { return self.when(guard, fill) };
+        let open = match self.loops.last() {
+            Some(&open) if self.random.percent(40) => open,
+            _ => return self.when(guard, fill),
+        };
         let (next, away) = (self.func.new_block(), self.random.pick(&[open.exit, open.latch]));
         self.branch(guard, next, away);
         self.block = next;

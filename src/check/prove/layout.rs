@@ -32,8 +32,9 @@ pub(super) fn is_effect(func: &Function, inst: &Inst, target: &Target) -> bool {
     let mut moves_stack = false;
     if func.has_hard_regs() {
         func.for_each_def(inst, |reg, _| {
-            let hard = func[reg].name().filter(|_| func[reg].is_hard()).and_then(|name| target.hard_register(name));
-            moves_stack |= hard.is_some_and(|hard| hard.is_stack_pointer || hard.is_frame_pointer);
+            let hard = func[reg].name().and_then(|name| target.hard_register(name));
+            moves_stack |=
+                func[reg].is_hard() && hard.is_some_and(|hard| hard.is_stack_pointer || hard.is_frame_pointer);
         });
     }
     moves_stack || func.has_effect(inst)
@@ -72,8 +73,8 @@ impl Layout {
                 Kinship::Edited => !before.has_block(block),
                 Kinship::Separate => after[block].name.as_deref().is_none_or(|name| !names.contains(name)),
             };
-            let (&last, rest) = after[block].insts.split_last().filter(|_| is_new)?;
-            let InstKind::Jump(next) = after[last].kind else { return None };
+            let (&last, rest) = after[block].insts.split_last()?;
+            let (true, &InstKind::Jump(next)) = (is_new, &after[last].kind) else { return None };
             let is_idle =
                 after[block].label.is_none() && !rest.iter().any(|&inst| is_effect(after, &after[inst], target));
             (is_idle && promises_no_more(LoopHints::default(), after[block].hints)).then_some(next)
@@ -95,7 +96,9 @@ impl Layout {
             differs(promises_no_more(before[from].hints, after[start].hints))?;
             for (to, mut end) in old_targets.into_iter().zip(new_targets) {
                 let mut path: SmallVec<[BlockId; 3]> = SmallVec::from_slice(&[start, end]);
-                while let Some(next) = way_through(end).filter(|_| path.len() < LONGEST_DETOUR) {
+                while path.len() < LONGEST_DETOUR
+                    && let Some(next) = way_through(end)
+                {
                     path.push(next);
                     end = next;
                 }

@@ -95,14 +95,17 @@ impl Attempt<'_> {
     /// and another point.
     fn loop_around(&self, read: InstId, other: Option<Point>) -> Option<LoopId> {
         let (loops, new_loops) = (&self.before.analysis.flow.loops, &self.after.analysis.flow.loops);
-        let (other, mut outermost) = (other.filter(|_| !loops.has_irreducible())?, None);
+        if loops.has_irreducible() {
+            return None;
+        }
+        let (other, mut outermost) = (other?, None);
         let is_earlier = self.dominates(other, self.old_point(read));
         for id in loops.ancestors(loops.loop_of(self.before.point(read).block)) {
             let partner = new_loops.headed_by(self.layout.new_block(loops.header(id)))?;
             if new_loops.contains(partner, other.block) {
                 return outermost.or(Some(id));
             }
-            outermost = Some(id).filter(|_| is_earlier);
+            outermost = is_earlier.then_some(id);
         }
         outermost
     }

@@ -1,5 +1,8 @@
 //! Shows that no error is added: each operation of the second version that can fail has a *twin* in
 //! the first, with corresponding operands, that has run already or is certain to run.
+//!
+//! "Certain to run" is decided here by a search of its own, and not by `analysis::must_execute`. The passes
+//! rely on that analysis, so a proof that used it would repeat its mistakes instead of finding them.
 
 use smallvec::SmallVec;
 
@@ -159,10 +162,8 @@ impl Attempt<'_> {
             return Ok(true);
         }
         // The load may be new on this path. Only its alignment can be held against it there.
-        let Some(base) = at.base.filter(|_| claims_no_more(&Mem { align: new_facts.align, ..old_facts }, &new_facts))
-        else {
-            return Ok(false);
-        };
+        let keeps_facts = claims_no_more(&Mem { align: new_facts.align, ..old_facts }, &new_facts);
+        let (Some(base), true) = (at.base, keeps_facts) else { return Ok(false) };
         if self.alias.always_readable(before, &at).is_some_and(|proof| proof.align >= new_facts.align) {
             return Ok(true);
         }
@@ -221,7 +222,10 @@ impl Attempt<'_> {
                 is_heard.push(block);
             }
             self.spend(1 + passed.len())?;
-            for &next in flow.cfg.succs(block).iter().filter(|_| !arrives) {
+            if arrives {
+                continue;
+            }
+            for &next in flow.cfg.succs(block) {
                 if next == from.block {
                     return Ok(false);
                 } else if flow.cfg.rpo_number(next) <= flow.cfg.rpo_number(block) {

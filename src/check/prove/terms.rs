@@ -169,7 +169,7 @@ impl<'a> Side<'a> {
         match (item, self.node(item)) {
             (_, Some((node, _))) if self.func.is_total(node.tree) && !self.func.has_register(node.tree) => None,
             (Item::Node(node), _) => chains.block_of(node.inst),
-            (Item::Value(value), _) => Some(chains[value].block).filter(|_| chains[value].def != Def::Entry),
+            (Item::Value(value), _) => (chains[value].def != Def::Entry).then_some(chains[value].block),
         }
     }
 

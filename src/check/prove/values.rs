@@ -270,7 +270,7 @@ impl Attempt<'_> {
             Term::Node(node) => {
                 let expr = &side.func[node.tree];
                 let op = if let Op::Load(_) | Op::Vector(_) | Op::Cmp(_) = expr.op { None } else { Some(expr.op) };
-                let parts = (0..expr.operands().len()).filter(|_| depth > 0 && !matches!(expr.op, Op::Swizzle(_)));
+                let parts = 0..if depth > 0 && !matches!(expr.op, Op::Swizzle(_)) { expr.operands().len() } else { 0 };
                 let parts = parts.map(|index| self.shape(is_old, side.operand(node, index, node.lane), depth - 1));
                 digest((op, expr.mode, parts.fold(0, u64::wrapping_add)))
             }

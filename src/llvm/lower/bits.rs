@@ -45,7 +45,8 @@ impl Emitter<'_> {
         let mut limbs = Parts::new();
         for &limb in value.limbs.iter().rev() {
             let mut limb = if value.mode() == Mode::I8 { limb } else { self.unary(Op::Bswap, limb) };
-            for (distance, byte) in [(4, 0x0f), (2, 0x33), (1, 0x55)].into_iter().filter(|_| bits_too) {
+            let swaps: &[_] = if bits_too { &[(4, 0x0f), (2, 0x33), (1, 0x55)] } else { &[] };
+            for &(distance, byte) in swaps {
                 let mask = i64::from_le_bytes([byte; 8]);
                 let (low, high) = (self.with_int(Op::And, limb, mask), self.with_int(Op::LShr, limb, distance));
                 let (raised, lowered) = (self.with_int(Op::Shl, low, distance), self.with_int(Op::And, high, mask));

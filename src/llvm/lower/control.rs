@@ -1,6 +1,6 @@
 //! Blocks, phis and terminators.
 //!
-//! A phi gets a *carrier*: each predecessor sets it just before leaving, and the block copies it on
+//! A phi gets a *phi register*: each predecessor sets it just before leaving, and the block copies it on
 //! entry. No edge is split, and phis that swap values need no care.
 
 use super::Lowering;
@@ -59,12 +59,12 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn phi(&mut self, instruction: &Instruction) -> Result<Parts> {
-        match instruction.result.filter(|_| is_real_phi(self.body, instruction)) {
-            Some(phi) => {
-                let carriers = self.carriers_of(phi.index(), instruction.ty, phi)?;
-                Ok(self.read_carriers(carriers))
+        match instruction.result {
+            Some(phi) if is_real_phi(self.body, instruction) => {
+                let phi_regs = self.phi_regs_of(phi.index(), instruction.ty, phi)?;
+                Ok(self.read_phi_regs(phi_regs))
             }
-            None => self.value(self.body.operands_of(instruction)[0]),
+            _ => self.value(self.body.operands_of(instruction)[0]),
         }
     }
 
@@ -74,8 +74,8 @@ impl Lowering<'_, '_> {
             let (phi, value) = self.blocks.feeds[label][index];
             // A phi repeats its entry for each case of a switch that leads to it.
             if previous.replace(phi) != Some(phi) {
-                let carriers = self.carriers_of(phi.index(), value.ty, phi)?;
-                self.write_carriers(carriers, value)?;
+                let phi_regs = self.phi_regs_of(phi.index(), value.ty, phi)?;
+                self.write_phi_regs(phi_regs, value)?;
             }
         }
         Ok(())
@@ -179,7 +179,7 @@ impl Lowering<'_, '_> {
             });
             self.out.func[block].label = Some(symbol);
         }
-        self.out.sweep(self.blocks.filled.into_iter(), self.carriers.into_iter());
+        self.out.sweep(self.blocks.filled.into_iter(), self.phi_regs.into_iter());
         self.out.func
     }
 }

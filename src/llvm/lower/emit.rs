@@ -165,11 +165,11 @@ impl<'a> Emitter<'a> {
     }
 
     /// Deletes unused arithmetic: comparisons and offsets that were folded into all their users, and
-    /// the unused limbs of wide integers. `order` puts definitions before uses, except for `carriers`.
-    pub fn sweep(&mut self, order: impl DoubleEndedIterator<Item = BlockId>, carriers: impl Iterator<Item = Reg>) {
+    /// the unused limbs of wide integers. `order` puts definitions before uses, except for `phi_regs`.
+    pub fn sweep(&mut self, order: impl DoubleEndedIterator<Item = BlockId>, phi_regs: impl Iterator<Item = Reg>) {
         let func = &mut self.func;
         let mut used = vec![false; func.reg_bound()];
-        carriers.for_each(|reg| used[reg.index()] = true);
+        phi_regs.for_each(|reg| used[reg.index()] = true);
         let mut dead = vec![false; func.inst_bound()];
         for block in order.rev() {
             let mut any_dead = false;

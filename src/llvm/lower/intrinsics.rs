@@ -29,7 +29,8 @@ impl Lowering<'_, '_> {
             Intrinsic::Ignored if ty == Ty::VOID => Parts::new(),
             Intrinsic::Ignored => self.value(Operand { ty, value: Value::Zero })?,
             Intrinsic::Identity => {
-                return Ok((self.value(operands[0])?, self.folded(operands[0]).filter(|_| ty == operands[0].ty)));
+                let value = self.value(operands[0])?;
+                return Ok((value, if ty == operands[0].ty { self.folded(operands[0]) } else { None }));
             }
             Intrinsic::Assembly(assembly) => self.assembly(assembly, operands)?,
             Intrinsic::DebugTrap => self.builtin(Builtin::Breakpoint, &[], &[], Effects::UNKNOWN),

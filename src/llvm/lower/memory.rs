@@ -96,15 +96,15 @@ impl Lowering<'_, '_> {
         self.out.push(Inst::store(address, mem, value));
     }
 
-    fn cell_carriers(&mut self, cell: usize) -> Result<std::ops::Range<usize>> {
+    fn cell_phi_regs(&mut self, cell: usize) -> Result<std::ops::Range<usize>> {
         let (ty, variable) = self.frame.cells[cell];
-        self.carriers_of(self.body.locals.len() + cell, ty, variable)
+        self.phi_regs_of(self.body.locals.len() + cell, ty, variable)
     }
 
     pub(super) fn load(&mut self, access: Access, ty: Ty, pointer: Operand) -> Result<Parts> {
         if let Some(cell) = self.frame.cell(pointer) {
-            let carriers = self.cell_carriers(cell)?;
-            return Ok(self.read_carriers(carriers));
+            let phi_regs = self.cell_phi_regs(cell)?;
+            return Ok(self.read_phi_regs(phi_regs));
         }
         let (place, mut parts) = (self.place(pointer, access)?, Parts::new());
         for (start, scalar) in self.unit.types.scalars(ty)? {
@@ -130,8 +130,8 @@ impl Lowering<'_, '_> {
 
     pub(super) fn store(&mut self, access: Access, value: Operand, pointer: Operand) -> Result<()> {
         if let Some(cell) = self.frame.cell(pointer) {
-            let carriers = self.cell_carriers(cell)?;
-            return self.write_carriers(carriers, value);
+            let phi_regs = self.cell_phi_regs(cell)?;
+            return self.write_phi_regs(phi_regs, value);
         }
         let (parts, place) = (self.value(value)?, self.place(pointer, access)?);
         let mut limbs = &parts[..];
@@ -217,7 +217,7 @@ impl Lowering<'_, '_> {
             _ => Source::Pattern(self.repeated(operands[1])?),
         };
         let (counter, zero) = (self.out.new_reg(self.pointer), self.out.func.int(self.pointer, 0));
-        self.carriers.push(counter);
+        self.phi_regs.push(counter);
         self.out.push(Inst::set(counter, zero));
         for mode in [self.widest_piece(access), Mode::I8] {
             let [head, body, exit] = [(); 3].map(|()| self.out.func.new_block());

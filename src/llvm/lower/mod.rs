@@ -58,9 +58,9 @@ struct Lowering<'l, 'a> {
     values: Vec<Option<Lowered>>,
     parts: Vec<ExprId>,
     /// The registers that are set more than once. Those of one phi or cell are consecutive.
-    carriers: Vec<Reg>,
-    /// For each phi, as a local, and then each cell: its place in `carriers`, once it has one.
-    carrier_spans: Vec<Option<Span>>,
+    phi_regs: Vec<Reg>,
+    /// For each phi, as a local, and then each cell: its place in `phi_regs`, once it has one.
+    phi_reg_spans: Vec<Option<Span>>,
 }
 
 /// A value, and a tree that stands for its last part.
@@ -82,8 +82,8 @@ pub(super) fn function<'a>(
         pointer: unit.types.machine.pointer,
         values: vec![None; body.locals.len()],
         parts: Vec::with_capacity(body.locals.len()),
-        carriers: Vec::new(),
-        carrier_spans: vec![None; body.locals.len() + frame.cells.len()],
+        phi_regs: Vec::new(),
+        phi_reg_spans: vec![None; body.locals.len() + frame.cells.len()],
         provenance: Provenance::default(),
         variables: Variables::new(body, unit),
         has_debug_information: body.instructions.iter().any(|instruction| instruction.location.is_some()),
@@ -125,7 +125,7 @@ impl<'l, 'a> Lowering<'l, 'a> {
     fn origin(&mut self, instruction: &Instruction) -> Origin {
         let unit = &mut *self.unit;
         let Some(node) = instruction.location else {
-            let lines = unit.lines.as_ref().filter(|_| !self.has_debug_information);
+            let lines = if self.has_debug_information { None } else { unit.lines.as_ref() };
             return lines.map_or_else(Origin::default, |lines| lines.origin(instruction.offset));
         };
         let subject = Describer { body: self.body, variables: &self.variables, unit }.subject(instruction);
@@ -160,28 +160,28 @@ impl<'l, 'a> Lowering<'l, 'a> {
     }
 
     /// The registers that carry a phi or a cell, which are made on first use.
-    fn carriers_of(&mut self, index: usize, ty: Ty, named_after: Local) -> Result<Range<usize>> {
-        if let Some(span) = self.carrier_spans[index] {
+    fn phi_regs_of(&mut self, index: usize, ty: Ty, named_after: Local) -> Result<Range<usize>> {
+        if let Some(span) = self.phi_reg_spans[index] {
             return Ok(span.range());
         }
-        let (start, name) = (self.carriers.len(), self.out.name);
+        let (start, name) = (self.phi_regs.len(), self.out.name);
         self.out.name = self.name(named_after);
         for mode in self.unit.types.modes(ty)? {
-            self.carriers.push(self.out.new_reg(mode));
+            self.phi_regs.push(self.out.new_reg(mode));
         }
         self.out.name = name;
-        self.carrier_spans[index] = Some(Span::new(start..self.carriers.len()));
-        Ok(start..self.carriers.len())
+        self.phi_reg_spans[index] = Some(Span::new(start..self.phi_regs.len()));
+        Ok(start..self.phi_regs.len())
     }
 
-    /// Copies of what some carriers hold now.
-    fn read_carriers(&mut self, carriers: Range<usize>) -> Parts {
-        self.carriers[carriers].iter().map(|&carrier| self.out.assign(self.out.func.reg(carrier))).collect()
+    /// Copies of what some phi registers hold now.
+    fn read_phi_regs(&mut self, phi_regs: Range<usize>) -> Parts {
+        self.phi_regs[phi_regs].iter().map(|&phi_reg| self.out.assign(self.out.func.reg(phi_reg))).collect()
     }
 
-    fn write_carriers(&mut self, carriers: Range<usize>, value: Operand) -> Result<()> {
-        for (part, &carrier) in self.value(value)?.into_iter().zip(&self.carriers[carriers]) {
-            self.out.push(Inst::set(carrier, part));
+    fn write_phi_regs(&mut self, phi_regs: Range<usize>, value: Operand) -> Result<()> {
+        for (part, &phi_reg) in self.value(value)?.into_iter().zip(&self.phi_regs[phi_regs]) {
+            self.out.push(Inst::set(phi_reg, part));
         }
         Ok(())
     }

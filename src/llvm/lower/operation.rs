@@ -48,7 +48,7 @@ impl<'l> Lowering<'l, '_> {
                 let is_last_truth = ty == Ty::I1 && first as usize + 1 == whole.len();
                 return Ok((
                     whole[first as usize..][..count].into(),
-                    self.folded(operands[0]).filter(|_| is_last_truth),
+                    if is_last_truth { self.folded(operands[0]) } else { None },
                 ));
             }
             Opcode::Insert(first) => {

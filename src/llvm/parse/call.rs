@@ -32,7 +32,8 @@ impl Parser<'_> {
             _ => (written, None),
         };
         let token = self.lexer.token;
-        let mut callee = match token.text.strip_prefix("llvm.").filter(|_| token.kind == Kind::Global) {
+        let intrinsic = if token.kind == Kind::Global { token.text.strip_prefix("llvm.") } else { None };
+        let mut callee = match intrinsic {
             Some(name) if name.starts_with("dbg.") => {
                 self.lexer.advance();
                 return self.debug_record(name.ends_with("declare")).map(|()| None);
@@ -108,8 +109,8 @@ impl Parser<'_> {
         let template = self.lexer.expect_kind(Kind::String, "assembly text")?.text;
         self.lexer.expect(b',')?;
         let constraints = self.lexer.expect_kind(Kind::String, "constraints")?.text;
-        let assembly =
-            Assembly::new(constraints, result != Ty::VOID, has_side_effect).filter(|_| template.trim().is_empty());
+        let is_empty = template.trim().is_empty();
+        let assembly = if is_empty { Assembly::new(constraints, result != Ty::VOID, has_side_effect) } else { None };
         let assembly = assembly.ok_or_else(|| Fault::unsupported("inline assembly", BUILD_ELSEWHERE))?;
         Ok(Callee::Intrinsic(Intrinsic::Assembly(assembly), assembly.arguments.into()))
     }

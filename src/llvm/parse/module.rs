@@ -195,7 +195,7 @@ impl<'a> Parser<'a> {
 
         // What is to live as long as something else is kept for good.
         symbol.retained |= trailer.find("associated").is_some();
-        if let Some(comdat) = trailer.find("comdat").filter(|_| is_defined) {
+        if is_defined && let Some(comdat) = trailer.find("comdat") {
             let name = if comdat.value.is_empty() { symbol.name().to_owned() } else { comdat_name(comdat.value) };
             match self.comdats.get(&name) {
                 Some(true) => symbol.comdat = Some(name),
@@ -225,14 +225,14 @@ impl<'a> Parser<'a> {
         let initialiser = if prefix.external { None } else { Some(self.nested(|parser| parser.value(ty))?) };
         let trailer = self.global_attributes()?;
         self.requests(&trailer)?;
-        if let Some(list) = initialiser.filter(|_| prefix.appending) {
+        if let (Some(list), true) = (initialiser, prefix.appending) {
             return self.special_global(name, list);
         }
         let symbol = self.symbol(name)?;
         let facts = &mut self.unit.facts[symbol];
         (facts.constant, facts.variable) = (constant, trailer.variable);
         facts.escapes |= prefix.externally_initialised;
-        let Some(initialiser) = initialiser.filter(|_| !prefix.defined_elsewhere) else {
+        let (Some(initialiser), false) = (initialiser, prefix.defined_elsewhere) else {
             return self.declare(symbol, &prefix, &trailer, SymbolKind::ExternalData, false);
         };
         let layout = self.unit.types.layout(ty)?;

@@ -88,7 +88,7 @@ impl Outputs {
                         && chains
                             .uses(inst)
                             .iter()
-                            .all(|read| chains.is_stable(read.reg) && !chains.is_defined_in(flow, read.value, id))
+                            .all(|read| chains.is_ssa(read.reg) && !chains.is_defined_in(flow, read.value, id))
                 };
                 match chains[value].def {
                     Def::Inst(inst) if is_outside(inst) => outputs.copies[id].push(inst),

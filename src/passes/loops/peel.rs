@@ -152,7 +152,7 @@ impl<'a> GainFinder<'a> {
         for trips in 1..=MOST_TRIPS {
             let [_, (next, _)] = self.induction.merged_leaves(func, id, reg)?;
             match func.as_reg(next) {
-                Some(source) if chains.is_defined_in(flow, chains.stable_value(source)?, id) => reg = source,
+                Some(source) if chains.is_defined_in(flow, chains.ssa_value(source)?, id) => reg = source,
                 _ => return Some(trips),
             }
         }
@@ -162,7 +162,7 @@ impl<'a> GainFinder<'a> {
     /// Whether some work of the loop depends on nothing that changes but this register.
     fn frees_work(&self, func: &Function, id: LoopId, reg: Reg) -> bool {
         let (flow, chains) = (self.induction.flow, self.induction.chains);
-        chains.stable_value(reg).into_iter().flat_map(|value| chains.users(value)).any(|&user| {
+        chains.ssa_value(reg).into_iter().flat_map(|value| chains.users(value)).any(|&user| {
             let User::Inst(inst) = user else { return false };
             let is_work = func[inst].as_set().is_some_and(|(_, src)| !func[src].is_leaf());
             let is_alone =

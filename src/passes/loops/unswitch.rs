@@ -13,7 +13,7 @@
 //! Either version may be the hot one and each relies on its outcome, so this is no guarded copy.
 
 use crate::analysis::induction::Emitter;
-use crate::analysis::must_execute::may_stop;
+use crate::analysis::must_execute::MustExecute;
 use crate::analysis::size::block_size;
 use crate::analysis::trips::Hotness;
 use crate::cfg::{Flow, LoopForm, LoopId, clone_blocks};
@@ -51,7 +51,8 @@ pub fn unswitch_loop(
     let Some(tested) = tested.filter(|&tree| is_invariant(func, &flow, &chains, test, tree, id)) else {
         return Err(Refusal::new("not-invariant", "the instruction is no test that is fixed in the loop"));
     };
-    let headers = UnswitchPlan::new(func, &flow, &chains, id, body, (test, tested))?.carry_out(func);
+    let must_execute = MustExecute::new(func, &flow);
+    let headers = UnswitchPlan::new(func, &flow, &chains, &must_execute, id, body, (test, tested))?.carry_out(func);
     finish_copying(func, cx);
     Ok(headers)
 }
@@ -117,7 +118,7 @@ fn choose(func: &mut Function, cx: &mut Context<'_>, flow: &Flow, chains: &Chain
         return Vec::new();
     }
     let frequencies = cx.frequencies(func);
-    let outlines = outline_loops(func, flow);
+    let (outlines, must_execute) = (outline_loops(func, flow), MustExecute::new(func, flow));
     let hotness = Hotness::new(func, flow, &frequencies);
     tests.sort_by(|a, b| frequencies.block(b.0).total_cmp(&frequencies.block(a.0)));
 
@@ -139,7 +140,8 @@ fn choose(func: &mut Function, cx: &mut Context<'_>, flow: &Flow, chains: &Chain
         } else if outlines[id].size > limit {
             Err(Refusal::new("too-large", "the loop is too large to copy"))
         } else {
-            Body::new(func, flow, id).and_then(|body| UnswitchPlan::new(func, flow, chains, id, body, (inst, tree)))
+            Body::new(func, flow, id)
+                .and_then(|body| UnswitchPlan::new(func, flow, chains, &must_execute, id, body, (inst, tree)))
         };
         let share = TEST_SIZE * frequencies.block(block) / hotness.work(id).max(f64::MIN_POSITIVE);
         let plan = plan.and_then(|plan| {
@@ -210,6 +212,7 @@ impl UnswitchPlan {
         func: &Function,
         flow: &Flow,
         chains: &Chains,
+        must_execute: &MustExecute,
         id: LoopId,
         body: Body,
         (test, tested): (InstId, ExprId),
@@ -241,8 +244,8 @@ impl UnswitchPlan {
             Some(block) if is_switch => flow.cfg.succs(block).iter().map(|&way| Outcome::Case(way)).collect(),
             _ => vec![Outcome::Holds(true), Outcome::Holds(false)],
         };
-        let must_execute =
-            func.terminator(body.header) == test && !func[body.header].insts.iter().any(|&inst| may_stop(&func[inst]));
+        // A select on poison is no error, so only a branch or a switch shows that its condition is not poison.
+        let must_execute = func[test].is_terminator() && must_execute.holds_for(flow, chains, test, id);
         let mut plan = UnswitchPlan { body, test, tested, decided, versions: Vec::new(), must_execute };
         plan.versions = outcomes.into_iter().map(|outcome| (outcome, plan.reached(func, flow, id, outcome))).collect();
         Ok(plan)

@@ -122,7 +122,7 @@ impl Widener<'_> {
             return chains.merge_inputs(merge).iter().map(|&input| chains.leaf_behind(func, input)).collect();
         }
         let expr = func[src];
-        if !matches!(expr.op, Op::Add | Op::Sub) || !chains.is_stable_tree(func, src) {
+        if !matches!(expr.op, Op::Add | Op::Sub) || !chains.is_ssa_tree(func, src) {
             return None;
         }
         if !self.facts.cannot_wrap(func, src, block, how.signed) {
@@ -147,7 +147,7 @@ impl Widener<'_> {
             }
             let is_open = !self.claimed.contains_key(&reg)
                 && web.members.len() < LARGEST_WEB
-                && chains.stable_value(reg).is_some_and(|value| chains.is_defined_in(flow, value, nest));
+                && chains.ssa_value(reg).is_some_and(|value| chains.is_defined_in(flow, value, nest));
             let operands = if is_open { self.operands(func, reg, how, &mut web) } else { None };
             let is_plain = |&leaf: &ExprId| func.as_reg(leaf).is_some() || func.as_int(leaf).is_some();
             match operands.filter(|operands| operands.len() <= LARGEST_WEB && operands.iter().all(is_plain)) {
@@ -167,7 +167,7 @@ impl Widener<'_> {
         let depth = |inst: InstId| chains.block_of(inst).map_or(0, |block| flow.loops.block_depth(block));
         let weight = |inst: InstId| LOOP_WEIGHT.pow(depth(inst).min(DEEPEST_WEIGHED));
         let extensions_of = |&reg: &Reg| {
-            let readers = chains.stable_value(reg).into_iter().flat_map(|value| chains.users(value));
+            let readers = chains.ssa_value(reg).into_iter().flat_map(|value| chains.users(value));
             readers.take(4 * LARGEST_WEB).filter_map(move |&user| match user {
                 User::Inst(inst) if as_extension(func, inst) == Some((reg, how)) => Some(weight(inst)),
                 _ => None,
@@ -177,7 +177,7 @@ impl Widener<'_> {
         let gain: u64 = web.members.iter().flat_map(extensions_of).sum();
         let inputs = web.inputs.iter().filter_map(|&reg| chains.def_inst(reg));
         let cost: u64 = inputs.filter(|inst| !is_load(inst)).map(weight).sum();
-        web.has_counter && web.inputs.iter().all(|&reg| chains.is_stable(reg)) && gain > cost
+        web.has_counter && web.inputs.iter().all(|&reg| chains.is_ssa(reg)) && gain > cost
     }
 
     /// The wide leaf for a constant, a member, or an input, which is extended on first need.
@@ -207,8 +207,7 @@ impl Widener<'_> {
         // Every definition is read before any is changed.
         let definitions: Vec<_> = members.iter().map(|&(reg, how)| self.define_wide(func, reg, how)).collect();
         for (&(reg, how), definition) in members.iter().zip(definitions) {
-            let (Some(inst), Some(value), Some(src)) = (chains.def_inst(reg), chains.stable_value(reg), definition)
-            else {
+            let (Some(inst), Some(value), Some(src)) = (chains.def_inst(reg), chains.ssa_value(reg), definition) else {
                 continue;
             };
             let wide = self.wide[&(reg, how)];
@@ -231,13 +230,13 @@ impl Widener<'_> {
             // The result fits the narrow mode, so in the wide one it is far from wrapping.
             return Some(func.intern(Expr::new(narrow.op, how.to, &operands).with_flags(Flags::NSW)));
         };
-        let carrier = func.new_reg(how.to);
+        let phi_reg = func.new_reg(how.to);
         for &input in chains.merge_inputs(merge) {
             let Def::Inst(copy) = chains[input].def else { continue };
             let leaf = self.wide_leaf(func, chains.leaf_behind(func, input)?, how);
-            self.edits.insert_after(func, copy, Inst::set(carrier, leaf).at(func[copy].origin));
+            self.edits.insert_after(func, copy, Inst::set(phi_reg, leaf).at(func[copy].origin));
         }
-        Some(func.reg(carrier))
+        Some(func.reg(phi_reg))
     }
 
     /// Lets an extension or a branch read the wide value.
@@ -255,7 +254,7 @@ impl Widener<'_> {
         let is_cheap = |&leaf: &ExprId| match func.as_reg(leaf) {
             Some(other) => {
                 self.wide.contains_key(&(other, how))
-                    || chains.stable_value(other).is_some_and(|value| !chains.is_defined_in(flow, value, id))
+                    || chains.ssa_value(other).is_some_and(|value| !chains.is_defined_in(flow, value, id))
             }
             None => func.as_int(leaf).is_some(),
         };

@@ -92,10 +92,10 @@ impl Reuse {
         mem.group = None;
         let first = func.load(mode, address, mem);
         let first = setup.leaf(func, first);
-        let (carrier, phi, origin) = (func.new_reg(mode), func.new_reg(mode), func[self.load].origin);
-        setup.code.push(Inst::set(carrier, first).at(origin));
-        edits.prepend(func, header, Inst::set(phi, func.reg(carrier)).at(origin));
-        edits.append(func, latch, Inst::set(carrier, self.source).at(origin));
+        let (phi_reg, phi, origin) = (func.new_reg(mode), func.new_reg(mode), func[self.load].origin);
+        setup.code.push(Inst::set(phi_reg, first).at(origin));
+        edits.prepend(func, header, Inst::set(phi, func.reg(phi_reg)).at(origin));
+        edits.append(func, latch, Inst::set(phi_reg, self.source).at(origin));
         edits.map_trees(func, self.load, |func, _| func.reg(phi));
     }
 }
@@ -117,7 +117,7 @@ fn find_reuses<'a>(func: &Function, induction: &mut Induction<'a>, alias: Alias<
     loads.filter_map(|load| find_source(func, chains, &dependences, load)).collect()
 }
 
-/// The stable leaf that holds what a reference loads or stores, if every trip makes it.
+/// The SSA leaf that holds what a reference loads or stores, if every trip makes it.
 fn value_of(func: &Function, chains: &Chains, reference: &Reference) -> Option<ExprId> {
     let inst = &func[reference.inst];
     let leaf = if reference.access.is_store {
@@ -126,7 +126,7 @@ fn value_of(func: &Function, chains: &Chains, reference: &Reference) -> Option<E
         let is_one_load = |src: ExprId| matches!(func[src].op, Op::Load(_)) && func.is_total(func[src].operand(0));
         func.reg(inst.as_plain_set().filter(|&(_, src)| is_one_load(src))?.0)
     };
-    let is_usable = func[leaf].is_leaf() && chains.is_stable_tree(func, leaf);
+    let is_usable = func[leaf].is_leaf() && chains.is_ssa_tree(func, leaf);
     (is_usable && reference.every_trip && !func[reference.access.mem].volatile).then_some(leaf)
 }
 

@@ -101,19 +101,19 @@ impl Twin {
         [preheader, header, latch]: [BlockId; 3],
     ) {
         let origin = func[self.conversion].origin;
-        let [carrier, twin, next] = [(); 3].map(|()| func.new_reg(self.mode));
+        let [phi_reg, twin, next] = [(); 3].map(|()| func.new_reg(self.mode));
         let mut setup = Emitter::new(origin);
         let start = setup.form(func, atoms, &self.start, self.start_mode);
         let start = func.convert(Op::SToF, self.mode, start);
         let start = setup.leaf(func, start);
-        for code in setup.code.into_iter().chain([Inst::set(carrier, start).at(origin)]) {
+        for code in setup.code.into_iter().chain([Inst::set(phi_reg, start).at(origin)]) {
             edits.append(func, preheader, code);
         }
-        edits.prepend(func, header, Inst::set(twin, func.reg(carrier)).at(origin));
+        edits.prepend(func, header, Inst::set(twin, func.reg(phi_reg)).at(origin));
         let step = func.float(self.mode, self.step as f64);
         let stepped = func.binary(Op::FAdd, func.reg(twin), step);
         edits.append(func, latch, Inst::set(next, stepped).at(origin));
-        edits.append(func, latch, Inst::set(carrier, func.reg(next)).at(origin));
+        edits.append(func, latch, Inst::set(phi_reg, func.reg(next)).at(origin));
         edits.map_trees(func, self.conversion, |func, _| func.reg(twin));
     }
 }

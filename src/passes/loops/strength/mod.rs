@@ -23,6 +23,7 @@ mod uses;
 use self::model::CostModel;
 use self::uses::LoopUses;
 use crate::analysis::induction::Induction;
+use crate::analysis::must_execute::MustExecute;
 use crate::analysis::trips::expected_trips;
 use crate::cfg::{EditCursor, LoopForm, LoopId};
 use crate::passes::{Changed, Context, Pass, Remark, Setting};
@@ -47,6 +48,8 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     for (id, parent) in flow.loops.all().rev().filter_map(|id| Some((id, flow.loops.parent(id)?))) {
         height[parent] = height[parent].max(height[id] + 1);
     }
+    // Rewriting counters moves no branch, call or trap, so this holds for every level.
+    let must_execute = MustExecute::new(func, &flow);
     for level in 0..cx.setting(&LEVELS) {
         let mut loops = flow.loops.all().filter(|&id| height[id] == level).peekable();
         if loops.peek().is_none() {
@@ -57,7 +60,8 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         let few_exits = |&id: &LoopId| flow.loops.exits(&flow.cfg, id).nth(MOST_EXITS).is_none();
         let surveys: Vec<_> =
             loops.filter(few_exits).filter_map(|id| LoopUses::new(func, &mut induction, id)).collect();
-        let rewrites: Vec<_> = surveys.iter().filter_map(|survey| reduce(func, cx, survey, &induction)).collect();
+        let rewrites: Vec<_> =
+            surveys.iter().filter_map(|survey| reduce(func, cx, survey, &induction, &must_execute)).collect();
         let mut edits = EditCursor::default();
         rewrites.into_iter().for_each(|rewrite| rewrite.commit(func, &mut edits));
         cx.invalidate(Changed::Instructions.when(edits.apply(func)));
@@ -70,6 +74,7 @@ fn reduce(
     cx: &mut Context<'_>,
     survey: &LoopUses,
     induction: &Induction<'_>,
+    must_execute: &MustExecute,
 ) -> Option<rewrite::Rewrite> {
     let header = induction.flow.loops.header(survey.id);
     let decline = |cx: &mut Context<'_>, func: &Function, code, why: &str| {
@@ -86,7 +91,7 @@ fn reduce(
     if survey.uses.len() > MOST_USES {
         return decline(cx, func, "too-large", too_large);
     }
-    let model = CostModel::new(func, survey, induction, cx.target, trips, !cx.for_size);
+    let model = CostModel::new(func, survey, induction, must_execute, cx.target, trips, !cx.for_size);
     if model.groups.len() > MOST_GROUPS || model.candidates.len() > choose::MOST_CANDIDATES {
         return decline(cx, func, "too-large", too_large);
     }

@@ -3,6 +3,7 @@
 
 use super::uses::{IvUse, LoopUses, Site};
 use crate::analysis::induction::{AtomId, Form, Induction, Recurrence};
+use crate::analysis::must_execute::MustExecute;
 use crate::cfg::LoopId;
 use crate::dataflow::Def;
 use crate::rtl::{BlockId, Function, HashSet, InstId, Mode, Op, UnrollHint};
@@ -67,6 +68,7 @@ pub(super) struct CostModel<'a> {
     pub(super) candidates: Vec<Candidate>,
     /// Atoms that cannot be poison unless the loop fails on its first trip anyway.
     not_poison: HashSet<AtomId>,
+    must_execute: &'a MustExecute,
     /// Whether nothing but its exits can end a trip.
     has_no_call_or_trap: bool,
     /// The cost of an instruction that unrolling shares between trips.
@@ -82,6 +84,7 @@ impl<'a> CostModel<'a> {
         func: &Function,
         survey: &'a LoopUses,
         induction: &'a Induction<'a>,
+        must_execute: &'a MustExecute,
         target: &'a Target,
         trips: f32,
         may_unroll: bool,
@@ -107,6 +110,7 @@ impl<'a> CostModel<'a> {
         let mut model = CostModel {
             survey,
             induction,
+            must_execute,
             target,
             groups: Vec::new(),
             candidates: Vec::new(),
@@ -126,8 +130,7 @@ impl<'a> CostModel<'a> {
 
     /// Whether the first trip is certain to get through this block.
     fn must_execute(&self, block: BlockId) -> bool {
-        let mut ends = self.survey.exits.iter().map(|exit| exit.0).chain([self.survey.latch]);
-        self.has_no_call_or_trap && ends.all(|end| self.induction.flow.doms.dominates(block, end))
+        self.has_no_call_or_trap && self.must_execute.reaches(self.induction.flow, block, self.survey.id)
     }
 
     fn has_address(&self, offset: i64, scale: i64, access: Mode) -> bool {

@@ -78,14 +78,14 @@ impl<'a> Rewriter<'a> {
         let mut starts = Vec::new();
         for &index in &plan.counters {
             let candidate = &model.candidates[index];
-            let [carrier, now, next] = [(); 3].map(|()| func.new_reg(candidate.mode));
+            let [phi_reg, now, next] = [(); 3].map(|()| func.new_reg(candidate.mode));
             let start = self.setup.form(func, atoms, &candidate.value.start, candidate.mode);
             let step = self.setup.form(func, atoms, &candidate.value.step, candidate.mode);
             let stepped = func.binary(Op::Add, func.reg(now), step);
-            starts.push(Inst::set(carrier, start).at(origin));
+            starts.push(Inst::set(phi_reg, start).at(origin));
             let header = self.induction.flow.loops.header(survey.id);
-            self.rewrite.at_head.push((header, Inst::set(now, func.reg(carrier)).at(origin)));
-            let stepping = [Inst::set(next, stepped), Inst::set(carrier, func.reg(next))];
+            self.rewrite.at_head.push((header, Inst::set(now, func.reg(phi_reg)).at(origin)));
+            let stepping = [Inst::set(next, stepped), Inst::set(phi_reg, func.reg(next))];
             self.rewrite.before.extend(stepping.map(|inst| (bottom, inst.at(origin))));
             self.counters.insert(index, Counter { now: func.reg(now), next: func.reg(next) });
         }

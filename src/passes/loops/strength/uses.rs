@@ -86,7 +86,7 @@ impl LoopUses {
         let mut definitions = Vec::new();
         for block in flow.loops.own_blocks(id) {
             for &inst in &func[block].insts {
-                let set = func[inst].as_set().filter(|&(reg, _)| chains.is_stable(reg) && !func[inst].precise);
+                let set = func[inst].as_set().filter(|&(reg, _)| chains.is_ssa(reg) && !func[inst].precise);
                 let reads_moving = chains.uses(inst).iter().any(|read| moving.contains_key(&read.reg));
                 if let Some((reg, src)) = set
                     && (moving.contains_key(&reg)
@@ -183,7 +183,7 @@ impl LoopUses {
         absorbed: &HashSet<(InstId, Reg)>,
     ) -> Option<Site> {
         let (flow, chains) = (induction.flow, induction.chains);
-        let readers = chains.users(chains.stable_value(reg)?).iter().filter_map(|&user| match user {
+        let readers = chains.users(chains.ssa_value(reg)?).iter().filter_map(|&user| match user {
             User::Inst(reader) if !absorbed.contains(&(reader, reg)) => chains.block_of(reader),
             _ => None,
         });

@@ -67,7 +67,7 @@ impl Estimate {
                 (Some((_, tree)), _) | (_, &InstKind::Branch { condition: tree, .. }) => tree,
                 _ => continue,
             };
-            let becomes = in_one_copy(func, globals, tree, |reg| match chains.stable_value(reg) {
+            let becomes = in_one_copy(func, globals, tree, |reg| match chains.ssa_value(reg) {
                 Some(value) if !chains.is_defined_in(flow, value, id) => Becomes::Offset,
                 _ => values.get(&reg).copied().unwrap_or(Becomes::Computed),
             });
@@ -75,7 +75,7 @@ impl Estimate {
                 continue;
             }
             estimate.full_copy = estimate.full_copy.saturating_sub(inst_size(func, inst));
-            if let Some((dest, _)) = inst.as_set().filter(|&(dest, _)| chains.is_stable(dest)) {
+            if let Some((dest, _)) = inst.as_set().filter(|&(dest, _)| chains.is_ssa(dest)) {
                 let is_low_mask =
                     func[tree].op == Op::And && matches!(func.as_int(func[tree].operand(1)), Some(1 | 3 | 7));
                 estimate.masks_counter |= becomes == Becomes::Constant && is_low_mask;
@@ -135,7 +135,7 @@ pub(super) fn resumes(func: &Function, induction: &mut Induction<'_>, id: LoopId
         if induction.counter(func, id, reg, Reading::Wrapping).is_none() {
             return false;
         }
-        let mut traced = Vec::from_iter(func.as_reg(start).and_then(|start| chains.stable_value(start)));
+        let mut traced = Vec::from_iter(func.as_reg(start).and_then(|start| chains.ssa_value(start)));
         for place in 0..MOST_TRACED {
             let Some(&value) = traced.get(place) else { break };
             if chains.is_defined_in(flow, value, id) {

@@ -11,6 +11,7 @@
 
 use crate::analysis::dependence::{Dependences, Reference};
 use crate::analysis::induction::{Atom, Form, Induction, Reading};
+use crate::analysis::invariance::is_set_outside;
 use crate::analysis::memory::Alias;
 use crate::cfg::LoopId;
 use crate::dataflow::{User, ValueId};
@@ -71,13 +72,10 @@ impl<'a> Footprint<'a> {
         let (flow, chains) = (induction.flow, induction.chains);
         let loads: Vec<_> = references.iter().map(|each| assumable_load(func, alias, id, &references, each)).collect();
         // The loads that are certain to run and need nothing of the loop. They are safe before it.
-        let is_outside =
-            |&reg: &Reg| chains.stable_value(reg).is_some_and(|value| !chains.is_defined_in(flow, value, id));
         let is_safe = |&index: &usize| {
-            let regs = loads[index].and_then(|load| func.scalar_regs(load));
             references[index].must_execute
                 && !func.has_load(references[index].access.address)
-                && regs.is_some_and(|regs| regs.iter().all(is_outside))
+                && loads[index].is_some_and(|load| is_set_outside(func, flow, chains, load, id))
         };
         let safe: Vec<usize> = (0..references.len()).filter(is_safe).collect();
 

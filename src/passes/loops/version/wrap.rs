@@ -44,7 +44,7 @@ impl WrapRisk {
         let step = recurrence.step.as_constant().filter(|step| (1..=LONGEST_STEP).contains(step))?;
         let is_strict = matches!(cond, Cond::Lt | Cond::Ltu);
         let highest = Interval::of(func[counter].mode, counter_signed).most - i128::from(step) + i128::from(is_strict);
-        let is_invariant = !chains.is_defined_in(flow, chains.stable_value(func.as_reg(bound)?)?, id);
+        let is_invariant = !chains.is_defined_in(flow, chains.ssa_value(func.as_reg(bound)?)?, id);
         let helps = is_invariant
             && matches!(func[condition].op, Op::Cmp(_))
             && recurrence.start.terms.is_empty()

@@ -30,7 +30,7 @@ pub(super) fn split(func: &mut Function, cx: &mut Context<'_>) -> bool {
             && func[then].is_leaf()
             && func[otherwise].is_leaf();
         let Some(Connective { first, second, deciding, .. }) =
-            junction(func, &chains, id, condition).filter(|_| is_cheap)
+            (if is_cheap { junction(func, &chains, id, condition) } else { None })
         else {
             continue;
         };
@@ -56,5 +56,5 @@ fn junction(func: &Function, chains: &Chains, id: InstId, condition: ExprId) -> 
     let is_truth = |part: ExprId| matches!(func[chains.expand(func, part)].op, Op::Cmp(_));
     let is_plain = parts.deciding == parts.decided && is_truth(parts.first) && is_truth(parts.second);
     let is_local = chains.block_of(chains.def_inst(reg)?) == chains.block_of(id);
-    (is_plain && is_local && chains.users(chains.stable_value(reg)?).len() == 1).then_some(parts)
+    (is_plain && is_local && chains.users(chains.ssa_value(reg)?).len() == 1).then_some(parts)
 }

@@ -38,7 +38,7 @@ impl Names {
             func.for_each_use(&func[inst], &mut declare);
             func.for_each_write(&func[inst], &mut declare);
         }
-        declared.sort_by_key(|&reg| func[reg].name().filter(|_| func[reg].is_hard()));
+        declared.sort_by_key(|&reg| func[reg].is_hard().then(|| func[reg].name()));
         order.extend(&declared);
 
         Names { regs: register_names(func, &order), blocks: block_names(func), first_set, declared }
