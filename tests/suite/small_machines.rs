@@ -1,8 +1,9 @@
 //! Machines with 32 bits and few patterns: what passes may make for them, and what `select` refuses.
 
 use loophoist::check::{Case, missing_patterns};
+use loophoist::interp::{Interpreter, Value};
 use loophoist::pipeline::{self, Options};
-use loophoist::rtl;
+use loophoist::rtl::{self, Mode};
 use loophoist::target::Target;
 
 const CASES: u64 = 60;
@@ -72,12 +73,45 @@ fn fixed_addresses_take_the_mode_of_pointers() {
 }
 
 #[test]
-fn the_minimum_has_all_arithmetic() {
+fn the_minimum_has_all_arithmetic_but_division() {
     let missing = missing_patterns(&minimum());
     assert_eq!(
         missing,
-        ["far.i32", "far_tls.i32", "goto", "load.i32", "near.i32", "near_tls.i32", "slot.i32", "store.i32", "table"]
+        [
+            "far.i32",
+            "far_tls.i32",
+            "goto",
+            "load.i32",
+            "near.i32",
+            "near_tls.i32",
+            "sdiv.i32",
+            "slot.i32",
+            "store.i32",
+            "table",
+            "udiv.i32"
+        ]
     );
+}
+
+#[test]
+fn constants_divide_and_high_products_need_only_the_minimum() {
+    let target = minimum();
+    let edges = [0, 1, 2, 3, 6, 7, 8, 641, 0xffff, 0x1_0000, 0x7fff_ffff, 0x8000_0000, 0x8000_0001, u32::MAX];
+    for y in edges.into_iter().skip(1) {
+        let results = format!("(udiv %x, {y}), (urem %x, {y}), (umulh %x, {y}), (smulh %x, {y})");
+        let text = format!("rtl 1\nfunction @f(%x:i32) -> i32, i32, i32, i32 {{\n return {results}\n}}");
+        let (mut module, mut options) = (rtl::parse(&text).unwrap(), Options::default());
+        options.only(["select"]).unwrap();
+        pipeline::optimise(&mut module, &target, &options).unwrap();
+        let mut interpreter = Interpreter::new(&module, &target, Default::default()).unwrap();
+        for x in edges {
+            let unsigned = u64::from(x) * u64::from(y);
+            let signed = i64::from(x as i32) * i64::from(y as i32);
+            let expected = [x / y, x % y, (unsigned >> 32) as u32, (signed >> 32) as u32];
+            let value = |bits: u32| Value::from_bits(Mode::I32, bits.into());
+            assert_eq!(interpreter.call("f", &[value(x)]).unwrap(), expected.map(value), "{x} and {y}");
+        }
+    }
 }
 
 #[test]

@@ -66,6 +66,7 @@ impl Legaliser<'_> {
                 self.unary(Op::Popcount, trailing)
             }
             Op::Popcount => self.count_bits(x),
+            Op::UDiv => self.divide_by_constant(x, y).or_else(|| self.widen(expr))?,
             _ => self.widen(expr)?,
         })
     }
@@ -152,6 +153,23 @@ impl Legaliser<'_> {
         let [first_carry, second_carry] = [first, second].map(|sum| self.with_int(shift, sum, half));
         let highest = multiply_add(self, x_high, y_high, first_carry);
         self.binary(Op::Add, highest, second_carry)
+    }
+
+    /// Passes divide trip counts by constants, which must work on a machine that cannot divide. This is
+    /// the one sequence of Granlund and Montgomery that suits every divisor; `expand` knows shorter ones.
+    fn divide_by_constant(&mut self, x: ExprId, divisor: ExprId) -> Option<ExprId> {
+        let mode = self.func[x].mode;
+        let divisor = u128::from(mode.unsigned(self.func.as_int(divisor)?));
+        let log = divisor.next_power_of_two().ilog2();
+        if divisor.is_power_of_two() {
+            return Some(self.with_int(Op::LShr, x, log.into()));
+        }
+        let multiplier = (((1 << log) - divisor) << mode.bits()).checked_div(divisor)? + 1;
+        let high = self.with_int(Op::UMulHigh, x, multiplier as i64);
+        let difference = self.binary(Op::Sub, x, high);
+        let half = self.with_int(Op::LShr, difference, 1);
+        let sum = self.binary(Op::Add, half, high);
+        Some(self.with_int(Op::LShr, sum, (log - 1).into()))
     }
 
     fn rotate(&mut self, op: Op, x: ExprId, count: ExprId) -> ExprId {
