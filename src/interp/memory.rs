@@ -262,11 +262,13 @@ impl Memory {
         Ok(Cell { bits, poison: object.has_poison(range) })
     }
 
-    /// A speculative load: poison past the end of an object, within the page in which that ends.
+    /// A speculative load: poison beside an object, within a page that holds part of it.
     pub(super) fn load_ahead(&self, address: u64, mode: Mode) -> Result<Cell, Cause> {
         self.load_cell(address, mode).or_else(|outside| {
             let last = address.wrapping_add(u64::from(mode.bytes()) - 1);
-            let is_mapped = (last - last % Mem::PAGE..=address).rev().any(|byte| self.readable(byte, 1).is_ok());
+            let page = last - last % Mem::PAGE;
+            let mut nearby = (page..=last).rev().chain(last..=last | (Mem::PAGE - 1));
+            let is_mapped = address >= page && nearby.any(|byte| self.readable(byte, 1).is_ok());
             if is_mapped { Ok(Cell::POISON) } else { Err(outside) }
         })
     }

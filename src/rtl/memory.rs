@@ -74,8 +74,8 @@ pub struct Mem {
     /// While the function runs, only its own accesses with this same `object` touch these bytes,
     /// unless nothing writes them. No call does.
     pub private: bool,
-    /// The load may go past the end of its object, as far as the end of the [page](Mem::PAGE) in which
-    /// the object ends. The elements out there are poison.
+    /// The load may reach outside its object, within a [page](Mem::PAGE) that holds part of it. The
+    /// elements out there are poison.
     pub speculative: bool,
     /// The object accessed.
     pub object: Object,

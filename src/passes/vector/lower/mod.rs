@@ -115,9 +115,13 @@ impl<'a> SimdBuilder<'a> {
 
     pub(crate) fn try_store(&mut self, address: ExprId, mem: Mem, value: ExprId) -> Option<()> {
         let cost = self.pattern_cost(Action::Store(address, value))?;
+        self.store_at_cost(address, mem, value, cost);
+        Some(())
+    }
+
+    pub(crate) fn store_at_cost(&mut self, address: ExprId, mem: Mem, value: ExprId, cost: Cost) {
         let store = Inst::store(address, self.func.intern_mem(mem), value);
         self.code.push(Priced { inst: store.at(self.origin), cost });
-        Some(())
     }
 
     /// A load whose address has no mask.
@@ -146,8 +150,7 @@ impl<'a> SimdBuilder<'a> {
     /// A store whose address has no mask.
     pub(crate) fn store(&mut self, address: ExprId, mem: Mem, value: ExprId) {
         if self.try_store(address, mem, value).is_none() {
-            let store = Inst::store(address, self.func.intern_mem(mem), value);
-            self.code.push(Priced { inst: store.at(self.origin), cost: Cost::SIMPLE * 2 });
+            self.store_at_cost(address, mem, value, Cost::SIMPLE * 2);
         }
     }
 
@@ -234,7 +237,8 @@ impl<'a> SimdBuilder<'a> {
         self.target.cost_on_leaves(self.func, self.globals, action)
     }
 
-    fn define(&mut self, tree: ExprId, cost: Cost) -> ExprId {
+    /// A new register with this tree, whatever the target has.
+    pub(crate) fn define(&mut self, tree: ExprId, cost: Cost) -> ExprId {
         let reg = self.func.new_reg(self.mode_of(tree));
         self.place_of_tree.insert(tree, self.code.len());
         self.place_of_reg.insert(reg, self.code.len());

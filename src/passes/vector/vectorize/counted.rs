@@ -5,8 +5,8 @@ use super::carried::Role;
 use super::demand::Demand;
 use super::emit::Emitter;
 use super::graph::NodeId;
-use super::{Obstacle, Study, WIDTH};
-use crate::analysis::dependence::OverlapTest;
+use super::{Obstacle, Study, WIDTH, masked};
+use crate::analysis::dependence::{OverlapTest, Reference};
 use crate::analysis::induction::{self, Atoms, Induction};
 use crate::analysis::trips::expected_trips;
 use crate::passes::Context;
@@ -29,6 +29,10 @@ const SHARE_OF_SCALAR: f64 = 0.85;
 const SHARE_OF_NARROWER: f64 = 0.92;
 /// The loops that take most of a program's time make this many times the usual trips.
 const LONG_LOOP: f64 = 4.0;
+/// A load that straddles two recent stores waits about so many cycles for them, and a store is recent for
+/// so many trips.
+const STALL_CYCLES: f64 = 20.0;
+const STALL_TRIPS: u32 = 32;
 
 /// One width, with its code and its price.
 struct Candidate {
@@ -62,6 +66,7 @@ struct Planner<'a, 'b> {
     most_trips: u64,
     known_trips: Option<f64>,
     expected_trips: f64,
+    is_width_given: bool,
 }
 
 impl Groups {
@@ -99,6 +104,7 @@ impl Groups {
         let is_remainder = func[split.body.header].hints.secondary;
         let usual_trips = expected_trips(&cx.frequencies(func), study.dependences.id, Some(exit));
         let expected_trips = (LONG_LOOP * usual_trips).min(exit.max as f64 + 1.0);
+        let hint = func[split.body.header].hints.vectorize;
         let planner = Planner {
             study,
             induction,
@@ -107,9 +113,9 @@ impl Groups {
             most_trips: exit.max.saturating_add(u64::from(tail == Tail::MayBeEmpty)).min(widest.into()),
             known_trips: exit.constant().map(|back_edges| back_edges as f64 + 1.0),
             expected_trips,
+            is_width_given: cx.setting(&WIDTH) != 0 || matches!(hint, VectorHint::Width(_)),
         };
-        let Candidate { width, arranged, tests, cycles } =
-            planner.choose(func, cx, func[split.body.header].hints.vectorize)?;
+        let Candidate { width, arranged, tests, cycles } = planner.choose(func, cx, hint)?;
 
         let expected_trips = if is_remainder { f64::from(2 * width) } else { expected_trips };
 
@@ -145,7 +151,7 @@ impl Groups {
         self.arranged.size() + self.predicates.size()
     }
 
-    pub(super) fn install(self, func: &mut Function, atoms: &Atoms) {
+    pub(super) fn install(self, func: &mut Function, cx: &Context<'_>, atoms: &Atoms) {
         let Groups {
             split, tail, predicates, wanted, arranged: Arranged { before, code }, expected_trips, width, ..
         } = self;
@@ -170,7 +176,9 @@ impl Groups {
         append(func, groups.preheader, entry);
         append(func, groups.body, trips);
         append(func, groups.exit, code.after.into_iter().map(|each| each.inst));
+        let body = groups.body;
         groups.finish(func, atoms, |_, reg| code.results[wanted.binary_search(&reg).expect("it was wanted")]);
+        masked::read_whole_vectors(func, cx, body);
     }
 }
 
@@ -243,13 +251,34 @@ impl Planner<'_, '_> {
         candidate.arranged.code.body.len() <= SMALL_BODY && candidate.cycles < self.study.scalar_cycles
     }
 
+    /// The cycles of a group in which a load reads what a store wrote a few trips before.
+    fn stall_cycles(&self, cx: &Context<'_>, load: &Reference, store: &Reference, width: u32) -> f64 {
+        let size = load.access.mode.bytes();
+        let vector = i64::from((width * size).min(cx.target.simd_bytes()));
+        match self.study.dependences.gap(load, store) {
+            Some(gap) if !load.access.is_store && gap % vector != 0 => {
+                STALL_CYCLES * f64::from(width * size) / gap.abs() as f64
+            }
+            _ => 0.0,
+        }
+    }
+
     fn candidate(&self, func: &mut Function, cx: &Context<'_>, width: u32) -> Result<Candidate, Obstacle> {
         let Study { dependences, plan, scalar_cycles, .. } = self.study;
         if u64::from(width) > self.most_trips {
             return Err(Obstacle::FEW_TRIPS);
         }
-        let tests = dependences.tests_for_group(func, self.induction, width, |index| plan.runs_at[index]);
-        let tests = tests.map_err(|(earlier, later)| Obstacle::DEPENDENCE.about(later.inst).blaming(earlier.inst))?;
+        let tests_for = |trips| dependences.tests_for_group(func, self.induction, trips, |index| plan.runs_at[index]);
+        let mut tests = tests_for(width)
+            .map_err(|(earlier, later)| Obstacle::DEPENDENCE.about(later.inst).blaming(earlier.inst))?;
+        let mut stall = 0.0;
+        if !self.is_width_given && width < STALL_TRIPS {
+            // A short distance is safe but slow. Test for a long one, or put a known one in the price.
+            match tests_for(STALL_TRIPS) {
+                Ok(wider) => tests = wider,
+                Err((earlier, later)) => stall = self.stall_cycles(cx, earlier, later, width),
+            }
+        }
         if tests.len() > MOST_TESTS {
             return Err(Obstacle::new(
                 "many-tests",
@@ -262,7 +291,7 @@ impl Planner<'_, '_> {
         let arranged = Arranged::new(func, code);
 
         let setup = arranged.setup_cycles(func) + TEST_CYCLES * tests.len() as f64 + SPLIT_CYCLES;
-        let (group, lanes) = (arranged.cycles(func, cx.target), f64::from(width));
+        let (group, lanes) = (arranged.cycles(func, cx.target).max(stall), f64::from(width));
         let cycles = match self.known_trips {
             Some(trips) => (setup + (trips / lanes).floor() * group + trips % lanes * scalar_cycles) / trips,
             // Narrower groups will take short counts, so only long ones are judged here.

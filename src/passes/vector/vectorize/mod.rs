@@ -15,6 +15,7 @@
 //! | the shape and the order of the accesses | `accesses.rs` |
 //! | the bits that matter | `demand.rs` |
 //! | code for each likely width, and its price | `emit/`, `arrange.rs`, `scalar_time.rs` |
+//! | masked loads where the machine has none | `masked.rs` |
 //! | the choice, and the new loop | `counted.rs`, or `search.rs` if it may leave early |
 
 mod accesses;
@@ -25,6 +26,7 @@ mod counted;
 mod demand;
 mod emit;
 mod graph;
+mod masked;
 mod obstacle;
 mod scalar_time;
 mod search;
@@ -130,7 +132,7 @@ fn round(
     let has_changed = !planned.is_empty();
     for vector_loop in planned {
         match vector_loop {
-            VectorLoop::Groups(groups) => groups.install(func, &induction.atoms),
+            VectorLoop::Groups(groups) => groups.install(func, cx, &induction.atoms),
             VectorLoop::Search(search) => search.install(func, &induction.atoms, cx.target.pointer_mode()),
         }
     }

@@ -22,10 +22,6 @@ impl Obstacle {
     pub(super) const ODD_REGISTER: Obstacle = Obstacle::new("not-in-form", "it sets a register that cannot be renamed");
     pub(super) const NO_INSTRUCTION: Obstacle =
         Obstacle::new("no-instruction", "this CPU lacks the vector instructions for it; a later `--cpu` may have them");
-    pub(super) const NO_MASKED_ACCESS: Obstacle = Obstacle::new(
-        "no-masked-access",
-        "only some trips make this access, and this CPU has no masked one for it; make it on every trip, if that is safe",
-    );
     pub(super) const CONDITIONAL_ACCESS: Obstacle = Obstacle::new(
         "conditional-access",
         "only some trips make this access, and not to consecutive elements; make it on every trip, or before the loop",

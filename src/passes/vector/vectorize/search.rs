@@ -19,7 +19,7 @@ use super::counted::compute_invariants;
 use super::demand::Demand;
 use super::emit::Emitter;
 use super::graph::NodeId;
-use super::{Obstacle, Study};
+use super::{Obstacle, Study, masked};
 use crate::analysis::induction::{self, Atoms, Form, Induction, Reading, Recurrence};
 use crate::passes::Context;
 use crate::passes::loops::body::Body;
@@ -27,8 +27,7 @@ use crate::passes::loops::split::{counted_exit, mark_remainder, weighed_branch};
 use crate::passes::vector::lower::SimdBuilder;
 use crate::rtl::{BlockId, Cond, ExprId, Function, Inst, LoopHints, Mem, Mode, Op, Reg, UnrollHint, VectorHint};
 
-/// The weights of a vector's lying within a page and of its crossing, and of going on and of stopping.
-const PAGE_ODDS: [u32; 2] = [100, 1];
+/// The weights of going on and of stopping.
 const GOING_ODDS: [u32; 2] = [7, 1];
 /// The cycles of the tests round one vector, and the share of the scalar time that a search may take. It
 /// often ends within its first vector, so the gain must be large.
@@ -93,7 +92,7 @@ impl Search {
                 "unknown-count",
                 "its trips cannot be counted before it starts; find the end in a loop of its own",
             ));
-        } else if u64::from(cx.target.limits().page_size) < Mem::PAGE {
+        } else if !masked::has_pages(cx.target) {
             return Err(Obstacle::new(
                 "no-pages",
                 "it may leave early, and the target does not say how far it is safe to read ahead",
@@ -194,11 +193,8 @@ impl Search {
             .for_each(|inst| _ = func.push(look, inst));
         let first_test = reads.iter().fold(look, |then, &(address, bytes)| {
             let mut emitter = induction::Emitter::new(origin);
-            let (address, low_bits) = (emitter.leaf(func, address), func.int(mode, Mem::PAGE as i64 - 1));
-            let (within, room) =
-                (emitter.binary(func, Op::And, address, low_bits), func.int(mode, Mem::PAGE as i64 - bytes));
-            let fits = weighed_branch(func.cmp(Cond::Leu, within, room), [then, crossing], PAGE_ODDS);
-            body.new_block(func, "page", emitter.code.into_iter().chain([fits]))
+            masked::page_test(func, &mut emitter, address, bytes, [then, crossing]);
+            body.new_block(func, "page", emitter.code)
         });
         let pointers = after_skipped(func, &mut code.counters.iter().map(|(recurrence, reg)| (*reg, recurrence)));
         pointers.into_iter().chain([Inst::jump(first_test)]).for_each(|inst| _ = func.push(probe, inst.at(origin)));

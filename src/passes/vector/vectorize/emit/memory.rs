@@ -2,10 +2,11 @@
 
 use super::{Computed, Emitter, Parts};
 use crate::analysis::induction::Recurrence;
-use crate::passes::vector::vectorize::Obstacle;
 use crate::passes::vector::vectorize::accesses::Shape;
 use crate::passes::vector::vectorize::graph::{Kind, NodeId};
+use crate::passes::vector::vectorize::{Obstacle, masked};
 use crate::rtl::{ExprId, Mem, Mode, Op};
+use crate::target::Cost;
 
 /// Addresses.
 impl Emitter<'_> {
@@ -125,15 +126,20 @@ impl Emitter<'_> {
     fn load_part(&mut self, index: usize, part: Mode, address: ExprId, mem: Mem) -> ExprId {
         let tree = self.builder.func.load(part, address, mem);
         self.builder.try_load(tree).unwrap_or_else(|| {
-            self.lacks_access(index);
-            self.builder.func.int(part, 0)
+            let cost = self.cost_without_pattern(index, part);
+            self.builder.define(tree, cost)
         })
     }
 
-    fn lacks_access(&mut self, index: usize) {
-        let is_masked = self.body.accesses[index].mask.is_some();
-        let obstacle = if is_masked { Obstacle::NO_MASKED_ACCESS } else { Obstacle::NO_INSTRUCTION };
-        self.lacks(obstacle.about(self.dependences.references[index].inst));
+    /// Only a masked access can do without a pattern, and only in a counted loop.
+    fn cost_without_pattern(&mut self, index: usize, part: Mode) -> Cost {
+        let reference = &self.dependences.references[index];
+        if self.body.accesses[index].mask.is_none() {
+            self.lacks(Obstacle::NO_INSTRUCTION.about(reference.inst));
+        } else if self.is_speculative {
+            self.lacks(Obstacle::CONDITIONAL_ACCESS.about(reference.inst));
+        }
+        masked::cost(self.builder.target, part, reference.access.is_store)
     }
 
     /// Loads all fields of a group, and gives one of them.
@@ -243,7 +249,8 @@ impl Emitter<'_> {
             if !self.builder.mode_of(value).is_simd() {
                 self.builder.store(address, mem, value);
             } else if self.builder.try_store(address, mem, value).is_none() {
-                self.lacks_access(index);
+                let cost = self.cost_without_pattern(index, self.builder.mode_of(value));
+                self.builder.store_at_cost(address, mem, value, cost);
             }
         }
     }

@@ -6,11 +6,12 @@
 //! | `(a * b) >> 16` | `smulh`, `umulh` |
 //! | `abs(a - b)` | `uabd` |
 //! | `min(max(x, 0), 255)` | a saturating pack, or `uadd_sat` and its kin |
+//! | `x * w + y * (255 - w)` | a sum that is known to fit 16 bits |
 //! | `x / 1000` | a product with the reciprocal |
 //!
 //! Scalar code has few of these, so they are kept from values that depend on a carried one.
 
-use super::{Graph, Kind, NodeId, bits_for, mode_for};
+use super::{Graph, Kind, NodeId, bits_for, hull, mode_for};
 use crate::analysis::facts::Interval;
 use crate::rtl::{Cond, Flags, Mode, Op};
 
@@ -51,6 +52,43 @@ impl Graph {
             (Some(both), ..) => self.operands_of(both, Kind::Ring(Op::Add)),
             (_, Some(a), _) => Some([a, y]),
             (.., Some(b)) => Some([x, b]),
+            _ => None,
+        }
+    }
+
+    /// The range of `a + b`, if two of its terms are products whose weights have a fixed total.
+    pub(super) fn weighted_mean_range(&self, a: NodeId, b: NodeId) -> Option<Interval> {
+        let terms_of = |id| self.operands_of::<2>(id, Kind::Ring(Op::Add)).map_or(vec![id], Vec::from);
+        let terms = [terms_of(a), terms_of(b)].concat();
+        let products: Vec<(usize, NodeId, NodeId)> = (0..terms.len())
+            .filter_map(|place| Some((place, self.operands_of(terms[place], Kind::Ring(Op::Mul))?)))
+            .flat_map(|(place, [x, y])| [(place, x, y), (place, y, x)])
+            .collect();
+        let mut pairs = products.iter().flat_map(|first| products.iter().map(move |second| (first, second)));
+        pairs.find_map(|(&(first, x, weight), &(second, y, rest))| {
+            let total = self.total_of_weights(weight, rest).filter(|_| first != second)?;
+            let mean = hull(self[x].range, self[y].range).times(Interval::point(total));
+            let others = (0..terms.len()).filter(|place| ![first, second].contains(place));
+            Some(others.fold(mean, |sum, place| sum.plus(self[terms[place]].range)))
+        })
+    }
+
+    /// The constant from which `rest` takes `weight`, if neither can be negative.
+    fn total_of_weights(&self, weight: NodeId, rest: NodeId) -> Option<i128> {
+        let (node, most) = (&self[rest], self[weight].range.most);
+        if self[weight].is_signed() || node.is_signed() {
+            return None;
+        }
+        match (node.kind, &node.operands[..]) {
+            (Kind::Ring(Op::Sub), &[total, taken]) if taken == weight && !node.wraps => self.as_constant(total),
+            (Kind::Ring(Op::Xor), &[taken, ones]) if taken == weight => {
+                self.as_constant(ones).filter(|&ones| ones >= most && ones & (ones + 1) == 0)
+            }
+            (Kind::Wrap, &[inverse]) => {
+                let [bits] = self.operands_of(inverse, Kind::Ring(Op::Not))?;
+                let is_same = self.operands_of(weight, Kind::Wrap) == Some([bits]) && self[weight].mode == node.mode;
+                is_same.then_some(node.mode.mask().into())
+            }
             _ => None,
         }
     }

@@ -193,7 +193,7 @@ impl Graph {
             _ => {}
         }
         let ideal = match op {
-            Op::Add => a.plus(b),
+            Op::Add => self.weighted_mean_range(first, last).unwrap_or(a.plus(b)),
             Op::Sub => a.plus(b.negated()),
             Op::Neg => a.negated(),
             Op::Not => Interval::new(!a.most, !a.least),
