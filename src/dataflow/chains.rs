@@ -216,12 +216,12 @@ impl Chains {
         is_ssa
     }
 
-    /// If `leaf` is an SSA register set from a total tree of SSA registers, that tree, which
+    /// If `leaf` is an SSA register set from a speculatable tree of SSA registers, that tree, which
     /// could stand in its place. Otherwise `leaf` itself.
     #[inline]
     pub fn expand(&self, func: &Function, leaf: ExprId) -> ExprId {
         let source = func.as_reg(leaf).and_then(|reg| func[self.def_inst(reg)?].as_set()).map(|(_, src)| src);
-        source.filter(|&src| func.is_total(src) && self.is_ssa_tree(func, src)).unwrap_or(leaf)
+        source.filter(|&src| func.is_speculatable(src) && self.is_ssa_tree(func, src)).unwrap_or(leaf)
     }
 
     /// The merge that an SSA register is a copy of: in split form, what SSA calls a phi.

@@ -364,8 +364,13 @@ impl Function {
 
     /// Whether the tree gives a value from its registers alone: no load, no error, no `freeze`.
     #[inline]
-    pub fn is_total(&self, expr: ExprId) -> bool {
+    pub fn is_speculatable(&self, expr: ExprId) -> bool {
         !self.contains(expr, LOAD | UNSAFE_DIVISION | FREEZE)
+    }
+
+    /// The same as [`Function::is_speculatable`].
+    pub fn is_total(&self, expr: ExprId) -> bool {
+        self.is_speculatable(expr)
     }
 
     /// One more than the largest index of an expression.

@@ -53,7 +53,7 @@ impl Simulation<'_> {
             _ if !expr.mode.is_int() => None,
             Op::Int(value) => Some(expr.mode.unsigned(value)),
             Op::Reg(reg) => self.register(reg),
-            _ if expr.is_leaf() || !func.is_total(tree) => None,
+            _ if expr.is_leaf() || !func.is_speculatable(tree) => None,
             _ => {
                 self.fuel = self.fuel.checked_sub(1)?;
                 let operands: SmallVec<[u64; 3]> =

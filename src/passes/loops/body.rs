@@ -170,7 +170,7 @@ pub(crate) fn condition_of(func: &Function, inst: InstId) -> Option<ExprId> {
         InstKind::Set { src, .. } if func[src].op == Op::Select => (func[src].operand(0), src),
         _ => return None,
     };
-    (func[condition].mode.is_int() && func.is_total(whole) && !func[inst].precise).then_some(condition)
+    (func[condition].mode.is_int() && func.is_speculatable(whole) && !func[inst].precise).then_some(condition)
 }
 
 /// Makes an instruction that has a [condition](condition_of) do what it does for this outcome.

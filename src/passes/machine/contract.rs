@@ -59,9 +59,9 @@ fn is_contractible_sum(expr: &Expr) -> bool {
 /// The product in a register that only `reader` reads. One from another block may have been hoisted.
 fn lone_product(func: &Function, chains: &Chains, reader: InstId, leaf: ExprId) -> Option<Expr> {
     let reg = func.as_reg(leaf)?;
-    let (definition, value) = (chains.def_inst(reg)?, chains.stable_value(reg)?);
+    let (definition, value) = (chains.def_inst(reg)?, chains.ssa_value(reg)?);
     let (_, src) = func[definition].as_plain_set()?;
     let is_product = func[src].op == Op::FMul && func[src].flags.contains(Flags::CONTRACT);
     let is_near = chains.block_of(definition) == chains.block_of(reader) && chains.users(value).len() == 1;
-    (is_product && is_near && func.is_total(src) && chains.is_stable_tree(func, src)).then(|| func[src])
+    (is_product && is_near && func.is_speculatable(src) && chains.is_ssa_tree(func, src)).then(|| func[src])
 }

@@ -26,7 +26,7 @@ const MAX_STEPS: usize = 12;
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let (flow, chains, globals) = (cx.flow(func), cx.chains(func), cx.globals);
-    let is_pure = |inst: &Inst| inst.as_plain_set().is_some_and(|(_, src)| func.is_total(src));
+    let is_pure = |inst: &Inst| inst.as_plain_set().is_some_and(|(_, src)| func.is_speculatable(src));
     let ranks = Ranks { flow: &flow, chains: &chains, invariance: Invariance::new(func, &flow, &chains, is_pure) };
     let (mut edits, mut is_absorbed) = (EditCursor::default(), IdMap::filled(func.inst_bound(), false));
     // Going backwards meets the root of an expression before its parts.

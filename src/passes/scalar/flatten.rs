@@ -1,5 +1,11 @@
 //! Breaks trees into one operation per instruction, so that each part can move or merge by itself.
 //!
+//! ```text
+//!                                            %product = mul %a, %b
+//! store [%p + 8], (add (mul %a, %b), 1)  =>  %sum = add %product, 1
+//!                                            store [%p + 8], %sum
+//! ```
+//!
 //! Three shapes stay whole, as machines have them: `base + constant` as an address, a comparison as
 //! the condition of a branch or a select, and four-lane or flags operands.
 

@@ -47,7 +47,7 @@ impl Arm {
         for &inst in body {
             let (dest, src) = func[inst].as_plain_set()?;
             let expr = &func[src];
-            if !func.is_total(src) || !chains.is_ssa_tree(func, src) {
+            if !func.is_speculatable(src) || !chains.is_ssa_tree(func, src) {
                 return None;
             } else if chains.is_ssa(dest) {
                 arm.work += if expr.is_leaf() { 0 } else { target.op_cost(expr.op, expr.mode).speed };
@@ -77,7 +77,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     for &block in flow.cfg.rpo() {
         let terminator = func.terminator(block);
         let InstKind::Branch { condition, targets, weights } = func[terminator].kind else { continue };
-        let is_plain = func[terminator].clobbers == ClobberSet::EMPTY && func.is_total(condition);
+        let is_plain = func[terminator].clobbers == ClobberSet::EMPTY && func.is_speculatable(condition);
         if !is_plain || func.tree_size(condition) > 3 || !chains.is_ssa_tree(func, condition) {
             continue;
         }

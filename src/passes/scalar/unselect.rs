@@ -182,7 +182,7 @@ impl Finder<'_> {
                 User::Merge(_) => false,
             };
             let can_wait = !func[src].is_leaf()
-                && func.is_total(src)
+                && func.is_speculatable(src)
                 && chains.is_ssa_tree(func, src)
                 && func[src].mode.lanes() == 1;
             let Some(made) = chains.ssa_value(dest) else { continue };

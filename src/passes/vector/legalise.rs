@@ -61,7 +61,8 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) -> bool {
                 code.pop();
             }
             for mut each in code {
-                let may_fail = func.store_of(&each.inst).is_some() || each.inst.any_tree(|tree| !func.is_total(tree));
+                let may_fail =
+                    func.store_of(&each.inst).is_some() || each.inst.any_tree(|tree| !func.is_speculatable(tree));
                 each.inst.precise = is_precise && may_fail;
                 insts.push(func.new_inst(each.inst));
             }

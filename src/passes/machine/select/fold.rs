@@ -181,9 +181,9 @@ impl Folder<'_> {
                 && !Target::has_lanes(func, inst)
             {
                 let reads = chains.uses(id);
-                let memory = if func.is_total(tree) { u32::MAX } else { next_effect };
+                let memory = if func.is_speculatable(tree) { u32::MAX } else { next_effect };
                 let holds_until = reads.iter().map(|read| next_write[read.reg]).fold(memory, u32::min);
-                let is_portable = func.is_total(tree) && reads.iter().all(|read| chains.is_ssa(read.reg));
+                let is_portable = func.is_speculatable(tree) && reads.iter().all(|read| chains.is_ssa(read.reg));
                 self.candidates[reg] =
                     Some(Candidate { tree, block, holds_until, is_portable, uses: uses[reg], net: 0 });
             } else if func.has_effect(inst) {

@@ -124,7 +124,7 @@ impl Licm<'_, '_> {
     fn destination(&self, inst: &Inst) -> BlockId {
         let (func, Flow { cfg, loops, .. }, current) = (&*self.func, self.flow, self.current);
         let may_skip = loops.depth(current.id) > DEEP && matches!(self.policy, Policy::Hot | Policy::All);
-        if !may_skip || !inst.as_plain_set().is_some_and(|(_, src)| func.is_total(src)) {
+        if !may_skip || !inst.as_plain_set().is_some_and(|(_, src)| func.is_speculatable(src)) {
             return current.preheader;
         }
         let operands = func.regs_used(inst);

@@ -109,7 +109,7 @@ pub(super) fn promotions(func: &Function, cx: &mut Context<'_>, flow: &Flow, cha
         func,
         flow,
         chains,
-        memory: MemoryIndex::new(func, alias),
+        memory: cx.memory(func, flow, chains).index(func),
         frequencies: &cx.frequencies(func),
         must_execute: MustExecute::new(func, flow),
         widest_int: cx.target.widest_int(),
@@ -306,7 +306,7 @@ impl Planner<'_> {
             let Some(definition) = func.as_reg(tree).and_then(|reg| planner.chains.def_inst(reg)) else { return false };
             match func[definition].as_set().map(|(_, src)| &func[src]) {
                 Some(expr) if matches!(expr.op, Op::Load(_)) => {
-                    func.is_total(expr.operand(0)) && loads.contains(&definition)
+                    func.is_speculatable(expr.operand(0)) && loads.contains(&definition)
                 }
                 Some(expr) if steps > 0 && !matches!(expr.op, Op::Select | Op::Freeze) => {
                     expr.operands().iter().any(|&operand| stems_from(planner, operand, loads, steps - 1))

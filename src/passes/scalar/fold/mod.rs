@@ -36,7 +36,7 @@ const FUEL: u32 = 64;
 
 #[derive(Clone, Copy, Default)]
 struct RegFacts {
-    /// For an SSA register, one total operation on SSA leaves that could stand in its place.
+    /// For an SSA register, one speculatable operation on SSA leaves that could stand in its place.
     definition: Option<ExprId>,
     /// The innermost loop around that definition.
     home: Option<LoopId>,
@@ -220,7 +220,7 @@ impl Folder<'_> {
             }
             (_, operands) => operands.iter().all(is_ssa_leaf),
         };
-        has_ssa_operands && self.func.is_total(tree) && (expr.mode.is_int() || expr.mode.is_float())
+        has_ssa_operands && self.func.is_speculatable(tree) && (expr.mode.is_int() || expr.mode.is_float())
     }
 
     fn simplify(&mut self, tree: ExprId) -> ExprId {

@@ -313,7 +313,7 @@ impl Flattener<'_, '_> {
     fn invariant(&mut self, leaf: ExprId, value: ValueId) -> Result<NodeId, Obstacle> {
         let (mode, chains) = (self.func[leaf].mode, self.induction.chains);
         check_mode(mode)?;
-        if mode.is_float() || !chains.is_stable(chains[value].reg) {
+        if mode.is_float() || !chains.is_ssa(chains[value].reg) {
             return Ok(self.body.graph.any(Kind::Invariant(leaf), mode, &[]));
         }
         let range = self.induction.facts.at(self.func, leaf, self.header()).read(true);
