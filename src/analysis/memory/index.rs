@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use super::ssa::MemoryAccess;
-use super::{Alias, Location, MemorySsa, MemoryTables, Overlap, reads_unnamed, writes_unnamed};
+use super::{Alias, Location, MemorySsa, Overlap, reads_unnamed, writes_unnamed};
 use crate::cfg::LoopId;
 use crate::rtl::{ExprId, Function, HashMap, Id, InstId, Mem, Object};
 
@@ -170,10 +170,6 @@ impl<'a> MemorySsa<'a> {
 }
 
 impl<'a> MemoryIndex<'a> {
-    pub(crate) fn new(func: &Function, alias: Alias<'a>) -> MemoryIndex<'a> {
-        MemorySsa::new(alias, Arc::new(MemoryTables::new(func, alias.flow, alias.chains))).index(func)
-    }
-
     fn side(&self, touch: Touch) -> &Side {
         if touch == Touch::Write { &self.sides.writes } else { &self.sides.reads }
     }
@@ -306,6 +302,7 @@ impl<'a> MemoryIndex<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::analysis::memory::MemoryTables;
     use crate::cfg::Flow;
     use crate::dataflow::Chains;
 
@@ -318,7 +315,7 @@ mod tests {
         let (func, flow) = (&module.functions[0], Flow::new(&module.functions[0]));
         let chains = Chains::new(func, &flow);
         let alias = Alias::new(&module.globals, &flow, &chains, true);
-        let index = MemorySsa::new(alias, Arc::new(super::super::MemoryTables::new(func, &flow, &chains))).index(func);
+        let index = MemorySsa::new(alias, Arc::new(MemoryTables::new(func, &flow, &chains))).index(func);
         let base = Some(func.reg(func.signature.params[0].reg));
         let is_written = |size| {
             let at = Location { base, offset: 0, size, mem: Mem::default() };

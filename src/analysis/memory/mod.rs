@@ -87,7 +87,7 @@ impl<'a> Alias<'a> {
                 break;
             }
         }
-        let is_fixed = func.is_total(base) && self.chains.is_ssa_tree(func, base);
+        let is_fixed = func.is_speculatable(base) && self.chains.is_ssa_tree(func, base);
         (is_fixed.then_some(base), func[address].mode.wrap(offset))
     }
 

@@ -167,7 +167,7 @@ impl<'a> Side<'a> {
     pub(super) fn home(self, item: Item) -> Option<BlockId> {
         let chains = &self.analysis.chains;
         match (item, self.node(item)) {
-            (_, Some((node, _))) if self.func.is_total(node.tree) && !self.func.has_register(node.tree) => None,
+            (_, Some((node, _))) if self.func.is_speculatable(node.tree) && !self.func.has_register(node.tree) => None,
             (Item::Node(node), _) => chains.block_of(node.inst),
             (Item::Value(value), _) => (chains[value].def != Def::Entry).then_some(chains[value].block),
         }

@@ -174,7 +174,7 @@ impl<'a> Emitter<'a> {
         for block in order.rev() {
             let mut any_dead = false;
             for &id in func[block].insts.iter().rev() {
-                if func[id].as_set().is_some_and(|(reg, value)| !used[reg.index()] && func.is_total(value)) {
+                if func[id].as_set().is_some_and(|(reg, value)| !used[reg.index()] && func.is_speculatable(value)) {
                     (dead[id.index()], any_dead) = (true, true);
                 } else {
                     func.for_each_use(&func[id], |reg, _| used[reg.index()] = true);

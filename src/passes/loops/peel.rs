@@ -10,7 +10,6 @@
 
 use crate::analysis::facts::decide_by_bounds;
 use crate::analysis::induction::{CachedInduction, Reading};
-use crate::analysis::memory::MemoryIndex;
 use crate::cfg::{LoopForm, LoopId};
 use crate::dataflow::User;
 use crate::passes::loops::body::{Body, condition_of, decide_condition, find_loop, finish_copying, outline_loops};
@@ -63,7 +62,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
     let (chains, loops) = (cx.chains(func), &flow.loops);
     let outlines = outline_loops(func, &flow);
-    let mut finder = GainFinder { induction: cx.induction(func, &flow, &chains), memory: None };
+    let mut finder = GainFinder { induction: cx.induction(func, &flow, &chains) };
     let (limit, forced) = (cx.target.limits().peel_size as usize, cx.setting(&COUNT) as u32);
     let mut chosen = Vec::new();
     for id in loops.all().filter(|&id| loops.is_innermost(id)) {
@@ -106,11 +105,10 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
 
 struct GainFinder<'a> {
     induction: CachedInduction<'a>,
-    memory: Option<MemoryIndex<'a>>,
 }
 
-impl<'a> GainFinder<'a> {
-    fn gain(&mut self, func: &Function, cx: &Context<'a>, id: LoopId) -> Gain {
+impl GainFinder<'_> {
+    fn gain(&mut self, func: &Function, cx: &mut Context<'_>, id: LoopId) -> Gain {
         let (flow, chains) = (self.induction.flow, self.induction.chains);
         let mut gain = Gain::default();
         let Some(latch) = flow.loops.latch(&flow.cfg, id) else { return gain };
@@ -207,16 +205,16 @@ impl<'a> GainFinder<'a> {
     }
 
     /// Whether an instruction with invariant operands stays in the loop only because it can fail.
-    fn fails_only_once(&mut self, func: &Function, cx: &Context<'a>, id: LoopId, inst: InstId) -> bool {
+    fn fails_only_once(&self, func: &Function, cx: &mut Context<'_>, id: LoopId, inst: InstId) -> bool {
         let Some((_, src)) = func[inst].as_plain_set().filter(|set| !func.has_volatile(set.1)) else { return false };
-        let alias = cx.alias(self.induction.flow, self.induction.chains);
+        let (flow, chains) = (self.induction.flow, self.induction.chains);
+        let alias = cx.alias(flow, chains);
         let mut can_fail = func.has_unsafe_division(src);
         let mut is_invariant = true;
         func.for_each_load(src, &mut |load| {
             let at = alias.locate(func, load);
             can_fail |= alias.always_readable(func, &at).is_none();
-            is_invariant &=
-                self.memory.get_or_insert_with(|| MemoryIndex::new(func, alias)).writer_in(func, &at, id).is_none();
+            is_invariant &= cx.memory(func, flow, chains).index(func).writer_in(func, &at, id).is_none();
         });
         can_fail && is_invariant
     }

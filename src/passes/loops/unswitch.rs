@@ -60,7 +60,7 @@ pub fn unswitch_loop(
 /// What a branch, select or switch tests, if that could be tested early.
 fn tested_tree(func: &Function, inst: InstId) -> Option<ExprId> {
     let tree = match &func[inst].kind {
-        InstKind::Switch(switch) if func.is_total(switch.value) && !func[inst].precise => switch.value,
+        InstKind::Switch(switch) if func.is_speculatable(switch.value) && !func[inst].precise => switch.value,
         _ => condition_of(func, inst)?,
     };
     // The test before the loop may freeze its registers, which only plain numbers allow.

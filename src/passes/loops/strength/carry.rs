@@ -123,7 +123,8 @@ fn value_of(func: &Function, chains: &Chains, reference: &Reference) -> Option<E
     let leaf = if reference.access.is_store {
         func.store_of(inst)?.1
     } else {
-        let is_one_load = |src: ExprId| matches!(func[src].op, Op::Load(_)) && func.is_total(func[src].operand(0));
+        let is_one_load =
+            |src: ExprId| matches!(func[src].op, Op::Load(_)) && func.is_speculatable(func[src].operand(0));
         func.reg(inst.as_plain_set().filter(|&(_, src)| is_one_load(src))?.0)
     };
     let is_usable = func[leaf].is_leaf() && chains.is_ssa_tree(func, leaf);

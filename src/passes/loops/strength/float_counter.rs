@@ -29,7 +29,7 @@ struct Twin {
 
 fn as_conversion(func: &Function, inst: InstId) -> Option<Expr> {
     let (_, src) = func[inst].as_plain_set()?;
-    (matches!(func[src].op, Op::SToF | Op::UToF) && func.is_total(src)).then_some(func[src])
+    (matches!(func[src].op, Op::SToF | Op::UToF) && func.is_speculatable(src)).then_some(func[src])
 }
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {

@@ -90,7 +90,7 @@ impl LoopUses {
                 let reads_moving = chains.uses(inst).iter().any(|read| moving.contains_key(&read.reg));
                 if let Some((reg, src)) = set
                     && (moving.contains_key(&reg)
-                        || reads_moving && Induction::is_transparent(func, src) && func.is_total(src))
+                        || reads_moving && Induction::is_transparent(func, src) && func.is_speculatable(src))
                     && let Some(value) = induction.recurrence(func, id, func.reg(reg), block, Reading::Wrapping)
                 {
                     absorbed.extend(chains.uses(inst).iter().map(|read| (inst, read.reg)));
@@ -101,7 +101,7 @@ impl LoopUses {
                 }
             }
         }
-        survey.absorb_carriers(func, induction, &merges, &mut absorbed);
+        survey.absorb_phis(func, induction, &merges, &mut absorbed);
         for (inst, block, reg) in definitions {
             survey.arithmetic.push(inst);
             if let Some(site) = survey.remaining_use(induction, reg, block, &absorbed) {
@@ -154,7 +154,7 @@ impl LoopUses {
     }
 
     /// The copies that only feed the old counters go with them.
-    fn absorb_carriers(
+    fn absorb_phis(
         &mut self,
         func: &Function,
         induction: &Induction<'_>,
@@ -203,7 +203,7 @@ fn find_exit(func: &Function, induction: &mut Induction<'_>, id: LoopId) -> Opti
     trips.exits.into_iter().rev().find_map(|count| {
         let exact = count.exact.clone().filter(|exact| !induction.is_expensive(exact))?;
         let branch = func.terminator(count.block);
-        let is_plain = !func[branch].precise && !func[branch].any_tree(|tree| !func.is_total(tree));
+        let is_plain = !func[branch].precise && !func[branch].any_tree(|tree| !func.is_speculatable(tree));
         is_plain.then_some(Exit { count, exact, branch, is_only: trips.exit_edges == 1 })
     })
 }
