@@ -176,8 +176,13 @@ impl<'a> Dependences<'a> {
         mut references: Vec<Reference>,
         may_assume: bool,
     ) -> Self {
-        let bound = find_bound(func, induction, id);
-        let (mut spans, mut no_wraps) = (Vec::new(), Vec::new());
+        let (mut bound, mut spans, mut no_wraps) = (find_bound(func, induction, id), Vec::new(), Vec::new());
+        if bound.is_none()
+            && may_assume
+            && let Some((assumed, assumptions)) = no_wrap::assume_count(func, induction, id)
+        {
+            (bound, no_wraps) = (Some(assumed), assumptions);
+        }
         for reference in &mut references {
             let mut address = split_address(func, induction, id, reference);
             if let (Some((base, rest)), Some(bound)) = (&mut address, &bound)

@@ -11,7 +11,7 @@
 //!
 //! A value becomes *parts*: as few registers as hold it, which are scalars on a machine without SIMD.
 
-use super::lower::SimdBuilder;
+use super::lower::{SimdBuilder, beside_scratch};
 use crate::passes::Context;
 use crate::rtl::{
     Dest, Expr, ExprId, Function, HashMap, Inst, InstId, InstKind, Mem, MemId, Mode, Op, Reg, by_elements,
@@ -103,8 +103,11 @@ impl Legaliser<'_> {
         let (func, inst) = (&*self.builder.func, &self.builder.func[id]);
         let is_one_pattern = |action| cx.target.cost_on_leaves(func, cx.globals, action).is_some();
         let is_held_copy = inst.as_set().is_some_and(|(_, src)| func[src].is_leaf() && cx.target.holds(func[src].mode));
-        let is_flat = |tree: ExprId| {
-            matches!(func[tree].op, Op::Load(_)) || func[tree].operands().iter().all(|&operand| func[operand].is_leaf())
+        // What a store or a branch computes may be split off later, and would then need a pattern of its own.
+        let is_flat = |tree: ExprId| match inst.as_set() {
+            Some(_) if matches!(func[tree].op, Op::Load(_)) => true,
+            Some(_) => func[tree].operands().iter().all(|&operand| func[operand].is_leaf()),
+            None => func[tree].is_leaf(),
         };
         !inst.any_tree(|tree| has_simd(func, tree))
             || !self.is_scalar_only
@@ -160,7 +163,7 @@ impl Legaliser<'_> {
             }
             let elements = self.builder.elements(value);
             for (element, address) in elements.into_iter().zip(self.guarded_addresses(address, mask)) {
-                self.builder.store(address, Mem { volatile: mem.volatile, ..Mem::default() }, element);
+                self.builder.store(address, beside_scratch(mem), element);
             }
         }
     }
@@ -181,7 +184,7 @@ impl Legaliser<'_> {
                 return value;
             }
         }
-        let mem = Mem { volatile: mem.volatile, ..Mem::default() };
+        let mem = beside_scratch(mem);
         let addresses = self.guarded_addresses(address, mask);
         let elements: Parts =
             addresses.into_iter().map(|address| self.builder.load(part.element(), address, mem)).collect();

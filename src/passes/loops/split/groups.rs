@@ -1,7 +1,7 @@
 //! A new loop, in front of a counted one, that makes its trips in groups. The client writes the body.
 //!
 //! ```text
-//! let split = Split::new(func, induction, id)?;                  // for every loop, before any is edited
+//! let split = Split::new(func, induction, id, &trips)?;          // for every loop, before any is edited
 //! split.wanted(tail)                                             // the registers that `finish` will ask for
 //!
 //! let mut groups = split.insert(func, atoms, 8, tail, predicates, expected_trips);
@@ -18,7 +18,7 @@
 //! than the counted one, the client must see that no trip of a group would have taken them.
 
 use super::{TripCount, mark_remainder, weigh_exit, weighed_branch};
-use crate::analysis::induction::{Atoms, Emitter, Induction, Reading, Recurrence};
+use crate::analysis::induction::{Atoms, Emitter, Induction, Reading, Recurrence, Trips};
 use crate::cfg::LoopId;
 use crate::dataflow::User;
 use crate::passes::loops::body::{Body, Refusal};
@@ -52,12 +52,16 @@ pub(crate) struct Split {
 }
 
 impl Split {
-    /// Studies a loop that has a preheader and one latch.
-    pub(crate) fn new(func: &Function, induction: &mut Induction<'_>, id: LoopId) -> Result<Split, Refusal> {
+    /// Studies a loop that has a preheader and one latch. `trips` need hold only where the predicates do.
+    pub(crate) fn new(
+        func: &Function,
+        induction: &mut Induction<'_>,
+        id: LoopId,
+        trips: &Trips,
+    ) -> Result<Split, Refusal> {
         let (flow, chains) = (induction.flow, induction.chains);
         let body = Body::new(func, flow, id)?;
-        let trips = induction.trips(func, id);
-        let count = TripCount::new(func, induction, &body, &trips)?;
+        let count = TripCount::new(func, induction, &body, trips)?;
         if body.is_convergent(func) {
             return Err(Refusal::CONVERGENT);
         }

@@ -68,7 +68,8 @@ fn run_in_groups(module: &mut Module, target: &Target, size: u32, tail: Tail) ->
     let dependences = Dependences::new(func, &mut induction, cx.alias(&flow, &chains), id).unwrap();
     assert_eq!(dependences.barrier(func), None);
     let tests = dependences.tests_for_group(func, &induction, size, |place| place).ok().unwrap();
-    let split = Split::new(func, &mut induction, id).unwrap();
+    let trips = induction.trips(func, id);
+    let split = Split::new(func, &mut induction, id, &trips).unwrap();
     let mut phis = induction.header_registers(func, id);
     phis.retain(|&reg| induction.counter(func, id, reg, Reading::Wrapping).is_none());
     let [sum] = phis[..] else { panic!("{phis:?}") };

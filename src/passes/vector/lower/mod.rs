@@ -17,6 +17,7 @@ mod scalars;
 mod simplify;
 
 pub(crate) use identities::regrouped;
+pub(crate) use scalars::beside_scratch;
 
 use crate::rtl::{Expr, ExprId, Flags, Function, Globals, HashMap, Inst, Mem, Mode, Op, Origin, Reg, SlotId};
 use crate::target::{Action, Cost, Target};

@@ -80,6 +80,12 @@ impl SimdBuilder<'_> {
     }
 }
 
+/// What holds of an access that may go to scratch memory instead. It must still name its object: one that
+/// is private or unescaped is taken to be out of reach of any access that does not.
+pub(crate) fn beside_scratch(mem: Mem) -> Mem {
+    Mem { volatile: mem.volatile, object: mem.object, ..Mem::default() }
+}
+
 impl ScalarCode for SimdBuilder<'_> {
     type Value = ExprId;
 

@@ -167,7 +167,7 @@ impl AccessPlan {
             } else if is_serial(access.value) {
                 (self.shapes[index], stays_scalar[index]) = (Shape::Scattered, true);
             }
-            let can_have_mask = matches!(self.shapes[index], Shape::Consecutive { .. });
+            let can_have_mask = matches!(self.shapes[index], Shape::Consecutive { .. } | Shape::Uniform);
             if access.mask.is_some_and(|mask| !can_have_mask || is_serial(mask)) {
                 return Err(Obstacle::CONDITIONAL_ACCESS.about(reference.inst));
             }

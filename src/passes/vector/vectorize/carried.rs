@@ -53,6 +53,16 @@ struct Choice {
     mask: NodeId,
     new: NodeId,
     replaces_where_set: bool,
+    gate: Option<Gate>,
+}
+
+/// A further condition of a choice, which reads no carried value: a mask, and whether it must be set.
+type Gate = (NodeId, bool);
+
+impl Choice {
+    fn is_on_same_trips(self, other: Choice) -> bool {
+        (self.mask, self.replaces_where_set, self.gate) == (other.mask, other.replaces_where_set, other.gate)
+    }
 }
 
 impl Roles {
@@ -111,10 +121,7 @@ impl Roles {
         let choices: Vec<Choice> =
             followers.iter().map(|&follower| as_choice(body, follower)).collect::<Option<_>>()?;
         let choice = choices.first().copied().or_else(|| as_choice(body, index))?;
-        let agrees = |other: &Choice| {
-            let is_alike = other.mask == choice.mask && other.replaces_where_set == choice.replaces_where_set;
-            is_alike && body.graph[other.new].carried & group == 0
-        };
+        let agrees = |other: &Choice| other.is_on_same_trips(choice) && body.graph[other.new].carried & group == 0;
         if !choices.iter().all(agrees) || body.graph[choice.mask].carried & group & !own != 0 {
             return None;
         }
@@ -153,13 +160,46 @@ fn transitive_needs(body: &LoopBody) -> Vec<u32> {
     needs
 }
 
-fn as_choice(body: &LoopBody, index: usize) -> Option<Choice> {
-    let carried = &body.carried[index];
-    match body.graph.operands_of(carried.next, Kind::Blend)? {
-        [mask, new, kept] if kept == carried.node => Some(Choice { mask, new, replaces_where_set: true }),
-        [mask, kept, new] if kept == carried.node => Some(Choice { mask, new, replaces_where_set: false }),
+fn as_blend(graph: &Graph, next: NodeId, old: NodeId) -> Option<Choice> {
+    match graph.operands_of(next, Kind::Blend)? {
+        [mask, new, kept] if kept == old => Some(Choice { mask, new, replaces_where_set: true, gate: None }),
+        [mask, kept, new] if kept == old => Some(Choice { mask, new, replaces_where_set: false, gate: None }),
         _ => None,
     }
+}
+
+/// The gate behind which a carried value is updated, if any, and its next value behind that.
+fn behind_gate(body: &LoopBody, index: usize) -> (Option<Gate>, NodeId) {
+    let (graph, carried) = (&body.graph, &body.carried[index]);
+    match as_blend(graph, carried.next, carried.node) {
+        Some(outer) if graph[outer.mask].carried == 0 && graph[outer.new].carried >> index & 1 != 0 => {
+            (Some((outer.mask, outer.replaces_where_set)), outer.new)
+        }
+        _ => (None, carried.next),
+    }
+}
+
+fn as_choice(body: &LoopBody, index: usize) -> Option<Choice> {
+    let (graph, (gate, next)) = (&body.graph, behind_gate(body, index));
+    let choice = Choice { gate, ..as_blend(graph, next, body.carried[index].node)? };
+    // The gate may also be one half of the mask.
+    let is_none = |mask: NodeId| graph.as_constant(mask) == Some(0);
+    let halves = match (graph[choice.mask].kind, &graph[choice.mask].operands[..]) {
+        _ if gate.is_some() || !choice.replaces_where_set => return Some(choice),
+        (Kind::Ring(Op::And), &[a, b]) => [(a, true), (b, true)],
+        (Kind::Blend, &[a, b, none]) if is_none(none) => [(a, true), (b, true)],
+        (Kind::Blend, &[a, none, b]) if is_none(none) => [(a, false), (b, true)],
+        _ => return Some(choice),
+    };
+    let [mut gate, mut own] = halves.map(|(mask, is_set)| match graph.operands_of(mask, Kind::Ring(Op::Not)) {
+        Some([inverse]) => (inverse, !is_set),
+        None => (mask, is_set),
+    });
+    if graph[gate.0].carried != 0 {
+        std::mem::swap(&mut gate, &mut own);
+    }
+    let is_gated = graph[gate.0].carried == 0 && graph[own.0].carried != 0;
+    Some(if is_gated { Choice { mask: own.0, replaces_where_set: own.1, gate: Some(gate), ..choice } } else { choice })
 }
 
 /// If a carried value becomes the least or greatest so far on just the trips that `choice` replaces on:
@@ -196,13 +236,13 @@ fn leading_comparison(body: &LoopBody, index: usize, choice: Choice) -> Option<(
         _ => return None,
     };
     let extreme = Kind::Ordered(if matches!(beats, Cond::Lt | Cond::Ltu) { Op::SMin } else { Op::SMax });
-    let is_extreme = graph
-        .operands_of(unwrapped(carried.next), extreme)
-        .is_some_and(|pair| pair == [old, challenger] || pair == [challenger, old]);
-    let is_chosen = as_choice(body, index).is_some_and(|own| {
-        (own.mask, own.replaces_where_set) == (choice.mask, choice.replaces_where_set)
-            && unwrapped(own.new) == unwrapped(challenger)
-    });
+    let (gate, next) = behind_gate(body, index);
+    let is_extreme = gate == choice.gate
+        && graph
+            .operands_of(unwrapped(next), extreme)
+            .is_some_and(|pair| pair == [old, challenger] || pair == [challenger, old]);
+    let is_chosen = as_choice(body, index)
+        .is_some_and(|own| own.is_on_same_trips(choice) && unwrapped(own.new) == unwrapped(challenger));
     (is_extreme || is_chosen).then_some((beats, is_strict))
 }
 
@@ -225,8 +265,11 @@ fn add_clock(func: &mut Function, body: &mut LoopBody, choice: Choice) -> usize 
     body.counters.push(Recurrence { start: 0.into(), step: 1.into() });
     let now = graph.any(Kind::Counter(body.counters.len() - 1), Mode::I32, &[]);
     let node = graph.any(Kind::Carried(index), Mode::I32, &[]);
-    let [then, otherwise] = if choice.replaces_where_set { [now, node] } else { [node, now] };
-    let next = graph.blend(Mode::I32, choice.mask, then, otherwise);
+    let conditions = [(choice.mask, choice.replaces_where_set)].into_iter().chain(choice.gate);
+    let next = conditions.fold(now, |new, (mask, where_set)| {
+        let [then, otherwise] = if where_set { [new, node] } else { [node, new] };
+        graph.blend(Mode::I32, mask, then, otherwise)
+    });
     body.carried.push(CarriedValue { node, first: func.int(Mode::I32, -1), next });
     index
 }

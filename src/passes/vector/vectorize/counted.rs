@@ -5,7 +5,7 @@ use super::carried::Role;
 use super::demand::Demand;
 use super::emit::Emitter;
 use super::graph::NodeId;
-use super::{Obstacle, Study, WIDTH, masked};
+use super::{LEAST_WITH_SECOND_GROUPS, Obstacle, Study, WIDTH, masked};
 use crate::analysis::dependence::{OverlapTest, Reference};
 use crate::analysis::induction::{self, Atoms, Induction};
 use crate::analysis::trips::expected_trips;
@@ -27,6 +27,7 @@ const SPLIT_CYCLES: f64 = 3.0;
 /// share of the time of narrower code.
 const SHARE_OF_SCALAR: f64 = 0.85;
 const SHARE_OF_NARROWER: f64 = 0.92;
+const SHARE_OF_NARROWER_IN_NEST: f64 = 0.65;
 /// The loops that take most of a program's time make this many times the usual trips.
 const LONG_LOOP: f64 = 4.0;
 /// A load that straddles two recent stores waits about so many cycles for them, and a store is recent for
@@ -178,7 +179,7 @@ impl Groups {
         append(func, groups.exit, code.after.into_iter().map(|each| each.inst));
         let body = groups.body;
         groups.finish(func, atoms, |_, reg| code.results[wanted.binary_search(&reg).expect("it was wanted")]);
-        masked::read_whole_vectors(func, cx, body);
+        masked::expand(func, cx, body);
     }
 }
 
@@ -230,7 +231,7 @@ impl Planner<'_, '_> {
                 && 2 * width <= WIDEST.min(widest * MOST_PARTS)
                 && self.may_gain_from_more(&best)
                 && let Ok(wider) = self.candidate(func, cx, 2 * width)
-                && wider.cycles <= SHARE_OF_NARROWER * best.cycles
+                && wider.cycles <= self.share_of_narrower(2 * width) * best.cycles
             {
                 best = wider;
             }
@@ -243,6 +244,13 @@ impl Planner<'_, '_> {
             return Err(Obstacle::no_gain(has_float_chain, [self.study.scalar_cycles, best.cycles]));
         }
         Ok(best)
+    }
+
+    /// The inner loop of a nest is often short, and wide groups would then leave it most of its trips.
+    fn share_of_narrower(&self, width: u32) -> f64 {
+        let is_nested = self.induction.flow.loops.parent(self.study.dependences.id).is_some();
+        let may_be_short = is_nested && self.known_trips.is_none() && width >= LEAST_WITH_SECOND_GROUPS;
+        if may_be_short { SHARE_OF_NARROWER_IN_NEST } else { SHARE_OF_NARROWER }
     }
 
     /// Two vectors in a group halve the overhead of the loop and of its chains, and gain nothing else.

@@ -8,12 +8,14 @@
 //!                                 lanes:  %v = load [masked %p, %m]
 //! ```
 //!
-//! The legaliser does the rest, which is that rare load and every masked store, one lane at a time.
+//! A store is skipped if no lane is wanted, and needs no mask if all are. The legaliser does what is left,
+//! one lane at a time.
 
 use crate::analysis::induction::Emitter;
 use crate::passes::Context;
 use crate::passes::loops::split::weighed_branch;
-use crate::rtl::{BlockId, Cond, Expr, ExprId, Function, Inst, InstId, InstKind, Mem, Mode, Op, Reg};
+use crate::passes::vector::lower::beside_scratch;
+use crate::rtl::{BlockId, Cond, Dest, Expr, ExprId, Function, Inst, InstKind, Mem, Mode, Op};
 use crate::target::{Action, Cost, Target};
 
 /// The weights of a vector's lying within a page and of its crossing.
@@ -40,36 +42,48 @@ pub(super) fn page_test(func: &mut Function, emitter: &mut Emitter, address: Exp
     emitter.code.push(weighed_branch(func.cmp(Cond::Leu, within, room), ways, PAGE_ODDS));
 }
 
-/// Rewrites the masked loads of a block for which the target has no instruction.
-pub(super) fn read_whole_vectors(func: &mut Function, cx: &Context<'_>, block: BlockId) {
-    if !has_pages(cx.target) {
-        return;
-    }
-    // From the end, so that the loads yet to come stay in this block.
+/// Rewrites the masked accesses of a block for which the target has no instruction.
+pub(super) fn expand(func: &mut Function, cx: &Context<'_>, block: BlockId) {
+    // From the end, so that the accesses yet to come stay in this block.
     for (place, id) in func[block].insts.clone().into_iter().enumerate().rev() {
-        if let Some((reg, load)) = func[id].as_set()
-            && matches!(func[load].op, Op::Load(_))
-            && let Some((address, mask)) = func.split_mask(func[load].operand(0))
-            && cx.target.cost_on_leaves(func, cx.globals, Action::Value(load)).is_none()
-        {
-            let [whole, lanes, rest] = [(); 3].map(|()| func.new_block());
-            func[rest].insts = func[block].insts.split_off(place + 1);
-            func[lanes].insts = func[block].insts.split_off(place);
-            let mut test = Emitter::new(func[id].origin);
-            page_test(func, &mut test, address, func[reg].mode().bytes().into(), [whole, lanes]);
-            test.code.into_iter().for_each(|inst| _ = func.push(block, inst));
-            read_whole(func, whole, id, reg, [address, mask]);
-            [whole, lanes].into_iter().for_each(|way| _ = func.push(way, InstKind::Jump(rest).into()));
+        let (action, masked, mem) = match func[id].kind {
+            InstKind::Set { dest: Dest::Mem { address, mem }, src } => (Action::Store(address, src), address, mem),
+            InstKind::Set { src, .. } if has_pages(cx.target) => match func[src].op {
+                Op::Load(mem) => (Action::Value(src), func[src].operand(0), mem),
+                _ => continue,
+            },
+            _ => continue,
+        };
+        let Some((address, mask)) = func.split_mask(masked) else { continue };
+        if cx.target.cost_on_leaves(func, cx.globals, action).is_some() {
+            continue;
         }
+        let ([whole, lanes, rest], origin) = ([(); 3].map(|()| func.new_block()), func[id].origin);
+        func[rest].insts = func[block].insts.split_off(place + 1);
+        func[lanes].insts = func[block].insts.split_off(place);
+        let any = func.intern(Expr::new(Op::Any, Mode::I32, &[mask]));
+        if let Some((reg, _)) = func[id].as_set() {
+            let (mut test, mode) = (Emitter::new(origin), func[reg].mode());
+            page_test(func, &mut test, address, mode.bytes().into(), [whole, lanes]);
+            test.code.into_iter().for_each(|inst| _ = func.push(block, inst));
+            let address = address_or_spare(func, address, any, mode);
+            let loaded = func.load(mode, address, Mem { speculative: true, ..beside_scratch(func[mem]) });
+            let value = func.intern(Expr::new(Op::Freeze, mode, &[loaded]));
+            func.push(whole, Inst::set(reg, value).at(origin));
+        } else {
+            let (some, unwanted) = (func.new_block(), func.intern(Expr::new(Op::Not, func[mask].mode, &[mask])));
+            let any_unwanted = func.intern(Expr::new(Op::Any, Mode::I32, &[unwanted]));
+            func.push(block, weighed_branch(any, [some, rest], [1, 1]).at(origin));
+            func.push(some, weighed_branch(any_unwanted, [lanes, whole], [1, 1]).at(origin));
+            func.push(whole, Inst::store(address, mem, action.subject()).at(origin));
+        }
+        [whole, lanes].into_iter().for_each(|way| _ = func.push(way, Inst::jump(rest).at(origin)));
     }
 }
 
-fn read_whole(func: &mut Function, block: BlockId, load: InstId, reg: Reg, [address, mask]: [ExprId; 2]) {
-    let (mode, pointer, origin) = (func[reg].mode(), func[address].mode, func[load].origin);
-    let spare = func.new_slot(mode.bytes().into(), 16);
-    let (spare, any) = (func.slot_address(pointer, spare), func.intern(Expr::new(Op::Any, Mode::I32, &[mask])));
-    let chosen = func.intern(Expr::new(Op::Select, pointer, &[any, address, spare]));
-    let loaded = func.load(mode, chosen, Mem { speculative: true, ..Mem::default() });
-    let value = func.intern(Expr::new(Op::Freeze, mode, &[loaded]));
-    func.push(block, Inst::set(reg, value).at(origin));
+/// `address` if `is_wanted` holds, or else that of a new slot in which a value of this mode can be read.
+pub(super) fn address_or_spare(func: &mut Function, address: ExprId, is_wanted: ExprId, mode: Mode) -> ExprId {
+    let (pointer, spare) = (func[address].mode, func.new_slot(mode.bytes().into(), mode.bytes().min(16)));
+    let spare = func.slot_address(pointer, spare);
+    func.intern(Expr::new(Op::Select, pointer, &[is_wanted, address, spare]))
 }

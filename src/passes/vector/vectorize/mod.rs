@@ -164,9 +164,13 @@ fn plan<'a>(
     widest: u32,
 ) -> Result<VectorLoop, Obstacle> {
     let mut study = Study::new(func, cx, induction, alias, id)?;
-    let trips = induction.trips(func, id);
+    let mut trips = induction.trips(func, id);
+    if let Some(bound) = study.dependences.bound.as_ref().filter(|bound| bound.is_reached) {
+        // It may rest on tests before the loop.
+        trips.exits = vec![bound.exit.clone()];
+    }
     if trips.only_exit().is_some_and(|exit| exit.exact.is_some()) {
-        let split = Split::new(func, induction, id)?;
+        let split = Split::new(func, induction, id, &trips)?;
         Ok(VectorLoop::Groups(Box::new(Groups::new(func, cx, induction, &study, split, widest)?)))
     } else {
         Ok(VectorLoop::Search(Box::new(Search::new(func, cx, induction, &mut study)?)))

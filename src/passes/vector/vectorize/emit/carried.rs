@@ -162,7 +162,7 @@ impl Emitter<'_> {
     }
 
     /// Combines parts in pairs until one is left.
-    fn fold_parts(
+    pub(super) fn fold_parts(
         &mut self,
         mut parts: Parts,
         combine: impl Fn(&mut SimdBuilder<'_>, ExprId, ExprId) -> ExprId,

@@ -2,6 +2,7 @@
 
 use super::{Computed, Emitter, Parts};
 use crate::analysis::induction::Recurrence;
+use crate::passes::vector::lower::beside_scratch;
 use crate::passes::vector::vectorize::accesses::Shape;
 use crate::passes::vector::vectorize::graph::{Kind, NodeId};
 use crate::passes::vector::vectorize::{Obstacle, masked};
@@ -88,18 +89,27 @@ impl Emitter<'_> {
 
     /// Whether scalar code is better off with loads of its own than with taking a vector apart.
     pub(super) fn is_loaded_by_lanes(&self, index: usize) -> bool {
-        let is_at_hand = self.last_store <= self.plan.runs_at[index];
+        let (is_at_hand, shape) = (self.last_store <= self.plan.runs_at[index], self.plan.shapes[index]);
         is_at_hand
-            && self.body.accesses[index].mask.is_none()
-            && !matches!(self.plan.shapes[index], Shape::Field { .. })
+            && (self.body.accesses[index].mask.is_none() || shape == Shape::Uniform)
+            && !matches!(shape, Shape::Field { .. })
     }
 
     pub(super) fn load_lane(&mut self, index: usize, lane: u32) -> ExprId {
         if self.plan.shapes[index] == Shape::Uniform && lane > 0 {
             return self.lane(self.body.accesses[index].value, 0);
         }
-        let address = self.lane_address(index, lane);
-        self.builder.load(self.dependences.references[index].access.mode, address, self.mem(index))
+        let (address, mode) = (self.lane_address(index, lane), self.dependences.references[index].access.mode);
+        let Some(mask) = self.body.accesses[index].mask else {
+            return self.builder.load(mode, address, self.mem(index));
+        };
+        // It is uniform, and may be unreadable if no trip wants it.
+        let masks = self.computed(mask).parts;
+        let all = self.fold_parts(masks, |builder, a, b| builder.binary(Op::Or, a, b));
+        let is_wanted = self.builder.op(Op::Any, Mode::I32, &[all]);
+        let address = masked::address_or_spare(self.builder.func, address, is_wanted, mode);
+        let address = self.builder.define(address, Cost::SIMPLE * 2);
+        self.builder.load(mode, address, beside_scratch(self.mem(index)))
     }
 
     pub(super) fn load(&mut self, index: usize) -> Parts {
