@@ -8,6 +8,7 @@ mod linking;
 mod llvm;
 mod programs;
 mod release;
+mod simd;
 mod unwind;
 
 use std::process::Command;
