@@ -11,7 +11,9 @@ const ABI: &str = "tests/tools/data/abi.c";
 /// Links assembly, objects and C into a program.
 pub(super) fn build(machine: &str, parts: &[&Path]) -> PathBuf {
     let program = parts[0].with_extension("exe");
-    stdout_of(Command::new(format!("{machine}-linux-gnu-gcc")).args(parts).args(["-static", "-o"]).arg(&program));
+    stdout_of(
+        Command::new(format!("{machine}-linux-gnu-gcc")).args(parts).args(["-static", "-lm", "-o"]).arg(&program),
+    );
     program
 }
 

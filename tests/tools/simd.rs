@@ -29,6 +29,8 @@ const BINARY_CONVERSIONS: &str = "concat spack upack sdot";
 fn candidates(mode: Mode) -> Vec<String> {
     let mut trees: Vec<String> = UNARY.split_whitespace().map(|op| format!("{op} %a")).collect();
     trees.extend(BINARY.split_whitespace().map(|op| format!("{op} %a, %b")));
+    // An operand that shares its register with the result must not be read after that is written.
+    trees.extend(["slide %a, %a", "zip_high %a, %a", "odd %a, %a", "blend %m, %a, %m"].map(String::from));
     for to in Mode::SIMD {
         trees.extend(CONVERSIONS.split_whitespace().map(|op| format!("{op}.{to} %a")));
         trees.extend(BINARY_CONVERSIONS.split_whitespace().map(|op| format!("{op}.{to} %a, %b")));
@@ -67,7 +69,7 @@ const DATA: &str = "data @out size 32 align 32\n\
     data @f64 = [f64 1.5, -2.25, 100.75, -0.1, 2.5, -2.25, -7.0, 64.5]\n\
     data @format constant = [\"%s: %lx %lx %lx %lx\\n\\0\"]\ndeclare @printf\n\
     function @show(%name:i64) {\n%n:i32 = call @printf(@format, ..., %name, load.i64 [@out], load.i64 [@out + 8], \
-    load.i64 [@out + 16], load.i64 [@out + 24])\nreturn\n}\n";
+    load.i64 [@out + 16], load.i64 [@out + 24])\nstore.i64x4 [@out], 0\nreturn\n}\n";
 
 /// Runs a program on each CPU, and compares its lines with the interpreter's.
 fn assert_runs_as_interpreted(text: &str, options: &[&str]) {
@@ -75,11 +77,15 @@ fn assert_runs_as_interpreted(text: &str, options: &[&str]) {
     let input = write_file(folder.path(), "simd.rtl", text);
     let expected = stdout_of(Command::new(LOOPHOIST).args(["run", "-O0"]).arg(&input));
     assert!(!expected.is_empty());
+    let mut faults = String::new();
     for (machine, cpu) in CPUS {
         let found = link_and_run(machine, &[&compile(&input, &[&["-t", machine], cpu, options].concat())]);
-        let differing = found.lines().zip(expected.lines()).find(|(found, expected)| found != expected);
-        assert_eq!((differing, found.lines().count()), (None, expected.lines().count()), "{machine} {cpu:?}");
+        assert_eq!(found.lines().count(), expected.lines().count(), "{machine} {cpu:?}");
+        for (found, expected) in found.lines().zip(expected.lines()).filter(|(found, expected)| found != expected) {
+            writeln!(faults, "{machine} {cpu:?}\n  found    {found}\n  expected {expected}").unwrap();
+        }
     }
+    assert!(faults.is_empty(), "{faults}");
 }
 
 #[test]

@@ -88,6 +88,15 @@ impl SimdBuilder<'_> {
         let (op, mode) = (expr.op, expr.mode);
         let ignores_special_values = expr.flags.contains(Flags::NNAN | Flags::NSZ);
         match op {
+            Op::Element if mode == Mode::I8 => {
+                let (whole, index) = (self.mode_of(a), self.func.as_int(b)?);
+                // Poison in the byte beside it must not spread.
+                let (bytes, place) = (self.try_op(Op::Freeze, whole, &[a])?, self.func.int(Mode::I32, index / 2));
+                let pairs = self.try_cast(regrouped(whole, 16)?, bytes)?;
+                let pair = self.try_op(Op::Element, Mode::I16, &[pairs, place])?;
+                let shifted = self.try_with_int(Op::LShr, pair, 8 * (index % 2))?;
+                self.try_op(Op::Trunc, mode, &[shifted])
+            }
             Op::SMin => self.pick(Cond::Lt, a, b),
             Op::SMax => self.pick(Cond::Gt, a, b),
             Op::UMin => self.pick(Cond::Ltu, a, b),
