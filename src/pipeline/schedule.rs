@@ -11,7 +11,7 @@ use crate::passes::motion::{delay, licm, promote, reassociate, sink};
 use crate::passes::scalar::copy_prop::{PASS as COPY_PROP, TIDY};
 use crate::passes::scalar::{const_prop, cse, dce, dse, expand, flatten, fold, if_convert, implied};
 use crate::passes::scalar::{simplify_cfg::PASS as SIMPLIFY_CFG, split_branch, trim, unselect};
-use crate::passes::vector::vectorize;
+use crate::passes::vector::{slp, vectorize};
 
 /// A shape of RTL. Every pass is right on any function that verifies, but finds less outside its form.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,6 +112,8 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::loops(Split, &[unselect::PASS]).then(&[trim::PASS, SIMPLIFY_CFG, COPY_PROP]),
     Stage::loops(Split, &[dead_loop::PASS, unroll::PASS]).then(&[SIMPLIFY_CFG, COPY_PROP]),
     Stage::loops(Split, &[fold::PASS]),
+    // Unrolled bodies are straight-line code too. Invariant splats are left for the last `licm`.
+    Stage { from: Level::O2, ..Stage::scalar(Split, &[slp::PASS]) }.then(&[COPY_PROP]),
     Stage::scalar(Split, CLEAN_UP).on_lanes(),
     Stage::scalar(Split, CLEAN_UP).on_lanes(),
     // A quotient and a remainder share their multiplication once both are expanded.

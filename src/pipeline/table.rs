@@ -40,6 +40,7 @@ pub const PASSES: &[Pass] = &[
     loops::strength::PASS,
     loops::widen::PASS,
     vector::vectorize::PASS,
+    vector::slp::PASS,
     loops::unswitch::PASS,
     loops::peel::PASS,
     loops::unroll::FULL_PASS,

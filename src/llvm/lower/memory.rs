@@ -180,11 +180,15 @@ impl Lowering<'_, '_> {
         length: u64,
         may_overlap: bool,
     ) -> Result<()> {
+        // Later passes cannot tell that the two sides are apart, and can join only loads with no store between.
+        const PIECES_AT_ONCE: usize = 4;
         let (to, from) = (self.place(operands[0], access)?, self.place(operands[1], access)?);
         let mut waiting: SmallVec<[(u64, ExprId); 8]> = SmallVec::new();
         for (offset, mode) in pieces(length, self.widest_piece(access)) {
-            let value = self.load_piece(&from, offset, mode);
-            if may_overlap { waiting.push((offset, value)) } else { self.store_piece(&to, offset, value) }
+            waiting.push((offset, self.load_piece(&from, offset, mode)));
+            if !may_overlap && waiting.len() == PIECES_AT_ONCE {
+                waiting.drain(..).for_each(|(offset, value)| self.store_piece(&to, offset, value));
+            }
         }
         waiting.into_iter().for_each(|(offset, value)| self.store_piece(&to, offset, value));
         Ok(())

@@ -3,4 +3,5 @@
 pub(crate) mod legalise;
 mod lower;
 mod price;
+pub(crate) mod slp;
 pub(crate) mod vectorize;

@@ -14,19 +14,21 @@ const LOOP_SLOTS: f64 = 1.0;
 /// The slots for a branch on the data, with something for the times that it is guessed wrong.
 const BRANCH_SLOTS: f64 = 3.0;
 
-/// In cycles.
+/// In cycles. `packed` has the slots that `slp` would save in each block of the loop.
 pub(super) fn trip_cycles(
     func: &Function,
     (target, globals): (&Target, &Globals),
     (induction, frequencies): (&mut Induction<'_>, &Frequencies),
     id: LoopId,
     body: &LoopBody,
+    packed: &[f64],
 ) -> f64 {
     let (flow, chains) = (induction.flow, induction.chains);
     let (header, latch) = (flow.loops.header(id), flow.loops.latch(&flow.cfg, id));
     let mut slots = LOOP_SLOTS;
-    for &block in flow.loops.blocks(id) {
+    for (&block, saved) in flow.loops.blocks(id).iter().zip(packed) {
         let share = (frequencies.block(block) / frequencies.block(header)).min(1.0);
+        slots -= share * saved;
         for inst in func[block].insts.iter().map(|&inst| &func[inst]) {
             slots += share
                 * match (&inst.kind, inst.as_set()) {

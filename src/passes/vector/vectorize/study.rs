@@ -10,6 +10,7 @@ use crate::analysis::induction::Induction;
 use crate::analysis::memory::Alias;
 use crate::cfg::LoopId;
 use crate::passes::Context;
+use crate::passes::vector::slp;
 use crate::rtl::{Function, Mode};
 
 /// The most instructions in a loop that is looked at.
@@ -20,7 +21,7 @@ pub(super) struct Study<'a> {
     pub(super) body: LoopBody,
     pub(super) roles: Roles,
     pub(super) plan: AccessPlan,
-    /// Of one trip as it is.
+    /// Of one trip as it is, once `slp` has packed what it can.
     pub(super) scalar_cycles: f64,
 }
 
@@ -42,7 +43,10 @@ impl<'a> Study<'a> {
         let mut body = LoopBody::new(func, induction, &dependences)?;
         let mut plan = AccessPlan::new(func, alias, &dependences, &mut body);
         let observed = plan.observed(&body);
-        let scalar_cycles = trip_cycles(func, (cx.target, cx.globals), (induction, &cx.frequencies(func)), id, &body);
+        let blocks = induction.flow.loops.blocks(id);
+        let packed: Vec<f64> = blocks.iter().map(|&block| slp::saved_slots(func, cx, induction, block)).collect();
+        let frequencies = cx.frequencies(func);
+        let scalar_cycles = trip_cycles(func, (cx.target, cx.globals), (induction, &frequencies), id, &body, &packed);
         let roles = Roles::new(func, &mut body, observed);
         plan.finish(&dependences, &body, &roles)?;
         Ok(Study { dependences, body, roles, plan, scalar_cycles })
