@@ -5,7 +5,7 @@ use super::Level;
 use crate::passes::Pass;
 use crate::passes::lanes::{self, CLEAN_UP};
 use crate::passes::loops::strength::{self, carry, float_counter};
-use crate::passes::loops::{dead_loop, invert, peel, unroll, unswitch, version, widen};
+use crate::passes::loops::{dead_loop, distribute, invert, peel, unroll, unswitch, version, widen};
 use crate::passes::machine::{coalesce, contract, select};
 use crate::passes::motion::{delay, licm, promote, reassociate, sink};
 use crate::passes::scalar::copy_prop::{PASS as COPY_PROP, TIDY};
@@ -104,6 +104,7 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::loops(Split, &[peel::PASS]).then(&[COPY_PROP, fold::PASS, implied::PASS, SIMPLIFY_CFG, licm::PASS]),
     Stage::loops(Split, &[cse::PASS, trim::PASS]),
     Stage::scalar(Split, &[if_convert::PASS]).then(&[SIMPLIFY_CFG, COPY_PROP]),
+    Stage::loops(Split, &[distribute::PASS]).then(&[COPY_PROP, SIMPLIFY_CFG, COPY_PROP]),
     // Vectors need the invariants out and the body simple, and leave their counters to the passes below.
     Stage::loops(Split, &[vectorize::PASS]).then(&[COPY_PROP, fold::PASS, SIMPLIFY_CFG, licm::PASS]),
     // Counters are chosen before partial unrolling, which then only turns steps into offsets.

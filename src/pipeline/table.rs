@@ -39,6 +39,7 @@ pub const PASSES: &[Pass] = &[
     loops::strength::float_counter::PASS,
     loops::strength::PASS,
     loops::widen::PASS,
+    loops::distribute::PASS,
     vector::vectorize::PASS,
     vector::slp::PASS,
     loops::unswitch::PASS,

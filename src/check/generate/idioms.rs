@@ -103,6 +103,45 @@ impl Generator<'_> {
         );
     }
 
+    /// Several statements over neighbouring elements, some of which wait for the trip before, as distribution needs.
+    pub(super) fn mixed_loop(&mut self) {
+        let bound = self.extent(Mode::I32);
+        let near = |generator: &mut Self, array: Array, counter: ExprId| {
+            let distance = generator.func.int(Mode::I32, generator.random.pick(&[0, 0, 0, 1, -1, -2]));
+            let index = generator.func.flagged(Op::Add, Flags::NSW, counter, distance);
+            generator.element_at(array, index, false)
+        };
+        let statement = |generator: &mut Self, counter: ExprId| {
+            let (from, to) = (generator.long_array(false), generator.long_array(true));
+            let address = near(generator, from, counter);
+            let load = generator.func.load(from.mode, address, from.mem);
+            let mut value = generator.compute(load);
+            for _ in 0..generator.random.between(0, 8) {
+                let other = generator.leaf(from.mode, 0);
+                let combined = generator.combined(value, other);
+                value = generator.compute(combined);
+            }
+            if generator.random.percent(20) {
+                return generator.accumulate(value);
+            }
+            let (address, value) = (near(generator, to, counter), generator.converted(value, to.mode));
+            generator.store(address, to.mem, value);
+        };
+        self.simple_loop(
+            |_| bound,
+            |generator, counter| {
+                for _ in 0..generator.random.between(2, 3) {
+                    if generator.random.percent(15) {
+                        let condition = generator.condition(0);
+                        generator.when(condition, |generator| statement(generator, counter));
+                    } else {
+                        statement(generator, counter);
+                    }
+                }
+            },
+        );
+    }
+
     /// `for (i = 0; i < image->width; i++) image->pixels[i] = ...`, where the pixels may lie on the width.
     pub(super) fn image_loop(&mut self) {
         const WIDTH: i64 = 8;

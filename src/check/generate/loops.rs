@@ -30,6 +30,7 @@ impl Generator<'_> {
             (3, Self::pointer_walk),
             (1, Self::filter_loop),
             (11, Self::stencil_loop),
+            (2, Self::mixed_loop),
             (1, Self::shifting_loop),
             (1, Self::search_loop),
             (2, Self::best_loop),

@@ -89,6 +89,15 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// A context for trying edits on a copy of the function. What it records is thrown away.
+    pub(crate) fn scratch(&self) -> Context<'a> {
+        Context {
+            for_size: self.for_size,
+            has_chosen_cpu: self.has_chosen_cpu,
+            ..Context::new(self.target, self.globals, self.settings)
+        }
+    }
+
     /// Runs a pass if it applies to the function, and drops the analyses that it outdates.
     pub fn run(&mut self, pass: &Pass, func: &mut Function) -> Changed {
         (self.pass, self.changed, self.reported) = (pass.name, Changed::Nothing, Changed::Nothing);

@@ -2,6 +2,7 @@
 
 pub(crate) mod body;
 pub(crate) mod dead_loop;
+pub(crate) mod distribute;
 pub(crate) mod guard;
 pub(crate) mod invert;
 pub mod peel;

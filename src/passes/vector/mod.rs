@@ -2,6 +2,6 @@
 
 pub(crate) mod legalise;
 mod lower;
-mod price;
+pub(crate) mod price;
 pub(crate) mod slp;
 pub(crate) mod vectorize;

@@ -6,14 +6,14 @@
 use crate::rtl::{Function, Inst, Op};
 use crate::target::Cost;
 
-pub(super) const SLOTS_PER_CYCLE: f64 = 4.0;
+pub(crate) const SLOTS_PER_CYCLE: f64 = 4.0;
 
 /// In cycles.
-pub(super) fn latency(cost: Cost) -> f64 {
+pub(crate) fn latency(cost: Cost) -> f64 {
     f64::from(cost.speed) / f64::from(Cost::SIMPLE.speed)
 }
 
-pub(super) fn slots(func: &Function, inst: &Inst, cost: Cost) -> f64 {
+pub(crate) fn slots(func: &Function, inst: &Inst, cost: Cost) -> f64 {
     let op = inst.as_set().map(|(_, src)| func[src].op);
     // A divider starts an operation about four times within its latency.
     if op.is_some_and(|op| op.is_division() || matches!(op, Op::FDiv | Op::Sqrt)) {

@@ -143,6 +143,23 @@ fn round(
     left_over
 }
 
+/// For each of these counted loops that the pass would vectorise, how many times as fast it would then be.
+pub(crate) fn speedups(func: &mut Function, cx: &mut Context<'_>, headers: &[BlockId]) -> HashMap<BlockId, f64> {
+    let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
+    let (chains, hotness) = (cx.chains(func), Hotness::new(func, &flow, &cx.frequencies(func)));
+    let (mut induction, alias) = (cx.induction(func, &flow, &chains), cx.alias(&flow, &chains));
+    let mut speedups = HashMap::default();
+    for &header in headers {
+        if let Some(id) = flow.loops.headed_by(header)
+            && unwanted(func, cx, &hotness, id, header).is_none()
+            && let Ok(VectorLoop::Groups(groups)) = plan(func, cx, &mut induction, alias, id, u32::MAX)
+        {
+            speedups.insert(header, groups.speedup);
+        }
+    }
+    speedups
+}
+
 /// Why a loop is not even looked at.
 fn unwanted(func: &Function, cx: &Context<'_>, hotness: &Hotness, id: LoopId, header: BlockId) -> Option<Obstacle> {
     match func[header].hints.vectorize {
