@@ -6,7 +6,7 @@ use super::carried::{Role, Roles};
 use super::graph::{Kind, NodeId};
 use crate::analysis::dependence::{Dependences, Reference};
 use crate::analysis::memory::Alias;
-use crate::rtl::{Function, Id, Mem, Op, TypeTag};
+use crate::rtl::{Function, Id, Mem, Object, Op, TypeTag};
 
 /// The most fields in a structure whose elements are shuffled, not moved one by one.
 const MOST_FIELDS: i64 = 4;
@@ -203,10 +203,15 @@ impl AccessPlan {
             if first.access.is_store && fields.contains(&None) {
                 continue;
             }
+            // The last trip shows that the gap before it is there only if it gets as far as its own load.
+            let is_read_on_last_trip = fields.iter().flatten().any(|&index| references[index].must_execute);
+            if fields.last() == Some(&None) && !is_read_on_last_trip {
+                continue;
+            }
             let mut mem =
                 fields.iter().flatten().fold(self.mems[start], |all, &index| in_common(all, self.mems[index]));
             if fields.contains(&None) {
-                mem = Mem { align: mem.align, object: mem.object, ..Mem::default() };
+                mem = with_other_bytes(mem);
             }
             for (place, index) in fields.iter().enumerate().filter_map(|(place, index)| Some((place, (*index)?))) {
                 self.shapes[index] = Shape::Field { group: self.groups.len(), place };
@@ -270,7 +275,18 @@ fn widened(mem: Mem) -> Mem {
     Mem { type_tag, group: None, ..mem }
 }
 
+/// What still holds of a load when it takes in bytes that the loop does not read.
+pub(super) fn with_other_bytes(mem: Mem) -> Mem {
+    Mem { align: mem.align, object: mem.object, ..Mem::default() }
+}
+
+/// What holds of one access that stands for two. It must still name their object: a private or unescaped
+/// one is taken to be out of reach of any access that does not.
 fn in_common(a: Mem, b: Mem) -> Mem {
     let align = a.align.min(b.align);
-    if (Mem { align, ..a }) == (Mem { align, ..b }) { Mem { align, ..a } } else { Mem { align, ..Mem::default() } }
+    if (Mem { align, ..a }) == (Mem { align, ..b }) {
+        return Mem { align, ..a };
+    }
+    let object = if a.object == b.object { a.object } else { Object::Unknown };
+    Mem { align, object, ..Mem::default() }
 }

@@ -20,6 +20,8 @@ use crate::rtl::{
 /// A bit is kept for each of these.
 const MOST_BLOCKS: usize = u32::BITS as usize;
 const MOST_CARRIED: usize = 16;
+/// The walks over the graph recurse, and an instruction may be a large tree.
+const MOST_NODES: usize = 1000;
 /// Each case is a comparison.
 const MOST_CASES: usize = 8;
 
@@ -103,7 +105,7 @@ impl LoopBody {
         if blocks.len() > MOST_BLOCKS {
             return Err(Obstacle::TOO_LARGE);
         }
-        let has_early_exit = flow.loops.exits(&flow.cfg, id).count() > 1 || dependences.bound.is_none();
+        let has_early_exit = induction.trips(func, id).only_exit().is_none_or(|exit| exit.exact.is_none());
         let (body, of_value, paths, conditions, masks) = Default::default();
         let mut this =
             Flattener { func, induction, dependences, id, body, of_value, paths, conditions, masks, has_early_exit };
@@ -113,6 +115,9 @@ impl LoopBody {
             for &inst in &func[block].insts {
                 this.body.graph.origin = func[inst].origin;
                 this.instruction(block, inst).map_err(|obstacle| obstacle.about(inst))?;
+                if this.body.graph.ids().len() > MOST_NODES {
+                    return Err(Obstacle::TOO_LARGE);
+                }
             }
         }
         for (index, next) in nexts.into_iter().enumerate() {
@@ -320,15 +325,15 @@ impl Flattener<'_, '_> {
         Ok(self.body.graph.node(Kind::Invariant(leaf), mode, &[], range))
     }
 
-    fn compare(&mut self, cond: Cond, flags: Flags, mode: Mode, mut operands: [NodeId; 2]) -> NodeId {
+    /// Where lanes go on after an exit, a mask must not be poison, whatever they find there.
+    fn compare(&mut self, cond: Cond, flags: Flags, mode: Mode, operands: [NodeId; 2]) -> NodeId {
         let graph = &mut self.body.graph;
-        for operand in &mut operands {
-            let is_truth = graph.operands_of(*operand, Kind::Ring(Op::Neg)).is_some_and(|[mask]| graph.is_mask(mask));
-            if self.has_early_exit && !is_truth && !graph[*operand].is_flexible() {
-                *operand = graph.operation(&Expr::new(Op::Freeze, mode, &[]), mode, &[*operand]);
-            }
+        if !self.has_early_exit {
+            return graph.comparison(cond, flags, mode, operands);
         }
-        graph.comparison(cond, flags, mode, operands)
+        let freeze = Expr::new(Op::Freeze, mode, &[]);
+        let frozen = operands.map(|id| if graph[id].is_defined { id } else { graph.operation(&freeze, mode, &[id]) });
+        graph.comparison(cond, Flags::NONE, mode, frozen)
     }
 
     fn tree(&mut self, block: BlockId, inst: InstId, tree: ExprId) -> Result<NodeId, Obstacle> {
@@ -354,6 +359,11 @@ impl Flattener<'_, '_> {
         if let Op::Cmp(cond) = expr.op {
             let mask = self.compare(cond, expr.flags, from, [operands[0], operands[1]]);
             return Ok(self.body.graph.truth(mask));
+        }
+        if expr.op == Op::Select && self.has_early_exit {
+            let zero = self.body.graph.constant(0);
+            let mask = self.compare(Cond::Ne, Flags::NONE, from, [operands[0], zero]);
+            return Ok(self.body.graph.blend(expr.mode, mask, operands[1], operands[2]));
         }
         let may_fail =
             expr.op.is_division() && self.body.graph.as_constant(operands[1]).is_none_or(|by| by == 0 || by == -1);

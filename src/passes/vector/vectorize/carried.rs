@@ -4,7 +4,7 @@ use super::body::{CarriedValue, LoopBody};
 use super::graph::{Graph, Kind, NodeId};
 use crate::analysis::facts::Interval;
 use crate::analysis::induction::Recurrence;
-use crate::rtl::{Cond, Flags, Function, Mode, Op};
+use crate::rtl::{Cond, Flags, Function, HashMap, Mode, Op};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Role {
@@ -289,7 +289,7 @@ fn find_reduction(func: &mut Function, body: &mut LoopBody, index: usize) -> Opt
             bits if matches!(op, Op::UMin | Op::UMax) => graph.constant(bits.into()),
             bits => graph.constant(mode.wrap(bits as i64).into()),
         };
-        let mut splitter = TermSplitter { graph, index, mode, op, identity, flags: None };
+        let mut splitter = TermSplitter { graph, index, mode, op, identity, flags: None, terms: HashMap::default() };
         let term = splitter.term(next)?;
         Some(Reduction { op, flags: splitter.flags.unwrap_or_default(), term })
     })
@@ -329,6 +329,8 @@ struct TermSplitter<'a> {
     identity: NodeId,
     /// Those that all the float operations on the way have.
     flags: Option<Flags>,
+    /// Both arms of a blend lead to the same earlier nodes, which must not be split once for each way.
+    terms: HashMap<NodeId, NodeId>,
 }
 
 impl TermSplitter<'_> {
@@ -337,6 +339,15 @@ impl TermSplitter<'_> {
     }
 
     fn term(&mut self, id: NodeId) -> Option<NodeId> {
+        if let Some(&known) = self.terms.get(&id) {
+            return Some(known);
+        }
+        let term = self.split(id)?;
+        self.terms.insert(id, term);
+        Some(term)
+    }
+
+    fn split(&mut self, id: NodeId) -> Option<NodeId> {
         let (node, mode) = (self.graph[id].clone(), self.mode);
         let (is_ordered, is_unsigned) =
             (matches!(self.op, Op::SMin | Op::SMax), matches!(self.op, Op::UMin | Op::UMax));

@@ -50,7 +50,7 @@ pub(crate) const PASS: Pass = Pass::new("vectorize", "runs several trips of a lo
     .for_loops()
     .with_settings(&[WIDTH]);
 
-const WIDTH: Setting =
+pub(crate) const WIDTH: Setting =
     Setting::number("vectorize.width", 0, 64, "this many trips at once, whatever the price; 0 lets the price decide");
 
 /// The instructions that vector loops may add to a function, beyond as many as it has.

@@ -19,7 +19,7 @@ use super::counted::compute_invariants;
 use super::demand::Demand;
 use super::emit::Emitter;
 use super::graph::NodeId;
-use super::{Obstacle, Study, masked};
+use super::{Obstacle, Study, WIDTH, masked};
 use crate::analysis::induction::{self, Atoms, Form, Induction, Reading, Recurrence};
 use crate::passes::Context;
 use crate::passes::loops::body::Body;
@@ -67,7 +67,7 @@ impl Search {
             .collect();
         let comes_first = |block: BlockId| exits.iter().all(|exit| flow.doms.dominates(block, exit.0));
         let references = &study.dependences.references;
-        for (reference, shape) in references.iter().zip(&study.plan.shapes) {
+        for ((reference, shape), access) in references.iter().zip(&study.plan.shapes).zip(&study.body.accesses) {
             let is_plain = matches!(shape, Shape::Uniform | Shape::Consecutive { is_reversed: false });
             if reference.access.is_store {
                 return Err(Obstacle::new(
@@ -75,7 +75,7 @@ impl Search {
                     "it stores, and may leave early; find the end in a loop of its own",
                 )
                 .about(reference.inst));
-            } else if !is_plain || !comes_first(reference.block) {
+            } else if !is_plain || access.mask.is_some() || !comes_first(reference.block) {
                 return Err(Obstacle::new(
                     "early-exit",
                     "it may leave early, so this load cannot be made ahead of time",
@@ -108,7 +108,9 @@ impl Search {
         let leaves = exits[1..].iter().fold(exits[0].1, |any, exit| graph.combine(Op::Or, any, exit.1));
         let (arranged, reads) = emit_probe(func, cx, study, leaves, element, width)?;
         let cycles = (arranged.cycles(func, cx.target) + PROBE_CYCLES) / f64::from(width);
-        if !arranged.code.carried.is_empty() || cycles > SHARE_OF_SCALAR * study.scalar_cycles {
+        let is_asked_for = func[flow.loops.header(id)].hints.vectorize != VectorHint::None || cx.setting(&WIDTH) > 1;
+        let is_too_slow = !is_asked_for && cycles > SHARE_OF_SCALAR * study.scalar_cycles;
+        if !arranged.code.carried.is_empty() || is_too_slow {
             return Err(Obstacle::no_gain(false, [study.scalar_cycles, cycles]));
         }
         let mut counters = Vec::new();

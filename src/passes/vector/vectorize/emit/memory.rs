@@ -3,7 +3,7 @@
 use super::{Computed, Emitter, Parts};
 use crate::analysis::induction::Recurrence;
 use crate::passes::vector::lower::beside_scratch;
-use crate::passes::vector::vectorize::accesses::Shape;
+use crate::passes::vector::vectorize::accesses::{Shape, with_other_bytes};
 use crate::passes::vector::vectorize::graph::{Kind, NodeId};
 use crate::passes::vector::vectorize::{Obstacle, masked};
 use crate::rtl::{ExprId, Mem, Mode, Op};
@@ -70,7 +70,9 @@ impl Emitter<'_> {
     }
 
     fn mem(&self, index: usize) -> Mem {
-        Mem { speculative: self.is_speculative && self.plan.shapes[index] != Shape::Uniform, ..self.plan.mems[index] }
+        let mem = self.plan.mems[index];
+        let reads_ahead = self.is_speculative && self.plan.shapes[index] != Shape::Uniform;
+        if reads_ahead { Mem { speculative: true, ..with_other_bytes(mem) } } else { mem }
     }
 }
 

@@ -59,6 +59,8 @@ pub(super) struct Node {
     pub(super) range: Interval,
     /// Whether it is cut down to its mode, and so cannot be computed in a wider one.
     pub(super) wraps: bool,
+    /// Whether its vector code is certain not to give poison.
+    pub(super) is_defined: bool,
     /// A bit for each carried value that it depends on.
     pub(super) carried: u32,
     pub(super) origin: Origin,
@@ -130,9 +132,25 @@ impl Graph {
         }
         let own = if let Kind::Carried(index) = kind { 1 << index } else { 0 };
         let carried = operands.iter().fold(own, |all, &operand| all | self[operand].carried);
+        let is_defined = match kind {
+            Kind::Constant | Kind::Machine(Op::Freeze, _) => true,
+            Kind::Ring(_) | Kind::Blend | Kind::Wrap | Kind::Ordered(_) | Kind::Machine(Op::Cmp(_), Flags::NONE) => {
+                operands.iter().all(|&operand| self[operand].is_defined)
+            }
+            _ => false,
+        };
         let (nodes, origin) = (&mut self.nodes, self.origin);
         *self.known.entry((kind, mode, operands.into(), range.least, range.most)).or_insert_with(|| {
-            nodes.push(Node { kind, mode, operands: operands.into(), range, wraps: false, carried, origin });
+            nodes.push(Node {
+                kind,
+                mode,
+                operands: operands.into(),
+                range,
+                wraps: false,
+                is_defined,
+                carried,
+                origin,
+            });
             NodeId::new(nodes.len() - 1)
         })
     }
@@ -213,7 +231,11 @@ impl Graph {
     pub(super) fn not(&mut self, id: NodeId) -> NodeId {
         match self.operands_of(id, Kind::Ring(Op::Not)) {
             Some([inverse]) => inverse,
-            None => self.ring(Op::Not, self[id].mode.as_integers().max(Mode::I32), true, &[id]),
+            None => {
+                // The complement of an unsigned number needs a bit more than its mode has.
+                let holding = mode_for(signed_bits(self[id].range)).max(Mode::I32);
+                self.ring(Op::Not, self[id].mode.as_integers().max(holding), true, &[id])
+            }
         }
     }
 

@@ -117,6 +117,8 @@ impl Graph {
         let range = Interval::new(least >> count, most >> count);
         if count == 0 {
             return id;
+        } else if range.least == range.most {
+            return self.constant(range.least);
         }
         // Any further only copies the sign.
         let count = count.min(mode_for(bits_for(self[id].range)).bits() - 1);
