@@ -3,9 +3,11 @@
 use std::fmt::Write;
 use std::mem::discriminant;
 
+use super::generate::generate_for_simd;
 use super::passes::check_result;
 use super::random::Random;
 use super::{CheckOptions, Failure, Report, generate, reduce};
+use crate::passes::vector::vectorize::WIDTH;
 use crate::passes::{Pass, Setting, SettingKind};
 use crate::pipeline::{self, GENERAL_SETTINGS, Level, PASSES, find_pass};
 use crate::rtl::Module;
@@ -32,7 +34,14 @@ impl Case {
     /// order; settings are random too. Whatever `fixed` says of passes and settings holds for it.
     pub fn generate(seed: u64, number: u64, target: &Target, fixed: &pipeline::Options) -> Case {
         let mut random = Random::new(seed, number);
-        let module = generate(random.bits(), target);
+        let has_simd = target.simd_bytes() > 0 || (fixed.simd && target.default_cpu().is_some());
+        // Whoever fixes the width of vectors wants cases that have them.
+        let has_fixed_width = fixed.settings.iter().any(|(key, _)| key == WIDTH.key);
+        let module = if has_simd && (has_fixed_width || random.percent(50)) {
+            generate_for_simd(random.bits(), target)
+        } else {
+            generate(random.bits(), target)
+        };
         let mut options = fixed.clone();
         if fixed.passes.is_none() && fixed.level == Level::O2 {
             match random.below(20) {
@@ -46,6 +55,10 @@ impl Case {
             if random.percent(12) && fixed.settings.iter().all(|(key, _)| key != setting.key) {
                 options.settings.set(setting, random_value(&mut random, setting));
             }
+        }
+        // Otherwise the price would keep most forms from ever being vectorised.
+        if has_simd && !has_fixed_width && random.percent(50) {
+            options.settings.set(&WIDTH, random.pick(&[2, 4, 4, 8, 8, 16, 32]));
         }
         Case { module, options, registers: random.percent(20).then(|| random.between(3, 8) as u32) }
     }

@@ -7,6 +7,7 @@ mod choices;
 mod effects;
 mod expr;
 mod idioms;
+mod kernels;
 mod lanes;
 mod loops;
 mod memory;
@@ -27,6 +28,15 @@ const DEEPEST_NEST: usize = 3;
 
 /// Makes the module that belongs to a seed, in the modes, registers and operations that the target has.
 pub fn generate(seed: u64, target: &Target) -> Module {
+    generate_with(seed, target, |generator| generator.function())
+}
+
+/// As [`generate`], with code that is meant for the vectorisers.
+pub(super) fn generate_for_simd(seed: u64, target: &Target) -> Module {
+    generate_with(seed, target, kernels::function)
+}
+
+fn generate_with(seed: u64, target: &Target, fill: fn(&mut Generator<'_>)) -> Module {
     let mut globals = Globals::default();
     globals.target = Some(target.name().to_owned());
     let mut func = Function::new(globals.declare(Symbol::new(NAME, SymbolKind::Function)));
@@ -54,7 +64,7 @@ pub fn generate(seed: u64, target: &Target) -> Module {
         is_wild: false,
         nesting: 0,
     };
-    generator.function();
+    fill(&mut generator);
     let Generator { func, globals, helpers, .. } = generator;
     let mut module = Module { globals, functions: std::iter::once(func).chain(helpers).collect() };
     restrict::restrict(&mut module, target);
@@ -62,7 +72,7 @@ pub fn generate(seed: u64, target: &Target) -> Module {
 }
 
 /// A way to go on, and how likely it is beside the others.
-type Weighted<Generator> = (usize, fn(&mut Generator));
+type Weighted<Generator, Made = ()> = (usize, fn(&mut Generator) -> Made);
 
 /// A value that may be read here.
 #[derive(Clone, Copy)]
@@ -295,14 +305,20 @@ impl Generator<'_> {
         self.jump(join, join);
     }
 
-    /// Runs one of the choices, each as often as its weight says.
+    /// Runs one of the choices.
     fn choose(&mut self, choices: &[Weighted<Self>]) {
+        self.weighted(choices)(self);
+    }
+
+    /// One of the choices, each as often as its weight says.
+    fn weighted<T: Copy>(&mut self, choices: &[(usize, T)]) -> T {
         let mut left = self.random.below(choices.iter().map(|choice| choice.0).sum());
         for &(weight, choice) in choices {
             if left < weight {
-                return choice(self);
+                return choice;
             }
             left -= weight;
         }
+        unreachable!("the draw is below the sum of the weights")
     }
 }
