@@ -4,6 +4,8 @@ use loophoist::rtl::{Builder, Effects, Mem, Mode, Module, Op, Reg, VerifyError, 
 
 const LARGE: i64 = 0x7f12_3456_7000;
 
+type Statement = fn(&mut Builder<'_>, [Reg; 3]);
+
 /// Builds a function of a pointer, a byte and a single, whose second statement is `build`.
 fn built(build: impl FnOnce(&mut Builder<'_>, [Reg; 3])) -> Result<String, VerifyError> {
     let mut module = Module::default();
@@ -21,7 +23,7 @@ fn built(build: impl FnOnce(&mut Builder<'_>, [Reg; 3])) -> Result<String, Verif
 
 #[test]
 fn a_number_never_loses_bits() {
-    let mistakes: [(fn(&mut Builder<'_>, [Reg; 3]), &str, Mode); 9] = [
+    let mistakes: [(Statement, &str, Mode); 9] = [
         (|b, [p, ..]| _ = b.store(p, Mem::default(), LARGE), "139716164218880", Mode::I32),
         (|b, [p, ..]| _ = b.call(p, &[LARGE.into()], &[], Effects::UNKNOWN), "139716164218880", Mode::I32),
         (|b, _| _ = b.opaque("op", &[(-LARGE).into()], &[], Effects::NONE, 4), "-139716164218880", Mode::I32),
@@ -43,7 +45,7 @@ fn a_number_never_loses_bits() {
     for (mistake, number, mode) in mistakes {
         let error = built(mistake).unwrap_err();
         assert_eq!(error.kind, VerifyErrorKind::DoesNotFit { number: number.into(), mode });
-        assert_eq!((error.origin.line, error.origin.tag), (3, 42), "{error}");
+        assert_eq!((error.origin().line, error.origin().tag), (3, 42), "{error}");
     }
 }
 
@@ -74,5 +76,5 @@ fn a_mistake_gives_the_position_and_tag_at_which_it_was_made() {
         b.switch_to(next);
     });
     let error = unfinished.unwrap_err();
-    assert_eq!((error.kind, error.origin.line, error.origin.tag), (VerifyErrorKind::NoTerminator, 3, 42));
+    assert_eq!((error.kind.clone(), error.origin().line, error.origin().tag), (VerifyErrorKind::NoTerminator, 3, 42));
 }

@@ -130,7 +130,7 @@ pub enum VerifyErrorKind {
 
 /// A fault in the structure of RTL.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{context}: {kind}")]
+#[error("{}: {kind}", context.words)]
 #[non_exhaustive]
 pub struct VerifyError {
     /// The function that it is in, if any.
@@ -139,18 +139,28 @@ pub struct VerifyError {
     pub place: Place,
     /// The rule that is broken.
     pub kind: VerifyErrorKind,
-    /// The source position and tag of the instruction at fault, or of the last one of the block.
-    pub origin: Origin,
-    context: String,
+    /// Boxed, to keep results small.
+    context: Box<Context>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Context {
+    words: String,
+    origin: Origin,
 }
 
 impl VerifyError {
+    /// The source position and tag of the instruction at fault, or of the last one of the block.
+    pub fn origin(&self) -> Origin {
+        self.context.origin
+    }
+
     pub(super) fn in_globals(globals: &Globals, place: Place, kind: VerifyErrorKind) -> VerifyError {
-        let context = match place {
+        let words = match place {
             Place::Symbol(symbol) => symbol_name(globals, symbol).to_string(),
             _ => "in the module".to_owned(),
         };
-        VerifyError { function: None, place, kind, origin: Origin::default(), context }
+        VerifyError { function: None, place, kind, context: Box::new(Context { words, origin: Origin::default() }) }
     }
 
     pub(in crate::rtl) fn in_function(
@@ -182,8 +192,8 @@ impl VerifyError {
             Place::Inst(inst) if printable => format!(", `{}`", func.show(globals, inst)),
             _ => String::new(),
         };
-        let context = format!("{}{}{part}", symbol_name(globals, func.symbol), origin.phrase(globals));
-        VerifyError { function: Some(func.symbol), place, kind, origin, context }
+        let words = format!("{}{}{part}", symbol_name(globals, func.symbol), origin.phrase(globals));
+        VerifyError { function: Some(func.symbol), place, kind, context: Box::new(Context { words, origin }) }
     }
 }
 
