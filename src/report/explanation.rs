@@ -10,7 +10,7 @@ use crate::cfg::{Flow, LoopId};
 use crate::dataflow::Liveness;
 use crate::passes::{Remark, Verdict};
 use crate::pipeline::{self, Error, Options};
-use crate::rtl::{BlockId, Function, Globals, HashMap, Id, IdMap, Module, Origin};
+use crate::rtl::{BlockId, Function, Globals, HashMap, Id, IdMap, Module, Origin, VectorHint};
 use crate::target::Target;
 
 /// What became of each loop of a module, and why. [`Display`](std::fmt::Display) gives it as text,
@@ -204,7 +204,10 @@ impl FunctionStory {
                 };
                 let factor: f64 =
                     by_loop[id].iter().filter(is_here).filter_map(|remark| unroll_factor(remark)).product();
-                Measures { cost: measures.cost / factor, ..measures.clone() }
+                // The remark is about the loop that the groups now stand in front of.
+                let is_groups = self.after[flow.loops.header(*version)].hints.vectorize == VectorHint::Disable;
+                let width = by_loop[id].iter().find_map(|remark| vector_width(remark)).filter(|_| is_groups);
+                Measures { cost: measures.cost / factor / width.unwrap_or(1.0), ..measures.clone() }
             });
             let secondary = versions[id].iter().map(|&(version, _)| version).filter(|&version| !is_main(version));
             let secondary: Vec<BlockId> = secondary.map(|version| flow.loops.header(version)).collect();
@@ -225,6 +228,11 @@ impl FunctionStory {
 fn unroll_factor(remark: &Remark) -> Option<f64> {
     let factor = remark.figures.iter().find(|&&(name, _)| name == "factor")?.1;
     (remark.verdict == Verdict::Done).then_some(factor)
+}
+
+fn vector_width(remark: &Remark) -> Option<f64> {
+    let width = remark.figures.iter().find(|&&(name, _)| name == "width")?.1;
+    ((remark.pass, remark.code) == ("vectorize", "vectorized")).then_some(width)
 }
 
 fn measure(func: &Function, flow: &Flow, globals: &Globals, target: &Target) -> Vec<Measures> {

@@ -117,3 +117,14 @@ fn graphs_nest_their_loops_and_show_facts() {
     let entering = graph.split("{hot|in:").nth(1).and_then(|rest| rest.split('|').next()).unwrap();
     assert!(entering.contains("rows") && !entering.contains("width"), "{entering}");
 }
+
+#[test]
+fn a_vector_loop_tells_its_width_and_its_cost_for_one_trip() {
+    let target = Target::builtin("x86_64").unwrap().with_cpu("x86-64-v3").unwrap();
+    let text = Explanation::new(program("fill"), &target, &Options::default()).unwrap().to_string();
+    let story = text.split("loop in `fill`").nth(1).unwrap();
+    assert!(story.contains("trips at a time"), "{text}");
+    let costs = story.split("Cost per trip ").nth(1).unwrap().split(';').next().unwrap();
+    let costs: Vec<f64> = costs.split(" -> ").map(|cost| cost.parse().unwrap()).collect();
+    assert!(costs[1] < costs[0] / 2.0, "{text}");
+}

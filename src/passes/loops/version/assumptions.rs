@@ -18,8 +18,9 @@ use crate::dataflow::{User, ValueId};
 use crate::passes::loops::guard::Predicates;
 use crate::rtl::{Cond, ExprId, Function, HashMap, InstId, LaneMask, MemId, Mode, Op, Reg};
 
-/// A phi of two loads of one cell, one before the loop and one in it. Inversion makes one of a bound that
-/// the body reads too. It equals the cell if it starts out equal and no store reaches the cell.
+/// A phi of two loads of one cell, one before the loop and one in it. Moving the exit test to the bottom
+/// makes one of a bound that the body reads too. It equals the cell if it starts out equal and no store
+/// reaches the cell.
 #[derive(Clone, Copy)]
 pub(super) struct LoadPhi {
     /// The copy in the header that reads the merge.

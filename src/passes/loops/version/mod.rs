@@ -13,6 +13,9 @@
 //! This pass only establishes facts, as [`AliasGroup`]s on the fast loop's accesses or as a bound
 //! whose range is known. `licm`, `promote` and `strength` then do the work. Where the addresses
 //! alone show that there is no overlap, the groups are given with no test and no copy.
+//!
+//! A *span* is the accesses whose addresses are a constant apart, and tests compare spans. A *cell* is the
+//! bytes of an access whose address is invariant. A *secondary* loop is a fallback or a remainder.
 
 mod assumptions;
 mod plan;

@@ -62,9 +62,9 @@ impl Planner<'_> {
         let references = &self.footprint.dependences.references;
         let mut plan = OverlapPlan::default();
         for candidate in self.candidates() {
-            let (mut pairs, mut confirmed) = (plan.pairs.clone(), Vec::new());
+            let (mut pairs, mut queued) = (plan.pairs.clone(), Vec::new());
             let obstacle = candidate.references.iter().find_map(|&index| {
-                let culprit = self.isolate(index, false, &mut pairs, &mut confirmed).err()?;
+                let culprit = self.isolate(index, false, &mut pairs, &mut queued).err()?;
                 Some((references[index].inst, culprit))
             });
             let cost = (pairs.tested.len() - plan.pairs.tested.len()) as f32 * TEST_COST;
@@ -146,13 +146,13 @@ impl Planner<'_> {
     }
 
     /// Adds the pairs that keep all conflicts from a reference, and in turn from the assumed loads that those
-    /// pairs lean on, unless they are `confirmed` already. The error is an access that cannot be kept away.
+    /// pairs lean on, unless they have been `queued` already. The error is an access that cannot be kept away.
     fn isolate(
         &self,
         index: usize,
         is_assumed: bool,
         pairs: &mut Separated,
-        confirmed: &mut Vec<usize>,
+        queued: &mut Vec<usize>,
     ) -> Result<(), InstId> {
         let dependences = &self.footprint.dependences;
         let mut pending = vec![(index, is_assumed)];
@@ -176,8 +176,8 @@ impl Planner<'_> {
                 }
             }
             for load in spans_used.into_iter().flat_map(|span| self.footprint.loads_behind(self.induction, span)) {
-                if !confirmed.contains(&load) {
-                    confirmed.push(load);
+                if !queued.contains(&load) {
+                    queued.push(load);
                     pending.push((load, true));
                 }
             }

@@ -28,6 +28,7 @@ fn register_price(class: &Class, in_use: u32, new: u32) -> i64 {
 fn rescore(model: &Model, choice: &[bool], scores: &mut [Score]) {
     for (index, value) in model.values.iter().enumerate().filter(|&(index, _)| !choice[index]) {
         let Some(candidate) = &value.candidate else { continue };
+        // A constant in a register stack is in the way of every other value there, so it counts as several.
         let mut score = Score { cost: candidate.cost, registers: if candidate.is_stacked_constant { 3 } else { 1 } };
         for &operand in candidate.operands.iter().filter(|&&operand| !choice[operand]) {
             let is_private = model.values[operand].candidate.as_ref().is_some_and(|step| step.is_private_step);

@@ -77,10 +77,12 @@ pub(in super::super) fn cut(model: &Model, budget: &mut usize) -> Vec<bool> {
 /// The cuts met while bisecting for the least prices at which every class fits.
 pub(super) fn price_search(model: &Model, state: &mut State<'_>, budget: &mut usize) -> Vec<Vec<bool>> {
     let mut cuts = Vec::new();
+    // With less than a few steps for each value, not even one cut would finish.
     if *budget < model.values.len() * 8 {
         return cuts;
     }
     let dearest = |class| model.values.iter().filter(|v| v.class == Some(class)).map(|v| v.spill).max().unwrap_or(0);
+    // The first midpoint is then the dearest spill, above which no value keeps its register.
     let mut ranges: Vec<(Price, Price)> = (0..model.classes.len())
         .map(|class| (0, if state.class_cost(class) > 0 { dearest(class) * 2 } else { 0 }))
         .collect();

@@ -17,7 +17,8 @@ use crate::passes::motion::licm::invariants::Invariants;
 use crate::rtl::{BlockId, InstKind, Reg};
 use crate::target::RegClass;
 
-/// A block that runs on this share of the trips may not spill; a rarer one spills at its own cost.
+/// A block that runs on this share of the trips may not spill; a rarer one spills at its own cost. It is just
+/// under a half, so that both arms of an even branch count.
 const HOT_SHARE: f64 = 0.4;
 /// How many live registers are looked at in one place, which keeps the time linear.
 const MAX_LIVE: usize = 256;
