@@ -17,6 +17,8 @@ pub(super) struct Place {
     pub(super) volatile: bool,
     /// It is a later lane of a four-lane access.
     pub(super) continues: bool,
+    /// The bytes of its vector that come before it.
+    pub(super) within: u8,
     pub(super) mem: MemId,
 }
 
@@ -26,7 +28,8 @@ impl Place {
     }
 
     pub(super) fn element(self, index: u8) -> Place {
-        Place { offset: self.offset + i32::from(index) * self.mode.bytes() as i32, ..self }
+        let within = index * self.mode.bytes() as u8;
+        Place { offset: self.offset + i32::from(within), within, ..self }
     }
 }
 

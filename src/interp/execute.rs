@@ -171,7 +171,7 @@ impl State {
     }
 
     fn note_access(&mut self, call: &Running<'_>, step: usize, place: &Place, address: u64, stored: Option<Cell>) {
-        let Place { mode, mem, .. } = *place;
+        let Place { mode, mem, within, .. } = *place;
         if place.volatile {
             self.trace.record(self.options.trace_length, || match stored {
                 Some(cell) => Effect::Store { address, value: Value::from_cells(mode, |_| cell) },
@@ -186,7 +186,7 @@ impl State {
         let object = self.memory.object(address).map_or(0, |object| object.base);
         let (function, outermost, inst) = (call.function, call.outermost, call.code.insts[step]);
         let is_store = stored.is_some();
-        log.push(Event::Access(Touch { address, object, mode, is_store, outermost, function, inst, mem }));
+        log.push(Event::Access(Touch { address, within, object, mode, is_store, outermost, function, inst, mem }));
     }
 }
 

@@ -134,6 +134,8 @@ pub(crate) enum Event {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Touch {
     pub(crate) address: u64,
+    /// For an element of a vector, the bytes of that before it.
+    pub(crate) within: u8,
     /// The address of the object that it was in.
     pub(crate) object: u64,
     pub(crate) mode: Mode,

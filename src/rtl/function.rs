@@ -48,6 +48,8 @@ pub struct Slot {
     pub align: u32,
     /// It holds an array, which may overflow, so it goes above the other slots and next to a stack protector's canary.
     pub array: bool,
+    /// An access that is not wanted may be sent here, while its facts stay those of the one that would be.
+    pub scratch: bool,
 }
 
 /// What the source asks of the unroller.
@@ -265,8 +267,15 @@ impl Function {
 
     /// A fresh stack slot.
     pub fn new_slot(&mut self, size: u64, align: u32) -> SlotId {
-        self.slots.push(Slot { size, align, array: false });
+        self.slots.push(Slot { size, align, array: false, scratch: false });
         SlotId::new(self.slots.len() - 1)
+    }
+
+    /// A fresh [scratch](Slot::scratch) slot.
+    pub(crate) fn new_scratch_slot(&mut self, size: u64, align: u32) -> SlotId {
+        let slot = self.new_slot(size, align);
+        self[slot].scratch = true;
+        slot
     }
 
     /// Every slot ever made, used or not.

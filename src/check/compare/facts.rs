@@ -104,7 +104,7 @@ impl Audit<'_> {
     }
 
     fn broken_alone(&self, touch: &Touch, mem: &Mem) -> Option<&'static str> {
-        if !touch.address.is_multiple_of(mem.align.into()) {
+        if !touch.address.wrapping_sub(touch.within.into()).is_multiple_of(mem.align.into()) {
             return Some("its alignment");
         }
         if (mem.read_only || mem.private) && !self.input.mock.hidden.contains(&touch.object) && self.original {
@@ -121,7 +121,13 @@ impl Audit<'_> {
             }
             _ => return None,
         };
-        (inside != touch.object).then_some("the object that it is in")
+        (inside != touch.object && !self.may_be_in_scratch(touch)).then_some("the object that it is in")
+    }
+
+    /// Only the slots of the outermost call have addresses that are still known.
+    fn may_be_in_scratch(&self, touch: &Touch) -> bool {
+        let (func, addresses) = (self.program.functions[touch.function], &self.interpreter.state.outermost_slots);
+        func.slots().any(|slot| func[slot].scratch && (!touch.outermost || addresses[slot] == touch.object))
     }
 
     /// The claim of `span` that `other` disproves, given that they overlap and one of them writes.

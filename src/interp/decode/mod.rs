@@ -299,7 +299,7 @@ impl Decoder<'_> {
             _ => (address, 0),
         };
         let (base, volatile) = (self.scalar(base), self.func[mem].volatile);
-        Place { base, offset: offset as i32, mode: lane_mode(mode), volatile, continues: false, mem }
+        Place { base, offset: offset as i32, mode: lane_mode(mode), volatile, continues: false, within: 0, mem }
     }
 
     fn operands(&mut self, trees: impl Iterator<Item = ExprId>) -> Vec<Operand> {

@@ -66,7 +66,7 @@ impl SimdBuilder<'_> {
     }
 
     fn scratch_address(&mut self) -> ExprId {
-        let slot = *self.scratch.get_or_insert_with(|| self.func.new_slot(Mode::WIDEST.into(), 16));
+        let slot = *self.scratch.get_or_insert_with(|| self.func.new_scratch_slot(Mode::WIDEST.into(), 16));
         self.func.slot_address(self.target.pointer_mode(), slot)
     }
 

@@ -83,7 +83,7 @@ pub(super) fn expand(func: &mut Function, cx: &Context<'_>, block: BlockId) {
 
 /// `address` if `is_wanted` holds, or else that of a new slot in which a value of this mode can be read.
 pub(super) fn address_or_spare(func: &mut Function, address: ExprId, is_wanted: ExprId, mode: Mode) -> ExprId {
-    let (pointer, spare) = (func[address].mode, func.new_slot(mode.bytes().into(), mode.bytes().min(16)));
+    let (pointer, spare) = (func[address].mode, func.new_scratch_slot(mode.bytes().into(), mode.bytes().min(16)));
     let spare = func.slot_address(pointer, spare);
     func.intern(Expr::new(Op::Select, pointer, &[is_wanted, address, spare]))
 }

@@ -292,6 +292,7 @@ impl<'a> Body<'_, 'a> {
         let align = if cursor.eat("align") { cursor.unsigned()? } else { DEFAULT_SLOT_ALIGN };
         let slot = self.func.new_slot(size, align);
         self.func[slot].array = cursor.eat("array");
+        self.func[slot].scratch = cursor.eat("scratch");
         match self.slots.insert(token.text, slot) {
             Some(_) => Err(cursor.error_about(token, "is declared twice")),
             None => Ok(()),

@@ -100,6 +100,7 @@ impl<'a> Show<'a> {
         for slot in func.slots() {
             write!(out, "  slot #{} size {} align {}", slot.index(), func[slot].size, func[slot].align)?;
             flag(out, func[slot].array, "array")?;
+            flag(out, func[slot].scratch, "scratch")?;
             out.write_str("\n")?;
         }
         for line in names.declared().chunks(8) {
