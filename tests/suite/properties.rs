@@ -61,6 +61,21 @@ fn every_loop_pass_changes_over_a_fifth_of_the_cases() {
 }
 
 #[test]
+fn cases_for_simd_are_often_vectorised_and_keep_their_behaviour() {
+    const CASES: u64 = 120;
+    let target = target("x86_64").with_cpu("x86-64-v3").unwrap();
+    let mut options = Options::default();
+    options.set("vectorize.width", "0").unwrap();
+    let mut vectorised = 0;
+    for number in 0..CASES {
+        let report = Case::generate(1, number, &target, &options).check(&target);
+        assert!(report.failure.is_none(), "case {number} fails");
+        vectorised += u64::from(report.changes.contains_key("vectorize"));
+    }
+    assert!(vectorised > CASES / 3, "only {vectorised} of {CASES} cases are vectorised");
+}
+
+#[test]
 fn text_round_trips_before_and_after_the_passes() {
     fn property(seed: Seed) -> TestResult {
         seed.module_has(|module| {
