@@ -20,6 +20,9 @@ pub(super) const WINDOW: usize = 400;
 /// The most other blocks that are searched for recent stores.
 const MOST_NEIGHBOURS: usize = 8;
 
+/// Moves into and out of lanes share one unit, lengthen the chain, and often need a register copied first.
+const LANE_MOVE_WEIGHT: f64 = 2.0;
+
 /// A scalar load that may become a lane of a vector load.
 #[derive(Clone, Copy)]
 pub(super) struct Load {
@@ -161,8 +164,10 @@ impl<'a> Block<'a> {
 
     /// In slots, or by size if code must not grow.
     pub(super) fn price(&self, func: &Function, code: &[Priced]) -> f64 {
-        let price = |Priced { inst, cost }: &Priced| {
-            if self.for_size { Block::price_of_bytes(cost.size) } else { price::slots(func, inst, *cost) }
+        let price = |Priced { inst, cost }: &Priced| match inst.as_set().map(|(_, src)| func[src].op) {
+            _ if self.for_size => Block::price_of_bytes(cost.size),
+            Some(Op::Insert | Op::Element | Op::Concat) => LANE_MOVE_WEIGHT * price::slots(func, inst, *cost),
+            _ => price::slots(func, inst, *cost),
         };
         code.iter().map(price).sum()
     }

@@ -18,6 +18,13 @@ use crate::rtl::{ExprId, Function, HashMap, Inst, InstId, Mode, Op};
 
 /// A smaller gain, in slots, is within the error of the prices.
 const LEAST_GAIN: f64 = 1.25;
+/// So is a gain of less than this share of a tree's own price.
+const LEAST_GAIN_SHARE: f64 = 0.2;
+
+/// The price of the scalar code that a tree must replace to be worth having.
+fn break_even(tree: &Tree) -> f64 {
+    tree.price() + LEAST_GAIN.max(LEAST_GAIN_SHARE * tree.price())
+}
 
 /// What became of a seed.
 #[derive(Clone, Copy)]
@@ -127,6 +134,10 @@ impl Offer {
         self.scalar - self.tree.price()
     }
 
+    fn pays(&self) -> bool {
+        self.scalar >= break_even(&self.tree)
+    }
+
     fn declined(&self, lanes: usize) -> Outcome {
         Outcome::NoGain { lanes, scalar: self.scalar, vector: self.tree.price() }
     }
@@ -193,14 +204,14 @@ impl<'a> Planner<'a> {
 
     fn pack_stores(&mut self, func: &mut Function, seed: &[Store]) -> Result<(), Outcome> {
         let offer = self.offer_for_stores(func, seed)?;
-        if offer.gain() < LEAST_GAIN {
+        if !offer.pays() {
             return Err(offer.declined(seed.len()));
         }
         // Where a tree has to gather or permute, two trees of half the width may not.
         let moves_lanes = offer.tree.nodes.iter().rev().skip(1).any(|node| node.lanes.is_empty() && node.price > 0.0);
         if moves_lanes && seed.len() > 2 {
             let halves = seed.chunks(seed.len() / 2).filter_map(|half| self.offer_for_stores(func, half).ok());
-            let gain_of_halves: f64 = halves.map(|half| half.gain()).filter(|&gain| gain >= LEAST_GAIN).sum();
+            let gain_of_halves: f64 = halves.filter(Offer::pays).map(|half| half.gain()).sum();
             if gain_of_halves > offer.gain() {
                 return Err(offer.declined(seed.len()));
             }
@@ -236,7 +247,7 @@ impl<'a> Planner<'a> {
             }
         }
         match offers.into_iter().max_by(|a, b| a.0.gain().total_cmp(&b.0.gain())) {
-            Some((offer, width)) if offer.gain() >= LEAST_GAIN => self.accept(func, offer, reduction.root, width),
+            Some((offer, width)) if offer.pays() => self.accept(func, offer, reduction.root, width),
             Some((offer, width)) => self.plan.outcomes.push((reduction.root, offer.declined(width))),
             None => {}
         }
@@ -269,7 +280,7 @@ impl<'a> Planner<'a> {
         let is_new = |position: &&usize| !self.scalars[**position].is_packed;
         let price = |&position: &usize| self.block.scalar_price(func, position);
         let at_best: f64 = replaced.iter().filter(is_new).chain(&tree.roots).map(price).sum();
-        let least = tree.price() + LEAST_GAIN;
+        let least = break_even(&tree);
         self.has_near_miss |= exchange.saved < least && at_best >= least;
         let scalar = if self.is_optimistic { at_best.max(exchange.saved) } else { exchange.saved };
         Some(Offer { tree, exchange, scalar })
