@@ -7,7 +7,7 @@ use crate::passes::lanes::{self, CLEAN_UP};
 use crate::passes::loops::strength::{self, carry, float_counter};
 use crate::passes::loops::{dead_loop, distribute, invert, peel, unroll, unswitch, version, widen};
 use crate::passes::machine::{coalesce, contract, select};
-use crate::passes::motion::{delay, licm, promote, reassociate, sink};
+use crate::passes::motion::{delay, licm, pre, promote, reassociate, sink};
 use crate::passes::scalar::copy_prop::{PASS as COPY_PROP, TIDY};
 use crate::passes::scalar::{const_prop, cse, dce, dse, expand, flatten, fold, if_convert, implied};
 use crate::passes::scalar::{simplify_cfg::PASS as SIMPLIFY_CFG, split_branch, trim, unselect};
@@ -96,6 +96,8 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::loops(Split, &[unroll::FULL_PASS]).then(&[COPY_PROP, fold::PASS, SIMPLIFY_CFG]),
     // An inverted test often computes one value twice, and only `tidy` sees that a phi of both is idle.
     Stage::scalar(Split, &[cse::PASS, TIDY, dse::PASS]),
+    // Once its rare paths are outside it, a loop is an ordinary one to every pass below.
+    Stage::loops(Split, &[pre::PASS]).then(&[COPY_PROP, SIMPLIFY_CFG, cse::PASS, TIDY]),
     Stage::loops(Split, &[reassociate::PASS, licm::PASS]),
     // Versioning needs invariant bases and bounds, and frees more of them.
     Stage::loops(Split, &[version::PASS]).then(&[COPY_PROP, licm::PASS]),

@@ -31,6 +31,7 @@ pub const PASSES: &[Pass] = &[
     lanes::presubtract::PASS,
     motion::reassociate::PASS,
     motion::licm::PASS,
+    motion::pre::PASS,
     motion::promote::PASS,
     motion::sink::PASS,
     loops::invert::PASS,

@@ -124,7 +124,7 @@ impl Dependences<'_> {
             return Some(start);
         }
         // A count that the loop need not reach may be so large that the product wraps.
-        let bound = self.bound.as_ref()?;
+        let bound = self.bound.as_ref().filter(|bound| bound.comes_first)?;
         (bound.is_reached || self.moves_little(func, reference)).then(|| start.plus_scaled(&bound.back_edges, step))
     }
 

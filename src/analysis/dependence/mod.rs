@@ -127,13 +127,15 @@ impl Span {
     }
 }
 
-/// A bound on the back edges that a loop takes: the count of the first exit that every trip tests.
+/// A bound on the back edges that a loop takes: the count of the first counted exit that every trip tests.
 pub(crate) struct Bound {
     pub(crate) exit: ExitCount,
     /// Its exact count.
     pub(crate) back_edges: Form,
     /// Whether the loop has no other exit.
     pub(crate) is_reached: bool,
+    /// Whether no other exit comes before it. Otherwise the count may be poison in a loop that leaves at once.
+    pub(crate) comes_first: bool,
 }
 
 /// The references of one loop.
@@ -177,6 +179,8 @@ impl<'a> Dependences<'a> {
         may_assume: bool,
     ) -> Self {
         let (mut bound, mut spans, mut no_wraps) = (find_bound(func, induction, id), Vec::new(), Vec::new());
+        // What is assumed is tested against the count as it is.
+        bound.take_if(|bound| may_assume && !bound.comes_first);
         if bound.is_none()
             && may_assume
             && let Some((assumed, assumptions)) = no_wrap::assume_count(func, induction, id)
@@ -220,7 +224,9 @@ impl<'a> Dependences<'a> {
     /// The base of a span whose bytes over the whole loop can be worked out before it.
     pub(crate) fn bounded_base(&self, span: usize) -> Option<&Recurrence> {
         let base = self.spans[span].base.as_ref()?;
-        let is_bounded = base.step.is_zero() || self.bound.is_some();
+        // A count that must be frozen can only lengthen a span.
+        let rises = base.step.as_constant().is_some_and(|step| step > 0);
+        let is_bounded = base.step.is_zero() || self.bound.as_ref().is_some_and(|bound| bound.comes_first || rises);
         let is_gentle = base.step.as_constant().is_none_or(|step| step.unsigned_abs() < NEAR as u64);
         (is_bounded && is_gentle).then_some(base)
     }
@@ -244,10 +250,10 @@ pub(crate) fn is_barrier(func: &Function, inst: &Inst) -> bool {
 fn find_bound(func: &Function, induction: &mut Induction<'_>, id: LoopId) -> Option<Bound> {
     let flow = induction.flow;
     let trips = induction.trips(func, id);
-    let comes_first = |block| flow.loops.exits(&flow.cfg, id).all(|(from, _)| flow.doms.dominates(block, from));
-    let exit = trips.exits.into_iter().next().filter(|exit| comes_first(exit.block))?;
+    let exit = trips.exits.into_iter().next()?;
+    let comes_first = flow.loops.exits(&flow.cfg, id).all(|(from, _)| flow.doms.dominates(exit.block, from));
     let back_edges = exit.exact.clone().filter(|count| !induction.is_expensive(count))?;
-    Some(Bound { exit, back_edges, is_reached: trips.exit_edges == 1 })
+    Some(Bound { exit, back_edges, is_reached: trips.exit_edges == 1, comes_first })
 }
 
 /// An address as a recurrence, and the rest that is added to it.

@@ -84,5 +84,6 @@ pub(super) fn assume_count(func: &Function, induction: &mut Induction<'_>, id: L
     }
     let (exact, max) = (Some(back_edges.clone()), (whole.most - whole.least) as u64 / step.unsigned_abs() + 1);
     let exit = ExitCount { block, outside, inside, exact, max, max_or_zero: false, multiple: 1 };
-    (!induction.is_expensive(&back_edges)).then_some((Bound { exit, back_edges, is_reached: true }, assumptions))
+    (!induction.is_expensive(&back_edges))
+        .then_some((Bound { exit, back_edges, is_reached: true, comes_first: true }, assumptions))
 }

@@ -33,6 +33,19 @@ impl Generator<'_> {
         ]);
     }
 
+    /// A path that is said to be rare, whatever the truth, and that spoils what the loop reads.
+    pub(super) fn rare_path(&mut self) {
+        let [slow, join] = [(); 2].map(|()| self.func.new_block());
+        let condition = self.condition(ANY);
+        self.push(InstKind::Branch { condition, targets: [slow, join], weights: Some([1, 1000]) });
+        self.block = slow;
+        self.scoped(|generator| {
+            generator.choose(&[(3, Self::unknown_call), (1, Self::helper_call), (2, Self::simple_statement)]);
+        });
+        self.jump(join, join);
+        self.simple_statement();
+    }
+
     /// A call or, on a target without a backend, perhaps an opaque instruction.
     fn request(&mut self, name: &str, inputs: &[ExprId], effects: Effects) {
         let result = self.func.new_reg(Mode::I32);

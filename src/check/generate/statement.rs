@@ -34,6 +34,7 @@ impl Generator<'_> {
             (wild * 2, Self::set_on_one_path),
             (wild, Self::impossible_store),
             (looping * wild * 4, Self::guarded_poison),
+            (looping * 4, Self::rare_path),
             (wild * 22, Self::effect),
         ]);
     }

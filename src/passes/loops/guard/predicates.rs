@@ -119,10 +119,19 @@ impl Predicates {
         let longest_travel = 1u128 << (mode.bits() - 3);
         let longest_symbolic_step = 1i64 << (mode.bits() / 2 - 2);
         let stride = u128::from(span.step().unwrap_or(longest_symbolic_step).unsigned_abs());
-        if u128::from(bound.exit.max) * stride > longest_travel {
+        let most_trips = (longest_travel / stride).min(i32::MAX as u128) as i64;
+        if !bound.comes_first {
+            // If the count is poison, only the first trip runs, and any count covers that.
             let count_mode = if bound.exit.max <= mode.mask() { mode } else { Mode::I64 };
             let count = self.emitter.form(func, atoms, &bound.back_edges, count_mode);
-            let limit = func.int(count_mode, (longest_travel / stride).min(i32::MAX as u128) as i64);
+            let (count, limit) = (self.emitter.frozen(func, count), func.int(count_mode, most_trips));
+            self.require(func, Cond::Leu, count, limit);
+            let count = self.emitter.resized(func, count, mode, false);
+            return Extent { travel: Some(self.emitter.scaled(func, count, stride as i64)), ..extent };
+        } else if u128::from(bound.exit.max) * stride > longest_travel {
+            let count_mode = if bound.exit.max <= mode.mask() { mode } else { Mode::I64 };
+            let count = self.emitter.form(func, atoms, &bound.back_edges, count_mode);
+            let limit = func.int(count_mode, most_trips);
             self.require(func, Cond::Leu, count, limit);
         }
         if let Some(step) = span.step() {

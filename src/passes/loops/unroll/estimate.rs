@@ -3,9 +3,9 @@
 use crate::analysis::induction::{Induction, Reading};
 use crate::analysis::size::inst_size;
 use crate::cfg::LoopId;
-use crate::dataflow::{Chains, Def};
+use crate::dataflow::{Chains, Def, User};
 use crate::passes::loops::body::Body;
-use crate::rtl::{ExprId, Function, Globals, HashMap, HashSet, InstKind, LaneMask, Object, Op, Reg};
+use crate::rtl::{ExprId, Function, Globals, HashMap, HashSet, Inst, InstKind, LaneMask, Object, Op, Reg};
 
 /// The most values through which a counter's start is traced.
 const MOST_TRACED: usize = 32;
@@ -29,7 +29,7 @@ pub(super) struct Estimate {
     pub(super) streams: usize,
     /// The size of one copy in a fully unrolled loop.
     pub(super) full_copy: usize,
-    /// Whether it calls, or touches volatile memory. Either dwarfs what unrolling saves.
+    /// Whether it calls, or touches volatile memory other than to poll. Either dwarfs what unrolling saves.
     pub(super) is_slow: bool,
     /// Whether it takes the low bits of a counter that starts from a constant. They are constant in
     /// each copy if the remainder comes last.
@@ -61,7 +61,7 @@ impl Estimate {
         let mut estimate = Estimate { size, increments: values.len(), streams, full_copy: size, ..Estimate::default() };
         for inst in body.insts(func) {
             estimate.is_slow |= matches!(inst.kind, InstKind::Call(_))
-                || inst.any_tree(|tree| func.has_volatile(tree))
+                || inst.any_tree(|tree| func.has_volatile(tree)) && !is_poll(func, chains, inst)
                 || func.store_of(inst).is_some_and(|(store, _)| func[store.mem].volatile);
             let tree = match (inst.as_plain_set(), &inst.kind) {
                 (Some((_, tree)), _) | (_, &InstKind::Branch { condition: tree, .. }) => tree,
@@ -125,6 +125,14 @@ fn count_streams(func: &Function, chains: &Chains, body: &Body, is_counter: impl
         });
     }
     streams.len()
+}
+
+/// Whether an instruction loads a flag that only a branch reads, and that is therefore likely to be in the cache.
+fn is_poll(func: &Function, chains: &Chains, inst: &Inst) -> bool {
+    let is_branch = |user: &User| matches!(*user, User::Inst(user) if func[user].is_terminator());
+    inst.as_set()
+        .and_then(|(reg, _)| chains.ssa_value(reg))
+        .is_some_and(|flag| chains.users(flag).iter().all(is_branch))
 }
 
 /// Whether a counter starts where the loop's last run left it, so that all its runs share one range.

@@ -7,7 +7,7 @@ use super::cost::{PartialCost, full_unrolling_pays};
 use super::estimate::{Estimate, resumes};
 use super::plan::{Shape, UnrollPlan};
 use super::{Factor, Remainder, UnrollOptions};
-use crate::analysis::induction::{CachedInduction, Trips};
+use crate::analysis::induction::{CachedInduction, ExitCount, Trips};
 use crate::analysis::trips::{Hotness, expected_trips};
 use crate::analysis::{Frequencies, Pressure};
 use crate::cfg::{Flow, LoopId};
@@ -31,6 +31,8 @@ pub(super) const SETTINGS: &[Setting] = &[FACTOR, REMAINDER, UNROLL_REMAINDER, E
 const LARGEST_MEASURED: usize = 20_000;
 /// A value without a register adds a store and a load to the body.
 const SPILL_SIZE: usize = 2;
+/// An exit that is taken on at most this share of the trips leaves the runs long.
+const RARE_EXIT: f64 = 0.01;
 
 pub(super) struct Policy<'a> {
     flow: &'a Flow,
@@ -162,7 +164,7 @@ impl<'a> Policy<'a> {
             return Err(Refusal::new("slow-body", "a call or a volatile access outweighs its exit test"));
         } else if importance == 0.0 {
             return Err(Refusal::new("cold", "it runs too seldom to be worth more code"));
-        } else if trips.exit_edges > 1 && resumes(func, &mut self.induction, id) {
+        } else if self.often_leaves_early(id, exit) && resumes(func, &mut self.induction, id) {
             return Err(Refusal::new("resumes", "it searches on from where it stopped, so its runs are short"));
         }
         let cost =
@@ -173,6 +175,12 @@ impl<'a> Policy<'a> {
         // Each copy repeats the spill code too, which makes the body larger and the gain smaller.
         let with_spills = estimate.size + SPILL_SIZE * self.spills(func, cx, id) as usize;
         cost.best_factor(with_spills).ok_or(Refusal::new("pressure", "it has too few registers as it is"))
+    }
+
+    /// Whether an exit other than the counted one is likely to end a run.
+    fn often_leaves_early(&self, id: LoopId, counted: &ExitCount) -> bool {
+        let mut others = self.flow.loops.exits(&self.flow.cfg, id).filter(|&(from, _)| from != counted.block);
+        others.any(|(from, to)| self.frequencies.probability(self.flow, from, to) > RARE_EXIT)
     }
 
     fn choose_remainder(&self, func: &Function, cx: &mut Context<'_>, candidate: &Candidate) -> Remainder {

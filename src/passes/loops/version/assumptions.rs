@@ -144,6 +144,9 @@ fn assumable_load(
 ) -> Option<ExprId> {
     let (_, src) = func[load.inst].as_set()?;
     let is_whole = matches!(func[src].op, Op::Load(_)) && func[src].operand(0) == load.access.address;
+    if func.has_volatile(src) {
+        return None;
+    }
     let overwrites = |store: &Reference| {
         store.access.is_store
             && store.location.base == load.location.base

@@ -31,7 +31,7 @@ use crate::analysis::memory::Alias;
 use crate::analysis::trips::expected_trips;
 use crate::cfg::{LoopForm, LoopId};
 use crate::passes::{Changed, Context, Pass, Remark, Setting};
-use crate::rtl::{AliasGroup, BlockId, ExprId, Function};
+use crate::rtl::{AliasGroup, BlockId, ExprId, Function, Inst};
 
 pub(crate) const PASS: Pass =
     Pass::new("version", "tests for overlap or wrap once, and keeps the loop as a fallback", run)
@@ -116,7 +116,7 @@ fn examine<'a>(
         return None;
     }
     let mut insts = flow.loops.blocks(id).iter().flat_map(|&block| &func[block].insts);
-    if let Some(&culprit) = insts.find(|&&inst| is_barrier(func, &func[inst])) {
+    if let Some(&culprit) = insts.find(|&&inst| is_barrier(func, &func[inst]) && !only_polls(&func[inst])) {
         let why = "it has a call or another effect that no test can rule out";
         cx.remark(func, || Remark::declined("effect", why).in_loop(func, header).blaming(func, globals, culprit));
         return None;
@@ -137,6 +137,11 @@ fn examine<'a>(
         Fact::NoWrap(risk, bound)
     };
     Some((fact, predicates))
+}
+
+/// Whether a barrier's only effect is a volatile load. That stays in both copies, and hides no write.
+fn only_polls(inst: &Inst) -> bool {
+    inst.as_plain_set().is_some()
 }
 
 fn plan_overlap_tests<'a>(

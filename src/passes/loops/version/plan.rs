@@ -114,6 +114,7 @@ impl Planner<'_> {
             (other.span, other.offset, other.access.is_store) == (reference.span, reference.offset, is_store)
         };
         if dependences.bounded_base(reference.span).is_none()
+            || reference.location.mem.volatile
             || references[..index].iter().any(is_same)
             || self.conflicts(reference).all(|other| other.span == reference.span)
         {
