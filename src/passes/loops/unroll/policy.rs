@@ -15,7 +15,7 @@ use crate::passes::loops::body::{Body, Outline, outline_loops};
 use crate::passes::loops::split::counted_exit;
 use crate::passes::loops::unswitch::invariant_tests;
 use crate::passes::{Context, Refusal, Setting};
-use crate::rtl::{Function, IdMap, UnrollHint};
+use crate::rtl::{Function, IdMap, UnrollHint, VectorHint};
 
 const FACTOR: Setting =
     Setting::number("unroll.factor", 0, 1024, "copies of every innermost loop; 0 lets the pass choose");
@@ -89,7 +89,9 @@ impl<'a> Policy<'a> {
         let options = UnrollOptions {
             factor,
             remainder: self.choose_remainder(func, cx, &candidate),
-            unroll_remainder: cx.flag(&UNROLL_REMAINDER),
+            // Outside a loop, nothing would tell `slp` that the copies must stay scalar.
+            unroll_remainder: cx.flag(&UNROLL_REMAINDER)
+                && func[self.flow.loops.header(id)].hints.vectorize != VectorHint::Disable,
             expensive_count: cx.flag(&EXPENSIVE_COUNT),
         };
         let plan =

@@ -35,7 +35,7 @@ use self::plan::Plan;
 use crate::analysis::induction::Induction;
 use crate::cfg::EditCursor;
 use crate::passes::{Changed, Context, Pass};
-use crate::rtl::{BlockId, Function};
+use crate::rtl::{BlockId, Function, VectorHint};
 
 pub(crate) const PASS: Pass = Pass::new("slp", "packs like operations of one block into SIMD operations", run);
 
@@ -49,7 +49,8 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let mut edits = EditCursor::default();
     for id in candidates {
         // The scalar copy of a vector loop, or the fallback of a versioned one, runs little.
-        if flow.loops.loop_of(id).is_some_and(|around| func[flow.loops.header(around)].hints.secondary) {
+        let hints = flow.loops.loop_of(id).map(|around| func[flow.loops.header(around)].hints);
+        if hints.is_some_and(|hints| hints.secondary || hints.vectorize == VectorHint::Disable) {
             continue;
         }
         let Some((block, plan)) = plan_block(func, cx, &mut induction, id) else { continue };
