@@ -1,7 +1,7 @@
 //! How often blocks run, from branch weights or static heuristics, after Wu and Larus ("Static
 //! Branch Frequency and Program Profile Analysis", 1994). Irreducible cycles count as one trip.
 
-use crate::cfg::{Flow, LoopId};
+use crate::cfg::{Cfg, Flow, LoopId};
 use crate::rtl::{BlockId, Cond, Function, IdLists, IdMap, InstKind, Op};
 
 /// How many times likelier a guard is to enter its loop than to skip it.
@@ -117,14 +117,30 @@ impl Frequencies {
     }
 }
 
-fn probabilities(func: &Function, flow: &Flow) -> IdLists<BlockId, f64> {
-    let Flow { cfg, loops, .. } = flow;
+/// The *doomed* blocks: those from which every path ends in `unreachable`, as the report of a failure does.
+/// `simplify-cfg` puts that after each call that never returns.
+pub(crate) fn doomed_blocks(func: &Function, cfg: &Cfg) -> IdMap<BlockId, bool> {
     let mut doomed = IdMap::filled(func.block_bound(), false);
     for &block in cfg.rpo().iter().rev() {
         let succs = cfg.succs(block);
         let ends_here = func[func.terminator(block)].kind == InstKind::Unreachable;
         doomed[block] = ends_here || !succs.is_empty() && succs.iter().all(|&next| doomed[next]);
     }
+    doomed
+}
+
+/// Whether a few jumps lead from a block to `unreachable`. This finds most [doomed](doomed_blocks) blocks,
+/// and needs no analysis.
+pub(crate) fn is_failure(func: &Function, block: BlockId) -> bool {
+    const MOST_JUMPS: usize = 4;
+    let end = |block: BlockId| &func[func.terminator(block)].kind;
+    let onward = |&block: &BlockId| if let InstKind::Jump(next) = *end(block) { Some(next) } else { None };
+    std::iter::successors(Some(block), onward).take(1 + MOST_JUMPS).any(|block| *end(block) == InstKind::Unreachable)
+}
+
+fn probabilities(func: &Function, flow: &Flow) -> IdLists<BlockId, f64> {
+    let Flow { cfg, loops, .. } = flow;
+    let doomed = doomed_blocks(func, cfg);
     let mut weight_of = IdMap::filled(func.block_bound(), 0.0);
     let mut pairs = Vec::with_capacity(cfg.rpo().len() * 2);
     for &block in cfg.rpo() {

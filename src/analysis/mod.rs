@@ -2,7 +2,7 @@
 
 pub(crate) mod dependence;
 pub(crate) mod facts;
-mod frequency;
+pub(crate) mod frequency;
 pub mod induction;
 pub(crate) mod invariance;
 pub(crate) mod memory;

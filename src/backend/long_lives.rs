@@ -34,6 +34,8 @@ struct Life {
     last: usize,
     /// How often it is read.
     reads: f64,
+    /// No store can follow its definition in its block.
+    is_set_by_branch: bool,
 }
 
 impl Life {
@@ -68,6 +70,10 @@ fn lives(code: &Code) -> Vec<Life> {
             life.last = life.last.max(entered.map_or(index, |&(_, end)| end));
             life.reads += code.blocks[index].frequency;
         }
+        for operand in code.inst_operands(insts.last()) {
+            lives[operand.vreg().vreg()].is_set_by_branch |=
+                operand.kind() == OperandKind::Def && code.is_branch(insts.last());
+        }
     }
     lives
 }
@@ -96,6 +102,7 @@ impl Homes {
         let density = |vreg: usize| lives[vreg].reads / lives[vreg].length() as f64;
         // A shorter life costs little, however seldom it is read.
         let mut long: Vec<usize> = (0..lives.len()).filter(|&vreg| lives[vreg].length() > KEPT_LIVE).collect();
+        long.retain(|&vreg| !lives[vreg].is_set_by_branch);
         long.sort_by(|&a, &b| density(a).total_cmp(&density(b)));
         let mut home_of = vec![None; lives.len()];
         for vreg in long {

@@ -269,7 +269,10 @@ impl Lowering<'_> {
         let current = self.current();
         (current.targets, current.succs, current.exit, current.taken) =
             (start as u32..middle, middle..end, exit, taken);
-        self.pattern(&[id])
+        match self.pairs.fate(id) {
+            Fate::Hosts(pair) => self.pattern(&pair),
+            _ => self.pattern(&[id]),
+        }
     }
 }
 

@@ -33,11 +33,13 @@ impl View for Allocating<'_> {
     fn register_price(&self, tree: ExprId, place: Place) -> Option<Price> {
         let Lowering { func, values, block, origins, .. } = self.lowering;
         func.as_reg(tree)?;
-        let (Place::Tied, &[id]) = (place, self.insts) else { return Some(0) };
+        let (Place::Tied, Some(&host), Some(&id)) = (place, self.insts.first(), self.insts.last()) else {
+            return Some(0);
+        };
         let root = values.read(id, tree)?;
         let goal = values.result(id).and_then(|result| values.goal(result));
         Some(match goal {
-            _ if values.outlives(root, id, *block) => Cost::SIMPLE.price(),
+            _ if values.outlives(root, host, *block) => Cost::SIMPLE.price(),
             Some(_) if origins[root] == goal => 0,
             // Another merge's register is needed back for that merge.
             Some(_) if origins[root].is_some() => DETOUR + 1,

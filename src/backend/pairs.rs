@@ -1,5 +1,5 @@
 //! Finds two instructions of a block that one pattern does together: neighbouring loads or stores,
-//! and an access with the step of its pointer.
+//! an access with the step of its pointer, and arithmetic with the branch on its overflow.
 //!
 //! This waits for the backend because RTL has no instruction with two stores, and because a pair
 //! could not be moved by `licm`.
@@ -7,7 +7,7 @@
 use super::Unit;
 use super::values::Values;
 use crate::dataflow::ValueId;
-use crate::rtl::{Access, BlockId, ExprId, Function, IdMap, InstId, Op, SlotId};
+use crate::rtl::{Access, BlockId, ExprId, Function, IdMap, InstId, InstKind, Op, SlotId};
 
 /// How many instructions apart the two halves of a pair may be.
 const WINDOW: usize = 24;
@@ -51,7 +51,12 @@ impl Pairs {
     pub(super) fn find(unit: &Unit<'_>, func: &Function, values: &Values<'_>) -> Pairs {
         let mut finder = Finder { unit, func, values, pairs: Pairs::default() };
         if unit.target.grammar.has_pairs() {
+            let pairs_transfers = unit.target.grammar.has_paired_transfers();
             for &block in values.flow.loops.order() {
+                finder.pair_overflow(block);
+                if !pairs_transfers {
+                    continue;
+                }
                 (0..func[block].insts.len()).for_each(|place| finder.pair_neighbours(&func[block].insts[place..]));
                 (0..func[block].insts.len()).for_each(|place| finder.pair_step(block, place));
             }
@@ -143,6 +148,23 @@ impl Finder<'_> {
     fn reads_memory(&self, id: InstId) -> bool {
         let inst = &self.func[id];
         inst.effects().is_some() || inst.any_tree(|tree: ExprId| self.func.has_load(tree))
+    }
+
+    /// Joins arithmetic to the branch on its overflow, if no code between them reads its result.
+    fn pair_overflow(&mut self, block: BlockId) {
+        let (func, values, branch) = (self.func, self.values, self.func.terminator(block));
+        let InstKind::Branch { condition, .. } = func[branch].kind else { return };
+        let test = func[condition].operands().first().map(|&test| func[test].op);
+        let Some((op, _)) = test.and_then(Op::tested_arithmetic) else { return };
+        let mut read = Vec::new();
+        for &id in func[block].insts.iter().rev().take(WINDOW).filter(|&&id| !values.needs_no_code(id)) {
+            let is_unread = values.result(id).is_some_and(|result| !read.contains(&result));
+            let is_alike = func[id].as_set().is_some_and(|(_, src)| func[src].op == op && !func.has_load(src));
+            if is_unread && is_alike && self.join([branch, id], branch) {
+                return;
+            }
+            read.extend(values.chains.uses(id).iter().map(|each| values.root(each.value)));
+        }
     }
 
     /// Joins `next = pointer + step` to the access before it that is the last other reader of `pointer`.

@@ -13,6 +13,8 @@ use super::varargs::{Layout, address_in};
 use super::{Callee, Cause, Effect, Interpreter, Request, State, Stop, Value};
 use crate::rtl::{Effects, Mode, Passing, PassingKind};
 
+const CAME_BACK: &str = "a call that never returns has returned";
+
 /// One call of a defined function.
 pub(super) struct Frame {
     code: Rc<Code>,
@@ -175,6 +177,9 @@ impl Interpreter<'_> {
             let order = values.first().and_then(|value| value.as_int()).ok_or(Cause::Poison("a comparison"))?;
             return self.continue_search(search, Some(order));
         }
+        if frame.code.never_returns_before(frame.next) {
+            return Err(Cause::Other(CAME_BACK).into());
+        }
         let results = frame.code.results_before(frame.next);
         if results.len() > values.len() {
             return Err(Cause::Other("a call expects more results than the function gives").into());
@@ -295,6 +300,9 @@ impl Interpreter<'_> {
                 state.trace.record(state.options.trace_length, effect);
             }
             result?;
+            if effects.never_returns {
+                return Err(Cause::Other(CAME_BACK).into());
+            }
         } else if effects.is_observable() || effects.may_fail {
             return Err(Cause::Poison("an input of an effect").into());
         }

@@ -179,6 +179,12 @@ pub(super) struct Code {
 }
 
 impl Code {
+    /// Whether the step before `next` is a call that must not come back.
+    pub(super) fn never_returns_before(&self, next: usize) -> bool {
+        let Step::Act(action) = self.steps[next - 1] else { return false };
+        matches!(self.actions[action as usize], Action::Call { effects, .. } if effects.never_returns)
+    }
+
     /// The results of the call that is the step before `next`.
     pub(super) fn results_before(&self, next: usize) -> &[Operand] {
         let Step::Act(action) = self.steps[next - 1] else { return &[] };

@@ -71,7 +71,8 @@ pub fn import_with_origins(text: &str, file: &str) -> std::result::Result<Module
 pub struct Options<'a> {
     /// The name of the text, as for [`import_with_origins`].
     pub file: Option<&'a str>,
-    /// Keep prefetches and empty assembly as opaque instructions, which our own backend knows.
+    /// Keep prefetches and empty assembly as opaque instructions, which our own backend knows, and tests of overflow
+    /// as one operation each.
     /// Otherwise the RTL suits any backend: prefetches are dropped, and assembly hides no value.
     pub builtins: bool,
 }

@@ -10,7 +10,7 @@ use crate::passes::machine::{coalesce, contract, select};
 use crate::passes::motion::{delay, licm, pre, promote, reassociate, sink};
 use crate::passes::scalar::copy_prop::{PASS as COPY_PROP, TIDY};
 use crate::passes::scalar::{const_prop, cse, dce, dse, expand, flatten, fold, if_convert, implied};
-use crate::passes::scalar::{simplify_cfg::PASS as SIMPLIFY_CFG, split_branch, trim, unselect};
+use crate::passes::scalar::{overflow, simplify_cfg::PASS as SIMPLIFY_CFG, split_branch, trim, unselect};
 use crate::passes::vector::{slp, vectorize};
 
 /// A shape of RTL. Every pass is right on any function that verifies, but finds less outside its form.
@@ -85,7 +85,7 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::scalar(Any, &[flatten::PASS, const_prop::PASS, split_branch::PASS, SIMPLIFY_CFG]).leaving(Flat),
     // Inversion makes bodies certain to run, which is what lets loads leave.
     Stage::loops(Flat, &[invert::PASS]),
-    Stage::scalar(Flat, &[COPY_PROP, fold::PASS, implied::PASS, SIMPLIFY_CFG]).leaving(Split),
+    Stage::scalar(Flat, &[COPY_PROP, overflow::FIND, fold::PASS, implied::PASS, SIMPLIFY_CFG]).leaving(Split),
     Stage::scalar(Split, CLEAN_UP).on_lanes(),
     Stage::scalar(Split, &[lanes::select::PASS]).on_lanes(),
     Stage::scalar(Split, CLEAN_UP).on_lanes(),
@@ -119,6 +119,7 @@ pub const SCHEDULE: &[Stage] = &[
     Stage { from: Level::O2, ..Stage::scalar(Split, &[slp::PASS]) }.then(&[COPY_PROP]),
     Stage::scalar(Split, CLEAN_UP).on_lanes(),
     Stage::scalar(Split, CLEAN_UP).on_lanes(),
+    Stage::scalar(Split, &[overflow::SPELL]).then(&[fold::PASS]),
     // A quotient and a remainder share their multiplication once both are expanded.
     Stage::scalar(Split, &[lanes::presubtract::PASS, expand::PASS, cse::PASS, contract::PASS, trim::PASS]),
     Stage::scalar(Split, &[dce::PASS]).on_lanes(),

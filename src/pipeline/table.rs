@@ -19,6 +19,8 @@ pub const PASSES: &[Pass] = &[
     scalar::if_convert::PASS,
     scalar::unselect::PASS,
     loops::dead_loop::PASS,
+    scalar::overflow::FIND,
+    scalar::overflow::SPELL,
     scalar::expand::PASS,
     lanes::rename::PASS,
     lanes::mask::PASS,

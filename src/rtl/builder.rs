@@ -293,6 +293,12 @@ impl Builder<'_> {
         self.func.cmp(cond, left, right)
     }
 
+    /// 1 if `add`, `sub` or `mul` of these overflows, else 0, as an `i32`. `test` is [`Op::SAddOverflows`] or its kin.
+    pub fn overflows(&mut self, test: Op, left: impl Into<Operand>, right: impl Into<Operand>) -> ExprId {
+        let (left, right) = self.pair(left.into(), right.into());
+        self.func.overflows(test, left, right)
+    }
+
     /// `then` if `condition` is not zero, else `otherwise`.
     pub fn select(
         &mut self,

@@ -16,6 +16,8 @@ pub struct Effects {
     pub only_arguments: bool,
     /// It neither runs for ever nor ends the program.
     pub always_returns: bool,
+    /// Its coming back is an error. The paths that lead to it are taken to be cold.
+    pub never_returns: bool,
     /// It may unwind past its caller.
     pub may_throw: bool,
     /// It may return again later, as `setjmp` does.
@@ -39,12 +41,16 @@ impl Effects {
         ..Effects::NONE
     };
 
+    /// A function that reports a failure, and ends the program or unwinds.
+    pub const NEVER_RETURNS: Effects = Effects { never_returns: true, ..Effects::UNKNOWN };
+
     /// A total function of its inputs.
     pub const NONE: Effects = Effects {
         reads_memory: false,
         writes_memory: false,
         only_arguments: false,
         always_returns: true,
+        never_returns: false,
         may_throw: false,
         returns_twice: false,
         convergent: false,
@@ -54,7 +60,7 @@ impl Effects {
 
     /// Whether control is certain to reach the next instruction.
     pub fn falls_through(self) -> bool {
-        self.always_returns && !self.may_throw
+        self.always_returns && !self.may_throw && !self.never_returns
     }
 
     /// Whether it must stay, and stay in order, even if its results are unused.

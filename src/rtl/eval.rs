@@ -42,6 +42,10 @@ pub fn evaluate(op: Op, flags: Flags, mode: Mode, operand_mode: Mode, operands: 
         (Op::Compare, _) => Value(compare(from, a, b)),
         (Op::Select, _) => return without_forbidden(flags, mode, if a & from.mask() != 0 { b } else { c }),
         (Op::Freeze, _) => Value(a),
+        (_, Shape::Compare) if let Some((op, signed)) = op.tested_arithmetic() => {
+            let promise = if signed { Flags::NSW } else { Flags::NUW };
+            Value((integer_binary(op, promise, from, a & from.mask(), b & from.mask()) == Poison).into())
+        }
         (_, Shape::IntBinary) => return integer_binary(op, flags, mode, a & mode.mask(), b & mode.mask()),
         (_, Shape::IntUnary) => return integer_unary(op, flags, mode, a & mode.mask()),
         (_, Shape::FloatUnary | Shape::FloatBinary | Shape::FloatTernary) => float_arithmetic(op, mode, a, b, c),

@@ -18,6 +18,7 @@ mod memory;
 mod mode;
 mod module;
 mod op;
+mod overflow;
 mod simd;
 mod swizzle;
 mod text;

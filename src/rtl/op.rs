@@ -270,6 +270,18 @@ operations! {
     Select "select" Select false;
     /// The operand, or some fixed value if it is poison. Never recomputed.
     Freeze "freeze" Freeze false;
+    /// 1 if the signed sum of two integers does not fit their mode, else 0, in any integer mode.
+    SAddOverflows "saddo" Compare true;
+    /// The same for the unsigned sum.
+    UAddOverflows "uaddo" Compare true;
+    /// The same for the signed difference.
+    SSubOverflows "ssubo" Compare false;
+    /// The same for the unsigned difference.
+    USubOverflows "usubo" Compare false;
+    /// The same for the signed product.
+    SMulOverflows "smulo" Compare true;
+    /// The same for the unsigned product.
+    UMulOverflows "umulo" Compare true;
     /// The second operand where the first, a mask, is -1, and the third where it is 0; else poison.
     Blend "blend" SimdTernary false;
     /// The element of the first operand whose index is the second, a constant.

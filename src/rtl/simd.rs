@@ -77,7 +77,7 @@ pub(super) fn simd_modes_suit(op: Op, result: Mode, operands: [Mode; 3]) -> bool
         Op::SPack | Op::UPack => packs(result, first) && first == second,
         Op::SSum | Op::USum => adds_up,
         Op::SDot => adds_up && first == second,
-        _ if op.shape() == Shape::Leaf => false,
+        _ if op.shape() == Shape::Leaf || op.tests_overflow() => false,
         _ => operands.iter().all(|mode| mode.count() == count) && modes_suit(op, element, operands.map(Mode::element)),
     }
 }

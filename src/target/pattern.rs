@@ -281,6 +281,13 @@ impl Grammar {
         self.forms[PAIRS].by_key.iter().any(|rules| !rules.is_empty())
     }
 
+    /// Whether any pattern pairs a load or a store with something.
+    #[cfg(feature = "backend")]
+    pub(crate) fn has_paired_transfers(&self) -> bool {
+        let mut listed = self.forms[PAIRS].by_key.iter().flatten();
+        listed.any(|listed| !matches!(self.rule(listed.rule).actions[0], Action::Branch(_)))
+    }
+
     /// Whether any pattern jumps through a table.
     pub(crate) fn has_tables(&self) -> bool {
         self.forms[Action::Table(()).form()].by_key.iter().any(|rules| !rules.is_empty())

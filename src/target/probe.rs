@@ -135,6 +135,7 @@ fn is_plausible(op: Op, result: Mode, first: Mode, target: &Target) -> bool {
         (Op::Compare, _) => result == Mode::Flags && is_scalar(first),
         (Op::Test(_), _) => result.is_int() && first == Mode::Flags,
         (Op::Cmp(cond), _) => result.is_int() && is_scalar(first) && first.is_float() == cond.is_float(),
+        _ if op.tests_overflow() => result.is_int() && first.is_int(),
         (_, Shape::IntUnary | Shape::IntBinary) => result.is_int() && first == result,
         (_, Shape::Load) => is_scalar(result) && first == target.pointer_mode,
         (_, Shape::Select) => is_scalar(result) && first.is_int(),

@@ -55,8 +55,9 @@ impl<'a> ShapeParser<'a> {
         actions.push(self.action()?);
         if self.eat('&') {
             actions.push(self.action()?);
-            if !actions.iter().all(|action| matches!(action, Action::Value(_) | Action::Store(..))) {
-                return Err(Fault::new("only values and stores can be paired"));
+            let is_transfer = |action: &Action<u8>| matches!(action, Action::Value(_) | Action::Store(..));
+            if !actions.iter().all(is_transfer) && !matches!(actions[..], [Action::Branch(_), Action::Value(_)]) {
+                return Err(Fault::new("only values and stores can be paired, or a branch and then a value"));
             }
         }
         if self.rest.trim().is_empty() { Ok(actions) } else { Err(self.expected("the end of the shape")) }

@@ -163,6 +163,7 @@ impl Facts<'_> {
             }
             (Op::ZExt, ..) => mapped(false, &|value| value),
             (Op::Cmp(_) | Op::Test(_), ..) => up_to(1),
+            (op, ..) if op.tests_overflow() => up_to(1),
             (Op::Clz | Op::Ctz | Op::Popcount, ..) => up_to(mode.bits().into()),
             (Op::And | Op::UMin, ..) => up_to(operand(0).unsigned.most.min(operand(1).unsigned.most)),
             (Op::Or | Op::Xor, ..) => {

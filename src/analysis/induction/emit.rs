@@ -30,6 +30,12 @@ impl Emitter {
         })
     }
 
+    /// A leaf that holds the value of any tree.
+    pub(crate) fn tree(&mut self, func: &mut Function, tree: ExprId) -> ExprId {
+        let flat = func.map_operands(tree, |func, operand| self.tree(func, operand));
+        self.leaf(func, flat)
+    }
+
     pub(crate) fn binary(&mut self, func: &mut Function, op: Op, left: ExprId, right: ExprId) -> ExprId {
         let is_backwards = op.is_commutative() && func.as_int(left).is_some();
         let tree = if is_backwards { func.binary(op, right, left) } else { func.binary(op, left, right) };

@@ -64,6 +64,8 @@ fn narrow_calls(func: &mut Function, globals: &Globals, known: &IdMap<SymbolId, 
         own.always_returns = !loops.has_irreducible() && loops.all().all(ends);
         own.may_fail |= !loops.is_empty();
     }
+    let returns = |&block: &_| matches!(func[func.terminator(block)].kind, InstKind::Return(_));
+    own.never_returns = !own.always_returns && !func.layout().iter().any(returns);
     own
 }
 
@@ -83,7 +85,7 @@ fn add_instruction(own: &mut Effects, func: &Function, globals: &Globals, id: In
         own.reads_memory |= reads_unnamed(inst);
         own.writes_memory |= effects.writes_memory;
         own.only_arguments &= !reads_unnamed(inst) && !effects.writes_memory;
-        own.always_returns &= effects.always_returns;
+        own.always_returns &= effects.always_returns && !effects.never_returns;
         own.may_throw |= effects.may_throw;
         own.convergent |= effects.convergent;
         own.may_fail |= effects.may_fail;
@@ -105,6 +107,7 @@ fn narrowed(stated: Effects, inferred: Effects) -> Effects {
         only_arguments: stated.only_arguments
             || inferred.only_arguments && (inferred.reads_memory || inferred.writes_memory),
         always_returns: stated.always_returns || inferred.always_returns,
+        never_returns: stated.never_returns || inferred.never_returns,
         may_throw: stated.may_throw && inferred.may_throw,
         returns_twice: stated.returns_twice,
         convergent: stated.convergent || inferred.convergent,

@@ -69,11 +69,14 @@ impl Host for Mock {
             self.chances_to_end.set(self.chances_to_end.get() + 1);
         }
         let must_end = self.ends_at == Some(self.chances_to_end.get());
-        if must_end || self.harsh && request.inputs.first().is_none_or(|input| input.bits() == Some(0)) {
+        if must_end
+            || effects.never_returns
+            || self.harsh && request.inputs.first().is_none_or(|input| input.bits() == Some(0))
+        {
             if effects.may_throw {
                 let cause = Cause::Other("an exception");
                 return Err(Stop::Trap(Box::new(Fault { cause, function: request.name.into(), inst: None, line: 0 })));
-            } else if !effects.always_returns {
+            } else if !effects.always_returns || effects.never_returns {
                 return Err(Stop::Exit(0));
             } else if effects.may_fail && !effects.is_observable() {
                 return Err(Cause::Other("an operation that may fail does so").into());

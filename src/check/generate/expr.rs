@@ -251,7 +251,11 @@ impl Generator<'_> {
             1 if !is_float => self.func.int(mode, self.random.between(0, 6)),
             _ => self.leaf(mode, within),
         };
-        let tree = self.func.cmp(cond, left, right);
+        let mut tree = self.func.cmp(cond, left, right);
+        if !is_float && self.random.percent(6) {
+            let test = self.random.pick(&[Op::Add, Op::Sub, Op::Mul]).overflow_test(self.random.percent(50));
+            tree = test.map_or(tree, |test| self.func.overflows(test, left, right));
+        }
         self.known.push(Known { tree, varies_at: within, is_index: false });
         tree
     }

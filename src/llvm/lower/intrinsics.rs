@@ -52,7 +52,13 @@ impl Lowering<'_, '_> {
             Intrinsic::FloatClass => smallvec![self.float_class(operands[0], operands[1].as_int().unwrap_or(0))?],
             Intrinsic::WithOverflow { op, signed } => {
                 let [left, right] = self.ints(operands)?;
-                let (Int { mut limbs, .. }, overflowed) = self.out.with_overflow(op, signed, &left, &right);
+                let (Int { mut limbs, .. }, overflowed) = match op.overflow_test(signed) {
+                    Some(test) if left.is_native() && self.unit.keeps_builtins => {
+                        let result = self.out.combine(op, &left, &right);
+                        (result, self.out.apply(test, Flags::NONE, Mode::I32, &[left.low(), right.low()]))
+                    }
+                    _ => self.out.with_overflow(op, signed, &left, &right),
+                };
                 limbs.push(self.out.leaf(overflowed));
                 return Ok((limbs, Some(overflowed)));
             }

@@ -203,6 +203,7 @@ impl<'a> Parser<'a> {
                 limit(arguments, other);
             }
             "willreturn" => promises.will_return = true,
+            "noreturn" => promises.no_return = true,
             "nounwind" => promises.no_unwind = true,
             "speculatable" => promises.speculatable = true,
             "mustprogress" => promises.must_progress = true,

@@ -12,7 +12,7 @@
 use super::has_copyable_registers;
 use crate::cfg::Flow;
 use crate::passes::{Changed, Context, Pass};
-use crate::rtl::{BlockId, Function, IdLists, IdMap, Inst, InstId, InstKind, Reg};
+use crate::rtl::{BlockId, ExprId, Function, IdLists, IdMap, Inst, InstId, InstKind, Reg};
 use crate::target::Target;
 
 pub(crate) const PASS: Pass = Pass::new("delay", "moves work past a branch when only one way needs it", run)
@@ -72,7 +72,12 @@ impl Sweep<'_> {
     fn moves(mut self) -> Option<Vec<(BlockId, InstId)>> {
         let (func, flow, mut moves, mut is_split) = (self.func, self.flow, Vec::new(), true);
         for &block in flow.loops.order().iter().rev() {
-            let may_move = flow.loops.loop_of(block).is_some() && flow.cfg.succs(block).len() > 1;
+            // Arithmetic stays with the branch on its overflow, as one instruction may do both.
+            let tests_overflow =
+                |tree: ExprId| func[tree].operands().iter().any(|&part| func[part].op.tests_overflow());
+            let may_move = flow.loops.loop_of(block).is_some()
+                && flow.cfg.succs(block).len() > 1
+                && !func[func.terminator(block)].any_tree(tests_overflow);
             for &id in func[block].insts.iter().rev() {
                 let inst = &func[id];
                 let destination = if may_move { self.destination(inst, block) } else { None };

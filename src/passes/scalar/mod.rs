@@ -11,6 +11,7 @@ pub(crate) mod flatten;
 pub(crate) mod fold;
 pub(crate) mod if_convert;
 pub(crate) mod implied;
+pub(crate) mod overflow;
 pub(crate) mod simplify_cfg;
 pub(crate) mod split_branch;
 pub(crate) mod trim;

@@ -15,13 +15,13 @@ use super::constant::decided_target;
 use super::thread::thread_jumps;
 use crate::cfg::{Cfg, Flow, can_redirect, remove_unreachable};
 use crate::passes::{Changed, Context, Pass};
-use crate::rtl::{BlockId, ClobberSet, Cond, Function, IdMap, Inst, InstKind, LoopHints};
+use crate::rtl::{BlockId, ClobberSet, Cond, Function, IdMap, Inst, InstId, InstKind, LoopHints};
 
 pub(crate) const PASS: Pass =
     Pass::new("simplify-cfg", "removes decided branches and empty blocks, joins blocks and threads jumps", run);
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    let decided = simplify_terminators(func, cx);
+    let decided = end_at_failures(func, cx) | simplify_terminators(func, cx);
     cx.invalidate(Changed::ControlFlow.when(decided));
     let flow = cx.flow(func);
     let mut changed = remove_unreachable(func, &flow.cfg);
@@ -46,6 +46,26 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         changed |= join_blocks(func, cx, &flow.cfg);
     }
     Changed::ControlFlow.when(changed || rewired)
+}
+
+/// Ends a block at its first call that never returns.
+fn end_at_failures(func: &mut Function, cx: &mut Context<'_>) -> bool {
+    let mut changed = false;
+    for place in 0..func.layout().len() {
+        let block = func.layout()[place];
+        let insts = &func[block].insts;
+        let is_final = |&inst: &InstId| func[inst].effects().is_some_and(|effects| effects.never_returns);
+        let Some(last) = insts.iter().position(is_final) else { continue };
+        if func[insts[last + 1]].kind != InstKind::Unreachable && cx.allow("dead ends") {
+            let origin = func[insts[last]].origin;
+            for inst in func[block].insts.split_off(last + 1) {
+                func.free_inst(inst);
+            }
+            func.push(block, Inst::from(InstKind::Unreachable).at(origin));
+            changed = true;
+        }
+    }
+    changed
 }
 
 fn simplify_terminators(func: &mut Function, cx: &mut Context<'_>) -> bool {

@@ -28,6 +28,7 @@ impl Inferred {
             Op::Extract(_) | Op::FNarrow => Inferred::Known(Mode::F32),
             Op::FExt => Inferred::Known(Mode::F64),
             Op::Compare => Inferred::Known(Mode::Flags),
+            _ if op.tests_overflow() => Inferred::Open(Mode::I32),
             _ => operands
                 .skip(usize::from(matches!(op, Op::Select | Op::Blend)))
                 .fold(Inferred::Open(Mode::I32), Inferred::join),

@@ -13,12 +13,13 @@ pub(super) fn lane_suffix_start(token: &str) -> Option<usize> {
 }
 
 /// The word for each way in which effects differ from [`Effects::NONE`], and the field that it flips.
-pub(super) fn effect_words(effects: &mut Effects) -> [(&'static str, &mut bool, bool); 9] {
+pub(super) fn effect_words(effects: &mut Effects) -> [(&'static str, &mut bool, bool); 10] {
     [
         ("reads", &mut effects.reads_memory, true),
         ("writes", &mut effects.writes_memory, true),
         ("only_arguments", &mut effects.only_arguments, true),
         ("may_not_return", &mut effects.always_returns, false),
+        ("never_returns", &mut effects.never_returns, true),
         ("may_throw", &mut effects.may_throw, true),
         ("returns_twice", &mut effects.returns_twice, true),
         ("convergent", &mut effects.convergent, true),

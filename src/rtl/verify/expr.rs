@@ -152,6 +152,7 @@ pub(crate) fn modes_suit(op: Op, result: Mode, operands: [Mode; 3]) -> bool {
         Op::Freeze => uniform,
         Op::Uniform(_) | Op::Elements(_) => false,
         _ if op.is_simd_only() => false,
+        _ if op.tests_overflow() => result.is_int() && first == second && first.is_int(),
         _ if matches!(op.shape(), Shape::IntUnary | Shape::IntBinary) => uniform && result.is_int(),
         _ => uniform && has_floats(result),
     }

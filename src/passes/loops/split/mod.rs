@@ -26,6 +26,7 @@ mod tests;
 pub(crate) use groups::{Split, Tail};
 
 use super::body::{Body, Refusal};
+use crate::analysis::frequency::is_failure;
 use crate::analysis::induction::{Atoms, Emitter, ExitCount, Form, Induction, Trips};
 use crate::analysis::must_execute::may_stop;
 use crate::rtl::{BlockId, Cond, ExprId, Function, Inst, InstKind, Mode, Op, UnrollHint};
@@ -45,9 +46,11 @@ pub(crate) fn can_settle(func: &Function, exit: &ExitCount) -> bool {
     !test.precise && !test.any_tree(|tree| func.has_volatile(tree))
 }
 
-/// The exit by which trips are counted: of those with a count, the one that must leave soonest.
+/// The exit by which trips are counted: of those with a count, the one that must leave soonest. A check that
+/// fails is no end of the loop, so it counts only if nothing else does.
 pub(crate) fn counted_exit<'a>(func: &Function, trips: &'a Trips) -> Option<&'a ExitCount> {
-    trips.exits.iter().rev().filter(|exit| exit.exact.is_some() && can_settle(func, exit)).min_by_key(|exit| exit.max)
+    let counted = trips.exits.iter().rev().filter(|exit| exit.exact.is_some() && can_settle(func, exit));
+    counted.min_by_key(|exit| (is_failure(func, exit.outside), exit.max))
 }
 
 /// The count of a loop's trips, ready to be computed in front of it.
@@ -171,8 +174,11 @@ fn staying_odds(trips: f64) -> [u32; 2] {
     [((trips - 1.0).clamp(1.0, 1e6) * f64::from(LEAVING)) as u32, LEAVING]
 }
 
-/// Makes the exit's weights, and those of later copies, say that it is taken once in `trips` tests.
+/// Makes the exit's weights, and those of later copies, say that it is taken once in `trips` tests. A failure stays cold.
 pub(crate) fn weigh_exit(func: &mut Function, exit: &ExitCount, trips: f64) {
+    if is_failure(func, exit.outside) {
+        return;
+    }
     let terminator = func.terminator(exit.block);
     if let InstKind::Branch { targets, weights, .. } = &mut func[terminator].kind {
         let [staying, leaving] = staying_odds(trips);

@@ -5,6 +5,7 @@
 use std::cmp::Ordering;
 
 use crate::passes::Context;
+use crate::passes::scalar::overflow;
 use crate::rtl::{
     Cond, Dest, Evaluated, Expr, ExprId, Flags, Function, IdMap, Inst, InstId, InstKind, Mode, Op, Origin, Reg,
     evaluate,
@@ -21,6 +22,8 @@ pub(super) struct Legaliser<'a> {
     out: Vec<InstId>,
     origin: Origin,
     pub(super) precise: bool,
+    /// Whether tests of overflow may be left for the target's patterns.
+    keeps_overflow: bool,
     depth: u32,
     expansions: u64,
     /// Where the target has no condition flags, the integer that stands for each flags register.
@@ -32,9 +35,18 @@ pub(super) fn run(func: &mut Function, cx: &mut Context<'_>) -> bool {
     let target = cx.target;
     let lacks_flags = target.abi().is_some() && !target.has_pattern(Op::Compare, Mode::Flags, Mode::I32);
     let shadows = (lacks_flags && !passes_flags_around(func)).then(IdMap::default);
-    let origin = Origin::default();
-    let mut this =
-        Legaliser { func, target, out: Vec::new(), origin, precise: false, depth: 0, expansions: 0, shadows };
+    let (origin, keeps_overflow) = (Origin::default(), overflow::may_stay(cx));
+    let mut this = Legaliser {
+        func,
+        target,
+        out: Vec::new(),
+        origin,
+        precise: false,
+        keeps_overflow,
+        depth: 0,
+        expansions: 0,
+        shadows,
+    };
     let mut changed = false;
     for place in 0..this.func.layout().len() {
         let block = this.func.layout()[place];
@@ -173,6 +185,12 @@ impl Legaliser<'_> {
                 _ if expr.mode == Mode::Flags => expr.mode = Mode::I32,
                 _ => {}
             }
+        }
+        if expr.op.tests_overflow()
+            && !(self.keeps_overflow && self.is_native(&expr))
+            && let Some(spelt) = self.func.spell_overflow(&expr, self.target.widest_int())
+        {
+            return self.flat(spelt);
         }
         let simplest = self.simplified(expr);
         if simplest == self.func[tree] && self.is_native(&simplest) { tree } else { self.native(simplest) }

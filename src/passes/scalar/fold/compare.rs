@@ -20,6 +20,19 @@ impl Folder<'_> {
         Some(self.build(Expr::new(Op::Cmp(cond), expr.mode, &[left, right])))
     }
 
+    /// A test of overflow follows its arithmetic, in which `x - c` becomes `x + -c`.
+    pub(super) fn overflow(&mut self, expr: Expr) -> Option<ExprId> {
+        let (left, by) = (expr.operand(0), self.int(expr.operand(1))?);
+        let mode = self.func[left].mode;
+        if by == 0 || by == 1 && matches!(expr.op, Op::SMulOverflows | Op::UMulOverflows) {
+            return Some(self.func.int(expr.mode, 0));
+        } else if expr.op != Op::SSubOverflows || by == mode.signed_min() {
+            return None;
+        }
+        let negated = self.func.int(mode, -by);
+        Some(self.func.intern(Expr::new(Op::SAddOverflows, expr.mode, &[left, negated])))
+    }
+
     fn outcome(&self, cond: Cond, left: ExprId, right: ExprId) -> Option<bool> {
         let mode = self.func[left].mode;
         let (ours, theirs) = (self.known(left), self.known(right));

@@ -89,6 +89,7 @@ impl KnownBits {
         let (most_a, most_b) = (a.possible(mode), b.possible(mode));
         let mut known = match (expr.op, count) {
             (Op::Cmp(_) | Op::Test(_), _) => KnownBits::at_most(mode, 1),
+            (op, _) if op.tests_overflow() => KnownBits::at_most(mode, 1),
             (Op::And, _) => KnownBits { zeros: a.zeros | b.zeros, ones: a.ones & b.ones },
             (Op::Or, _) => KnownBits { zeros: a.zeros & b.zeros, ones: a.ones | b.ones },
             (Op::Xor, _) => {

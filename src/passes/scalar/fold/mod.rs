@@ -314,6 +314,7 @@ impl Folder<'_> {
             Op::FNeg | Op::FAbs => self.float_unary(expr),
             Op::Cmp(cond) => self.compare(expr, cond),
             Op::Select => self.select(expr),
+            op if op.tests_overflow() => self.overflow(expr),
             _ => None,
         };
         simpler.or_else(|| {
