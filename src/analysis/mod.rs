@@ -1,5 +1,6 @@
 //! Analyses that passes share.
 
+pub(crate) mod call_graph;
 pub(crate) mod dependence;
 pub(crate) mod facts;
 pub(crate) mod frequency;

@@ -100,7 +100,8 @@ pub(super) fn lower(
         pairs: Pairs::find(unit, func, values),
         has_callee_register,
         allows_tail_calls: may_jump
-            && func.slots().len() == 0
+            && [prepared.incoming, prepared.outgoing, prepared.canary] == [None; 3]
+            && func.used_slots().is_empty()
             && !values.chains.calls_returns_twice()
             && !func.all_insts().any(grows_stack),
     };

@@ -48,7 +48,9 @@ pub(super) fn is_plain(name: &str) -> bool {
 fn spelling(id: SymbolId, symbol: &Symbol, is_defined: bool, target: &Target) -> Result<String, &'static str> {
     let name = symbol.name();
     let is_plain = is_plain(name) && !(is_defined && name == "_GLOBAL_OFFSET_TABLE_");
-    let is_private = symbol.kind == SymbolKind::Label || (symbol.linkage == Linkage::Internal && is_defined);
+    // An internal function without a body has been dropped.
+    let is_ours = is_defined || symbol.kind == SymbolKind::Function;
+    let is_private = symbol.kind == SymbolKind::Label || (symbol.linkage == Linkage::Internal && is_ours);
     if is_private && (!is_plain || symbol.kind == SymbolKind::Label) {
         Ok(format!(".Ls{}", id.index()))
     } else if is_plain {

@@ -7,7 +7,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::compare::{Baseline, Program};
 use super::{CheckOptions, Comparison, Difference, compare};
-use crate::pipeline::{self, PASSES, optimise, optimise_observed};
+use crate::passes::module::{arguments, dead_functions};
+use crate::pipeline::{self, Compilation, Observer, PASSES, Phase, optimise, optimise_observed};
 use crate::rtl::{Function, Globals, Module, verify_function};
 use crate::target::Target;
 
@@ -71,7 +72,28 @@ impl Report {
 /// Optimises a copy of a module that verifies, and compares it with the original after each pass,
 /// as [`compare`] does. A panic in a pass is caught and reported.
 pub fn check_passes(module: &Module, target: &Target, pipeline: &pipeline::Options, options: &CheckOptions) -> Report {
-    History::record(module, target, pipeline).check(options)
+    let (mut compilation, mut module) = (Compilation::new(target, pipeline), module.clone());
+    let mut report = Report::default();
+    for phase in Phase::ALL {
+        let input = module.clone();
+        let run = |observer: Observer<'_>| compilation.run(phase, &mut module, Some(observer)).map(drop);
+        let history = History::record(&input, target, pipeline, run);
+        let mut part = match phase {
+            Phase::Inline if history.is_empty() => continue,
+            Phase::Interfaces if history.is_empty() && module.functions.len() == input.functions.len() => continue,
+            Phase::Interfaces => history.check_end(&input, &module, options),
+            _ => history.check(options),
+        };
+        part.changes.into_iter().for_each(|(pass, count)| *report.changes.entry(pass).or_default() += count);
+        // The last phase has all the code that is left.
+        report.comparison.untested = std::mem::take(&mut part.comparison.untested);
+        report.comparison.absorb(part.comparison);
+        report.failure = part.failure;
+        if report.failure.is_some() {
+            break;
+        }
+    }
+    report
 }
 
 /// As [`check_passes`], but looks at each pass only if the end result is wrong, which is much quicker.
@@ -87,6 +109,9 @@ pub(super) fn check_result(
         ControlFlow::Continue(())
     };
     let finished = matches!(catching(|| optimise_observed(&mut result, target, pipeline, count)), Ok(Ok(_)));
+    if result.functions.len() < module.functions.len() {
+        changes.insert(dead_functions::PASS.name, 1);
+    }
     let comparison = (finished
         && result.functions.iter().all(|func| is_well_formed(func, &result.globals, target).is_ok()))
     .then(|| compare(module, &result, target, options));
@@ -107,11 +132,17 @@ struct History<'a> {
 }
 
 impl<'a> History<'a> {
-    fn record(module: &'a Module, target: &'a Target, options: &pipeline::Options) -> History<'a> {
+    /// Watches `run` take a copy of the module through one phase.
+    fn record(
+        module: &'a Module,
+        target: &'a Target,
+        options: &pipeline::Options,
+        run: impl FnOnce(Observer<'_>) -> Result<(), pipeline::Error>,
+    ) -> History<'a> {
         let versions = vec![Vec::new(); module.functions.len()];
         let mut history = History { original: Program::of(module), target, versions, breakdown: None };
         let mut latest = 0;
-        let observer = |step: pipeline::Step<'_>| {
+        let mut observer = |step: pipeline::Step<'_>| {
             latest = step.index;
             if let Err(cause) = is_well_formed(step.after, step.globals, target) {
                 history.breakdown = Some((step.index, Some(step.pass), Symptom::Error(cause)));
@@ -120,7 +151,9 @@ impl<'a> History<'a> {
             history.versions[step.index].push((step.pass, step.after.clone()));
             ControlFlow::Continue(())
         };
-        match catching(|| optimise_observed(&mut module.clone(), target, options, observer)) {
+        match catching(|| {
+            crate::rtl::verify(module).map_err(pipeline::Error::InvalidInput).and_then(|()| run(&mut observer))
+        }) {
             Ok(Ok(_)) => {}
             Ok(Err(pipeline::Error::Pass { pass, function, cause })) => {
                 let index = module.functions.iter().position(|func| module.globals[func.symbol].name() == function);
@@ -154,9 +187,36 @@ impl<'a> History<'a> {
         versions[..changes.min(versions.len())].last().map_or(self.original.functions[index], |version| &version.1)
     }
 
-    fn check(&self, options: &CheckOptions) -> Report {
+    fn is_empty(&self) -> bool {
+        self.breakdown.is_none() && self.versions.iter().all(Vec::is_empty)
+    }
+
+    /// A report of the changes, with nothing checked yet.
+    fn changes(&self) -> Report {
         let mut report = Report::default();
         self.versions.iter().flatten().for_each(|version| *report.changes.entry(version.0).or_default() += 1);
+        report
+    }
+
+    /// Checks only the module that the phase ended with, as its steps mean nothing apart.
+    fn check_end(&self, input: &Module, end: &Module, options: &CheckOptions) -> Report {
+        let mut report = self.changes();
+        if let Some((index, pass, symptom)) = self.breakdown.clone() {
+            report.failure = Some(self.failure(index, 0, pass, symptom));
+            return report;
+        }
+        report.comparison = compare(input, end, self.target, options);
+        report.failure = report.comparison.difference.clone().map(|difference| Failure {
+            pass: Some(if self.is_empty() { dead_functions::PASS.name } else { arguments::PASS.name }),
+            function: difference.function.clone(),
+            symptom: Symptom::Differs(difference),
+            input: input.clone(),
+        });
+        report
+    }
+
+    fn check(&self, options: &CheckOptions) -> Report {
+        let mut report = self.changes();
         if let Some(main) = Baseline::of_main(&self.original, self.target, options) {
             self.check_whole(&main, &mut report);
             if report.comparison.conclusive > 0 {

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use super::compare::{Baseline, Program};
 use super::prove::Prover;
-use super::{CheckOptions, Difference, Kinship, Unproved, prove};
-use crate::pipeline::{self, Outcome, Step, optimise_observed};
+use super::{CheckOptions, Comparison, Difference, Kinship, Unproved, compare, prove};
+use crate::passes::module::arguments;
+use crate::pipeline::{self, Compilation, Outcome, Phase, Step};
 use crate::rtl::{Globals, IdMap, Module};
 use crate::target::Target;
 
@@ -79,19 +80,55 @@ pub fn optimise_validated(
     target: &Target,
     options: &pipeline::Options,
 ) -> Result<(Outcome, Validation), pipeline::Error> {
-    let original = module.clone();
-    let mut validator = Validator {
-        original: Program::of(&original),
-        target,
-        options: CheckOptions { runs: 12, fuel: 50_000, main_fuel: MAIN_FUEL, ..CheckOptions::default() },
-        prover: Prover::default(),
-        current: None,
-        alone: None,
-        whole: None,
-        validation: Validation::default(),
-    };
-    let outcome = optimise_observed(module, target, options, |step| validator.judge(&step))?;
-    Ok((outcome, validator.validation))
+    crate::rtl::verify(module).map_err(pipeline::Error::InvalidInput)?;
+    let checks = CheckOptions { runs: 12, fuel: 50_000, main_fuel: MAIN_FUEL, ..CheckOptions::default() };
+    let (mut compilation, mut validation) = (Compilation::new(target, options), Validation::default());
+    for phase in Phase::ALL {
+        let original = module.clone();
+        if phase == Phase::Interfaces {
+            let mut has_changed = false;
+            let mut note = |_: Step<'_>| {
+                has_changed = true;
+                ControlFlow::Continue(())
+            };
+            _ = compilation.run(phase, module, Some(&mut note))?;
+            // To drop a function that nothing refers to needs no test.
+            if has_changed {
+                validation.add_test(arguments::PASS.name, compare(&original, module, target, &checks));
+            }
+        } else {
+            let mut validator = Validator {
+                original: Program::of(&original),
+                target,
+                options: checks.clone(),
+                prover: Prover::default(),
+                current: None,
+                alone: None,
+                whole: None,
+                validation: &mut validation,
+            };
+            _ = compilation.run(phase, module, Some(&mut |step| validator.judge(&step)))?;
+        }
+        if validation.refutation.is_some() {
+            break;
+        }
+    }
+    Ok((compilation.outcome, validation))
+}
+
+impl Validation {
+    /// Counts a change that was not proved, by how its runs went.
+    fn add_test(&mut self, pass: &'static str, comparison: Comparison) {
+        let tally = self.tallies.entry(pass).or_default();
+        match comparison.difference {
+            None if comparison.conclusive == 0 => tally.unknown += 1,
+            None => tally.tested += 1,
+            Some(counterexample) => {
+                tally.refuted += 1;
+                self.refutation = Some(Refutation { pass, function: counterexample.function.clone(), counterexample });
+            }
+        }
+    }
 }
 
 struct Validator<'a> {
@@ -104,7 +141,7 @@ struct Validator<'a> {
     /// The runs of that function on generated inputs, and of the program, once they are needed.
     alone: Option<Baseline<'a>>,
     whole: Option<Option<Baseline<'a>>>,
-    validation: Validation,
+    validation: &'a mut Validation,
 }
 
 impl Validator<'_> {
@@ -139,18 +176,11 @@ impl Validator<'_> {
             let whole = self.whole.get_or_insert_with(|| Baseline::of_main(original, target, options));
             whole.iter().filter(|whole| whole.calls(step.index)).for_each(|whole| comparison = whole.compare(&changed));
         }
-        match comparison.difference {
-            None if comparison.conclusive == 0 => tally.unknown += 1,
-            None => tally.tested += 1,
-            Some(mut counterexample) => {
-                tally.refuted += 1;
-                counterexample.instruction = counterexample.instruction.or_else(inst);
-                self.validation.refutation =
-                    Some(Refutation { pass: step.pass, function: function.to_owned(), counterexample });
-                return ControlFlow::Break(());
-            }
-        }
-        ControlFlow::Continue(())
+        self.validation.add_test(step.pass, comparison);
+        let Some(refutation) = &mut self.validation.refutation else { return ControlFlow::Continue(()) };
+        refutation.function = function.to_owned();
+        refutation.counterexample.instruction = refutation.counterexample.instruction.take().or_else(inst);
+        ControlFlow::Break(())
     }
 }
 

@@ -8,7 +8,7 @@ use super::options::PipelineArgs;
 use super::{Status, output};
 use crate::backend::{self, BackendOptions, Unit};
 use crate::check::Validation;
-use crate::pipeline::{self, Driver, Level};
+use crate::pipeline::{Compilation, Level};
 use crate::rtl::{Function, Module};
 
 #[derive(clap::Args)]
@@ -41,14 +41,15 @@ pub(super) fn run(args: &Args) -> Status {
         args.pipeline.optimise(&mut module, &target, &options)?;
         backend::compile(&module, &target, &backend)?
     } else {
-        pipeline::study(&mut module, &options);
+        let mut compilation = Compilation::new(&target, &options);
+        compilation.module_stage(&mut module)?;
         let Module { globals, functions } = &mut module;
         let unit = Unit::new(globals, functions.iter().map(|func| func.symbol), &target, &backend)?;
         // Each function's memory is used again for the next, as fresh pages are slow to get.
         let finish =
             |number, func: &mut Function| unit.compile(number, &mem::replace(func, Function::new(func.symbol)));
-        let (outcome, compiled) = Driver::new(globals, &target, &options).run_all(functions, None, finish)?;
-        args.pipeline.report(&outcome, Validation::default(), globals)?;
+        let compiled = compilation.finish_each(globals, functions, finish)?;
+        args.pipeline.report(&compilation.outcome, Validation::default(), globals)?;
         unit.join(&compiled.into_iter().collect::<Result<Vec<_>, _>>()?)
     };
     // The process is about to end, and freeing takes time.

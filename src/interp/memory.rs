@@ -151,7 +151,7 @@ impl Memory {
     }
 
     /// Makes an object. Data are zero; all others hold the fill.
-    pub(super) fn add(&mut self, area: Area, size: u64, align: u32) -> Result<u64, Stop> {
+    pub(crate) fn add(&mut self, area: Area, size: u64, align: u32) -> Result<u64, Stop> {
         if size >> REGION_BITS != 0 {
             return Err(Stop::OutOfMemory);
         }

@@ -150,7 +150,7 @@ fn accesses(
             match instruction.opcode {
                 Opcode::Load(access) if !access.volatile => accesses.push((place, instruction.ty)),
                 Opcode::Store(access) if !access.volatile && position == 1 => accesses.push((place, operands[0].ty)),
-                Opcode::Intrinsic(Intrinsic::Ignored) => {}
+                Opcode::Intrinsic(Intrinsic::Ignored | Intrinsic::Lifetime(_)) => {}
                 _ => variables[place.0].in_memory |= step(instruction, operands).is_none(),
             }
         }

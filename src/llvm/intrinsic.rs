@@ -1,8 +1,9 @@
 //! The `llvm.*` functions that are understood, by name.
 
 use super::assembly::Assembly;
+use super::metadata::Node;
 use super::syntax::Operand;
-use crate::rtl::Op;
+use crate::rtl::{Lifetime, Op};
 
 /// Copies and fills of up to this many pieces become loads and stores.
 const MAX_INLINE_PIECES: i64 = 12;
@@ -13,6 +14,9 @@ const WIDEST_PIECE: i64 = 8;
 pub(super) enum Intrinsic {
     /// A hint. Its result, if it has one, is only for another hint.
     Ignored,
+    Lifetime(Lifetime),
+    /// The scopes of `noalias` in this list start anew.
+    DeclareScopes(Option<Node>),
     /// The first argument.
     Identity,
     /// Empty inline assembly.
@@ -120,12 +124,12 @@ impl Intrinsic {
             _ => None,
         };
         Some(match stem {
-            "lifetime" | "invariant" | "assume" | "va_end" | "donothing" | "var" | "fake" | "pseudoprobe" => {
-                (Ignored, 0)
-            }
+            "lifetime" if second == "start" => (Lifetime(crate::rtl::Lifetime::Start), 1),
+            "lifetime" => (Lifetime(crate::rtl::Lifetime::End), 1),
+            "invariant" | "assume" | "va_end" | "donothing" | "var" | "fake" | "pseudoprobe" => (Ignored, 0),
             "prefetch" => (Prefetch, 4),
             "sideeffect" => (Assembly(super::assembly::Assembly::new("", false, true)?), 0),
-            "experimental" if second == "noalias" => (Ignored, 0),
+            "experimental" if second == "noalias" => (DeclareScopes(None), 0),
             "expect" | "threadlocal" | "launder" | "strip" | "annotation" | "ptr" | "ssa" => (Identity, 1),
             "is" if second == "constant" => (IsConstant, 1),
             "is" if second == "fpclass" => (FloatClass, 2),

@@ -14,6 +14,10 @@ pub(super) struct Prefix {
     /// The linker joins it to arrays of the same name.
     pub appending: bool,
     pub common: bool,
+    /// Every definition of it does the same.
+    pub one_definition: bool,
+    /// It need not be kept where it is not used.
+    pub discardable: bool,
     pub dso_local: bool,
     pub hidden: bool,
     pub protected: bool,

@@ -72,7 +72,7 @@ pub struct Options<'a> {
     /// The name of the text, as for [`import_with_origins`].
     pub file: Option<&'a str>,
     /// Keep prefetches and empty assembly as opaque instructions, which our own backend knows, and tests of overflow
-    /// as one operation each.
+    /// as one operation each. Mark the lifetimes of slots too, for the module stage.
     /// Otherwise the RTL suits any backend: prefetches are dropped, and assembly hides no value.
     pub builtins: bool,
 }

@@ -127,8 +127,12 @@ impl Provenance {
                 allocate(result, Object::Allocation(result.0));
                 return uses.escapes.extend(pointers(operands));
             }
-            (Opcode::Load(_) | Opcode::Compare(_) | Opcode::Intrinsic(Intrinsic::Ignored | Intrinsic::Prefetch), _) => {
-            }
+            (
+                Opcode::Load(_)
+                | Opcode::Compare(_)
+                | Opcode::Intrinsic(Intrinsic::Ignored | Intrinsic::Lifetime(_) | Intrinsic::Prefetch),
+                _,
+            ) => {}
             (Opcode::Intrinsic(intrinsic), _) if intrinsic.inline_length(operands, body.strict_align).is_some() => {}
             _ => uses.escapes.extend(pointers(operands)),
         }

@@ -81,6 +81,21 @@ pub(super) struct Access {
     pub volatile: bool,
     pub invariant: bool,
     pub type_tag: Option<Node>,
+    pub scopes: ScopeLists,
+}
+
+impl Access {
+    /// One without metadata.
+    pub fn new(align: u32, volatile: bool) -> Access {
+        Access { align, volatile, invariant: false, type_tag: None, scopes: ScopeLists::default() }
+    }
+}
+
+/// The `!alias.scope` and the `!noalias` of an access.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct ScopeLists {
+    pub inside: Option<Node>,
+    pub apart_from: Option<Node>,
 }
 
 /// What an instruction does. The comments give the operands, where LLVM's order is not kept.
@@ -251,6 +266,8 @@ pub(super) struct CallSite {
     pub named_arguments: Option<u32>,
     pub no_tail: bool,
     pub no_track: bool,
+    pub no_inline: bool,
+    pub always_inline: bool,
     pub result: ValueAttributes,
     /// In [`Body::argument_attributes`].
     pub arguments: Span,

@@ -30,6 +30,8 @@ pub(super) struct SymbolFacts {
     pub constant: bool,
     /// Its address reaches a place where it is not followed.
     pub escapes: bool,
+    /// It is listed in `llvm.compiler.used`.
+    pub is_used: bool,
     /// Its `!dbg`.
     pub variable: Option<Node>,
 }
@@ -219,6 +221,8 @@ impl<'a> Unit<'a> {
             let symbol = &mut self.globals[alias.name];
             (symbol.section, symbol.comdat) = (original.section, original.comdat);
             (symbol.attributes, symbol.function_align) = (original.attributes, original.function_align);
+            // The alias has a linkage of its own.
+            (symbol.attributes.one_definition, symbol.attributes.discardable) = (false, false);
             functions.push(copy);
         }
         Ok(())

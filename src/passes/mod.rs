@@ -5,10 +5,12 @@ mod framework;
 pub(crate) mod lanes;
 pub(crate) mod loops;
 pub(crate) mod machine;
+pub(crate) mod module;
 pub(crate) mod motion;
 pub(crate) mod scalar;
 pub(crate) mod vector;
 
+pub(crate) use framework::context::Work;
 pub use framework::context::{Context, Statistics};
 pub use framework::remark::{Choice, ChoiceNode, ClassPressure, InstSite, LoopSite, Remark, Verdict};
 pub use framework::setting::{Setting, SettingKind, Settings};
@@ -53,6 +55,9 @@ pub struct Pass {
     pub on_loops: bool,
     /// Whether it works on four-lane registers only, and so is skipped where there is none.
     pub on_lanes: bool,
+    /// Whether it needs the whole module. The driver then runs it at its own time, before the functions go their
+    /// separate ways, and [`run`](Pass::run) does nothing.
+    pub on_module: bool,
     /// Whether it trusts registers to keep their values across calls. It is then skipped in a function with
     /// a call that returns twice, as `setjmp` does, along an edge that no analysis sees.
     pub assumes_single_return: bool,
@@ -79,11 +84,17 @@ impl Pass {
             settings: &[],
             on_loops: false,
             on_lanes: false,
+            on_module: false,
             assumes_single_return: false,
             parts: &[],
             keeps_legal: false,
             run,
         }
+    }
+
+    /// The name of a pass [on the whole module](Pass::on_module).
+    pub(crate) const fn of_module(name: &'static str, summary: &'static str) -> Pass {
+        Pass { on_module: true, ..Pass::new(name, summary, |_, _| Changed::Nothing) }
     }
 
     /// The same pass with these settings.

@@ -6,13 +6,15 @@ use std::time::Instant;
 use super::audit::{Snapshot, audit};
 use super::options::LIMIT;
 use super::{Dump, Error, Level, Options, Outcome, SCHEDULE, Stage, Step};
+use crate::analysis::call_graph::CallGraph;
 use crate::cfg::LoopForest;
 use crate::passes::machine::select;
-use crate::passes::{Changed, Context, Pass};
+use crate::passes::module::share_slots;
+use crate::passes::{Changed, Context, Pass, Work};
 use crate::rtl::{Function, Globals, Module};
 use crate::target::Target;
 
-type Observer<'a> = &'a mut dyn FnMut(Step<'_>) -> ControlFlow<()>;
+pub(crate) type Observer<'a> = &'a mut dyn FnMut(Step<'_>) -> ControlFlow<()>;
 
 /// Optimises a module for a target. The result is the same for any number of threads.
 pub fn optimise(module: &mut Module, target: &Target, options: &Options) -> Result<Outcome, Error> {
@@ -34,18 +36,180 @@ fn drive(
     module: &mut Module,
     target: &Target,
     options: &Options,
-    observer: Option<Observer<'_>>,
+    mut observer: Option<Observer<'_>>,
 ) -> Result<Outcome, Error> {
     crate::rtl::verify(module).map_err(Error::InvalidInput)?;
-    study(module, options);
-    let driver = Driver::new(&module.globals, target, options);
-    Ok(driver.run_all(&mut module.functions, observer, |_, _| ())?.0)
+    let mut compilation = Compilation::new(target, options);
+    for phase in Phase::ALL {
+        let places = compilation.input_places.clone();
+        let next = match &mut observer {
+            Some(observer) => {
+                let place_in_input = |index| places.get(index).copied().unwrap_or(index);
+                let mut observer = |step: Step<'_>| observer(Step { index: place_in_input(step.index), ..step });
+                compilation.run(phase, module, Some(&mut observer))?
+            }
+            None => compilation.run(phase, module, None)?,
+        };
+        if next.is_break() {
+            break;
+        }
+    }
+    Ok(compilation.outcome)
 }
 
-/// The part of [`optimise`] that needs the whole of a verified module.
-pub(crate) fn study(module: &mut Module, options: &Options) {
-    if options.level > Level::O0 {
-        crate::analysis::infer_effects(module);
+/// The parts of [`optimise`], in order. A checker can hold each to the module that it was given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// Each step keeps the meaning of its function.
+    Inline,
+    /// Functions go and parameters change, so only the phase as a whole keeps the meaning of the module.
+    Interfaces,
+    /// Each function goes through its own passes, and each step keeps its meaning.
+    Functions,
+}
+
+impl Phase {
+    pub(crate) const ALL: [Phase; 3] = [Phase::Inline, Phase::Interfaces, Phase::Functions];
+}
+
+/// One verified module on its way through the phases.
+pub(crate) struct Compilation<'a> {
+    target: &'a Target,
+    pub(super) options: &'a Options,
+    /// How many more transformations may be made.
+    limit: u64,
+    pub(crate) outcome: Outcome,
+    /// From one phase of the module stage to the next.
+    pub(super) graph: Option<CallGraph>,
+    pub(super) has_stale_effects: bool,
+    /// Once functions have been dropped, the place that each of the others had.
+    pub(super) input_places: Vec<usize>,
+}
+
+impl<'a> Compilation<'a> {
+    pub(crate) fn new(target: &'a Target, options: &'a Options) -> Compilation<'a> {
+        let (limit, outcome) = (options.settings.get(&LIMIT), Outcome::default());
+        Compilation { target, options, limit, outcome, graph: None, has_stale_effects: true, input_places: Vec::new() }
+    }
+
+    /// Runs the next phase, and says whether the observer broke it off.
+    pub(crate) fn run(
+        &mut self,
+        phase: Phase,
+        module: &mut Module,
+        mut observer: Option<Observer<'_>>,
+    ) -> Result<ControlFlow<()>, Error> {
+        let result = match phase {
+            Phase::Inline => {
+                self.infer_effects(module);
+                self.graph = self.call_graph(module);
+                self.inline(module, &mut observer)
+            }
+            Phase::Interfaces => self.change_interfaces(module, &mut observer).map(|()| self.infer_effects(module)),
+            Phase::Functions => self.functions(&module.globals, &mut module.functions, observer, |_, _| ()).map(drop),
+        };
+        match result {
+            Ok(()) => Ok(ControlFlow::Continue(())),
+            Err(Stop::Asked) => Ok(ControlFlow::Break(())),
+            Err(Stop::Failed(error)) => Err(error),
+        }
+    }
+
+    /// Runs the phases that need the whole module.
+    pub(crate) fn module_stage(&mut self, module: &mut Module) -> Result<(), Error> {
+        [Phase::Inline, Phase::Interfaces].into_iter().try_for_each(|phase| self.run(phase, module, None).map(drop))
+    }
+
+    /// Runs the last phase, and hands each function to `finish` with its place while it is still in the cache.
+    #[cfg(feature = "cli")]
+    pub(crate) fn finish_each<T: Send>(
+        &mut self,
+        globals: &Globals,
+        functions: &mut [Function],
+        finish: impl Fn(usize, &mut Function) -> T + Sync,
+    ) -> Result<Vec<T>, Error> {
+        match self.functions(globals, functions, None, finish) {
+            Err(Stop::Failed(error)) => Err(error),
+            results => Ok(results.unwrap_or_default()),
+        }
+    }
+
+    fn infer_effects(&mut self, module: &mut Module) {
+        if std::mem::take(&mut self.has_stale_effects) && self.options.level > Level::O0 {
+            crate::analysis::infer_effects(module);
+        }
+    }
+
+    pub(super) fn is_unlimited(&self) -> bool {
+        self.options.settings.get(&LIMIT) == LIMIT.default
+    }
+
+    fn functions<T: Send>(
+        &mut self,
+        globals: &Globals,
+        functions: &mut [Function],
+        mut observer: Option<Observer<'_>>,
+        finish: impl Fn(usize, &mut Function) -> T + Sync,
+    ) -> Result<Vec<T>, Stop> {
+        let mut results = Vec::with_capacity(functions.len());
+        #[cfg(feature = "parallel")]
+        if self.options.threads > 1
+            && observer.is_none()
+            && self.is_unlimited()
+            && let Ok(pool) = rayon::ThreadPoolBuilder::new().num_threads(self.options.threads).build()
+        {
+            use rayon::prelude::*;
+            let (target, options) = (self.target, self.options);
+            let each = |(index, func): (usize, &mut Function)| {
+                let mut part = Compilation::new(target, options);
+                part.on_function(globals, index, func, &mut None, |run| run.all_passes())?;
+                Ok((part.outcome, finish(index, func)))
+            };
+            for done in pool.install(|| functions.par_iter_mut().enumerate().map(each).collect::<Vec<_>>()) {
+                let (part, result) = done?;
+                self.outcome.absorb(part);
+                results.push(result);
+            }
+            return Ok(results);
+        }
+        for (index, func) in functions.iter_mut().enumerate() {
+            self.on_function(globals, index, func, &mut observer, |run| run.all_passes())?;
+            results.push(finish(index, func));
+        }
+        Ok(results)
+    }
+
+    /// Gives `work` the means to run passes on one function.
+    pub(super) fn on_function(
+        &mut self,
+        globals: &Globals,
+        index: usize,
+        func: &mut Function,
+        observer: &mut Option<Observer<'_>>,
+        work: impl FnOnce(&mut Run<'_, '_>) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        let symbol = &globals[func.symbol];
+        let target = if self.options.simd || func.has_simd() {
+            self.target.for_attributes(&symbol.attributes, true)
+        } else {
+            self.target.at_most_default(&symbol.attributes)
+        };
+        let target = target.map_err(|error| {
+            let (function, cause) = (symbol.name().to_owned(), error.to_string());
+            Stop::Failed(Error::Pass { pass: select::PASS.name, function, cause })
+        })?;
+        let mut cx = Context::new(target, globals, &self.options.settings);
+        cx.has_chosen_cpu = self.options.simd || self.target.simd_bytes() > 0;
+        cx.for_size = self.options.level == Level::Os;
+        cx.keeps_remarks = self.options.remarks;
+        cx.transformations_left = self.limit;
+        let before = observer.is_some().then(|| func.clone());
+        let (options, outcome, settled) = (self.options, Outcome::default(), Vec::new());
+        let mut run = Run { options, index, func, cx, outcome, settled, observer, before };
+        let result = work(&mut run);
+        self.limit = run.cx.transformations_left;
+        self.outcome.absorb(Outcome { statistics: run.cx.statistics, remarks: run.cx.remarks, ..run.outcome });
+        result
     }
 }
 
@@ -60,103 +224,18 @@ fn doubt_progress_in_irreducible_cycles(func: &mut Function, loops: &LoopForest)
     }
 }
 
-/// The part of [`optimise`] that takes one function at a time.
-pub(crate) struct Driver<'a> {
-    target: &'a Target,
-    globals: &'a Globals,
-    options: &'a Options,
-}
-
-impl<'a> Driver<'a> {
-    pub(crate) fn new(globals: &'a Globals, target: &'a Target, options: &'a Options) -> Driver<'a> {
-        Driver { target, globals, options }
-    }
-
-    /// Optimises functions, and hands each to `finish` with its place while it is still in the cache.
-    pub(crate) fn run_all<T: Send>(
-        &self,
-        functions: &mut [Function],
-        mut observer: Option<Observer<'_>>,
-        finish: impl Fn(usize, &mut Function) -> T + Sync,
-    ) -> Result<(Outcome, Vec<T>), Error> {
-        let mut limit = self.options.settings.get(&LIMIT);
-        let (mut whole, mut results) = (Outcome::default(), Vec::with_capacity(functions.len()));
-        #[cfg(feature = "parallel")]
-        if self.options.threads > 1
-            && observer.is_none()
-            && limit == LIMIT.default
-            && let Ok(pool) = rayon::ThreadPoolBuilder::new().num_threads(self.options.threads).build()
-        {
-            use rayon::prelude::*;
-            let each = |(index, func): (usize, &mut Function)| {
-                self.run(index, func, &mut limit.clone(), &mut None).map(|(part, _)| (part, finish(index, func)))
-            };
-            for done in pool.install(|| functions.par_iter_mut().enumerate().map(each).collect::<Vec<_>>()) {
-                let (part, result) = done?;
-                whole.absorb(part);
-                results.push(result);
-            }
-            return Ok((whole, results));
-        }
-        for (index, func) in functions.iter_mut().enumerate() {
-            let (part, next) = self.run(index, func, &mut limit, &mut observer)?;
-            whole.absorb(part);
-            if next.is_break() {
-                break;
-            }
-            results.push(finish(index, func));
-        }
-        Ok((whole, results))
-    }
-
-    fn run(
-        &self,
-        index: usize,
-        func: &mut Function,
-        limit: &mut u64,
-        observer: &mut Option<Observer<'_>>,
-    ) -> Result<(Outcome, ControlFlow<()>), Error> {
-        let symbol = &self.globals[func.symbol];
-        let target = if self.options.simd || func.has_simd() {
-            self.target.for_attributes(&symbol.attributes, true)
-        } else {
-            self.target.at_most_default(&symbol.attributes)
-        };
-        let target = target.map_err(|error| Error::Pass {
-            pass: select::PASS.name,
-            function: symbol.name().to_owned(),
-            cause: error.to_string(),
-        })?;
-        let mut cx = Context::new(target, self.globals, &self.options.settings);
-        cx.has_chosen_cpu = self.options.simd || self.target.simd_bytes() > 0;
-        cx.for_size = self.options.level == Level::Os;
-        cx.keeps_remarks = self.options.remarks;
-        cx.transformations_left = *limit;
-        let before = observer.is_some().then(|| func.clone());
-        let (options, outcome, settled) = (self.options, Outcome::default(), Vec::new());
-        let mut run = Run { options, index, func, cx, outcome, settled, observer, before };
-        let next = match run.all_passes() {
-            Ok(()) => ControlFlow::Continue(()),
-            Err(Stop::Asked) => ControlFlow::Break(()),
-            Err(Stop::Failed(error)) => return Err(error),
-        };
-        *limit = run.cx.transformations_left;
-        Ok((Outcome { statistics: run.cx.statistics, remarks: run.cx.remarks, ..run.outcome }, next))
-    }
-}
-
 /// Why a function's passes end early.
-enum Stop {
+pub(super) enum Stop {
     /// The observer broke off.
     Asked,
     Failed(Error),
 }
 
 /// One function on its way through the passes.
-struct Run<'a, 'o> {
-    options: &'a Options,
+pub(super) struct Run<'a, 'o> {
+    pub(super) options: &'a Options,
     index: usize,
-    func: &'a mut Function,
+    pub(super) func: &'a mut Function,
     cx: Context<'a>,
     outcome: Outcome,
     /// The passes that have run since the function last changed.
@@ -170,8 +249,10 @@ impl Run<'_, '_> {
     fn all_passes(&mut self) -> Result<(), Stop> {
         let options = self.options;
         if options.level > Level::O0 || options.passes.is_some() {
-            let flow = self.cx.flow(self.func);
-            doubt_progress_in_irreducible_cycles(self.func, &flow.loops);
+            self.doubt_progress();
+        }
+        if self.func.has_lifetimes() {
+            self.pass(if options.enables(&share_slots::PASS) { &share_slots::PASS } else { &share_slots::FORGET })?;
         }
         match &options.passes {
             Some(passes) => _ = self.passes(passes)?,
@@ -183,7 +264,12 @@ impl Run<'_, '_> {
         Ok(())
     }
 
-    fn stages(&mut self, stages: &[Stage]) -> Result<(), Stop> {
+    pub(super) fn doubt_progress(&mut self) {
+        let flow = self.cx.flow(self.func);
+        doubt_progress_in_irreducible_cycles(self.func, &flow.loops);
+    }
+
+    pub(super) fn stages(&mut self, stages: &[Stage]) -> Result<(), Stop> {
         let backend_follows = self.options.select && self.cx.target.abi().is_some();
         let mut had_loops = None;
         for stage in stages {
@@ -201,10 +287,9 @@ impl Run<'_, '_> {
     /// Runs those that are enabled and may have work, and returns whether any reported a change.
     fn passes(&mut self, passes: &[Pass]) -> Result<bool, Stop> {
         let options = self.options;
-        let is_disabled =
-            |pass: &Pass| options.disabled.contains(&pass.name) || options.disabled.contains(&pass.family);
+        let is_disabled = |pass: &Pass| options.disables(pass);
         let mut reported = false;
-        for pass in passes.iter().filter(|pass| !is_disabled(pass)) {
+        for pass in passes.iter().filter(|pass| !is_disabled(pass) && !pass.on_module) {
             if pass.parts.iter().any(is_disabled) {
                 reported |= self.passes(pass.parts)?;
             } else if options.passes.is_some() || !self.settled.contains(&pass.name) {
@@ -216,11 +301,16 @@ impl Run<'_, '_> {
 
     /// Returns whether the pass reported a change. Giving loops their preheaders is none of its own.
     fn pass(&mut self, pass: &Pass) -> Result<bool, Stop> {
+        self.pass_as(pass, &mut |func, cx| (pass.run)(func, cx))
+    }
+
+    /// The same, with `work` in place of the pass's own function.
+    pub(super) fn pass_as(&mut self, pass: &Pass, work: Work<'_>) -> Result<bool, Stop> {
         let Run { options, func, cx, outcome, .. } = self;
         let snapshot = options.verify_each.then(|| Snapshot::of(func));
         let was_selected = func.selected;
         let start = options.time_passes.then(Instant::now);
-        let changed = cx.run(pass, func);
+        let changed = cx.run_as(pass, func, work);
         if let Some(start) = start {
             *outcome.times.entry(pass.name).or_default() += start.elapsed();
         }

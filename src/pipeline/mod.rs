@@ -2,6 +2,7 @@
 
 mod audit;
 mod driver;
+mod module_stage;
 mod options;
 mod schedule;
 mod table;
@@ -9,8 +10,7 @@ mod table;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-#[cfg(feature = "cli")]
-pub(crate) use driver::{Driver, study};
+pub(crate) use driver::{Compilation, Observer, Phase};
 pub use driver::{optimise, optimise_observed};
 pub use options::{GENERAL_SETTINGS, Level, Options, find_pass};
 pub use schedule::{Form, SCHEDULE, Stage};
@@ -78,7 +78,8 @@ pub struct Dump {
     pub text: String,
 }
 
-/// What a run of the pipeline has to say. Lists follow the order of the module's functions.
+/// What a run of the pipeline has to say. Lists have the module stage first, and then follow the order of the
+/// module's functions.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Outcome {
@@ -98,7 +99,7 @@ pub struct Outcome {
 pub struct Step<'a> {
     /// The pass.
     pub pass: &'static str,
-    /// The function's place in the module.
+    /// The function's place in the module that was given.
     pub index: usize,
     /// The module's symbols.
     pub globals: &'a Globals,

@@ -75,6 +75,16 @@ impl Options {
         Ok(())
     }
 
+    pub(super) fn disables(&self, pass: &Pass) -> bool {
+        self.disabled.contains(&pass.name) || self.disabled.contains(&pass.family)
+    }
+
+    /// Whether a pass [on the whole module](Pass::on_module) is to run.
+    pub(super) fn enables(&self, pass: &Pass) -> bool {
+        let is_listed = |passes: &Vec<Pass>| passes.iter().any(|each| each.name == pass.name);
+        !self.disables(pass) && self.passes.as_ref().map_or(self.level > Level::O0, is_listed)
+    }
+
     /// Gives a setting of a built-in pass a value, as `--set KEY=VALUE` does.
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), Error> {
         let setting = all_settings().find(|setting| setting.key == key).ok_or_else(|| Error::UnknownSetting {

@@ -7,10 +7,12 @@ use crate::passes::lanes::{self, CLEAN_UP};
 use crate::passes::loops::strength::{self, carry, float_counter};
 use crate::passes::loops::{dead_loop, distribute, invert, peel, unroll, unswitch, version, widen};
 use crate::passes::machine::{coalesce, contract, select};
+use crate::passes::module::tail_recursion;
 use crate::passes::motion::{delay, licm, pre, promote, reassociate, sink};
 use crate::passes::scalar::copy_prop::{PASS as COPY_PROP, TIDY};
 use crate::passes::scalar::{const_prop, cse, dce, dse, expand, flatten, fold, if_convert, implied};
 use crate::passes::scalar::{overflow, simplify_cfg::PASS as SIMPLIFY_CFG, split_branch, trim, unselect};
+use crate::passes::scalar::{short_copies, split_slots};
 use crate::passes::vector::{slp, vectorize};
 
 /// A shape of RTL. Every pass is right on any function that verifies, but finds less outside its form.
@@ -83,6 +85,7 @@ impl Stage {
 #[rustfmt::skip]
 pub const SCHEDULE: &[Stage] = &[
     Stage::scalar(Any, &[flatten::PASS, const_prop::PASS, split_branch::PASS, SIMPLIFY_CFG]).leaving(Flat),
+    Stage::scalar(Flat, &[tail_recursion::PASS]).then(&[flatten::PASS, SIMPLIFY_CFG]),
     // Inversion makes bodies certain to run, which is what lets loads leave.
     Stage::loops(Flat, &[invert::PASS]),
     Stage::scalar(Flat, &[COPY_PROP, overflow::FIND, fold::PASS, implied::PASS, SIMPLIFY_CFG]).leaving(Split),
@@ -94,6 +97,8 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::loops(Split, &[lanes::split::PASS, lanes::rename::PASS, licm::PASS]).on_lanes(),
     // Short fixed loops go first, so that the loops around them count as innermost.
     Stage::loops(Split, &[unroll::FULL_PASS]).then(&[COPY_PROP, fold::PASS, SIMPLIFY_CFG]),
+    // Full unrolling leaves constant offsets into small arrays.
+    Stage::scalar(Split, &[short_copies::PASS, split_slots::PASS]).then(&[TIDY, fold::PASS]),
     // An inverted test often computes one value twice, and only `tidy` sees that a phi of both is idle.
     Stage::scalar(Split, &[cse::PASS, TIDY, dse::PASS]),
     // Once its rare paths are outside it, a loop is an ordinary one to every pass below.

@@ -1,9 +1,17 @@
 //! Every built-in pass.
 
-use crate::passes::{Pass, lanes, loops, machine, motion, scalar, vector};
+use crate::passes::{Pass, lanes, loops, machine, module, motion, scalar, vector};
 
 /// Every built-in pass, in the order in which `loophoist passes` lists them.
 pub const PASSES: &[Pass] = &[
+    module::inline::PASS,
+    module::arguments::PASS,
+    module::dead_functions::PASS,
+    module::share_slots::PASS,
+    module::tail_recursion::PASS,
+    module::private::PASS,
+    scalar::short_copies::PASS,
+    scalar::split_slots::PASS,
     scalar::flatten::PASS,
     scalar::copy_prop::PASS,
     scalar::dce::PASS,

@@ -9,7 +9,7 @@ use crate::analysis::{Frequencies, Pressure};
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::Liveness;
 use crate::passes::{Remark, Verdict};
-use crate::pipeline::{self, Error, Options};
+use crate::pipeline::{Compilation, Error, Options, Phase, Step};
 use crate::rtl::{BlockId, Function, Globals, HashMap, Id, IdMap, Module, Origin, VectorHint};
 use crate::target::Target;
 
@@ -96,10 +96,15 @@ impl LoopStory {
 }
 
 impl Explanation {
-    /// Optimises a module to see what the passes decide.
+    /// Optimises a module to see what the passes decide. The loops that it tells of are those that the module stage
+    /// leaves, so a loop that was inlined is found in each of its callers.
     pub fn new(mut module: Module, target: &Target, options: &Options) -> Result<Explanation, Error> {
         crate::rtl::verify(&module).map_err(Error::InvalidInput)?;
+        let options = Options { remarks: true, ..options.clone() };
+        let mut compilation = Compilation::new(target, &options);
+        compilation.module_stage(&mut module)?;
         let mut lineages: Vec<Lineage> = module.functions.iter_mut().map(Lineage::new).collect();
+        retag(&mut compilation.outcome.remarks, &module);
         let frequencies: Vec<_> = module
             .functions
             .iter()
@@ -108,13 +113,13 @@ impl Explanation {
             .collect();
         let (calls, inputs) = (heat::calls(&module, &frequencies), module.functions.clone());
 
-        let outcome =
-            pipeline::optimise_observed(&mut module, target, &Options { remarks: true, ..options.clone() }, |step| {
-                lineages[step.index].observe(step.after);
-                ControlFlow::Continue(())
-            })?;
+        let mut observe = |step: Step<'_>| {
+            lineages[step.index].observe(step.after);
+            ControlFlow::Continue(())
+        };
+        _ = compilation.run(Phase::Functions, &mut module, Some(&mut observe))?;
         let mut remarks: HashMap<String, Vec<Remark>> = HashMap::default();
-        for remark in outcome.remarks {
+        for remark in compilation.outcome.remarks {
             remarks.entry_ref(&remark.function).or_default().push(remark);
         }
 
@@ -222,6 +227,19 @@ impl FunctionStory {
                 after,
             });
         }
+    }
+}
+
+/// Gives the remarks of the module stage the tags that their instructions have since been given, or none.
+fn retag(remarks: &mut [Remark], module: &Module) {
+    let functions: HashMap<&str, &Function> =
+        module.functions.iter().map(|func| (module.globals[func.symbol].name(), func)).collect();
+    for remark in remarks {
+        let func = functions.get(remark.function.as_str());
+        for site in remark.inst.iter_mut().chain(&mut remark.culprit) {
+            site.origin.tag = func.filter(|func| func.has_inst(site.id)).map_or(0, |func| func[site.id].origin.tag);
+        }
+        remark.site.iter_mut().for_each(|site| site.origin.tag = 0);
     }
 }
 

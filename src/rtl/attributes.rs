@@ -63,6 +63,18 @@ pub struct FunctionAttributes {
     pub entry_hooks: Vec<SymbolId>,
     /// It calls these in the same way before it returns.
     pub exit_hooks: Vec<SymbolId>,
+    /// It is never inlined.
+    pub no_inline: bool,
+    /// It is inlined wherever it can be, whatever its size.
+    pub always_inline: bool,
+    /// It is inlined at a greater size than others.
+    pub inline_hint: bool,
+    /// Every definition that may replace it does the same, as under C++'s one-definition rule, so it may be inlined.
+    pub one_definition: bool,
+    /// Each module that uses it defines it, so it may be dropped from one that does not.
+    pub discardable: bool,
+    /// Something that no pass can see refers to it, so it keeps its body and its signature.
+    pub used: bool,
 }
 
 impl FunctionAttributes {
@@ -83,6 +95,12 @@ impl FunctionAttributes {
             ("no_entry_pad", &mut self.no_entry_pad),
             ("sign_with_b_key", &mut self.sign_with_b_key),
             ("fentry", &mut self.fentry),
+            ("no_inline", &mut self.no_inline),
+            ("always_inline", &mut self.always_inline),
+            ("inline_hint", &mut self.inline_hint),
+            ("one_definition", &mut self.one_definition),
+            ("discardable", &mut self.discardable),
+            ("used", &mut self.used),
         ]
         .into_iter()
     }

@@ -143,6 +143,10 @@ pub struct Call {
     pub no_tail: bool,
     /// The callee may lack a landing pad, so x86-64 must not look for one.
     pub no_track: bool,
+    /// The callee must not be inlined here.
+    pub no_inline: bool,
+    /// The callee is inlined here if it can be, whatever its size.
+    pub always_inline: bool,
     /// What else it may do.
     pub effects: Effects,
 }
@@ -159,6 +163,8 @@ impl Call {
             result_extension: Extension::None,
             no_tail: false,
             no_track: false,
+            no_inline: false,
+            always_inline: false,
             effects,
         }
     }

@@ -217,6 +217,13 @@ impl Function {
         self.add_reg(mode, false, name.clone().filter(|_| !hard))
     }
 
+    /// A fresh pseudo register like `model`, which is a pseudo of another function.
+    pub(crate) fn new_reg_from(&mut self, model: &RegInfo) -> Reg {
+        let reg = self.add_reg(model.mode, false, None);
+        self.regs[reg.index()] = RegInfo { node: self[reg].node, ..model.clone() };
+        reg
+    }
+
     /// The hard register with this name. It keeps the mode that it was first asked for in.
     ///
     /// Hard registers belong to one call of the function: they are unset on entry, and only results

@@ -1,7 +1,7 @@
 //! What is known about a memory access. The facts sit on the operand, not on the address, so they
 //! survive any rewriting of the address.
 
-use super::{SlotId, SymbolId, TypeId};
+use super::{Mode, SlotId, SymbolId, TypeId};
 
 /// The object that an access stays inside.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -88,6 +88,12 @@ pub struct Mem {
 impl Mem {
     /// The size in bytes of a page: where one byte of it can be read, a machine can read all.
     pub const PAGE: u64 = 4096;
+
+    /// The description of the bytes from `offset` on.
+    #[must_use]
+    pub(crate) fn at_offset(self, offset: u64) -> Mem {
+        Mem { align: 1 << (offset | u64::from(self.align)).trailing_zeros(), ..self }
+    }
 }
 
 impl Default for Mem {
@@ -104,4 +110,15 @@ impl Default for Mem {
             group: None,
         }
     }
+}
+
+/// Covers `length` bytes with the widest modes that fit, up to `widest`; gives each with its offset.
+pub(crate) fn pieces(length: u64, widest: Mode) -> impl Iterator<Item = (u64, Mode)> {
+    let mut offset = 0;
+    std::iter::from_fn(move || {
+        let &mode =
+            Mode::INTEGERS.iter().rfind(|&&mode| mode <= widest && u64::from(mode.bytes()) <= length - offset)?;
+        offset += u64::from(mode.bytes());
+        Some((offset - u64::from(mode.bytes()), mode))
+    })
 }

@@ -14,6 +14,7 @@ mod function;
 mod ids;
 mod inst;
 mod lanes;
+mod lifetime;
 mod memory;
 mod mode;
 mod module;
@@ -39,6 +40,8 @@ pub use ids::{
 pub(crate) use ids::{HashMap, HashSet, IdLists, IndexMap, dense_id};
 pub use inst::{Dest, FrameOp, Inst, InstKind, Origin, Switch};
 pub use lanes::{Lane, LaneMask, Swizzle};
+pub(crate) use lifetime::Lifetime;
+pub(crate) use memory::pieces;
 pub use memory::{AliasGroup, AliasType, Mem, Object, TypeTag};
 pub use mode::Mode;
 pub use module::{Data, Globals, Linkage, Module, Relocation, Symbol, SymbolKind, TlsModel};

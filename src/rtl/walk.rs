@@ -2,7 +2,10 @@
 
 use smallvec::SmallVec;
 
-use super::{Dest, ExprId, Function, Inst, InstId, InstKind, LaneMask, MemId, Mode, Op, Reg};
+use super::{
+    Dest, ExprId, Function, IdMap, Inst, InstId, InstKind, LaneMask, Lifetime, Mem, MemId, Mode, Op, Reg, SlotId,
+    SymbolId,
+};
 
 /// One read or write of memory by a load or a store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -176,6 +179,44 @@ impl Function {
         by_kind || inst.precise || inst.any_tree(|tree| self.has_volatile(tree))
     }
 
+    /// Visits each leaf of each tree of an instruction.
+    pub(crate) fn for_each_leaf(&self, inst: &Inst, mut visit: impl FnMut(Op)) {
+        inst.for_each_tree(|tree| self.walk_leaves(tree, &mut visit));
+    }
+
+    fn walk_leaves(&self, tree: ExprId, visit: &mut impl FnMut(Op)) {
+        let expr = &self[tree];
+        if expr.is_leaf() {
+            visit(expr.op);
+        }
+        expr.operands().iter().for_each(|&operand| self.walk_leaves(operand, visit));
+    }
+
+    /// The slots whose address some instruction takes, in order.
+    pub(crate) fn used_slots(&self) -> Vec<SlotId> {
+        if self.slots().len() == 0 {
+            return Vec::new();
+        }
+        let mut is_used = IdMap::filled(self.slots().len(), false);
+        for (_, id) in self.all_insts().filter(|&(_, id)| Lifetime::marked_by(&self[id]).is_none()) {
+            self.for_each_leaf(&self[id], |leaf| {
+                if let Op::Slot(slot) = leaf {
+                    is_used[slot] = true;
+                }
+            });
+        }
+        self.slots().filter(|&slot| is_used[slot]).collect()
+    }
+
+    /// The symbol that an instruction calls by name.
+    #[inline]
+    pub(crate) fn direct_callee(&self, inst: &Inst) -> Option<SymbolId> {
+        match &inst.kind {
+            InstKind::Call(call) if let Op::Symbol(symbol) = self[call.callee].op => Some(symbol),
+            _ => None,
+        }
+    }
+
     /// Whether the function has a call that may return twice.
     pub fn calls_returns_twice(&self) -> bool {
         self.all_insts().any(|(_, inst)| self[inst].effects().is_some_and(|effects| effects.returns_twice))
@@ -229,6 +270,14 @@ impl Function {
     /// Replaces the registers that the trees of a stored instruction read. Returns whether any changed.
     pub fn substitute_in(&mut self, id: InstId, mut replace: impl FnMut(Reg) -> Option<ExprId>) -> bool {
         self.map_inst_trees(id, |func, tree| func.substitute(tree, &mut replace))
+    }
+
+    /// Replaces the description of every load and store.
+    pub(crate) fn map_all_mems(&mut self, mut replace: impl FnMut(Mem) -> Mem) {
+        let insts: Vec<InstId> = self.all_insts().map(|(_, id)| id).collect();
+        for id in insts {
+            self.map_mems(id, |func, access| func.intern_mem(replace(func[access.mem])));
+        }
     }
 
     /// Replaces the description of each load and store of a stored instruction.

@@ -2,7 +2,7 @@
 
 use super::reads_unnamed;
 use crate::cfg::Flow;
-use crate::rtl::{Effects, Function, Globals, IdMap, InstId, InstKind, Mem, Module, Object, Op, SymbolId};
+use crate::rtl::{Effects, Function, Globals, IdMap, InstId, InstKind, Lifetime, Mem, Module, Object, Op, SymbolId};
 
 /// Narrows the effects of every direct call to a function that the module defines and that no other
 /// definition can replace. Functions in a cycle of calls keep what their calls already say.
@@ -71,6 +71,9 @@ fn narrow_calls(func: &mut Function, globals: &Globals, known: &IdMap<SymbolId, 
 
 fn add_instruction(own: &mut Effects, func: &Function, globals: &Globals, id: InstId) {
     let inst = &func[id];
+    if Lifetime::marked_by(inst).is_some() {
+        return;
+    }
     func.for_each_access(inst, |access| {
         let Mem { object, volatile, .. } = func[access.mem];
         let is_constant = matches!(object, Object::Symbol(id) if globals[id].final_data().is_some_and(|d| d.constant));

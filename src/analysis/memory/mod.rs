@@ -4,12 +4,16 @@
 
 mod effects;
 mod index;
+mod pointers;
+mod scopes;
 mod speculate;
 mod ssa;
 mod types;
 
 pub use effects::infer_effects;
 pub(crate) use index::{Conflict, MemoryIndex, Touch};
+pub(crate) use pointers::{Pointers, Root, RootAccess};
+pub(crate) use scopes::separate_in_loop;
 pub(crate) use speculate::Speculation;
 pub(crate) use ssa::{MemorySsa, MemoryTables};
 
@@ -75,7 +79,7 @@ impl<'a> Alias<'a> {
     }
 
     /// Splits an address into a base and a constant, looking through SSA registers.
-    fn split(&self, func: &Function, address: ExprId) -> (Option<ExprId>, i64) {
+    pub(crate) fn split(&self, func: &Function, address: ExprId) -> (Option<ExprId>, i64) {
         let (mut base, mut offset) = (address, 0i64);
         for _ in 0..MAX_STEPS {
             let (rest, constant) = func.split_offset(base);
@@ -97,6 +101,18 @@ impl<'a> Alias<'a> {
             Some(Op::Symbol(symbol)) => Object::Symbol(symbol),
             Some(Op::Slot(slot)) => Object::Slot(slot),
             _ => Object::Unknown,
+        }
+    }
+
+    /// The object that a value points into, if it is used as a pointer.
+    pub(crate) fn object_of(&self, func: &Function, pointer: ExprId) -> Object {
+        let base = self.split(func, pointer).0;
+        match base.and_then(|base| func.as_reg(base)) {
+            Some(reg) if self.chains.def_inst(reg).is_none() => {
+                let index = func.signature.params.iter().position(|param| param.reg == reg);
+                index.map_or(Object::Unknown, |index| Object::Argument(index as u32))
+            }
+            _ => Self::object_at(func, base),
         }
     }
 

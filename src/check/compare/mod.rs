@@ -16,14 +16,16 @@ use std::fmt;
 use self::facts::{Audit, Broken};
 use self::input::{Input, Maker};
 use self::outcome::{End, Outcome, Pair, is_defined};
-use crate::interp::{self, Cause, Coverage, Interpreter, Stop, Value};
-use crate::rtl::{BlockId, Function, Globals, HashSet, InstId, InstKind, Mode, Module, Names, SymbolKind};
+use crate::interp::{self, Area, Cause, Coverage, Interpreter, Stop, Value};
+use crate::rtl::{BlockId, Function, Globals, HashSet, InstId, InstKind, Linkage, Mode, Module, Names, SymbolKind};
 use crate::target::Target;
 
 /// How often a run is tried again to find what memory it needs.
 const MOST_TRIALS: usize = 10;
 /// How many times the original's instructions another version may run before it is taken not to end.
 const FUEL_FACTOR: u64 = 100;
+/// By how many bytes the stack is moved to see whether a run depends on its addresses. Low bits change too.
+const STACK_SHIFT: u64 = 4096 + 40;
 
 /// How hard to look for a difference.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -126,7 +128,8 @@ impl Comparison {
 }
 
 /// Checks that `after` behaves as `before`; both must verify. It runs `main`. If there is none, or
-/// that run is inconclusive, it calls each function on generated arguments and memory.
+/// that run is inconclusive, it calls each function on generated arguments and memory, but for an
+/// internal one that has been dropped or given other parameters.
 pub fn compare(before: &Module, after: &Module, target: &Target, options: &CheckOptions) -> Comparison {
     let globals = [with_symbols_of(&before.globals, &after.globals), with_symbols_of(&after.globals, &before.globals)];
     let before = Program { globals: &globals[0], functions: before.functions.iter().collect() };
@@ -139,7 +142,7 @@ pub fn compare(before: &Module, after: &Module, target: &Target, options: &Check
             return comparison;
         }
     }
-    for function in 0..before.functions.len() {
+    for function in (0..before.functions.len()).filter(|&index| !before.may_differ(index, &after)) {
         let mut baseline = Baseline::of_function(&before, function, target, options);
         baseline.add_boundaries_of(&after, options);
         comparison.absorb(Comparison { untested: baseline.untested(), ..baseline.compare(&after) });
@@ -182,6 +185,23 @@ impl<'a> Program<'a> {
     fn function(&self, name: &str) -> Option<&'a Function> {
         let symbol = self.globals.find(name)?;
         self.functions.iter().copied().find(|func| func.symbol == symbol)
+    }
+
+    /// Whether a function is no longer the same thing in another version, and need not be, as only this module calls it.
+    fn may_differ(&self, index: usize, other: &Program<'_>) -> bool {
+        let (func, symbol) = (self.functions[index], &self.globals[self.functions[index].symbol]);
+        let passings = |func: &Function| func.signature.params.iter().map(|param| param.passing).collect::<Vec<_>>();
+        match other.function(symbol.name()) {
+            Some(changed) => symbol.linkage == Linkage::Internal && passings(func) != passings(changed),
+            None => symbol.linkage == Linkage::Internal || symbol.attributes.discardable,
+        }
+    }
+
+    /// Whether the slots of another version may lie elsewhere, as they do after inlining.
+    fn may_move_slots(&self, other: &Program<'_>) -> bool {
+        let sizes = |func: &&Function| func.slots().map(|slot| func[slot].size).collect::<Vec<_>>();
+        let slots = |program: &Program<'_>| program.functions.iter().map(sizes).collect::<Vec<_>>();
+        slots(self) != slots(other)
     }
 
     fn show(&self, function: &str, inst: Option<InstId>) -> Option<String> {
@@ -371,10 +391,25 @@ impl<'a> Baseline<'a> {
         fuel: u64,
         coverage: Option<Coverage>,
     ) -> End {
+        self.prepare(interpreter, input, unspecified, fuel, coverage)?;
+        self.start(interpreter, input)
+    }
+
+    fn prepare(
+        &self,
+        interpreter: &mut Interpreter<'_>,
+        input: &Input,
+        unspecified: u64,
+        fuel: u64,
+        coverage: Option<Coverage>,
+    ) -> Result<(), Stop> {
         interpreter.reset(self.options(unspecified, fuel))?;
         interpreter.state.watch_floats = Some(self.target.float_rules());
         interpreter.state.coverage = coverage;
-        input.load(interpreter)?;
+        input.load(interpreter)
+    }
+
+    fn start(&self, interpreter: &mut Interpreter<'_>, input: &Input) -> End {
         if self.whole {
             return interpreter.run_main(&["main"]).map(|status| vec![Value::int(Mode::I32, status.into())]);
         }
@@ -445,8 +480,22 @@ impl<'a> Baseline<'a> {
         if self.depends_on_unspecified(input, before) {
             return Err("the run depends on an unset register, fresh memory or frozen poison".to_owned());
         }
+        if self.program.may_move_slots(after) && self.depends_on_stack_addresses(input, before) {
+            return Err("the run shows the address of a slot, which may move".to_owned());
+        }
         let arguments = input.arguments.iter().map(|&argument| input.describe(argument)).collect();
         Ok(Some(Difference { function: self.name.to_owned(), arguments, what, instruction }))
+    }
+
+    /// Whether the original itself does something else when its stack starts elsewhere.
+    fn depends_on_stack_addresses(&self, input: &Input, before: &Outcome) -> bool {
+        let Ok(mut interpreter) = self.load(&self.program) else { return false };
+        let (rules, globals) = (self.target.float_rules(), self.program.globals);
+        let end = self.prepare(&mut interpreter, input, input.unspecified, self.fuel, None).and_then(|()| {
+            interpreter.state.memory.add(Area::Stack, STACK_SHIFT, 1)?;
+            self.start(&mut interpreter, input)
+        });
+        Pair { before, end: &end, after: &interpreter, globals, input, rules }.difference().is_some()
     }
 
     /// Whether the original itself does something else when its unspecified values are others.

@@ -49,6 +49,13 @@ pub(super) enum Expectation<'a> {
     Error,
 }
 
+impl Expectation<'_> {
+    pub(super) fn is_about_function(self) -> bool {
+        use Expectation::{Absent, Count, Later, Next, Unchanged};
+        matches!(self, Later | Next | Absent | Count(..) | Unchanged)
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Directive<'a> {
     pub(super) expectation: Expectation<'a>,

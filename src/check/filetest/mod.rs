@@ -90,7 +90,7 @@ fn run_on(
         }
     }
     execute::output(directives, &after, target)?;
-    (0..after.functions.len()).try_for_each(|index| {
+    (0..before.functions.len()).try_for_each(|index| {
         let own: Vec<_> = directives.iter().copied().filter(|directive| directive.function == index).collect();
         text::check_function(&own, before, &after, index)
     })

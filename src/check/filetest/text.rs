@@ -46,16 +46,17 @@ struct Listing<'a> {
 
 /// Checks the directives about the text of one function.
 pub(super) fn check_function(directives: &[&Directive<'_>], before: &Module, after: &Module, index: usize) -> Outcome {
-    let text_in = |module: &Module| {
-        let func = &module.functions[index];
-        func.show(&module.globals, func).to_string()
+    let old = &before.functions[index];
+    let Some(new) = after.functions.iter().find(|func| func.symbol == old.symbol) else {
+        let about_text = directives.iter().find(|directive| directive.expectation.is_about_function());
+        return about_text.map_or(Ok(()), |directive| Err(directive.failure("the function has been dropped")));
     };
-    let text = text_in(after);
-    let listing = Listing::new(&after.functions[index], &text);
+    let (old_text, text) = (old.show(&before.globals, old).to_string(), new.show(&after.globals, new).to_string());
+    let listing = Listing::new(new, &text);
     let each = |directive: &&Directive<'_>| match directive.expectation {
         Expectation::Count(scope, wanted) => listing.count(directive, scope, wanted),
         // The first line is left out, as it says whether instructions have been selected.
-        Expectation::Unchanged if text_in(before).lines().skip(1).ne(text.lines().skip(1)) => {
+        Expectation::Unchanged if old_text.lines().skip(1).ne(text.lines().skip(1)) => {
             Err(directive.failure("the function changed"))
         }
         _ => Ok(()),

@@ -35,7 +35,7 @@ pub(super) const TABLE: &[(Place, &str, Treatment)] = &[
     (Function, "no-nans-fp-math, no-signed-zeros-fp-math, no-trapping-math, unsafe-fp-math", Promise),
     (Function, "reciprocal-estimates, vector-function-abi-variant, _ZGV*", Promise),
     // Advice on speed or size, and on messages.
-    (Function, "alwaysinline, inlinehint, cold, hot, minsize, optsize, optnone, optdebug, optforfuzzing", Promise),
+    (Function, "cold, hot, minsize, optsize, optnone, optdebug, optforfuzzing", Promise),
     (Function, "tune-cpu, min-legal-vector-width, prefer-vector-width, fmv-features, tls-load-hoist", Promise),
     (Function, "dontcall-error, dontcall-warn, warn-stack-size, no-inline-line-tables", Promise),
     // For LLVM's own instrumenting passes, which write what they add into the IR.
@@ -52,7 +52,10 @@ pub(super) const TABLE: &[(Place, &str, Treatment)] = &[
     (Function, "no-jump-tables", Honoured(|requests, it| set(&mut requests.code.no_jump_tables, it.is_on()))),
     (Function, "null_pointer_is_valid", Honoured(|requests, _| set(&mut requests.null_is_valid, true))),
     (Function, "use-soft-float", Honoured(|requests, it| requests.forbid_floats(it))),
-    (Function, "noinline, nomerge, nobuiltin, no-builtins, no-builtin-*, nooutline", Met),
+    (Function, "noinline", Honoured(|requests, _| set(&mut requests.code.no_inline, true))),
+    (Function, "alwaysinline", Honoured(|requests, _| set(&mut requests.code.always_inline, true))),
+    (Function, "inlinehint", Honoured(|requests, _| set(&mut requests.code.inline_hint, true))),
+    (Function, "nomerge, nobuiltin, no-builtins, no-builtin-*, nooutline", Met),
     (Function, "uwtable, personality, strictfp, no-stack-arg-probe", Met),
     (Function, "naked, prefix, prologue, gc, partition, addrspace, jumptable", Refused(BUILD_ELSEWHERE)),
     (Function, "interrupt, no_caller_saved_registers, no_callee_saved_registers", Refused(BUILD_ELSEWHERE)),

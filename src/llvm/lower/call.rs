@@ -186,6 +186,7 @@ impl Lowering<'_, '_> {
             }
         }
         (call.no_tail, call.no_track) = (site.no_tail, site.no_track);
+        (call.no_inline, call.always_inline) = (site.no_inline, site.always_inline);
         call.named_arguments = site.named_arguments.map(|_| named);
         let results = self.arrival_regs(ty)?;
         (call.results, call.result_extension) = (results.to_vec(), site.result.passing.extension);

@@ -12,7 +12,9 @@ use crate::llvm::syntax::{Access, Instruction, Operand, Value};
 use crate::llvm::types::Ty;
 use crate::llvm::unit::Helper;
 use crate::llvm::{Fault, Result};
-use crate::rtl::{Builtin, Effects, ExprId, Flags, FrameOp, Inst, InstKind, Mem, Mode, Object, Op, Opaque, Reg};
+use crate::rtl::{
+    Builtin, Effects, ExprId, Flags, FrameOp, Inst, InstKind, Lifetime, Mem, Mode, Object, Op, Opaque, Reg,
+};
 
 /// In the units of target files.
 const INSTRUCTION_COST: u32 = 4;
@@ -28,6 +30,11 @@ impl Lowering<'_, '_> {
         let parts = match intrinsic {
             Intrinsic::Ignored if ty == Ty::VOID => Parts::new(),
             Intrinsic::Ignored => self.value(Operand { ty, value: Value::Zero })?,
+            Intrinsic::Lifetime(mark) => self.lifetime(mark, operands)?,
+            Intrinsic::DeclareScopes(list) => {
+                self.scopes.declarations.extend(list.map(|list| (self.out.block, list)));
+                Parts::new()
+            }
             Intrinsic::Identity => {
                 let value = self.value(operands[0])?;
                 return Ok((value, if ty == operands[0].ty { self.folded(operands[0]) } else { None }));
@@ -104,6 +111,17 @@ impl Lowering<'_, '_> {
         outputs.into_iter().map(|reg| self.out.func.reg(reg)).collect()
     }
 
+    /// Older IR passes a size before the pointer.
+    fn lifetime(&mut self, mark: Lifetime, operands: &[Operand]) -> Result<Parts> {
+        let address = self.word(operands[operands.len() - 1])?;
+        if self.unit.keeps_builtins && matches!(self.out.func[address].op, Op::Slot(_)) {
+            self.out.push(mark.mark(address));
+        } else if self.out.func.has_register(address) {
+            self.has_stray_lifetime = true;
+        }
+        Ok(Parts::new())
+    }
+
     fn prefetch(&mut self, operands: &[Operand]) -> Result<Parts> {
         let [Some(access @ 0..=1), Some(locality @ 0..=3), Some(cache @ 0..=1)] =
             [1, 2, 3].map(|at| operands[at].as_int())
@@ -126,7 +144,7 @@ impl Lowering<'_, '_> {
 
     fn assembly(&mut self, assembly: Assembly, operands: &[Operand]) -> Result<Parts> {
         for (address, value) in assembly.stores.into_iter().flatten() {
-            let access = Access { align: 1, volatile: false, invariant: false, type_tag: None };
+            let access = Access::new(1, false);
             self.store(access, operands[usize::from(value)], operands[usize::from(address)])?;
         }
         let tied = assembly.result.map_or(Ok(Parts::new()), |tied| self.value(operands[usize::from(tied)]))?;
@@ -207,7 +225,7 @@ impl Lowering<'_, '_> {
 
     fn bulk_memory(&mut self, intrinsic: Intrinsic, operands: &[Operand]) -> Result<()> {
         let volatile = operands.get(3).is_some_and(|flag| flag.as_int() != Some(0));
-        let access = |align| Access { align, volatile, invariant: false, type_tag: None };
+        let access = |align| Access::new(align, volatile);
         match (intrinsic, intrinsic.inline_length(operands, self.body.strict_align)) {
             (Intrinsic::MemCopy { may_overlap, align, .. }, Some(length)) => {
                 self.copy_inline(operands, access(align), length, may_overlap)

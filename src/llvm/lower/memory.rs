@@ -8,7 +8,7 @@ use crate::llvm::Result;
 use crate::llvm::frame::Home;
 use crate::llvm::syntax::{Access, Instruction, Operand, Value};
 use crate::llvm::types::{Scalar, Ty};
-use crate::rtl::{Cond, Effects, ExprId, Flags, FrameOp, Inst, InstKind, Mem, Mode, Op};
+use crate::rtl::{Cond, Effects, ExprId, Flags, FrameOp, Inst, InstKind, Mem, Mode, Op, pieces};
 
 /// The start of an access, and what is known about it.
 #[derive(Clone, Copy)]
@@ -23,17 +23,6 @@ pub(super) struct Place {
 enum Source {
     Memory(Place),
     Pattern(ExprId),
-}
-
-/// Covers `length` bytes with the widest modes that fit, up to `widest`; gives each with its offset.
-fn pieces(length: u64, widest: Mode) -> impl Iterator<Item = (u64, Mode)> {
-    let mut offset = 0;
-    std::iter::from_fn(move || {
-        let &mode =
-            Mode::INTEGERS.iter().rfind(|&&mode| mode <= widest && u64::from(mode.bytes()) <= length - offset)?;
-        offset += u64::from(mode.bytes());
-        Some((offset - u64::from(mode.bytes()), mode))
-    })
 }
 
 impl Lowering<'_, '_> {
@@ -81,7 +70,7 @@ impl Lowering<'_, '_> {
     /// The address and description of the bytes from `offset` on.
     fn operand_at(&mut self, place: &Place, offset: u64) -> (ExprId, Mem) {
         let address = self.out.func.with_offset(place.base, place.offset.wrapping_add(offset as i64));
-        (address, Mem { align: 1 << (offset | u64::from(place.mem.align)).trailing_zeros(), ..place.mem })
+        (address, place.mem.at_offset(offset))
     }
 
     pub(super) fn load_piece(&mut self, place: &Place, offset: u64, mode: Mode) -> ExprId {

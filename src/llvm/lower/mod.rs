@@ -13,6 +13,7 @@ mod intrinsics;
 mod memory;
 mod operation;
 mod pair;
+mod scopes;
 mod wide;
 
 use std::ops::Range;
@@ -25,7 +26,7 @@ use super::frame::Frame;
 use super::lexer::unescape;
 use super::provenance::Provenance;
 use super::subjects::{Describer, Variables};
-use super::syntax::{Body, Header, Instruction, Local, Operand, Span, Value};
+use super::syntax::{Body, Header, Instruction, Local, Opcode, Operand, ScopeLists, Span, Value};
 use super::types::{Scalar, Ty};
 use super::unit::Unit;
 use super::{Fault, Result};
@@ -34,6 +35,7 @@ use crate::rtl::{ExprId, Function, Id, Inst, Mode, Op, Origin, Reg};
 use control::Blocks;
 use emit::{Emitter, Parts};
 use integer::Int;
+use scopes::Scopes;
 
 #[derive(Clone, Copy)]
 struct Lowered {
@@ -61,6 +63,9 @@ struct Lowering<'l, 'a> {
     phi_regs: Vec<Reg>,
     /// For each phi, as a local, and then each cell: its place in `phi_regs`, once it has one.
     phi_reg_spans: Vec<Option<Span>>,
+    scopes: Scopes,
+    /// Whether a mark of a lifetime has an address that may be that of any slot.
+    has_stray_lifetime: bool,
 }
 
 /// A value, and a tree that stands for its last part.
@@ -85,6 +90,8 @@ pub(super) fn function<'a>(
         phi_regs: Vec::new(),
         phi_reg_spans: vec![None; body.locals.len() + frame.cells.len()],
         provenance: Provenance::default(),
+        scopes: Scopes::default(),
+        has_stray_lifetime: false,
         variables: Variables::new(body, unit),
         has_debug_information: body.instructions.iter().any(|instruction| instruction.location.is_some()),
         unit,
@@ -102,7 +109,12 @@ pub(super) fn function<'a>(
             lowering.instruction(block, instruction).map_err(|fault| fault.at(instruction.offset))?;
         }
     }
+    let (scopes, has_stray_lifetime) = (std::mem::take(&mut lowering.scopes), lowering.has_stray_lifetime);
     let mut func = lowering.finish();
+    scopes.make_groups(&mut func, &unit.metadata);
+    if has_stray_lifetime {
+        func.remove_lifetimes();
+    }
     requests.finish_frame(unit, &mut func)?;
     requests.check_function(&func)?;
     Ok(func)
@@ -115,7 +127,14 @@ impl<'l, 'a> Lowering<'l, 'a> {
         if instruction.opcode.is_terminator() {
             return self.terminator(block, instruction);
         }
+        let first = self.out.func[self.out.block].insts.len();
         let (parts, folded) = self.operation(instruction)?;
+        if let Opcode::Load(access) | Opcode::Store(access) = instruction.opcode
+            && access.scopes != ScopeLists::default()
+        {
+            let made = &self.out.func[self.out.block].insts[first..];
+            self.scopes.accesses.extend(made.iter().map(|&inst| (inst, access.scopes)));
+        }
         match instruction.result {
             Some(result) => self.define(result, &parts, folded),
             None => Ok(()),

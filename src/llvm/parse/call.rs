@@ -5,6 +5,7 @@ use crate::llvm::assembly::Assembly;
 use crate::llvm::fault::{BUILD_ELSEWHERE, NO_VECTORS, quoted};
 use crate::llvm::intrinsic::Intrinsic;
 use crate::llvm::lexer::Kind;
+use crate::llvm::metadata::Node;
 use crate::llvm::syntax::{CallSite, Instruction, Opcode, Operand, Span, Value};
 use crate::llvm::types::{Ty, Type};
 use crate::llvm::{Fault, Result};
@@ -44,7 +45,7 @@ impl Parser<'_> {
         };
 
         let (first, first_attributes) = (self.pending.len(), self.body.argument_attributes.len());
-        let align = self.arguments()?;
+        let (align, metadata) = self.arguments()?;
         let arguments = Span::new(first_attributes..self.body.argument_attributes.len());
         let trailer = self.function_attributes()?;
         let mut promises = trailer.promises;
@@ -63,6 +64,8 @@ impl Parser<'_> {
                 if let Intrinsic::MemCopy { align: known, .. } | Intrinsic::MemSet { align: known, .. } = &mut intrinsic
                 {
                     *known = align;
+                } else if let Intrinsic::DeclareScopes(list) = &mut intrinsic {
+                    *list = Some(metadata.ok_or_else(|| Fault::new("this needs the number of a list of scopes"))?);
                 }
                 Opcode::Intrinsic(intrinsic)
             }
@@ -72,8 +75,18 @@ impl Parser<'_> {
                 }
                 promises.allocates |= result.no_alias;
                 self.pending.push(callee);
-                let no_track = trailer.find("nocf_check").is_some();
-                self.body.calls.push(CallSite { promises, named_arguments, no_tail, no_track, result, arguments });
+                let [no_track, no_inline, always_inline] =
+                    ["nocf_check", "noinline", "alwaysinline"].map(|name| trailer.find(name).is_some());
+                self.body.calls.push(CallSite {
+                    promises,
+                    named_arguments,
+                    no_tail,
+                    no_track,
+                    no_inline,
+                    always_inline,
+                    result,
+                    arguments,
+                });
                 Opcode::Call(self.body.calls.len() as u32 - 1)
             }
         };
@@ -115,14 +128,15 @@ impl Parser<'_> {
         Ok(Callee::Intrinsic(Intrinsic::Assembly(assembly), assembly.arguments.into()))
     }
 
-    /// Reads the arguments, and gives the least alignment that is promised for a pointer among them.
-    fn arguments(&mut self) -> Result<u32> {
-        let mut least_align = None;
+    /// Reads the arguments, and gives the least alignment that is promised for a pointer among them, and the last
+    /// that is metadata.
+    fn arguments(&mut self) -> Result<(u32, Option<Node>)> {
+        let (mut least_align, mut metadata) = (None, None);
         self.lexer.expect(b'(')?;
         self.list(b')', |parser| {
             let ty = parser.ty()?;
             if ty == Ty::METADATA {
-                return parser.metadata_reference().map(drop);
+                return parser.metadata_reference().map(|node| metadata = node);
             }
             let (attributes, align) = parser.value_attributes()?;
             if ty == Ty::POINTER {
@@ -131,6 +145,6 @@ impl Parser<'_> {
             parser.body.argument_attributes.push(attributes);
             parser.value(ty).map(|argument| parser.pending.push(argument))
         })?;
-        Ok(least_align.unwrap_or(1))
+        Ok((least_align.unwrap_or(1), metadata))
     }
 }

@@ -28,6 +28,8 @@ impl<'a> Parser<'a> {
             let requests = self.requests(&trailer);
             attributes =
                 requests.map_err(|fault| fault.in_function(self.unit.globals[header.symbol].name()))?.code.clone();
+            (attributes.one_definition, attributes.discardable) = (prefix.one_definition, prefix.discardable);
+            attributes.used = self.unit.facts[header.symbol].is_used;
         }
         attributes.no_plt = trailer.find("nonlazybind").is_some();
         let symbol = &mut self.unit.globals[header.symbol];
@@ -162,6 +164,8 @@ impl<'a> Parser<'a> {
         match (name, &mut instruction.opcode) {
             ("dbg", _) => instruction.location = node,
             ("tbaa", Opcode::Load(access) | Opcode::Store(access)) => access.type_tag = node,
+            ("alias.scope", Opcode::Load(access) | Opcode::Store(access)) => access.scopes.inside = node,
+            ("noalias", Opcode::Load(access) | Opcode::Store(access)) => access.scopes.apart_from = node,
             ("invariant.load", Opcode::Load(access)) => access.invariant = true,
             ("prof", _) if ends_block => block.weights = node,
             ("llvm.loop", _) if ends_block => block.loop_hints = node,

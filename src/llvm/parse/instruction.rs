@@ -264,7 +264,7 @@ impl Parser<'_> {
             return Err(self.unit.types.refusal(ty));
         }
         self.push_next(Ty::POINTER)?;
-        let access = Access { align: self.unit.types.layout(ty)?.align, volatile, invariant: false, type_tag: None };
+        let access = Access::new(self.unit.types.layout(ty)?.align, volatile);
         Ok(if store { (Opcode::Store(access), Ty::VOID) } else { (Opcode::Load(access), ty) })
     }
 

@@ -129,7 +129,10 @@ impl<'a> Parser<'a> {
         loop {
             match self.lexer.word() {
                 "private" | "internal" => prefix.linkage = Linkage::Internal,
-                "weak" | "weak_odr" | "linkonce" | "linkonce_odr" => prefix.linkage = Linkage::Weak,
+                word @ ("weak" | "weak_odr" | "linkonce" | "linkonce_odr") => {
+                    prefix.linkage = Linkage::Weak;
+                    (prefix.one_definition, prefix.discardable) = (word.ends_with("odr"), word.starts_with("link"));
+                }
                 "common" => (prefix.linkage, prefix.common) = (Linkage::Weak, true),
                 "extern_weak" => (prefix.linkage, prefix.external) = (Linkage::Weak, true),
                 "external" => prefix.external = true,
@@ -287,8 +290,11 @@ impl<'a> Parser<'a> {
             "llvm.used" => {
                 members(list).iter().filter_map(symbol_of).for_each(|used| self.unit.globals[used].retained = true);
             }
-            // No pass deletes a symbol, and annotations are for other tools.
-            "llvm.compiler.used" | "llvm.global.annotations" => {}
+            "llvm.compiler.used" => {
+                members(list).iter().filter_map(symbol_of).for_each(|used| self.unit.facts[used].is_used = true);
+            }
+            // Annotations are for other tools.
+            "llvm.global.annotations" => {}
             _ => return Err(Fault::unsupported("`appending` linkage", "put the entries in a named section")),
         }
         Ok(())

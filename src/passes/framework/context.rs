@@ -33,6 +33,9 @@ impl Statistics {
     }
 }
 
+/// What a pass does to one function, with whatever it knows of the module.
+pub(crate) type Work<'a> = &'a mut dyn FnMut(&mut Function, &mut Context<'_>) -> Changed;
+
 /// The surroundings of the passes on one function.
 #[derive(Debug)]
 pub struct Context<'a> {
@@ -100,11 +103,16 @@ impl<'a> Context<'a> {
 
     /// Runs a pass if it applies to the function, and drops the analyses that it outdates.
     pub fn run(&mut self, pass: &Pass, func: &mut Function) -> Changed {
+        self.run_as(pass, func, &mut |func, cx| (pass.run)(func, cx))
+    }
+
+    /// The same, with `work` in place of the pass's own function.
+    pub(crate) fn run_as(&mut self, pass: &Pass, func: &mut Function, work: Work<'_>) -> Changed {
         (self.pass, self.changed, self.reported) = (pass.name, Changed::Nothing, Changed::Nothing);
         if !self.applies(pass, func) {
             return Changed::Nothing;
         }
-        let reported = (pass.run)(func, self);
+        let reported = work(func, self);
         self.reported = self.reported.max(reported);
         self.changed = self.changed.max(reported);
         self.cache.end_pass(func, reported);

@@ -10,7 +10,7 @@
 //! ```
 
 use super::constant::{decided_target, value_of_tree};
-use crate::cfg::EditCursor;
+use crate::cfg::{EditCursor, Flow};
 use crate::dataflow::sparse::{self, Facts, Problem};
 use crate::dataflow::{Chains, ValueId};
 use crate::passes::{Changed, Context, Pass};
@@ -29,6 +29,8 @@ enum Fact {
 struct Constants<'a> {
     func: &'a Function,
     chains: &'a Chains,
+    /// The parameters that are taken to have these bits.
+    given: &'a [(Reg, u64)],
 }
 
 /// The constant that an instruction reads from a register.
@@ -43,8 +45,9 @@ impl Problem for Constants<'_> {
         Fact::Unreached
     }
 
-    fn entry(&mut self, _value: ValueId) -> Fact {
-        Fact::Varies
+    fn entry(&mut self, value: ValueId) -> Fact {
+        let given = self.given.iter().find(|given| given.0 == self.chains[value].reg);
+        given.map_or(Fact::Varies, |given| Fact::Constant(given.1))
     }
 
     fn transfer(&mut self, inst: InstId, value: ValueId, facts: &Facts<Fact>) -> Fact {
@@ -73,9 +76,21 @@ impl Problem for Constants<'_> {
     }
 }
 
+/// The instructions that would still have work to do if these parameters had these bits.
+pub(crate) fn survivors(func: &Function, flow: &Flow, chains: &Chains, given: &[(Reg, u64)]) -> Vec<InstId> {
+    let mut problem = Constants { func, chains, given };
+    let solution = sparse::solve(&mut problem, func, flow, chains);
+    let survives = |&inst: &InstId| {
+        let is_reached = chains.block_of(inst).is_some_and(|block| solution.reached[block]);
+        let is_constant = chains.defs(inst).any(|value| matches!(solution.facts[value], Fact::Constant(_)));
+        is_reached && !is_constant && problem.only_target(inst, &solution.facts).is_none()
+    };
+    chains.insts().filter(survives).collect()
+}
+
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let (flow, chains) = (cx.flow(func), cx.chains(func));
-    let solution = sparse::solve(&mut Constants { func, chains: &chains }, func, &flow, &chains);
+    let solution = sparse::solve(&mut Constants { func, chains: &chains, given: &[] }, func, &flow, &chains);
     let facts = &solution.facts;
     let mut edits = EditCursor::default();
     for inst in chains.insts() {

@@ -12,8 +12,10 @@ pub(crate) mod fold;
 pub(crate) mod if_convert;
 pub(crate) mod implied;
 pub(crate) mod overflow;
+pub(crate) mod short_copies;
 pub(crate) mod simplify_cfg;
 pub(crate) mod split_branch;
+pub(crate) mod split_slots;
 pub(crate) mod trim;
 pub(crate) mod unselect;
 

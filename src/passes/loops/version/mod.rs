@@ -108,7 +108,7 @@ fn examine<'a>(
 ) -> Option<(Fact<'a>, Predicates)> {
     let (flow, globals) = (induction.flow, cx.globals);
     let (header, preheader) = (flow.loops.header(id), flow.loops.preheader(func, &flow.cfg, id)?);
-    if func[header].hints.secondary || func[header].hints.alias_domain.is_some() || flow.loops.holds_irreducible(id) {
+    if func[header].hints.secondary || flow.loops.holds_irreducible(id) {
         return None;
     }
     let references = Reference::all(func, flow, alias, id);
@@ -155,7 +155,9 @@ fn plan_overlap_tests<'a>(
     let loops = &induction.flow.loops;
     let has_store = references.iter().any(|reference| reference.access.is_store);
     let is_pointer_sized = |reference: &Reference| func[reference.access.address].mode == cx.target.pointer_mode();
-    if !has_store || references.len() < 2 || !references.iter().all(is_pointer_sized) {
+    // A second domain would take the place of the first.
+    let has_domain = func[loops.header(id)].hints.alias_domain.is_some();
+    if !has_store || has_domain || references.len() < 2 || !references.iter().all(is_pointer_sized) {
         return None;
     }
     let most_tests = if cx.for_size { 0 } else { cx.setting(&MOST_TESTS) as usize };

@@ -26,8 +26,21 @@ const KEYWORDS: [&str; 13] = [
     "call",
     "opaque",
 ];
-const ATTRIBUTES: [&str; 11] =
-    ["precise", "clobbers", "at", "subject", "tag", "weights", "cost", "pure", "effects", "no_tail", "no_track"];
+const ATTRIBUTES: [&str; 13] = [
+    "precise",
+    "clobbers",
+    "at",
+    "subject",
+    "tag",
+    "weights",
+    "cost",
+    "pure",
+    "effects",
+    "no_tail",
+    "no_track",
+    "no_inline",
+    "always_inline",
+];
 /// The cost of a simple instruction.
 const DEFAULT_COST: u32 = 4;
 
@@ -288,6 +301,8 @@ impl<'a> Body<'_, 'a> {
             }
             ("no_tail", InstKind::Call(call)) => call.no_tail = true,
             ("no_track", InstKind::Call(call)) => call.no_track = true,
+            ("no_inline", InstKind::Call(call)) => call.no_inline = true,
+            ("always_inline", InstKind::Call(call)) => call.always_inline = true,
             ("cost", InstKind::Opaque(opaque)) => opaque.cost = self.outer.cursor.unsigned()?,
             ("pure" | "effects", InstKind::Call(call)) => call.effects = self.effects(token)?,
             ("pure" | "effects", InstKind::Opaque(opaque)) => opaque.effects = self.effects(token)?,

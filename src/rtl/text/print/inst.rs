@@ -138,6 +138,8 @@ impl Show<'_> {
         super::extension(out, call.result_extension)?;
         super::flag(out, call.no_tail, "no_tail")?;
         super::flag(out, call.no_track, "no_track")?;
+        super::flag(out, call.no_inline, "no_inline")?;
+        super::flag(out, call.always_inline, "always_inline")?;
         print_effects(out, call.effects, Effects::UNKNOWN)
     }
 
