@@ -7,6 +7,7 @@ pub(crate) mod loops;
 pub(crate) mod machine;
 pub(crate) mod module;
 pub(crate) mod motion;
+pub(crate) mod nests;
 pub(crate) mod scalar;
 pub(crate) mod vector;
 

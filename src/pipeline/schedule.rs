@@ -9,6 +9,7 @@ use crate::passes::loops::{dead_loop, distribute, invert, peel, unroll, unswitch
 use crate::passes::machine::{coalesce, contract, select};
 use crate::passes::module::tail_recursion;
 use crate::passes::motion::{delay, licm, pre, promote, reassociate, sink};
+use crate::passes::nests::{fuse, interchange, jam, tile};
 use crate::passes::scalar::copy_prop::{PASS as COPY_PROP, TIDY};
 use crate::passes::scalar::{const_prop, cse, dce, dse, expand, flatten, fold, if_convert, implied};
 use crate::passes::scalar::{overflow, simplify_cfg::PASS as SIMPLIFY_CFG, split_branch, trim, unselect};
@@ -81,6 +82,10 @@ impl Stage {
     }
 }
 
+/// A reordered nest works its indices out afresh, and has new invariants and shared loads.
+const AFTER_NESTS: &[Pass] =
+    &[SIMPLIFY_CFG, COPY_PROP, fold::PASS, cse::PASS, TIDY, dse::PASS, reassociate::PASS, licm::PASS];
+
 /// The stages that run unless [`Options`](super::Options) name others.
 #[rustfmt::skip]
 pub const SCHEDULE: &[Stage] = &[
@@ -104,6 +109,12 @@ pub const SCHEDULE: &[Stage] = &[
     // Once its rare paths are outside it, a loop is an ordinary one to every pass below.
     Stage::loops(Split, &[pre::PASS]).then(&[COPY_PROP, SIMPLIFY_CFG, cse::PASS, TIDY]),
     Stage::loops(Split, &[reassociate::PASS, licm::PASS]),
+    // A nest is reordered while it is whole, before tests and copies of its inner loops come between them.
+    Stage::loops(Split, &[interchange::PASS]).then(AFTER_NESTS),
+    Stage::loops(Split, &[tile::PASS]).then(AFTER_NESTS),
+    Stage::loops(Split, &[vectorize::outer::PASS]).then(AFTER_NESTS),
+    Stage::loops(Split, &[fuse::PASS]).then(AFTER_NESTS),
+    Stage::loops(Split, &[jam::PASS]).then(AFTER_NESTS),
     // Versioning needs invariant bases and bounds, and frees more of them.
     Stage::loops(Split, &[version::PASS]).then(&[COPY_PROP, licm::PASS]),
     Stage::loops(Split, &[promote::PASS]).then(&[COPY_PROP]),

@@ -1,6 +1,6 @@
 //! Every built-in pass.
 
-use crate::passes::{Pass, lanes, loops, machine, module, motion, scalar, vector};
+use crate::passes::{Pass, lanes, loops, machine, module, motion, nests, scalar, vector};
 
 /// Every built-in pass, in the order in which `loophoist passes` lists them.
 pub const PASSES: &[Pass] = &[
@@ -50,6 +50,11 @@ pub const PASSES: &[Pass] = &[
     loops::strength::float_counter::PASS,
     loops::strength::PASS,
     loops::widen::PASS,
+    nests::interchange::PASS,
+    nests::tile::PASS,
+    vector::vectorize::outer::PASS,
+    nests::fuse::PASS,
+    nests::jam::PASS,
     loops::distribute::PASS,
     vector::vectorize::PASS,
     vector::slp::PASS,

@@ -94,6 +94,11 @@ impl Mem {
     pub(crate) fn at_offset(self, offset: u64) -> Mem {
         Mem { align: 1 << (offset | u64::from(self.align)).trailing_zeros(), ..self }
     }
+
+    /// What still holds of an access that leaves its loop, or its place among the trips of that loop.
+    pub(crate) fn outside_its_loop(self) -> Mem {
+        Mem { group: None, ..self }
+    }
 }
 
 impl Default for Mem {

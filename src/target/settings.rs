@@ -53,6 +53,12 @@ settings! {
         min_jump_table_cases = 4,
         /// In bytes: where one byte of so large and so aligned a block can be read, all can. 0 if none is.
         page_size = 0,
+        /// In bytes: what the caches fetch at once. With 0, no access is taken to cost more for its stride.
+        cache_line = 0,
+        /// In KiB: the cache for data that is nearest the core. With 0, nothing is tiled to fit it.
+        first_cache_kib = 0,
+        /// In KiB: the cache after that.
+        second_cache_kib = 0,
     }
 }
 

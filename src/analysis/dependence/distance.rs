@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Dependences, NEAR, Reference};
+use super::{Dependences, NEAR, Reference, gcd};
 use crate::analysis::facts::Interval;
 use crate::analysis::induction::{Form, Induction};
 use crate::rtl::{Function, Mode};
@@ -169,8 +169,4 @@ impl Dependences<'_> {
 /// An eighth of the address space. A sum of a few such distances cannot wrap.
 fn far(pointer: Mode) -> i128 {
     1 << (pointer.bits() - 3)
-}
-
-fn gcd(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -20,10 +20,10 @@
 //! dependences.address(reference)                                      // start and step, if affine
 //! ```
 //!
-//! All is relative to one loop. The start of a span is a recurrence of the loop around it in turn, which
-//! is where the subscripts of a nest are to be found.
+//! All is relative to one loop. [`nest`] relates accesses over several.
 
 mod distance;
+pub(crate) mod nest;
 mod no_wrap;
 mod overlap_test;
 #[cfg(test)]
@@ -170,6 +170,25 @@ impl<'a> Dependences<'a> {
         Dependences::describe(func, induction, alias, id, references, false)
     }
 
+    /// Describes some accesses of a nest as the lanes of its outermost loop see them, given the address of
+    /// each from lane to lane. Only [`nest`] can say whether they meet.
+    pub(crate) fn across_lanes<'n>(
+        flow: &'a Flow,
+        alias: Alias<'a>,
+        id: LoopId,
+        accesses: impl Iterator<Item = (&'n nest::NestAccess, Option<Recurrence>)>,
+    ) -> Self {
+        let (mut references, mut spans) = (Vec::new(), Vec::new());
+        for (&nest::NestAccess { inst, block, access, location, .. }, address) in accesses {
+            let (every_trip, must_execute, extent) = (false, false, access.mode.bytes().into());
+            let mut reference =
+                Reference { inst, block, access, location, every_trip, must_execute, span: 0, offset: 0, extent };
+            join_span(&mut spans, &mut reference, address.map(|address| (address, Interval::point(0))));
+            references.push(reference);
+        }
+        Dependences { id, references, spans, bound: None, no_wraps: Vec::new(), flow, alias }
+    }
+
     fn describe(
         func: &Function,
         induction: &mut Induction<'a>,
@@ -288,4 +307,8 @@ fn join_span(spans: &mut Vec<Span>, reference: &mut Reference, address: Option<(
     span.first = span.first.min(reference.offset);
     span.end = span.end.max(reference.offset + reference.extent);
     span.must_execute |= reference.must_execute;
+}
+
+fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
 }

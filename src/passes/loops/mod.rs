@@ -5,6 +5,7 @@ pub(crate) mod dead_loop;
 pub(crate) mod distribute;
 pub(crate) mod guard;
 pub(crate) mod invert;
+pub(crate) mod obstacle;
 pub mod peel;
 pub(crate) mod split;
 pub(crate) mod strength;

@@ -29,6 +29,7 @@
 //! A pass that [splits the trips](super::split) needs no new copy. It gives its predicates to the split, and
 //! the loop that makes the remaining trips makes them all when one fails.
 
+mod nest;
 mod predicates;
 
 pub(crate) use predicates::Predicates;

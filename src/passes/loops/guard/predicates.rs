@@ -13,9 +13,22 @@ pub(crate) struct Predicates {
     pub(crate) emitter: Emitter,
     /// Whether operands may be poison, or of no use to the loop, and so must be frozen.
     pub(crate) may_meet_poison: bool,
-    /// Each comparison, after the code that it needs.
-    tests: Vec<(Vec<Inst>, ExprId)>,
+    tests: Vec<Test>,
     origin: Origin,
+}
+
+/// A comparison, after the code that it needs.
+struct Test {
+    code: Vec<Inst>,
+    condition: ExprId,
+    sweep: Option<Sweep>,
+}
+
+/// Makes a test a loop: its comparison must hold for each `index` from 0 to `last`.
+struct Sweep {
+    index: Reg,
+    last: ExprId,
+    code: Vec<Inst>,
 }
 
 /// The bytes of a span over all trips. If its step is no constant, `travel` adds to `length`.
@@ -37,7 +50,10 @@ impl Predicates {
 
     /// How many instructions they take.
     pub(crate) fn size(&self) -> usize {
-        self.tests.iter().map(|(code, _)| code.len() + 1).sum()
+        self.tests
+            .iter()
+            .map(|test| test.code.len() + test.sweep.as_ref().map_or(1, |sweep| sweep.code.len() + 4))
+            .sum()
     }
 
     /// Adds a comparison of two leaves.
@@ -45,10 +61,25 @@ impl Predicates {
         if self.may_meet_poison {
             (left, right) = (self.emitter.frozen(func, left), self.emitter.frozen(func, right));
         }
-        let test = func.cmp(cond, left, right);
-        if self.tests.iter().all(|&(_, known)| known != test) {
-            self.tests.push((std::mem::take(&mut self.emitter.code), test));
+        let condition = func.cmp(cond, left, right);
+        if self.tests.iter().all(|known| known.condition != condition) {
+            self.tests.push(Test { code: std::mem::take(&mut self.emitter.code), condition, sweep: None });
         }
+    }
+
+    /// Adds a comparison that must hold for each number from 0 to `last`. `compare` makes it for one of them.
+    pub(super) fn require_for_each(
+        &mut self,
+        func: &mut Function,
+        last: ExprId,
+        compare: impl FnOnce(&mut Function, &mut Emitter, ExprId) -> (Cond, ExprId, ExprId),
+    ) {
+        let (index, mut emitter) = (func.new_reg(func[last].mode), Emitter::new(self.origin));
+        let number = func.reg(index);
+        let (cond, left, right) = compare(func, &mut emitter, number);
+        let (left, right) = (emitter.frozen(func, left), self.emitter.frozen(func, right));
+        let (condition, sweep) = (func.cmp(cond, left, right), Some(Sweep { index, last, code: emitter.code }));
+        self.tests.push(Test { code: std::mem::take(&mut self.emitter.code), condition, sweep });
     }
 
     /// Adds a test that the dependence analysis has asked for.
@@ -152,7 +183,10 @@ impl Predicates {
     /// The registers that the code reads and does not set. `None` if it can fail, and so cannot move up.
     pub(super) fn inputs(&self, func: &Function) -> Option<Vec<Reg>> {
         let (mut inputs, mut own) = (Vec::new(), HashSet::default());
-        let tests = self.tests.iter().map(|(code, test)| (code, Some(*test)));
+        if self.tests.iter().any(|test| test.sweep.is_some()) {
+            return None;
+        }
+        let tests = self.tests.iter().map(|test| (&test.code, Some(test.condition)));
         for (code, test) in tests.chain([(&self.emitter.code, None)]) {
             for inst in code {
                 let (reg, src) = inst.as_plain_set()?;
@@ -170,9 +204,9 @@ impl Predicates {
 
     /// Freezes all that is compared, for tests that will be made where the loop might not have run.
     pub(super) fn freeze(&mut self, func: &mut Function) {
-        for (code, test) in &mut self.tests {
+        for Test { code, condition, .. } in &mut self.tests {
             let mut emitter = Emitter::new(self.origin);
-            *test = func.map_operands(*test, |func, leaf| emitter.frozen(func, leaf));
+            *condition = func.map_operands(*condition, |func, leaf| emitter.frozen(func, leaf));
             code.append(&mut emitter.code);
         }
     }
@@ -182,14 +216,33 @@ impl Predicates {
     pub(crate) fn emit(self, func: &mut Function, holds: BlockId, fails: BlockId) -> BlockId {
         let afterwards: Vec<_> = self.emitter.code.into_iter().map(|inst| func.new_inst(inst)).collect();
         func[holds].insts.splice(..0, afterwards);
-        self.tests.into_iter().rev().fold(holds, |next, (code, condition)| {
-            let block = func.new_block();
-            let branch = InstKind::Branch { condition, targets: [next, fails], weights: Some(ODDS) };
-            let branch = Inst { has_fallback: true, ..Inst::from(branch).at(self.origin) };
-            for inst in code.into_iter().chain([branch]) {
+        self.tests.into_iter().rev().fold(holds, |next, test| test.emit(func, [next, fails], self.origin))
+    }
+}
+
+impl Test {
+    fn emit(self, func: &mut Function, [holds, fails]: [BlockId; 2], origin: Origin) -> BlockId {
+        let fill = |func: &mut Function, block: BlockId, code: Vec<Inst>, end: Vec<Inst>| {
+            for inst in code.into_iter().chain(end.into_iter().map(|inst| inst.at(origin))) {
                 func.push(block, inst);
             }
-            block
-        })
+        };
+        let test = |holds: BlockId| {
+            let branch = InstKind::Branch { condition: self.condition, targets: [holds, fails], weights: Some(ODDS) };
+            Inst { has_fallback: true, ..Inst::from(branch) }
+        };
+        let first = func.new_block();
+        let Some(Sweep { index, last, code }) = self.sweep else {
+            fill(func, first, self.code, vec![test(holds)]);
+            return first;
+        };
+        let (header, latch, zero) = (func.new_block(), func.new_block(), func.int(func[last].mode, 0));
+        func[header].hints.secondary = true;
+        let next = func.binary_int(Op::Add, func.reg(index), 1);
+        let more = func.cmp(Cond::Leu, func.reg(index), last);
+        fill(func, first, self.code, vec![Inst::set(index, zero), Inst::jump(header)]);
+        fill(func, header, code, vec![test(latch)]);
+        fill(func, latch, Vec::new(), vec![Inst::set(index, next), Inst::branch(more, header, holds)]);
+        first
     }
 }

@@ -207,10 +207,35 @@ impl GroupLoop {
     /// Makes the original loop resume where the groups end, or be skipped. `last` is asked once for each
     /// [wanted](Split::wanted) register, and gives a flat tree that has, at the end of `exit`, the value of
     /// that register on the last trip made.
-    pub(crate) fn finish(self, func: &mut Function, atoms: &Atoms, mut last: impl FnMut(&mut Function, Reg) -> ExprId) {
-        let Split { body, count, resumed, outputs, .. } = &self.split;
-        let mut emitter = Emitter::new(body.origin(func));
+    pub(crate) fn finish(self, func: &mut Function, atoms: &Atoms, last: impl FnMut(&mut Function, Reg) -> ExprId) {
+        let mut emitter = Emitter::new(self.split.body.origin(func));
         let made = emitter.scaled(func, self.count, self.size.into());
+        let odds = (self.tail == Tail::MayBeEmpty).then_some([self.size - 1, 1]);
+        self.split.resume(func, atoms, Resumption { exit: self.exit, rest: self.rest, emitter, made, odds }, last);
+    }
+}
+
+/// Where special code ends, and the original loop goes on.
+pub(super) struct Resumption {
+    pub(super) exit: BlockId,
+    /// The preheader of the original loop.
+    pub(super) rest: BlockId,
+    /// Holds the code for `made`, the number of trips made.
+    pub(super) emitter: Emitter,
+    pub(super) made: ExprId,
+    /// The weights of some trips' remaining and of none's, unless some always do.
+    pub(super) odds: Option<[u32; 2]>,
+}
+
+impl Split {
+    pub(super) fn resume(
+        &self,
+        func: &mut Function,
+        atoms: &Atoms,
+        Resumption { exit, rest, mut emitter, made, odds }: Resumption,
+        mut last: impl FnMut(&mut Function, Reg) -> ExprId,
+    ) {
+        let Split { body, count, resumed, outputs, .. } = self;
         let mut supplied = HashMap::default();
         let mut copies = |func: &mut Function, values: &[(Reg, LastValue)]| -> Vec<Inst> {
             let mut copies = Vec::new();
@@ -237,18 +262,18 @@ impl GroupLoop {
         };
 
         let resuming = copies(func, resumed);
-        let resume = body.new_block(func, "resume", resuming.into_iter().chain([Inst::jump(self.rest)]));
+        let resume = body.new_block(func, "resume", resuming.into_iter().chain([Inst::jump(rest)]));
         let mut onward = Inst::jump(resume);
-        if let (Tail::MayBeEmpty, Some(outputs)) = (self.tail, outputs) {
+        if let (Some(odds), Some(outputs)) = (odds, outputs) {
             let skipping = copies(func, outputs);
             let skip = body.new_block(func, "done", skipping.into_iter().chain([Inst::jump(count.exit.outside)]));
             let trips = count.emit(func, &mut emitter, atoms, 1);
-            onward = weighed_branch(func.cmp(Cond::Ne, made, trips), [resume, skip], [self.size - 1, 1]);
+            onward = weighed_branch(func.cmp(Cond::Ne, made, trips), [resume, skip], odds);
         }
         for inst in emitter.code {
-            func.push_before_terminator(self.exit, inst);
+            func.push_before_terminator(exit, inst);
         }
-        let terminator = func.terminator(self.exit);
+        let terminator = func.terminator(exit);
         func[terminator].kind = onward.kind;
     }
 }

@@ -16,14 +16,17 @@
 //! | a fixed number of copies of the body | [`first_trips`] | `peel`, and `unroll` with a constant count |
 //! | copies that run a computed number of times | [`TripCount`] and [`Rounds`] | the remainders of `unroll` |
 //! | a new loop with a body of the client's own | [`Split`] | vectors |
+//! | any code that says how many trips it has made | [`Stretch`] | nests |
 //!
 //! Copies set the loop's own registers, so the loop resumes after them by itself.
 
 mod groups;
+mod stretch;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use groups::{Split, Tail};
+pub(crate) use stretch::Stretch;
 
 use super::body::{Body, Refusal};
 use crate::analysis::frequency::is_failure;

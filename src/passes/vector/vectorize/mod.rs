@@ -10,13 +10,14 @@
 //!
 //! | Step | File |
 //! |---|---|
-//! | one trip as a graph of values, with masks for branches | `body.rs`, `graph/` |
+//! | one trip as a graph of values, with masks for branches | `body/`, `graph/` |
 //! | sums, minima and other carried values | `carried.rs` |
 //! | the shape and the order of the accesses | `accesses.rs` |
 //! | the bits that matter | `demand.rs` |
 //! | code for each likely width, and its price | `emit/`, `arrange.rs`, `scalar_time.rs` |
 //! | masked loads where the machine has none | `masked.rs` |
 //! | the choice, and the new loop | `counted.rs`, or `search.rs` if it may leave early |
+//! | the same for a loop with loops inside it | `outer/` |
 
 mod accesses;
 mod arrange;
@@ -28,6 +29,7 @@ mod emit;
 mod graph;
 mod masked;
 mod obstacle;
+pub(crate) mod outer;
 mod scalar_time;
 mod search;
 mod study;

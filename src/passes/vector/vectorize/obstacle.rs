@@ -1,18 +1,6 @@
 //! Why a loop stays scalar, and what the programmer could do about it.
 
-use crate::passes::Remark;
-use crate::passes::loops::body::Refusal;
-use crate::rtl::{BlockId, Function, Globals, InstId};
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Obstacle {
-    code: &'static str,
-    reason: &'static str,
-    inst: Option<InstId>,
-    culprit: Option<InstId>,
-    /// The estimated cycles of a trip as it is, and in vectors.
-    cycles: Option<[f64; 2]>,
-}
+pub(super) use crate::passes::loops::obstacle::Obstacle;
 
 impl Obstacle {
     pub(super) const TOO_LARGE: Obstacle =
@@ -32,48 +20,16 @@ impl Obstacle {
     );
     pub(super) const FEW_TRIPS: Obstacle = Obstacle::new("few-trips", "it makes too few trips to fill a vector");
 
-    pub(super) const fn new(code: &'static str, reason: &'static str) -> Obstacle {
-        Obstacle { code, reason, inst: None, culprit: None, cycles: None }
-    }
-
-    pub(super) fn no_gain(has_float_chain: bool, cycles: [f64; 2]) -> Obstacle {
+    pub(super) fn no_gain(has_float_chain: bool, [scalar, vector]: [f64; 2]) -> Obstacle {
         let reason = if has_float_chain {
             "a float total must meet its terms in order, which leaves nothing to gain; `-fassociative-math` would allow another"
         } else {
             "vector code would be no faster"
         };
-        Obstacle { cycles: Some(cycles), ..Obstacle::new("not-worth-it", reason) }
+        Obstacle::new("not-worth-it", reason).comparing([("scalar cycles", scalar), ("vector cycles", vector)])
     }
 
     pub(super) fn may_yield_to_fewer_trips(self) -> bool {
         [Obstacle::DEPENDENCE.code, Obstacle::FEW_TRIPS.code].contains(&self.code)
-    }
-
-    pub(super) fn about(self, inst: InstId) -> Obstacle {
-        Obstacle { inst: self.inst.or(Some(inst)), ..self }
-    }
-
-    pub(super) fn blaming(self, culprit: InstId) -> Obstacle {
-        Obstacle { culprit: Some(culprit), ..self }
-    }
-
-    pub(super) fn remark(self, func: &Function, globals: &Globals, header: BlockId) -> Remark {
-        let mut remark = Remark::declined(self.code, self.reason).in_loop(func, header);
-        if let Some(inst) = self.inst {
-            remark = remark.about(func, globals, inst);
-        }
-        if let Some(culprit) = self.culprit {
-            remark = remark.blaming(func, globals, culprit);
-        }
-        match self.cycles {
-            Some([scalar, vector]) => remark.figure("scalar cycles", scalar).figure("vector cycles", vector),
-            None => remark,
-        }
-    }
-}
-
-impl From<Refusal> for Obstacle {
-    fn from(refusal: Refusal) -> Obstacle {
-        Obstacle::new(refusal.code, refusal.reason)
     }
 }

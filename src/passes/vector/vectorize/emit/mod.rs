@@ -65,6 +65,8 @@ pub(super) struct Emitter<'a> {
     /// Whether loads may go past the end of their objects.
     pub(super) is_speculative: bool,
     pub(super) code: GroupCode,
+    /// The registers that hold the parts of each of the body's inputs.
+    pub(super) inputs: Vec<Vec<Reg>>,
     computed: HashMap<NodeId, Computed>,
     resized: HashMap<(NodeId, Mode), Parts>,
     lanes: HashMap<(NodeId, u32), ExprId>,
@@ -79,7 +81,7 @@ pub(super) struct Emitter<'a> {
 impl<'a> Emitter<'a> {
     pub(super) fn new(builder: SimdBuilder<'a>, study: &'a Study<'a>, demand: &'a Demand, width: u32) -> Emitter<'a> {
         let Study { body, roles, plan, dependences, .. } = study;
-        let (code, computed, resized, lanes, registers) = Default::default();
+        let (code, inputs, computed, resized, lanes, registers) = Default::default();
         let (is_speculative, last_store, obstacle) = (false, 0, None);
         Emitter {
             builder,
@@ -91,6 +93,7 @@ impl<'a> Emitter<'a> {
             width,
             is_speculative,
             code,
+            inputs,
             computed,
             resized,
             lanes,
@@ -135,6 +138,13 @@ impl<'a> Emitter<'a> {
             self.lacks(Obstacle::NO_INSTRUCTION);
         }
         self.obstacle.map_or(Ok(self.code), Err)
+    }
+
+    /// New registers for the parts of a value of a scalar register's mode.
+    pub(super) fn registers_like(&mut self, model: Reg) -> Vec<Reg> {
+        let element = self.builder.func[model].mode();
+        let (mode, count) = (self.part_mode(element), self.part_count(element));
+        (0..count).map(|_| self.builder.func.new_reg(mode)).collect()
     }
 
     fn lacks(&mut self, obstacle: Obstacle) {

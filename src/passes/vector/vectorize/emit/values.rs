@@ -52,6 +52,9 @@ impl Emitter<'_> {
             Kind::Invariant(_) | Kind::Counter(_) => exact(self.value(id, node.mode)),
             Kind::Load(index) => exact(self.load(index)),
             Kind::Carried(index) => exact(self.carried_value(index)),
+            Kind::Input(index) => {
+                exact(self.inputs[index].clone().into_iter().map(|reg| self.builder.read(reg)).collect())
+            }
             Kind::Blend if node.is_float() => exact(self.blend(node, node.mode)),
             Kind::Ring(_) | Kind::Blend => self.low_bits_operation(id),
             Kind::Wrap => {

@@ -31,6 +31,8 @@ pub(super) enum Kind {
     Counter(usize),
     Load(usize),
     Carried(usize),
+    /// With an index into the body's inputs.
+    Input(usize),
     /// An operation whose low bits depend only on those of its operands, such as a sum.
     Ring(Op),
     /// The second operand where the first, a mask, is set, and else the third.

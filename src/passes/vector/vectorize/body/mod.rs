@@ -7,6 +7,8 @@
 //! join:  ...
 //! ```
 
+mod segment;
+
 use super::Obstacle;
 use super::graph::{Graph, Kind, NodeId};
 use crate::analysis::dependence::Dependences;
@@ -70,6 +72,8 @@ pub(super) struct LoopBody {
     pub(super) graph: Graph,
     pub(super) counters: Vec<Recurrence>,
     pub(super) carried: Vec<CarriedValue>,
+    /// In a segment of an outer loop, the registers that other segments set for it.
+    pub(super) inputs: Vec<Reg>,
     pub(super) accesses: Vec<BodyAccess>,
     /// The mask of each way out of the loop, with the block that it leaves.
     pub(super) exits: Vec<(BlockId, NodeId)>,
@@ -82,8 +86,12 @@ struct Flattener<'a, 'b> {
     induction: &'a mut Induction<'b>,
     dependences: &'a Dependences<'b>,
     id: LoopId,
+    /// The header, or the first block of a segment.
+    entry: BlockId,
     body: LoopBody,
     of_value: HashMap<ValueId, NodeId>,
+    /// The registers that vary from lane to lane, and that a segment does not compute.
+    from_outside: HashMap<Reg, NodeId>,
     paths: HashMap<BlockId, Paths>,
     /// The mask of each edge, in the lanes that reach its start.
     conditions: HashMap<(BlockId, BlockId), NodeId>,
@@ -106,9 +114,7 @@ impl LoopBody {
             return Err(Obstacle::TOO_LARGE);
         }
         let has_early_exit = induction.trips(func, id).only_exit().is_none_or(|exit| exit.exact.is_none());
-        let (body, of_value, paths, conditions, masks) = Default::default();
-        let mut this =
-            Flattener { func, induction, dependences, id, body, of_value, paths, conditions, masks, has_early_exit };
+        let mut this = Flattener::new(func, induction, dependences, blocks[0], has_early_exit);
         let nexts = this.header_values()?;
         for (place, &block) in blocks.iter().enumerate() {
             this.enter(block, place)?;
@@ -128,14 +134,50 @@ impl LoopBody {
 }
 
 /// Control flow.
-impl Flattener<'_, '_> {
-    fn header(&self) -> BlockId {
-        self.induction.flow.loops.header(self.id)
+impl<'a, 'b> Flattener<'a, 'b> {
+    fn new(
+        func: &'a Function,
+        induction: &'a mut Induction<'b>,
+        dependences: &'a Dependences<'b>,
+        entry: BlockId,
+        has_early_exit: bool,
+    ) -> Self {
+        let (id, (body, of_value, from_outside, paths, conditions, masks)) = (dependences.id, Default::default());
+        Flattener {
+            func,
+            induction,
+            dependences,
+            id,
+            entry,
+            body,
+            of_value,
+            from_outside,
+            paths,
+            conditions,
+            masks,
+            has_early_exit,
+        }
+    }
+
+    /// The predecessors that a trip can come from, each with its place among all.
+    fn ways_in(&self, block: BlockId) -> Vec<(usize, BlockId)> {
+        let preds = self.induction.flow.cfg.preds(block).iter().copied().enumerate();
+        preds.filter(|&(_, pred)| self.conditions.contains_key(&(pred, block))).collect()
+    }
+
+    /// The nearest block that every way to this one passes.
+    fn fork(&self, block: BlockId) -> BlockId {
+        let doms = &self.induction.flow.doms;
+        self.ways_in(block)
+            .into_iter()
+            .map(|(_, pred)| pred)
+            .reduce(|a, b| doms.common_dominator(a, b))
+            .unwrap_or(block)
     }
 
     /// Gives each phi of the header a node, and returns what comes round the loop for each carried one.
     fn header_values(&mut self) -> Result<Vec<ValueId>, Obstacle> {
-        let (func, chains, header) = (self.func, self.induction.chains, self.header());
+        let (func, chains, header) = (self.func, self.induction.chains, self.entry);
         let mut nexts = Vec::new();
         for reg in self.induction.header_registers(func, self.id) {
             let (Some(phi), mode) = (chains.merge_behind(func, reg), func[reg].mode()) else { continue };
@@ -170,18 +212,20 @@ impl Flattener<'_, '_> {
             return Ok(());
         }
         paths.share = 0.0;
-        for &pred in flow.cfg.preds(block) {
-            let ways = flow.cfg.succs(pred).iter().filter(|&&to| flow.loops.contains(self.id, to)).count();
+        let ways_in = self.ways_in(block);
+        for &(_, pred) in &ways_in {
+            let stays = |&&to: &&BlockId| flow.loops.contains(self.id, to) && self.conditions.contains_key(&(pred, to));
+            let ways = flow.cfg.succs(pred).iter().filter(stays).count();
             paths.share += self.paths[&pred].share / ways as f64;
             paths.earlier |= self.paths[&pred].earlier;
         }
         self.paths.insert(block, paths);
-        let fork = flow.doms.idom(block).unwrap_or(block);
+        let fork = self.fork(block);
         for &phi in chains.merges(block) {
             let (mode, inputs) = (self.func[chains[phi].reg].mode(), chains.merge_inputs(phi));
-            let mut merged = self.value(inputs[0])?;
-            for (&input, &pred) in inputs.iter().zip(flow.cfg.preds(block)).skip(1) {
-                let (mask, value) = (self.edge_mask(fork, pred, block), self.value(input)?);
+            let mut merged = self.value(inputs[ways_in[0].0])?;
+            for &(place, pred) in &ways_in[1..] {
+                let (mask, value) = (self.edge_mask(fork, pred, block), self.value(inputs[place])?);
                 merged = self.body.graph.blend(mode, mask, value, merged);
             }
             self.of_value.insert(phi, merged);
@@ -191,8 +235,7 @@ impl Flattener<'_, '_> {
 
     /// The lanes that reach `block`, of those that reach `from`, which dominates it.
     fn block_mask(&mut self, from: BlockId, block: BlockId) -> NodeId {
-        let flow = self.induction.flow;
-        let fork = flow.doms.idom(block).unwrap_or(block);
+        let fork = self.fork(block);
         if block == from {
             return self.body.graph.constant(-1);
         } else if is_same_share(self.paths[&block].share, self.paths[&fork].share) {
@@ -201,7 +244,7 @@ impl Flattener<'_, '_> {
             return known;
         }
         let mut mask = self.body.graph.constant(0);
-        for &pred in flow.cfg.preds(block) {
+        for (_, pred) in self.ways_in(block) {
             let edge = self.edge_mask(from, pred, block);
             mask = self.body.graph.combine(Op::Or, mask, edge);
         }
@@ -216,7 +259,7 @@ impl Flattener<'_, '_> {
     }
 
     fn mask_unless_all(&mut self, block: BlockId) -> Option<NodeId> {
-        let mask = self.block_mask(self.header(), block);
+        let mask = self.block_mask(self.entry, block);
         self.body.graph.as_constant(mask).is_none_or(|bits| bits == 0).then_some(mask)
     }
 
@@ -248,7 +291,7 @@ impl Flattener<'_, '_> {
             let condition = ways.fold(none, |all, edge| self.body.graph.combine(Op::Or, all, edge.1));
             self.conditions.insert((block, to), condition);
             if !flow.loops.contains(self.id, to) {
-                let leaving = self.edge_mask(self.header(), block, to);
+                let leaving = self.edge_mask(self.entry, block, to);
                 self.body.exits.push((block, leaving));
             }
         }
@@ -308,9 +351,10 @@ impl Flattener<'_, '_> {
     }
 
     fn value(&mut self, value: ValueId) -> Result<NodeId, Obstacle> {
-        match self.of_value.get(&value) {
+        let reg = self.induction.chains[value].reg;
+        match self.of_value.get(&value).or_else(|| self.from_outside.get(&reg)) {
             Some(&node) => Ok(node),
-            None => self.invariant(self.func.reg(self.induction.chains[value].reg), value),
+            None => self.invariant(self.func.reg(reg), value),
         }
     }
 
@@ -321,7 +365,7 @@ impl Flattener<'_, '_> {
         if mode.is_float() || !chains.is_ssa(chains[value].reg) {
             return Ok(self.body.graph.any(Kind::Invariant(leaf), mode, &[]));
         }
-        let range = self.induction.facts.at(self.func, leaf, self.header()).read(true);
+        let range = self.induction.facts.at(self.func, leaf, self.entry).read(true);
         Ok(self.body.graph.node(Kind::Invariant(leaf), mode, &[], range))
     }
 
