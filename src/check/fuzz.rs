@@ -3,19 +3,27 @@
 use std::fmt::Write;
 use std::mem::discriminant;
 
-use super::generate::generate_for_simd;
+use super::generate::{generate_for_simd, generate_nests};
 use super::passes::check_result;
 use super::random::Random;
 use super::{CheckOptions, Failure, Report, generate, reduce};
-use crate::passes::vector::vectorize::WIDTH;
+use crate::passes::nests::{interchange, jam, tile};
+use crate::passes::vector::vectorize::{WIDTH, outer};
 use crate::passes::{Pass, Setting, SettingKind};
 use crate::pipeline::{self, GENERAL_SETTINGS, Level, PASSES, find_pass};
-use crate::rtl::Module;
+use crate::rtl::{Mode, Module};
 use crate::target::Target;
 
 /// How many inputs a case runs on. They are the first of those that `check` and file tests use.
 const RUNS: u32 = 12;
 const FUEL: u64 = 20_000;
+/// The settings that reorder a nest whatever the price, and values for each. Whoever fixes one wants nests.
+const SHAPES: [(&Setting, &[u64]); 4] = [
+    (&interchange::ALWAYS, &[1]),
+    (&tile::SIZE, &[2, 3, 4]),
+    (&outer::WIDTH, &[2, 4, 8, 16]),
+    (&jam::FACTOR, &[2, 3, 4]),
+];
 
 /// A module, and how to optimise it.
 #[derive(Clone, Debug)]
@@ -37,7 +45,12 @@ impl Case {
         let has_simd = target.simd_bytes() > 0 || (fixed.simd && target.default_cpu().is_some());
         // Whoever fixes the width of vectors wants cases that have them.
         let has_fixed_width = fixed.settings.iter().any(|(key, _)| key == WIDTH.key);
-        let module = if has_simd && (has_fixed_width || random.percent(50)) {
+        let has_fixed_shape = fixed.settings.iter().any(|(key, _)| SHAPES.iter().any(|shape| shape.0.key == key));
+        let has_nests =
+            has_fixed_shape || (target.pointer_mode() == Mode::I64 && !has_fixed_width && random.percent(15));
+        let module = if has_nests {
+            generate_nests(random.bits(), target)
+        } else if has_simd && (has_fixed_width || random.percent(50)) {
             generate_for_simd(random.bits(), target)
         } else {
             generate(random.bits(), target)
@@ -59,6 +72,10 @@ impl Case {
         // Otherwise the price would keep most forms from ever being vectorised.
         if has_simd && !has_fixed_width && random.percent(50) {
             options.settings.set(&WIDTH, random.pick(&[2, 4, 4, 8, 8, 16, 32]));
+        }
+        if has_nests && !has_fixed_shape && random.percent(70) {
+            let (setting, values) = random.pick(&SHAPES);
+            options.settings.set(setting, random.pick(values));
         }
         Case { module, options, registers: random.percent(20).then(|| random.between(3, 8) as u32) }
     }

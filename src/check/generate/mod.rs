@@ -11,6 +11,7 @@ mod kernels;
 mod lanes;
 mod loops;
 mod memory;
+mod nests;
 mod restrict;
 mod statement;
 
@@ -34,6 +35,11 @@ pub fn generate(seed: u64, target: &Target) -> Module {
 /// As [`generate`], with code that is meant for the vectorisers.
 pub(super) fn generate_for_simd(seed: u64, target: &Target) -> Module {
     generate_with(seed, target, kernels::function)
+}
+
+/// As [`generate`], with code that is meant for the passes on nests.
+pub(super) fn generate_nests(seed: u64, target: &Target) -> Module {
+    generate_with(seed, target, nests::function)
 }
 
 fn generate_with(seed: u64, target: &Target, fill: fn(&mut Generator<'_>)) -> Module {

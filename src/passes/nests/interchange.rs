@@ -29,7 +29,7 @@ pub(crate) const PASS: Pass = Pass::new(
 .assuming_single_return()
 .with_settings(&[ALWAYS]);
 
-const ALWAYS: Setting =
+pub(crate) const ALWAYS: Setting =
     Setting::flag("interchange.always", false, "interchange whatever the price, and however few the trips");
 
 /// With fewer trips, entering the new inner loops would cost more than their order saves.

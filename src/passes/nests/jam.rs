@@ -28,7 +28,7 @@ pub(crate) const PASS: Pass =
         .assuming_single_return()
         .with_settings(&[FACTOR]);
 
-const FACTOR: Setting =
+pub(crate) const FACTOR: Setting =
     Setting::number("jam.factor", 0, 8, "this many copies, whatever the price; 0 lets the price decide");
 
 struct Jam {

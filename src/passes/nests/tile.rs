@@ -32,7 +32,7 @@ pub(crate) const PASS: Pass = Pass::new("tile", "runs a nest in strips whose dat
     .assuming_single_return()
     .with_settings(&[SIZE]);
 
-const SIZE: Setting = Setting::number(
+pub(crate) const SIZE: Setting = Setting::number(
     "tile.size",
     0,
     256,

@@ -34,7 +34,7 @@ pub(crate) const PASS: Pass =
         .assuming_single_return()
         .with_settings(&[WIDTH]);
 
-const WIDTH: Setting = Setting::number(
+pub(crate) const WIDTH: Setting = Setting::number(
     "vectorize-outer.width",
     0,
     64,
