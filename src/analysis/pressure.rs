@@ -4,7 +4,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::Liveness;
-use crate::rtl::{BlockId, Function, IdLists, IdMap, Inst, InstId, InstKind, LaneMask, Reg};
+use crate::rtl::{BlockId, Function, IdLists, IdMap, Inst, InstId, LaneMask, Reg};
 use crate::target::Target;
 
 /// The registers of one class that some code needs.
@@ -79,7 +79,7 @@ impl Gauge {
         self.share_final_copies(func, block, &class_of);
         for &id in func[block].insts.iter().rev() {
             let inst = &func[id];
-            let is_call = matches!(inst.kind, InstKind::Call(_));
+            let is_call = inst.makes_call();
             if let Some((reg, src)) = inst.as_plain_set()
                 && func[reg].mode().lanes() == 1
             {

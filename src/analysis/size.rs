@@ -7,6 +7,7 @@ pub(crate) fn inst_size(func: &Function, inst: &Inst) -> usize {
     match &inst.kind {
         InstKind::Jump(_) => 0,
         InstKind::Call(call) => 2 + call.arguments.len(),
+        InstKind::Opaque(opaque) if inst.makes_call() => 2 + opaque.inputs.len(),
         InstKind::Switch(switch) => 2 + switch.cases.len(),
         InstKind::Table { targets, .. } => 2 + targets.len(),
         _ => match inst.as_set().map(|(_, src)| (func[src].op, func.tree_size(src))) {

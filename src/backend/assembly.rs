@@ -7,7 +7,7 @@ use regalloc2::PReg;
 
 use super::code::{Arg, Span, since};
 use super::registers::{Registers, word_mode};
-use crate::rtl::{Mode, SymbolId};
+use crate::rtl::{IndexMap, Mode, PoolId, SymbolId};
 use crate::target::RuleId;
 
 /// A place in a function, or its jump table. Labels are numbered from zero in each function.
@@ -141,6 +141,8 @@ pub(super) struct Assembly<'a> {
     pub(super) operands: Vec<Operand>,
     /// The label of each jump table, and its entries.
     pub(super) tables: Vec<(Label, Vec<Label>)>,
+    /// The pools that the code names.
+    pub(super) pools: IndexMap<PoolId, Label>,
     pub(super) label_count: usize,
     /// How many items come before the function's own symbol.
     pub(super) entry: usize,
@@ -152,6 +154,14 @@ impl Assembly<'_> {
     pub(super) fn new_label(&mut self) -> Label {
         self.label_count += 1;
         Label(self.label_count - 1)
+    }
+
+    pub(super) fn pool_label(&mut self, pool: PoolId) -> Label {
+        if !self.pools.contains_key(&pool) {
+            let label = self.new_label();
+            self.pools.insert(pool, label);
+        }
+        self.pools[&pool]
     }
 
     /// Appends one instruction, with its operands in the assembler's order.

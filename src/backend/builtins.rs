@@ -3,9 +3,9 @@
 use regalloc2::{Operand, VReg};
 
 use super::Refusal;
-use super::code::Kind;
+use super::code::{Callee, Kind};
 use super::lower::Lowering;
-use crate::rtl::{Builtin, Dest, ExprId, InstId, Mode, Opaque};
+use crate::rtl::{Builtin, BulkOp, Dest, ExprId, InstId, Mode, Opaque};
 
 impl Lowering<'_> {
     pub(super) fn builtin(&mut self, id: InstId, builtin: Builtin, opaque: &Opaque) -> Result<(), Refusal> {
@@ -17,6 +17,10 @@ impl Lowering<'_> {
             Builtin::ReturnAddress => {
                 inputs.is_empty() && matches!(outputs[..], [Dest::Reg(only)] if func[only].mode() == Mode::I64)
             }
+            Builtin::Bulk(op) => {
+                let source = if op == BulkOp::Fill { Mode::I32 } else { Mode::I64 };
+                inputs.iter().map(|&input| func[input].mode).eq([Mode::I64, source, Mode::I64]) && outputs.is_empty()
+            }
             Builtin::Prefetch { .. } => {
                 matches!(inputs[..], [only] if func[only].mode == Mode::I64) && outputs.is_empty()
             }
@@ -25,6 +29,10 @@ impl Lowering<'_> {
             return Err(self.no_instruction(id));
         }
         let inputs: Vec<VReg> = inputs.iter().map(|&input| self.leaf(id, input)).collect::<Result<_, _>>()?;
+        if let Builtin::Bulk(op) = builtin {
+            self.library_call(Callee::Library(op.library_name().into()), &inputs, None);
+            return Ok(());
+        }
         let mut operands = Vec::new();
         for (index, &input) in inputs.iter().enumerate() {
             // What assembly only reads may as well be in a spill slot.

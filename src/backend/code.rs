@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use regalloc2::{Block, Inst, InstRange, Operand, PRegSet, RegClass, VReg};
 
-use crate::rtl::{Builtin, Function, Mode, SlotId, SymbolId};
+use crate::rtl::{Builtin, Function, Mode, PoolId, SlotId, SymbolId};
 use crate::target::RuleId;
 
 /// A part of one of the lists of a [`Code`].
@@ -30,6 +30,7 @@ pub(super) enum Meaning {
     /// A SIMD constant, by its index in [`Code::elements`].
     Elements(u32),
     Symbol(SymbolId, i32),
+    Pool(PoolId),
     /// A slot, an offset in it, and the size of the access, or 0 if its address is all that is wanted.
     Slot(SlotId, i32, u8),
     /// An alternative of a form, whose own arguments are the next `len`.
@@ -181,6 +182,16 @@ impl Code {
 
     pub(super) fn calls(&self) -> bool {
         self.has(|kind| matches!(kind, Kind::Call { .. }))
+    }
+
+    /// Whether an instruction calls, or touches the stack.
+    pub(super) fn needs_frame(&self, inst: Inst) -> bool {
+        match &self.insts[inst.index()].kind {
+            Kind::Pattern { args, .. } => {
+                part(&self.args, args).iter().any(|arg| matches!(arg.meaning, Meaning::Slot(..)))
+            }
+            kind => !matches!(kind, Kind::Define | Kind::TailCall { .. } | Kind::Jump | Kind::Return | Kind::Trap),
+        }
     }
 
     /// The slots that instructions name, with repeats.

@@ -1,19 +1,21 @@
 //! From allocated [`Code`] to [`Assembly`]: blocks in their final order, with the frame, the allocator's
 //! moves and the jumps that are still needed.
 
-use regalloc2::{Allocation, Block, Edit, Function as _, Inst, InstOrEdit, Output};
+use regalloc2::{Allocation, Block, Edit, Function as _, Inst, InstOrEdit, OperandKind, Output};
 
 use super::Unit;
-use super::assembly::{Address, Assembly, Item, Label, Operand, Targets};
+use super::assembly::{Address, Assembly, Cfi, Item, Label, Operand, Targets};
 use super::code::{Arg, Callee, Code, Exit, Kind, Meaning, part, since};
 use super::flags::{Applied, Flags};
 use super::frame::Frame;
 use super::hardening::Arrival;
 use super::layout::Layout;
 use super::prologue::{allocate, entry, epilogue, prologue};
+use super::registers::word_mode;
+use super::shrink_wrap::{Entrance, Node, ShrinkWrap, Step, Way};
 use super::simd::exits_with_upper_halves;
 use super::spills::first_move;
-use crate::rtl::{Builtin, Function, HashSet, Mode};
+use crate::rtl::{Builtin, Function, HashSet, IndexMap, Mode};
 
 /// Tail duplication copies a block in place of a jump to it. This is the most instructions in such a block.
 const LARGEST_COPY: u32 = 4;
@@ -33,6 +35,8 @@ struct Emitter<'a> {
     has_landing_pads: bool,
     /// The calls and returns before which the upper halves of registers are cleared.
     clearing: HashSet<Inst>,
+    /// While a block is written without its frame: where the current instruction's operands are.
+    frameless: Option<Vec<Allocation>>,
 }
 
 pub(super) fn emit<'a>(
@@ -48,12 +52,18 @@ pub(super) fn emit<'a>(
         args: Vec::with_capacity(code.args.len()),
         operands: Vec::new(),
         tables: Vec::new(),
+        pools: IndexMap::default(),
         // Each block has the label with its own number, and another for its jump table.
         label_count: 2 * code.blocks.len(),
         entry: 0,
         patch_site: None,
     };
-    let layout = Layout::new(code, allocation);
+    let mut layout = Layout::new(code, allocation);
+    let wrap = ShrinkWrap::plan(unit, func, code, allocation, frame, &layout);
+    let starts: Vec<usize> = wrap.iter().flat_map(|wrap| &wrap.entrances).map(|entrance| entrance.block).collect();
+    if wrap.is_some() {
+        layout.start_at(code, &starts);
+    }
     let attributes = &unit.globals[func.symbol].attributes;
     let has_landing_pads = attributes.landing_pads || unit.globals.protections.landing_pads;
     let clearing = exits_with_upper_halves(code, allocation, &frame.spills);
@@ -68,19 +78,26 @@ pub(super) fn emit<'a>(
         next: None,
         has_landing_pads,
         clearing,
+        frameless: None,
     };
     entry(&mut emitter.out, unit.machine, attributes, has_landing_pads && !attributes.no_entry_pad);
-    prologue(&mut emitter.out, unit.machine, frame);
-    emitter.blocks();
+    if let Some(wrap) = &wrap {
+        emitter.tree(wrap, &starts);
+    } else {
+        prologue(&mut emitter.out, unit.machine, frame);
+        emitter.blocks(&[]);
+    }
     emitter.unreachable_labels(func);
     emitter.out
 }
 
 /// Blocks and jumps.
 impl Emitter<'_> {
-    fn blocks(&mut self) {
+    /// Writes those that have a frame. Code that has just made it leads to `starts`.
+    fn blocks(&mut self, starts: &[usize]) {
         let code = self.code;
-        let (order, edges_into) = (self.layout.order.clone(), self.layout.edges_into(code));
+        let (order, mut edges_into) = (self.layout.order.clone(), self.layout.edges_into(code));
+        starts.iter().for_each(|&start| edges_into[start] += 1);
         let (loop_tops, indirect_targets) = (self.layout.hot_loop_tops(code), self.layout.indirect_targets(code));
         for (place, &block) in order.iter().enumerate() {
             // The flags last along the fall-through side of a branch, if nothing else leads there.
@@ -157,6 +174,12 @@ impl Emitter<'_> {
 
     fn branch(&mut self, block: usize, inst: Inst) {
         let sides = [0, 1].map(|index| self.layout.target(self.code, block, index));
+        // Both ways may have lost all their code to the allocator.
+        let only_reads = self.code.inst_operands(inst).iter().all(|operand| operand.kind() == OperandKind::Use);
+        let may_fail = matches!(self.code.insts[inst.index()].kind, Kind::Pattern { reads_memory: true, .. });
+        if sides[0] == sides[1] && only_reads && !may_fail {
+            return self.jump(sides[0]);
+        }
         let is_inverted = match self.next {
             next if next == Some(sides[0]) => true,
             next if next == Some(sides[1]) => false,
@@ -164,6 +187,92 @@ impl Emitter<'_> {
         };
         self.pattern(inst, Targets::Branch { sides: sides.map(Label), is_inverted });
         self.jump(sides[usize::from(!is_inverted)]);
+    }
+}
+
+/// The blocks that run before the frame is made.
+impl Emitter<'_> {
+    /// Each branch falls through to its likelier side, and the likeliest entrance into the body.
+    fn tree(&mut self, wrap: &ShrinkWrap, starts: &[usize]) {
+        let labels: Vec<Label> = wrap.entrances.iter().map(|_| self.out.new_label()).collect();
+        let place_of = |entrance: &Entrance| wrap.entrances.iter().position(|known| known == entrance).unwrap_or(0);
+        let (mut is_written, mut pending) = (vec![false; labels.len()], Vec::new());
+        self.frameless_block(&wrap.root, &mut pending, |entrance| labels[place_of(entrance)]);
+        let mut falls_in = true;
+        while let Some((way, label)) = pending.pop() {
+            match way {
+                Way::Frameless(node) => {
+                    self.out.items.extend((!falls_in).then_some(Item::Label(label)));
+                    self.frameless_block(node, &mut pending, |entrance| labels[place_of(entrance)]);
+                    falls_in = !node.ways.is_empty();
+                    continue;
+                }
+                Way::Framed(entrance) if !std::mem::replace(&mut is_written[place_of(entrance)], true) => {
+                    self.out.items.push(Item::Label(label));
+                    self.entrance(entrance, (place_of(entrance) == 0).then_some(starts));
+                }
+                Way::Framed(_) => self.out.items.extend(falls_in.then_some(Item::Jump(label))),
+            }
+            falls_in = false;
+        }
+    }
+
+    /// Leaves the block's ways on `pending`, with the one that it falls into last.
+    fn frameless_block<'w>(
+        &mut self,
+        node: &'w Node,
+        pending: &mut Vec<(&'w Way, Label)>,
+        label_of: impl Fn(&Entrance) -> Label,
+    ) {
+        let first = pending.len();
+        for way in &node.ways {
+            pending
+                .push((way, if let Way::Framed(entrance) = way { label_of(entrance) } else { self.out.new_label() }));
+        }
+        self.flags = Flags::Unknown;
+        for step in &node.steps {
+            let inst = match step {
+                &Step::Copy { to, from } => {
+                    self.unit.machine.copy(&mut self.out, to, from, word_mode(to.class()));
+                    continue;
+                }
+                Step::Inst(inst, places) => {
+                    self.frameless = Some(places.clone());
+                    *inst
+                }
+            };
+            match pending[first..] {
+                [(_, then), (_, otherwise)] if self.code.is_branch(inst) => {
+                    let is_inverted = self.code.blocks[node.block].taken >= 0.5;
+                    self.pattern(inst, Targets::Branch { sides: [then, otherwise], is_inverted });
+                    if is_inverted {
+                        pending.swap(first, first + 1);
+                    }
+                }
+                [_] if self.code.is_branch(inst) => {}
+                _ => self.instruction(node.block, inst),
+            }
+        }
+        self.frameless = None;
+    }
+
+    /// Makes the frame. The body follows if its `starts` are given.
+    fn entrance(&mut self, entrance: &Entrance, starts: Option<&[usize]>) {
+        self.out.cfi(Cfi::RememberState);
+        prologue(&mut self.out, self.unit.machine, self.frame);
+        for &(to, from) in &entrance.moves {
+            self.allocator_move(Allocation::reg(from), to, word_mode(from.class()));
+        }
+        self.next = starts.map(|_| self.layout.order[0]);
+        self.jump(entrance.block);
+        if let Some(starts) = starts {
+            self.blocks(starts);
+        }
+        self.out.cfi(Cfi::RestoreState);
+    }
+
+    fn places(&self, inst: Inst) -> &[Allocation] {
+        self.frameless.as_deref().unwrap_or_else(|| self.allocation.inst_allocs(inst))
     }
 }
 
@@ -187,7 +296,8 @@ impl Emitter<'_> {
 
     fn instruction(&mut self, block: usize, inst: Inst) {
         let (machine, stack, out) = (self.unit.machine, self.unit.registers.stack_pointer, &mut self.out);
-        let (code, places) = (self.code, self.allocation.inst_allocs(inst));
+        let (code, places) = (self.code, self.frameless.as_deref().unwrap_or(self.allocation.inst_allocs(inst)));
+        let frame = self.frameless.is_none().then_some(self.frame);
         let register = |index: usize| places[index].as_reg().expect("the operand was constrained to a register");
         let call = |out: &mut Assembly<'_>, [direct, indirect]: [&'static str; 2], callee: &Callee| match callee {
             Callee::Symbol(symbol) => out.inst(direct, [Operand::Function(*symbol)]),
@@ -203,6 +313,7 @@ impl Emitter<'_> {
         }
         match &code.insts[inst.index()].kind {
             Kind::Define | Kind::Builtin(Builtin::Assembly) => return,
+            Kind::Builtin(Builtin::Bulk(_)) => unreachable!("it is lowered as a call"),
             Kind::Builtin(Builtin::Breakpoint) => machine.breakpoint(out),
             &Kind::Builtin(Builtin::Prefetch { for_write, locality, offset }) => {
                 machine.prefetch(out, Address { base: register(0), offset: offset.into() }, for_write, locality.into());
@@ -225,12 +336,12 @@ impl Emitter<'_> {
                 }
             }
             &Kind::TailCall { callee: Callee::Indirect(operand) } if self.has_landing_pads => {
-                epilogue(out, machine, self.frame, |out| machine.jump_to_landing_pad(out, register(operand.into())));
+                epilogue(out, machine, frame, |out| machine.jump_to_landing_pad(out, register(operand.into())));
             }
             Kind::TailCall { callee } => {
-                epilogue(out, machine, self.frame, |out| call(out, machine.syntax().tail_call, callee));
+                epilogue(out, machine, frame, |out| call(out, machine.syntax().tail_call, callee));
             }
-            Kind::Return => epilogue(out, machine, self.frame, |out| out.inst("ret", [])),
+            Kind::Return => epilogue(out, machine, frame, |out| out.inst("ret", [])),
             Kind::Trap => machine.trap(out),
             Kind::Allocate { align } => allocate(out, machine, self.frame, [register(0), register(1)], *align),
             Kind::Builtin(Builtin::ReturnAddress) => {
@@ -275,7 +386,7 @@ impl Emitter<'_> {
     fn operand(&mut self, inst: Inst, arg: &Arg, is_pair: bool) -> Operand {
         match arg.meaning {
             Meaning::Operand(index) => {
-                let place = self.allocation.inst_allocs(inst)[usize::from(index)];
+                let place = self.places(inst)[usize::from(index)];
                 match place.as_reg() {
                     Some(register) => Operand::Register(register, arg.mode),
                     None => Operand::Memory(self.frame.spill_slot(place)),
@@ -284,6 +395,7 @@ impl Emitter<'_> {
             Meaning::Constant(value) => Operand::Immediate(value),
             Meaning::Elements(index) => Operand::Elements(self.code.elements[index as usize][..].into()),
             Meaning::Symbol(symbol, addend) => Operand::Symbol(symbol, addend),
+            Meaning::Pool(pool) => Operand::Label(self.out.pool_label(pool)),
             Meaning::Slot(slot, addend, size) => {
                 let (machine, address) = (self.unit.machine, self.frame.slot(slot).plus(addend.into()));
                 Operand::Slot(if !is_pair {

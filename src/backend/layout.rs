@@ -40,7 +40,7 @@ impl Layout {
         let sizes = code.blocks.iter().map(size_of).collect();
         let mut layout = Layout { order: Vec::new(), destinations: Vec::new(), sizes };
         layout.thread_jumps(code);
-        layout.chain(code);
+        layout.chain(code, 0, |_| true);
         layout
     }
 
@@ -84,6 +84,25 @@ impl Layout {
             }
         }
         tops
+    }
+
+    /// For each block, whether one of these leads to it, or a label whose address is taken.
+    pub(super) fn reached_from(&self, code: &Code, starts: impl Iterator<Item = usize>) -> Vec<bool> {
+        let labelled = (0..code.blocks.len()).filter(|&block| code.blocks[block].label.is_some());
+        let (mut pending, mut is_reached): (Vec<usize>, _) =
+            (starts.chain(labelled).collect(), vec![false; code.blocks.len()]);
+        while let Some(block) = pending.pop() {
+            if !std::mem::replace(&mut is_reached[block], true) {
+                pending.extend(self.targets(code, block));
+            }
+        }
+        is_reached
+    }
+
+    /// Lays out only what these blocks lead to, and begins with the first of them unless that is inside a loop.
+    pub(super) fn start_at(&mut self, code: &Code, starts: &[usize]) {
+        let is_reached = self.reached_from(code, starts.iter().copied());
+        self.chain(code, starts[0], |block| is_reached[block]);
     }
 
     fn thread_jumps(&mut self, code: &Code) {
@@ -136,22 +155,24 @@ impl Layout {
         edges.into_iter().map(|edge| (edge.2, edge.3)).collect()
     }
 
-    fn chain(&mut self, code: &Code) {
+    fn chain(&mut self, code: &Code, start: usize, is_kept: impl Fn(usize) -> bool) {
         let count = code.blocks.len();
         let (mut next, mut follows) = (vec![None; count], vec![false; count]);
         // For the first and the last block of a chain, its other end.
         let mut other_end: Vec<usize> = (0..count).collect();
-        for (from, to) in self.edges(code) {
+        let may_fall = |&(from, to): &(usize, usize)| is_kept(from) && (to != start || code.blocks[to].loop_depth > 0);
+        for (from, to) in self.edges(code).into_iter().filter(may_fall) {
             if next[from].is_none() && !follows[to] && other_end[from] != to {
                 (next[from], follows[to]) = (Some(to), true);
                 let (first, last) = (other_end[from], other_end[to]);
                 (other_end[first], other_end[last]) = (last, first);
             }
         }
-        let mut heads: Vec<usize> =
-            (0..count).filter(|&block| self.destinations[block] == block && !follows[block]).collect();
+        let mut heads: Vec<usize> = (0..count)
+            .filter(|&block| self.destinations[block] == block && !follows[block] && is_kept(block))
+            .collect();
         let chain_from = |head| std::iter::successors(Some(head), |&block: &usize| next[block]);
-        heads.sort_by_cached_key(|&head| chain_from(head).all(|block| code.blocks[block].is_cold));
+        heads.sort_by_cached_key(|&head| (head != start, chain_from(head).all(|block| code.blocks[block].is_cold)));
         self.order = heads.into_iter().flat_map(chain_from).collect();
     }
 }

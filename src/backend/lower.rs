@@ -14,8 +14,8 @@ use super::{Refusal, Unit};
 use crate::analysis::Frequencies;
 use crate::dataflow::{Def, ValueId};
 use crate::rtl::{
-    BlockId, Builtin, Call, ExprId, FrameOp, Function, HashMap, HashSet, Id, IdMap, InstId, InstKind, Mode, Op,
-    StackGuard, StackProtector, Symbol,
+    BlockId, Builtin, BulkOp, Call, ExprId, FrameOp, Function, HashMap, HashSet, Id, IdMap, InstId, InstKind, Mode, Op,
+    Opaque, StackGuard, StackProtector, Symbol,
 };
 use crate::target::Action;
 
@@ -346,6 +346,9 @@ impl Lowering<'_> {
                     self.current().exit = Exit::Leave;
                     return self.call(id, call, true);
                 }
+                InstKind::Opaque(opaque) if self.jumps_to_library(opaque, &func[block].insts[place + 1..]) => {
+                    return self.library_tail_call(id);
+                }
                 _ => self.instruction(id)?,
             }
         }
@@ -454,6 +457,23 @@ impl Lowering<'_> {
         let Some(&last) = rest.iter().find(|&&next| !values.needs_no_code(next)) else { return false };
         let InstKind::Return(returned) = &func[last].kind else { return false };
         returned.is_empty() || returned.iter().map(|&value| values.read(last, value)).eq(values.outputs(id).map(Some))
+    }
+
+    /// The same for a fill or a copy, which has no result.
+    fn jumps_to_library(&self, opaque: &Opaque, rest: &[InstId]) -> bool {
+        let last = rest.iter().find(|&&next| !self.values.needs_no_code(next));
+        let returns = last.is_some_and(|&last| matches!(&self.func[last].kind, InstKind::Return(it) if it.is_empty()));
+        self.allows_tail_calls && returns && BulkOp::of_opaque(&opaque.name).is_some()
+    }
+
+    fn library_tail_call(&mut self, id: InstId) -> Result<(), Refusal> {
+        self.instruction(id)?;
+        self.current().exit = Exit::Leave;
+        let call = self.code.insts.last_mut().expect("the call has just been lowered");
+        if let Kind::Call { callee, .. } = call.kind.clone() {
+            (call.kind, call.clobbers) = (Kind::TailCall { callee }, 0);
+        }
+        Ok(())
     }
 
     fn call(&mut self, id: InstId, call: &Call, is_tail: bool) -> Result<(), Refusal> {

@@ -31,6 +31,7 @@ mod redundant_moves;
 mod registers;
 mod relax;
 mod sections;
+mod shrink_wrap;
 mod simd;
 mod spills;
 mod values;
@@ -223,6 +224,6 @@ impl<'a> Unit<'a> {
         let frame = frame::Frame::new(self, &prepared, &code, allocation, pointers, spills)?;
         let mut assembly = emit::emit(self, func, &code, allocation, &frame);
         relax::relax(self, &mut assembly);
-        Ok(print::print(self, number, func.symbol, &assembly))
+        Ok(print::print(self, number, func, &assembly))
     }
 }

@@ -109,6 +109,7 @@ impl Lowering<'_> {
                     Meaning::Form { rule, len }
                 }
                 (Role::Address(addend), Op::Symbol(symbol)) => Meaning::Symbol(symbol, addend),
+                (Role::Address(_), Op::Pool(pool)) => Meaning::Pool(pool),
                 (Role::Address(addend), Op::Slot(slot)) => Meaning::Slot(slot, addend, self.access_size(actions[0])),
                 (Role::Constant, Op::Int(value) | Op::Uniform(value)) => Meaning::Constant(value),
                 (Role::Constant, Op::Float(bits)) => Meaning::Constant(bits as i64),

@@ -7,7 +7,7 @@ use super::code::{Arg, Span, part};
 use super::data::{self, Constant};
 use super::machines::put;
 use super::{Compiled, Unit};
-use crate::rtl::{FunctionAttributes, Mode, SymbolId};
+use crate::rtl::{ExprId, Function, FunctionAttributes, Mode, Op, SymbolId};
 use crate::target::{self, Piece, Show};
 
 /// What an enclosing template asks of a form.
@@ -26,13 +26,17 @@ struct Printer<'a> {
     constants: Vec<Constant>,
 }
 
-pub(super) fn print(unit: &Unit<'_>, number: usize, symbol: SymbolId, assembly: &Assembly<'_>) -> Compiled {
+pub(super) fn print(unit: &Unit<'_>, number: usize, func: &Function, assembly: &Assembly<'_>) -> Compiled {
     let out = String::with_capacity(24 * assembly.items.len() + 256);
     let mut printer = Printer { unit, assembly, number, out, constants: Vec::new() };
-    printer.function(symbol);
-    printer.tables(symbol);
+    printer.function(func.symbol);
+    printer.tables(func.symbol);
+    printer.pools(func);
+    let entries = assembly.pools.keys().flat_map(|&pool| func.pool(pool));
+    let pooled = entries.filter_map(|&entry| Some(func.as_symbol_offset(entry)?.0));
     let operands = assembly.operands.iter().chain(assembly.args.iter().map(|arg| &arg.meaning));
-    let imports = operands.filter_map(Operand::symbol).filter(|&symbol| !unit.names.is_defined(symbol)).collect();
+    let named = operands.filter_map(Operand::symbol).chain(pooled);
+    let imports = named.filter(|&symbol| !unit.names.is_defined(symbol)).collect();
     Compiled { text: printer.out, constants: printer.constants, imports }
 }
 
@@ -66,6 +70,30 @@ impl Printer<'_> {
             put!(self.out, ".balign 8");
             self.item(&Item::Label(*table));
             entries.iter().for_each(|&entry| self.inst(".8byte", &[Operand::Label(entry)]));
+        }
+    }
+
+    fn pools(&mut self, func: &Function) {
+        const ENTRIES_PER_LINE: usize = 16;
+        for (&pool, &label) in &self.assembly.pools {
+            let (unit, entries) = (self.unit, func.pool(pool));
+            if entries.iter().any(|&entry| func.as_symbol_offset(entry).is_some()) {
+                unit.sections.enter_tables(&mut self.out, func.symbol);
+            } else {
+                unit.sections.enter_numbers(&mut self.out, func.symbol);
+            }
+            let size = func[entries[0]].mode.bytes();
+            put!(self.out, ".balign {size}");
+            self.item(&Item::Label(label));
+            let directive = if size == 1 { "byte".to_owned() } else { format!("{size}byte") };
+            let spell = |&entry: &ExprId| match (func[entry].op, func.as_symbol_offset(entry)) {
+                (_, Some((symbol, offset))) => format!("{}{offset:+}", unit.names.of(symbol)),
+                (Op::Float(bits), _) => format!("{bits:#x}"),
+                _ => func.as_int(entry).unwrap_or_default().to_string(),
+            };
+            for line in entries.chunks(ENTRIES_PER_LINE) {
+                put!(self.out, ".{directive} {}", line.iter().map(spell).collect::<Vec<_>>().join(", "));
+            }
         }
     }
 

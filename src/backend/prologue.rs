@@ -130,16 +130,17 @@ pub(super) fn allocate(
     }
 }
 
-/// Gives back the frame, and then has `leave` write the return or the tail call.
+/// Gives back the frame, if it has been made, and then has `leave` write the return or the tail call.
 pub(super) fn epilogue(
     out: &mut Assembly<'_>,
     machine: &dyn Machine,
-    frame: &Frame,
+    frame: Option<&Frame>,
     leave: impl FnOnce(&mut Assembly<'_>),
 ) {
-    if frame.size == out.registers.entry_depth() && frame.signing_key.is_none() {
+    let Some(frame) = frame.filter(|frame| frame.size > out.registers.entry_depth() || frame.signing_key.is_some())
+    else {
         return leave(out);
-    }
+    };
     // More of the body may follow, where the frame still stands.
     out.cfi(Cfi::RememberState);
     let depth = machine.saving_depth(frame);

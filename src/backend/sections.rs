@@ -76,6 +76,12 @@ impl<'a> Sections<'a> {
         write_directive(out, &name, kind, self.globals[function].comdat.as_deref(), false);
     }
 
+    /// Switches to the section for a function's pools that hold no address.
+    pub(super) fn enter_numbers(&self, out: &mut String, function: SymbolId) {
+        let name = self.own_section(".rodata", function);
+        write_directive(out, &name, Kind::default(), self.globals[function].comdat.as_deref(), false);
+    }
+
     /// Switches to the array that lists a constructor or destructor, which must be discarded with it.
     pub(super) fn enter_array(&self, out: &mut String, name: &str, function: SymbolId) {
         let kind = Kind { writable: true, ..Kind::default() };

@@ -11,7 +11,7 @@ use super::memory::Area;
 use super::value::{Cell, cell_count, lane_mode};
 use super::varargs::{Layout, address_in};
 use super::{Callee, Cause, Effect, Interpreter, Request, State, Stop, Value};
-use crate::rtl::{Effects, Mode, Passing, PassingKind};
+use crate::rtl::{BulkOp, Effects, Mode, Passing, PassingKind};
 
 const CAME_BACK: &str = "a call that never returns has returned";
 
@@ -76,6 +76,7 @@ impl Interpreter<'_> {
                     let callee = defined(cells[callee as usize], "the address of a call")?;
                     self.call_address(callee, &mut values, passing, results, effects)?;
                 }
+                Action::Opaque { ref name, .. } if let Some(op) = BulkOp::of_opaque(name) => self.bulk(op, &values)?,
                 Action::Opaque { ref name, ref outputs, effects, .. } => {
                     self.ask_host(name, false, &mut values, outputs, effects)?;
                 }
@@ -124,7 +125,7 @@ impl Interpreter<'_> {
         if arguments.len() < params.len() {
             return Err(Cause::Other("a call has too few arguments").into());
         }
-        let decoded = || Rc::new(decode(func, self.globals, self.target, &self.addresses));
+        let decoded = || Rc::new(decode(func, self.globals, self.target, &self.addresses, &self.pools[function]));
         let code = Rc::clone(self.code[function].get_or_insert_with(decoded));
         let state = &mut self.state;
         let (base, mark) = (self.cells.len(), state.memory.stack_mark());
@@ -234,6 +235,25 @@ impl Interpreter<'_> {
                 }
             }
         }
+    }
+
+    fn bulk(&mut self, op: BulkOp, inputs: &[Value]) -> Result<(), Stop> {
+        let &[to, source, size] = inputs else { return Err(Cause::Other("a fill or copy needs three inputs").into()) };
+        let (to, size) = (address_in(to)?, size.bits().ok_or(Cause::Poison("a length"))?);
+        let memory = &mut self.state.memory;
+        match op {
+            BulkOp::Fill => {
+                memory.overwrite(to, size)?.fill(source.bits().unwrap_or(0) as u8);
+                if source.is_poison() {
+                    (to..to + size).try_for_each(|address| memory.store(address, Value::poison(Mode::I8)))?;
+                }
+            }
+            BulkOp::Copy if to.abs_diff(address_in(source)?) < size => {
+                return Err(Cause::Other("the blocks of a copy overlap").into());
+            }
+            BulkOp::Copy | BulkOp::Move => memory.copy(to, address_in(source)?, size)?,
+        }
+        self.state.burn(size / 64)
     }
 
     /// Brings floats into the form in which they leave the module.

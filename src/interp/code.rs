@@ -95,6 +95,11 @@ pub(super) enum Step {
         to: At,
         place: Place,
     },
+    /// The same for a scalar.
+    LoadAround {
+        to: At,
+        place: Place,
+    },
     /// Passes over the next step if this element of a mask is 0.
     SkipUnless(At),
     /// Copies `from`, or poison unless `checked` plus `bias` is below `bound`.

@@ -109,6 +109,9 @@ impl State {
                 Step::LoadAhead { to, ref place } => {
                     cells[to as usize] = self.memory.load_ahead(self.address(place, cells)?, place.mode)?;
                 }
+                Step::LoadAround { to, ref place } => {
+                    cells[to as usize] = self.memory.load_around(self.address(place, cells)?, place.mode)?;
+                }
                 Step::SkipUnless(mask) => *next += usize::from(defined(cells[mask as usize], "a mask")? == 0),
                 Step::Require { to, from, checked, mode, bias, bound } => {
                     let checked = cells[checked as usize];

@@ -273,6 +273,17 @@ impl Memory {
         })
     }
 
+    /// A speculative load of a scalar, which is never poison. Some of its bytes may be wanted and others not.
+    pub(super) fn load_around(&self, address: u64, mode: Mode) -> Result<Cell, Cause> {
+        const UNWANTED: u64 = 0xa5;
+        self.load_ahead(address, mode)?;
+        let byte = |place: u32| match self.load_cell(address.wrapping_add(place.into()), Mode::I8) {
+            Ok(cell) if !cell.poison => cell.bits & 0xff,
+            _ => UNWANTED,
+        };
+        Ok(Cell::of((0..mode.bytes()).rev().fold(0, |bits, place| bits << 8 | byte(place))))
+    }
+
     #[inline]
     pub(super) fn store_cell(&mut self, address: u64, mode: Mode, cell: Cell) -> Result<(), Cause> {
         let (object, range) = self.writable(address, mode.bytes().into())?;

@@ -29,7 +29,7 @@ pub use stop::{Cause, Fault, Stop};
 pub use value::Value;
 pub(crate) use value::cell_count;
 
-use crate::rtl::{Function, Globals, IdMap, Linkage, Mode, Module, SlotId, SymbolId, SymbolKind};
+use crate::rtl::{Function, Globals, IdMap, Linkage, Mode, Module, Op, SlotId, SymbolId, SymbolKind};
 use crate::target::{FloatRules, Target};
 
 /// The distance between the addresses of two functions or labels.
@@ -150,6 +150,8 @@ pub struct Interpreter<'a> {
     /// By name, so that addresses do not depend on the order of declaration.
     symbols: Vec<SymbolId>,
     addresses: IdMap<SymbolId, u64>,
+    /// For each function, the address of each of its pools.
+    pools: Vec<Vec<u64>>,
     /// What is at each code address; nothing for a label.
     callees: Vec<Option<Callee>>,
     code: Vec<Option<Rc<code::Code>>>,
@@ -179,6 +181,7 @@ impl<'a> Interpreter<'a> {
             streams: None,
             symbols,
             addresses: IdMap::default(),
+            pools: Vec::new(),
             callees: Vec::new(),
             code: vec![None; functions.len()],
             functions,
@@ -326,6 +329,29 @@ impl<'a> Interpreter<'a> {
                 memory.store(base.wrapping_add(relocation.offset), Value::from_bits(relocation.mode, bits))?;
             }
             memory.object_mut(base).into_iter().for_each(|object| object.constant = data.constant);
+        }
+        self.place_pools()
+    }
+
+    /// Pools come after all data, so that a pass which adds one moves no datum.
+    fn place_pools(&mut self) -> Result<(), Stop> {
+        let memory = &mut self.state.memory;
+        self.pools = vec![Vec::new(); self.functions.len()];
+        for (func, addresses) in self.functions.iter().zip(&mut self.pools) {
+            for entries in func.pools().map(|id| func.pool(id)) {
+                let mode = func[entries[0]].mode;
+                let base = memory.add(Area::Data, u64::from(mode.bytes()) * entries.len() as u64, mode.bytes())?;
+                for (address, &entry) in (base..).step_by(mode.bytes() as usize).zip(entries) {
+                    let bits = match (func[entry].op, func.as_symbol_offset(entry)) {
+                        (_, Some((symbol, offset))) => self.addresses[symbol].wrapping_add_signed(offset),
+                        (Op::Float(bits), _) => bits,
+                        _ => func.as_int(entry).unwrap_or_default() as u64,
+                    };
+                    memory.store(address, Value::from_bits(mode, bits))?;
+                }
+                memory.object_mut(base).into_iter().for_each(|object| object.constant = true);
+                addresses.push(base);
+            }
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 //! and a [`Context`] for analyses, statistics and [`Remark`]s.
 
 mod framework;
+pub(crate) mod idiom;
 pub(crate) mod lanes;
 pub(crate) mod loops;
 pub(crate) mod machine;
@@ -9,6 +10,7 @@ pub(crate) mod module;
 pub(crate) mod motion;
 pub(crate) mod nests;
 pub(crate) mod scalar;
+pub(crate) mod switches;
 pub(crate) mod vector;
 
 pub(crate) use framework::context::Work;

@@ -11,7 +11,7 @@ use crate::cfg::LoopForest;
 use crate::passes::machine::select;
 use crate::passes::module::share_slots;
 use crate::passes::{Changed, Context, Pass, Work};
-use crate::rtl::{Function, Globals, Module};
+use crate::rtl::{BulkOp, Function, Globals, Module};
 use crate::target::Target;
 
 pub(crate) type Observer<'a> = &'a mut dyn FnMut(Step<'_>) -> ControlFlow<()>;
@@ -84,12 +84,23 @@ pub(crate) struct Compilation<'a> {
     pub(super) has_stale_effects: bool,
     /// Once functions have been dropped, the place that each of the others had.
     pub(super) input_places: Vec<usize>,
+    /// Whether the module has its own `memset`, `memcpy` or `memmove`.
+    defines_library: bool,
 }
 
 impl<'a> Compilation<'a> {
     pub(crate) fn new(target: &'a Target, options: &'a Options) -> Compilation<'a> {
         let (limit, outcome) = (options.settings.get(&LIMIT), Outcome::default());
-        Compilation { target, options, limit, outcome, graph: None, has_stale_effects: true, input_places: Vec::new() }
+        Compilation {
+            target,
+            options,
+            limit,
+            outcome,
+            graph: None,
+            has_stale_effects: true,
+            input_places: Vec::new(),
+            defines_library: false,
+        }
     }
 
     /// Runs the next phase, and says whether the observer broke it off.
@@ -152,6 +163,8 @@ impl<'a> Compilation<'a> {
         finish: impl Fn(usize, &mut Function) -> T + Sync,
     ) -> Result<Vec<T>, Stop> {
         let mut results = Vec::with_capacity(functions.len());
+        let is_bulk = |func: &Function| BulkOp::ALL.iter().any(|op| op.library_name() == globals[func.symbol].name());
+        self.defines_library = functions.iter().any(is_bulk);
         #[cfg(feature = "parallel")]
         if self.options.threads > 1
             && observer.is_none()
@@ -159,9 +172,9 @@ impl<'a> Compilation<'a> {
             && let Ok(pool) = rayon::ThreadPoolBuilder::new().num_threads(self.options.threads).build()
         {
             use rayon::prelude::*;
-            let (target, options) = (self.target, self.options);
+            let Compilation { target, options, defines_library, .. } = *self;
             let each = |(index, func): (usize, &mut Function)| {
-                let mut part = Compilation::new(target, options);
+                let mut part = Compilation { defines_library, ..Compilation::new(target, options) };
                 part.on_function(globals, index, func, &mut None, |run| run.all_passes())?;
                 Ok((part.outcome, finish(index, func)))
             };
@@ -200,6 +213,8 @@ impl<'a> Compilation<'a> {
         })?;
         let mut cx = Context::new(target, globals, &self.options.settings);
         cx.has_chosen_cpu = self.options.simd || self.target.simd_bytes() > 0;
+        cx.backend_follows = self.options.simd && target.abi().is_some();
+        cx.defines_library = self.defines_library;
         cx.for_size = self.options.level == Level::Os;
         cx.keeps_remarks = self.options.remarks;
         cx.transformations_left = self.limit;

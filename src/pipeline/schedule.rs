@@ -3,6 +3,7 @@
 use self::Form::{Any, Flat, Selected, Split};
 use super::Level;
 use crate::passes::Pass;
+use crate::passes::idiom::{bit_count, bulk, bytes};
 use crate::passes::lanes::{self, CLEAN_UP};
 use crate::passes::loops::strength::{self, carry, float_counter};
 use crate::passes::loops::{dead_loop, distribute, invert, peel, unroll, unswitch, version, widen};
@@ -14,6 +15,7 @@ use crate::passes::scalar::copy_prop::{PASS as COPY_PROP, TIDY};
 use crate::passes::scalar::{const_prop, cse, dce, dse, expand, flatten, fold, if_convert, implied};
 use crate::passes::scalar::{overflow, simplify_cfg::PASS as SIMPLIFY_CFG, split_branch, trim, unselect};
 use crate::passes::scalar::{short_copies, split_slots};
+use crate::passes::switches;
 use crate::passes::vector::{slp, vectorize};
 
 /// A shape of RTL. Every pass is right on any function that verifies, but finds less outside its form.
@@ -100,6 +102,9 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::scalar(Split, CLEAN_UP).on_lanes(),
     // What is hoisted before unrolling need not be found again in every copy, lane by lane.
     Stage::loops(Split, &[lanes::split::PASS, lanes::rename::PASS, licm::PASS]).on_lanes(),
+    // Without its switches and its loops over bits, a body may be one block.
+    Stage::scalar(Split, &[switches::lookup::PASS]).then(&[SIMPLIFY_CFG, COPY_PROP, fold::PASS]),
+    Stage::loops(Split, &[bit_count::PASS]).then(&[TIDY, fold::PASS, SIMPLIFY_CFG]),
     // Short fixed loops go first, so that the loops around them count as innermost.
     Stage::loops(Split, &[unroll::FULL_PASS]).then(&[COPY_PROP, fold::PASS, SIMPLIFY_CFG]),
     // Full unrolling leaves constant offsets into small arrays.
@@ -108,6 +113,8 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::scalar(Split, &[cse::PASS, TIDY, dse::PASS]),
     // Once its rare paths are outside it, a loop is an ordinary one to every pass below.
     Stage::loops(Split, &[pre::PASS]).then(&[COPY_PROP, SIMPLIFY_CFG, cse::PASS, TIDY]),
+    // Unrolling has laid the bytes side by side, and reassociation would mix them with other terms.
+    Stage::scalar(Split, &[bytes::PASS]).then(&[TIDY, fold::PASS]),
     Stage::loops(Split, &[reassociate::PASS, licm::PASS]),
     // A nest is reordered while it is whole, before tests and copies of its inner loops come between them.
     Stage::loops(Split, &[interchange::PASS]).then(AFTER_NESTS),
@@ -122,6 +129,7 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::loops(Split, &[peel::PASS]).then(&[COPY_PROP, fold::PASS, implied::PASS, SIMPLIFY_CFG, licm::PASS]),
     Stage::loops(Split, &[cse::PASS, trim::PASS]),
     Stage::scalar(Split, &[if_convert::PASS]).then(&[SIMPLIFY_CFG, COPY_PROP]),
+    Stage::loops(Split, &[bulk::PASS]).then(&[TIDY, fold::PASS, SIMPLIFY_CFG]),
     Stage::loops(Split, &[distribute::PASS]).then(&[COPY_PROP, SIMPLIFY_CFG, COPY_PROP]),
     // Vectors need the invariants out and the body simple, and leave their counters to the passes below.
     Stage::loops(Split, &[vectorize::PASS]).then(&[COPY_PROP, fold::PASS, SIMPLIFY_CFG, licm::PASS]),
@@ -129,6 +137,9 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::loops(Split, &[sink::PASS, carry::PASS, float_counter::PASS, widen::PASS]).then(&[TIDY]),
     Stage::loops(Split, &[strength::PASS]).then(&[TIDY]),
     Stage::loops(Split, &[unselect::PASS]).then(&[trim::PASS, SIMPLIFY_CFG, COPY_PROP]),
+    // A threaded state machine is no loop that the passes above could work on.
+    Stage { from: Level::O2, ..Stage::scalar(Split, &[switches::thread::PASS]) }
+        .then(&[TIDY, fold::PASS, SIMPLIFY_CFG, TIDY]),
     Stage::loops(Split, &[dead_loop::PASS, unroll::PASS]).then(&[SIMPLIFY_CFG, COPY_PROP]),
     Stage::loops(Split, &[fold::PASS]),
     // Unrolled bodies are straight-line code too. Invariant splats are left for the last `licm`.

@@ -1,6 +1,6 @@
 //! Every built-in pass.
 
-use crate::passes::{Pass, lanes, loops, machine, module, motion, nests, scalar, vector};
+use crate::passes::{Pass, idiom, lanes, loops, machine, module, motion, nests, scalar, switches, vector};
 
 /// Every built-in pass, in the order in which `loophoist passes` lists them.
 pub const PASSES: &[Pass] = &[
@@ -55,6 +55,11 @@ pub const PASSES: &[Pass] = &[
     vector::vectorize::outer::PASS,
     nests::fuse::PASS,
     nests::jam::PASS,
+    idiom::bulk::PASS,
+    idiom::bit_count::PASS,
+    idiom::bytes::PASS,
+    switches::lookup::PASS,
+    switches::thread::PASS,
     loops::distribute::PASS,
     vector::vectorize::PASS,
     vector::slp::PASS,

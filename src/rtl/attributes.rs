@@ -18,6 +18,8 @@ pub struct FunctionAttributes {
     pub no_implicit_float: bool,
     /// A `switch` must not become a jump through a table.
     pub no_jump_tables: bool,
+    /// No pass may add a call of the C library to it.
+    pub no_builtins: bool,
     /// If it is in another linked image, calls take its address from the global offset table, and
     /// do not pass through the procedure linkage table.
     pub no_plt: bool,
@@ -86,6 +88,7 @@ impl FunctionAttributes {
         [
             ("no_implicit_float", &mut self.no_implicit_float),
             ("no_jump_tables", &mut self.no_jump_tables),
+            ("no_builtins", &mut self.no_builtins),
             ("no_plt", &mut self.no_plt),
             ("no_tail_calls", &mut self.no_tail_calls),
             ("no_red_zone", &mut self.no_red_zone),

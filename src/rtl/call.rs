@@ -207,6 +207,34 @@ pub(crate) enum Builtin {
     /// Starts to bring the data at an address plus an offset into the caches. With a locality of 3 they go into the
     /// nearest, and with 0 they will be used only once.
     Prefetch { for_write: bool, locality: u8, offset: u16 },
+    /// Calls the C library. Its inputs are an address, a second address or a byte as an `i32`, and a length.
+    Bulk(BulkOp),
+}
+
+/// A function of the C library that works on a block of memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum BulkOp {
+    Fill,
+    /// The two blocks must not overlap.
+    Copy,
+    Move,
+}
+
+impl BulkOp {
+    pub(crate) const ALL: [BulkOp; 3] = [BulkOp::Fill, BulkOp::Copy, BulkOp::Move];
+
+    pub(crate) fn library_name(self) -> &'static str {
+        match self {
+            BulkOp::Fill => "memset",
+            BulkOp::Copy => "memcpy",
+            BulkOp::Move => "memmove",
+        }
+    }
+
+    /// The operation that an opaque instruction with this name stands for.
+    pub(crate) fn of_opaque(name: &str) -> Option<BulkOp> {
+        if let Some(Builtin::Bulk(op)) = Builtin::named(name) { Some(op) } else { None }
+    }
 }
 
 impl Builtin {
@@ -215,6 +243,9 @@ impl Builtin {
             "asm" => Some(Builtin::Assembly),
             "breakpoint" => Some(Builtin::Breakpoint),
             "return_address" => Some(Builtin::ReturnAddress),
+            other if let Some(op) = BulkOp::ALL.into_iter().find(|op| op.library_name() == other) => {
+                Some(Builtin::Bulk(op))
+            }
             other => {
                 let (kind, offset) = other.strip_prefix("prefetch.")?.split_once('.')?;
                 let [access @ (b'r' | b'w'), digit @ b'0'..=b'3'] = *kind.as_bytes() else { return None };
@@ -236,6 +267,7 @@ impl fmt::Display for Builtin {
             Builtin::Assembly => out.write_str("loophoist.asm"),
             Builtin::Breakpoint => out.write_str("loophoist.breakpoint"),
             Builtin::ReturnAddress => out.write_str("loophoist.return_address"),
+            Builtin::Bulk(op) => write!(out, "loophoist.{}", op.library_name()),
             Builtin::Prefetch { for_write, locality, offset } => {
                 write!(out, "loophoist.prefetch.{}{locality}.{offset}", if for_write { 'w' } else { 'r' })
             }

@@ -53,6 +53,8 @@ dense_id! {
     pub VectorId;
     /// An interned SIMD constant.
     pub ElementsId;
+    /// An interned constant pool.
+    pub PoolId;
     /// An interned set of clobbered hard registers.
     pub ClobberSet;
     /// A stack slot of one function.

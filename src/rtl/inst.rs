@@ -1,6 +1,6 @@
 //! Instructions: what they set, and where control goes.
 
-use super::{BlockId, Call, ClobberSet, Effects, ExprId, LaneMask, MemId, NameId, Opaque, Reg};
+use super::{BlockId, BulkOp, Call, ClobberSet, Effects, ExprId, LaneMask, MemId, NameId, Opaque, Reg};
 
 /// Where an instruction puts a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -273,6 +273,19 @@ impl Inst {
             InstKind::Opaque(opaque) => Some(opaque.effects),
             _ => None,
         }
+    }
+
+    /// Whether its machine code is a call, which destroys the registers that a callee need not keep.
+    #[inline]
+    pub(crate) fn makes_call(&self) -> bool {
+        matches!(self.kind, InstKind::Call(_)) || self.bulk_addresses().is_some()
+    }
+
+    /// If it is a fill or a copy, the start of each block that it touches.
+    #[inline]
+    pub(crate) fn bulk_addresses(&self) -> Option<&[ExprId]> {
+        let InstKind::Opaque(opaque) = &self.kind else { return None };
+        opaque.inputs.get(..if BulkOp::of_opaque(&opaque.name)? == BulkOp::Fill { 1 } else { 2 })
     }
 
     /// Whether it ends a block.

@@ -75,7 +75,7 @@ pub struct Mem {
     /// unless nothing writes them. No call does.
     pub private: bool,
     /// The load may reach outside its object, within a [page](Mem::PAGE) that holds part of it. The
-    /// elements out there are poison.
+    /// elements out there are poison. In a scalar, such bytes and poison ones have some fixed value.
     pub speculative: bool,
     /// The object accessed.
     pub object: Object,

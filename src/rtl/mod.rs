@@ -20,6 +20,7 @@ mod mode;
 mod module;
 mod op;
 mod overflow;
+mod pool;
 mod simd;
 mod swizzle;
 mod text;
@@ -28,14 +29,15 @@ mod walk;
 
 pub use attributes::{Features, FunctionAttributes, Protections, Scope, StackGuard, StackProtector};
 pub use builder::{Builder, OpenLoop, Operand};
-pub(crate) use call::Builtin;
 pub use call::{Argument, Call, Effects, Extension, Opaque, Param, Passing, PassingKind, Signature};
+pub(crate) use call::{Builtin, BulkOp};
 pub(crate) use elementwise::{ScalarCode, by_elements};
 pub use eval::{Evaluated, evaluate, saturate};
 pub use expr::{Expr, MAX_TREE_SIZE};
 pub use function::{Block, Function, LoopHints, RegInfo, Slot, UnrollHint, VectorHint};
 pub use ids::{
-    BlockId, ClobberSet, ElementsId, ExprId, Id, IdMap, InstId, MemId, NameId, Reg, SlotId, SymbolId, TypeId, VectorId,
+    BlockId, ClobberSet, ElementsId, ExprId, Id, IdMap, InstId, MemId, NameId, PoolId, Reg, SlotId, SymbolId, TypeId,
+    VectorId,
 };
 pub(crate) use ids::{HashMap, HashSet, IdLists, IndexMap, dense_id};
 pub use inst::{Dest, FrameOp, Inst, InstKind, Origin, Switch};

@@ -2,7 +2,7 @@
 
 use std::ops::{BitAnd, BitOr};
 
-use super::{ElementsId, MemId, Reg, SlotId, Swizzle, SymbolId, VectorId};
+use super::{ElementsId, MemId, PoolId, Reg, SlotId, Swizzle, SymbolId, VectorId};
 
 /// How the modes of an operation's operands and result relate. An operation on integers or floats also
 /// works on SIMD values of them, element by element.
@@ -75,6 +75,8 @@ macro_rules! operations {
             Uniform(i64),
             /// Any other SIMD constant.
             Elements(ElementsId),
+            /// The address of a read-only array that belongs to the function.
+            Pool(PoolId),
         }
 
         impl Op {
@@ -97,6 +99,7 @@ macro_rules! operations {
                     Op::Extract(_) => "extract",
                     Op::Uniform(_) => "uniform",
                     Op::Elements(_) => "elements",
+                    Op::Pool(_) => "pool",
                     $(Op::$op => $name,)*
                 }
             }
@@ -116,7 +119,7 @@ macro_rules! operations {
                     Op::Reg(_) | Op::Int(_) | Op::Float(_) | Op::Vector(_) | Op::Symbol(_) | Op::Slot(_) => {
                         Shape::Leaf
                     }
-                    Op::Uniform(_) | Op::Elements(_) => Shape::Leaf,
+                    Op::Uniform(_) | Op::Elements(_) | Op::Pool(_) => Shape::Leaf,
                     Op::Load(_) => Shape::Load,
                     Op::Cmp(_) => Shape::Compare,
                     Op::Test(_) | Op::Swizzle(_) | Op::Extract(_) => Shape::Convert,

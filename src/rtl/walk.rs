@@ -189,6 +189,9 @@ impl Function {
         if expr.is_leaf() {
             visit(expr.op);
         }
+        if let Op::Pool(pool) = expr.op {
+            self.pool(pool).iter().for_each(|&entry| self.walk_leaves(entry, visit));
+        }
         expr.operands().iter().for_each(|&operand| self.walk_leaves(operand, visit));
     }
 

@@ -2,7 +2,7 @@
 //! those without matching them.
 
 use super::pattern::{Accepts, Grammar, ModeSet, Node, OpKey, PAIRS, Rule, RuleId};
-use crate::rtl::{Cond, ElementsId, Op, SlotId, SymbolId};
+use crate::rtl::{Cond, ElementsId, Op, PoolId, SlotId, SymbolId};
 
 /// A set of operations, and perhaps "something in a register". The last operations, which are all about
 /// SIMD, share one bit: that only lets a few more rules be tried.
@@ -100,7 +100,9 @@ impl Grammar {
                 Keys::NONE.with(Op::Int(0)).with(Op::Float(0)).with(Op::Uniform(0))
             }
             Accepts::Elements => Keys::NONE.with(Op::Uniform(0)).with(Op::Elements(ElementsId::new(0))),
-            Accepts::Symbol(_) | Accepts::Aligned => Keys::NONE.with(Op::Symbol(SymbolId::new(0))).with(Op::Add),
+            Accepts::Symbol(_) | Accepts::Aligned => {
+                Keys::NONE.with(Op::Symbol(SymbolId::new(0))).with(Op::Pool(PoolId::new(0))).with(Op::Add)
+            }
             Accepts::Slot => Keys::NONE.with(Op::Slot(SlotId::new(0))).with(Op::Add),
             Accepts::Form(form) => self.forms[usize::from(form)].keys,
             Accepts::Register(_) => Keys::REGISTER,

@@ -367,6 +367,7 @@ impl<'a, V: View> Matcher<'a, V> {
         }
         let fits = match (node.accepts, self.view.expr(at.tree).op) {
             (Accepts::Slot, Op::Slot(_)) => true,
+            (Accepts::Symbol(Reach::Near), Op::Pool(_)) => addend == 0,
             (Accepts::Symbol(wanted), Op::Symbol(symbol)) => {
                 let reach = reach_of(self.view.symbol(symbol)?);
                 // Some machines' offsets from the thread pointer have no sign.

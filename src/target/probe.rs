@@ -213,6 +213,7 @@ impl Target {
         match op {
             _ if !self.operations.knows(mode) || op.arity() == 0 => Cost::SIMPLE,
             _ if mode < Mode::I32 => self.op_cost(op, Mode::I32) + Cost::SIMPLE,
+            Op::Clz | Op::Ctz if self.can_read_exponents() => Cost::SIMPLE * 8,
             Op::Clz | Op::Ctz | Op::Popcount | Op::Bswap => Cost::SIMPLE * 16,
             Op::FMin | Op::FMax | Op::Fract | Op::Recip | Op::RecipSqrt | Op::SMulHigh | Op::UMulHigh => {
                 Cost::SIMPLE * 10
@@ -226,6 +227,13 @@ impl Target {
     /// are as for [`Target::op_cost`].
     pub fn has_op(&self, op: Op, mode: Mode) -> bool {
         self.native(op, mode).is_some_and(|native| !native.is_emulated)
+    }
+
+    /// Whether an unsigned integer can become an `f64`, and that its bits, in one instruction each.
+    pub(crate) fn can_read_exponents(&self) -> bool {
+        let steps =
+            [(Op::UToF, Mode::F64, Mode::I32), (Op::UToF, Mode::F64, Mode::I64), (Op::Bitcast, Mode::I64, Mode::F64)];
+        steps.iter().all(|&(op, result, from)| self.on_registers(op, result, from).is_some_and(|it| !it.is_emulated))
     }
 
     /// The cost of putting the constant with these bits in a register.

@@ -59,6 +59,12 @@ settings! {
         first_cache_kib = 0,
         /// In KiB: the cache after that.
         second_cache_kib = 0,
+        /// In bytes: the widest scalar access that is about as fast when it is misaligned.
+        misaligned_size = 0,
+        /// The bytes that `memset` or `memcpy` handles while a scalar loop makes one trip. 0 keeps such loops.
+        library_bytes = 0,
+        /// The trips that such a loop makes in the time that the call takes to start and to end.
+        library_trips = 0,
     }
 }
 

@@ -33,6 +33,7 @@ fn value_name(func: &Function, globals: &Globals, tree: ExprId) -> String {
             (true, true) => "near_tls",
             (false, true) => "far_tls",
         },
+        Op::Pool(_) => "near",
         op => op.name(),
     };
     let is_plain = matches!(expr.op, Op::Load(_) | Op::Select);

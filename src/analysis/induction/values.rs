@@ -30,7 +30,7 @@ impl Induction<'_> {
             }
             Op::Int(value) if reading == Reading::Unsigned => Some((mode.unsigned(value) as i64).into()),
             Op::Int(value) => Some(value.into()),
-            Op::Symbol(_) | Op::Slot(_) => {
+            Op::Symbol(_) | Op::Slot(_) | Op::Pool(_) => {
                 Some(self.atoms.compound(Atom::Leaf { leaf: tree, signed: reading != Reading::Unsigned }))
             }
             Op::Reg(reg) => {

@@ -74,6 +74,8 @@ struct Side {
     widest: u32,
     /// Calls, opaque instructions and frame operations.
     unnamed: Vec<(u32, InstId)>,
+    /// Whether a fill or a copy is among those.
+    has_bulk: bool,
     lists: OnceLock<HashMap<Key, Vec<Link>>>,
 }
 
@@ -140,9 +142,11 @@ impl Sides {
             });
             if writes_unnamed(&func[inst]) {
                 writes.unnamed.push((position, inst));
+                writes.has_bulk |= func[inst].bulk_addresses().is_some();
             }
             if reads_unnamed(&func[inst]) {
                 reads.unnamed.push((position, inst));
+                reads.has_bulk |= func[inst].bulk_addresses().is_some();
             }
         }
         let loops = flow.loops.all().map(|id| {
@@ -239,7 +243,7 @@ impl<'a> MemoryIndex<'a> {
             return None;
         }
         let mut budget = BUDGET;
-        if !at.mem.private || matches!(at.mem.object, Object::Allocation(_) | Object::Slot(_)) {
+        if !at.mem.private || side.has_bulk || matches!(at.mem.object, Object::Allocation(_) | Object::Slot(_)) {
             let unnamed = side.unnamed_in(positions);
             let mut looked_at = unnamed.iter().take(BUDGET as usize);
             if let Some(&(_, inst)) = looked_at.find(|entry| alias.reaches(func, &func[entry.1], at)) {

@@ -2,6 +2,7 @@
 //! ([`MemorySsa`]), what calls may touch, and which loads are safe to run early.
 //! `docs/passes/memory.md` lists the rules.
 
+mod alignment;
 mod effects;
 mod index;
 mod pointers;
@@ -10,6 +11,7 @@ mod speculate;
 mod ssa;
 mod types;
 
+pub(crate) use alignment::known_align;
 pub use effects::infer_effects;
 pub(crate) use index::{Conflict, MemoryIndex, Touch};
 pub(crate) use pointers::{Pointers, Root, RootAccess};
@@ -233,6 +235,13 @@ impl<'a> Alias<'a> {
             _ if at.mem.read_only => false,
             InstKind::Frame(FrameOp::VaStart(list)) => points_into(*list),
             InstKind::Frame(_) => matches!(at.mem.object, Object::Unknown | Object::Allocation(_)),
+            // A fill or a copy stands for the function's own accesses, so nothing is hidden from it.
+            _ if let Some(addresses) = inst.bulk_addresses() => addresses.iter().any(|&address| {
+                match (Self::object_at(func, self.split(func, address).0), at.mem.object) {
+                    (Object::Unknown, _) | (_, Object::Unknown | Object::Argument(_) | Object::Allocation(_)) => true,
+                    (first, second) => first == second,
+                }
+            }),
             _ if at.mem.private => false,
             InstKind::Call(call) if call.effects.only_arguments => {
                 call.arguments.iter().any(|argument| points_into(argument.value))

@@ -122,6 +122,8 @@ impl Pair<'_> {
         let memory = self.before.memory.as_ref()?;
         let mut objects: Vec<&Allocation> =
             [Area::Data, Area::Buffer].iter().flat_map(|&area| memory.objects(area)).collect();
+        // These cannot change, and the pools among them differ from version to version.
+        objects.retain(|object| !object.constant);
         let heap = memory.objects(Area::Heap);
         let mut pointers: Vec<u64> = self.before.end.iter().flatten().filter_map(|value| value.bits()).collect();
         let mut seen = HashSet::default();

@@ -12,6 +12,7 @@ mod lanes;
 mod loops;
 mod memory;
 mod nests;
+mod recognised;
 mod restrict;
 mod statement;
 
@@ -155,6 +156,9 @@ impl Generator<'_> {
         }
         if self.random.percent(50) {
             self.filter_loop();
+        }
+        if self.random.percent(40) {
+            self.idiom();
         }
         self.finish();
     }

@@ -193,6 +193,8 @@ impl Attempt<'_> {
                 let lane = |func: &Function, id, node: Node| func.vector_lanes(id)[node.lane as usize].to_bits();
                 same(lane(before.func, first, old) == lane(after.func, second, new))?;
             }
+            // Only an edited function has kept the numbers of its pools.
+            (Op::Pool(_), new_op) => same(self.kinship == Kinship::Edited && old_expr.op == new_op)?,
             (Op::Swizzle(first), Op::Swizzle(second)) => {
                 let signs = |swizzle: Swizzle, lane| [swizzle.absolute, swizzle.negate].map(|mask| mask.contains(lane));
                 same(signs(first, old.lane) == signs(second, new.lane))?;

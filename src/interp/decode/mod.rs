@@ -5,7 +5,7 @@ mod simd;
 use super::code::{Action, At, Code, Operand, Place, Step};
 use super::value::{Cell, cell_count, lane_mode};
 use crate::rtl::{
-    BlockId, Cond, Dest, ExprId, Flags, FrameOp, Function, Globals, HashMap, IdMap, Inst, InstId, InstKind, Lane,
+    BlockId, Cond, Dest, ExprId, Flags, FrameOp, Function, Globals, HashMap, Id, IdMap, Inst, InstId, InstKind, Lane,
     LaneMask, MemId, Mode, Op, Reg, Swizzle, SymbolId,
 };
 use crate::target::Target;
@@ -13,6 +13,7 @@ use crate::target::Target;
 struct Decoder<'a> {
     func: &'a Function,
     addresses: &'a IdMap<SymbolId, u64>,
+    pools: &'a [u64],
     code: Code,
     inst: InstId,
     registers: IdMap<Reg, Option<At>>,
@@ -23,11 +24,18 @@ struct Decoder<'a> {
     poison: At,
 }
 
-pub(super) fn decode(func: &Function, globals: &Globals, target: &Target, addresses: &IdMap<SymbolId, u64>) -> Code {
+pub(super) fn decode(
+    func: &Function,
+    globals: &Globals,
+    target: &Target,
+    addresses: &IdMap<SymbolId, u64>,
+    pools: &[u64],
+) -> Code {
     let target = target.for_function(func, globals).unwrap_or(target);
     let mut decoder = Decoder {
         func,
         addresses,
+        pools,
         code: Code { cells: vec![Cell::POISON], ..Code::default() },
         inst: InstId::default(),
         registers: IdMap::filled(func.reg_bound(), None),
@@ -326,6 +334,7 @@ impl Decoder<'_> {
             Op::Int(value) => self.constant(expr.mode.unsigned(value)),
             Op::Float(bits) => self.constant(bits),
             Op::Symbol(symbol) => self.constant(self.addresses[symbol] & expr.mode.mask()),
+            Op::Pool(pool) => self.constant(self.pools[pool.index()] & expr.mode.mask()),
             Op::Slot(slot) => {
                 let cell = self.code.slots[slot].unwrap_or_else(|| self.new_cell(0));
                 *self.code.slots[slot].insert(cell)
@@ -334,7 +343,11 @@ impl Decoder<'_> {
             Op::Load(mem) => {
                 let place = self.place(expr.operand(0), mem, expr.mode);
                 let to = to.unwrap_or_else(|| self.temporary());
-                self.load(to, place);
+                self.emit(if self.func[mem].speculative {
+                    Step::LoadAround { to, place }
+                } else {
+                    Step::Load { to, place }
+                });
                 to
             }
             op if op.is_simd_only() => self.operation_by_elements(tree)[0],

@@ -4,7 +4,7 @@ use super::frames::FrameRequests;
 use super::{Attribute, Place, Treatment};
 use crate::llvm::Result;
 use crate::llvm::machine::Machine;
-use crate::rtl::{ExprId, Features, FrameOp, Function, FunctionAttributes, InstKind, Op, Protections};
+use crate::rtl::{BulkOp, ExprId, Features, FrameOp, Function, FunctionAttributes, InstKind, Op, Protections};
 
 const USUAL_MODEL: &str = "compile for the usual ABI and code model, or build this file with another compiler";
 
@@ -76,6 +76,13 @@ impl<'a> Requests<'a> {
     pub(super) fn set_type_hash(&mut self, hash: Attribute<'a>) -> bool {
         self.code.type_hash = hash.value.parse::<i32>().ok().map(i32::cast_unsigned);
         self.code.type_hash.is_some()
+    }
+
+    /// Of single functions, only those that a pass may bring in matter.
+    pub(super) fn forbid_builtins(&mut self, attribute: Attribute<'a>) -> bool {
+        let is_ours = |name: &str| BulkOp::ALL.iter().any(|op| op.library_name() == name);
+        self.code.no_builtins |= attribute.name.strip_prefix("no-builtin-").is_none_or(is_ours);
+        true
     }
 
     pub(super) fn forbid_floats(&mut self, attribute: Attribute<'a>) -> bool {

@@ -57,6 +57,10 @@ pub struct Context<'a> {
     pub(crate) keeps_remarks: bool,
     /// Whether whoever gets the result has asked for all that the target can do: SIMD, and fused arithmetic.
     pub(crate) has_chosen_cpu: bool,
+    /// Whether the result is for our own backend, which takes pools and calls of the C library.
+    pub(crate) backend_follows: bool,
+    /// Whether the module defines one of the library's functions on blocks of memory, which any function may serve.
+    pub(crate) defines_library: bool,
     pub(crate) remarks: Vec<Remark>,
     pub(crate) statistics: Statistics,
     pub(crate) failure: Option<String>,
@@ -86,6 +90,8 @@ impl<'a> Context<'a> {
             transformations_left: u64::MAX,
             keeps_remarks: false,
             has_chosen_cpu: true,
+            backend_follows: false,
+            defines_library: false,
             remarks: Vec::new(),
             statistics: Statistics::default(),
             failure: None,

@@ -26,7 +26,7 @@ pub(super) fn apply(func: &Function, expr: &Expr, operands: &[u64]) -> Option<u6
 }
 
 /// The bits of a tree, if the registers that `value_of` knows decide them.
-pub(super) fn value_of_tree(func: &Function, tree: ExprId, value_of: &impl Fn(Reg) -> Option<u64>) -> Option<u64> {
+pub(crate) fn value_of_tree(func: &Function, tree: ExprId, value_of: &impl Fn(Reg) -> Option<u64>) -> Option<u64> {
     let expr = &func[tree];
     match (expr.op, expr.operands()) {
         (Op::Reg(reg), _) => value_of(reg),
@@ -50,7 +50,7 @@ pub(super) fn value_of_tree(func: &Function, tree: ExprId, value_of: &impl Fn(Re
 }
 
 /// Where a conditional terminator goes, if the registers that `value_of` knows decide it.
-pub(super) fn decided_target(
+pub(crate) fn decided_target(
     func: &Function,
     terminator: &InstKind,
     value_of: &impl Fn(Reg) -> Option<u64>,

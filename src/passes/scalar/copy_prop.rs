@@ -113,7 +113,7 @@ impl Propagation<'_> {
             let source = match func[src].op {
                 Op::Reg(reg) if func[dest].mode() != Mode::Flags => self.value_read(inst, reg).map(Source::Value),
                 // After `select`, a constant in a register is there because its user needs that.
-                Op::Int(_) | Op::Float(_) | Op::Symbol(_) | Op::Slot(_) if !func.selected => {
+                Op::Int(_) | Op::Float(_) | Op::Symbol(_) | Op::Slot(_) | Op::Pool(_) if !func.selected => {
                     Some(Source::Constant(src))
                 }
                 _ => None,

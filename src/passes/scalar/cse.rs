@@ -122,7 +122,7 @@ fn survey(func: &Function, loops: &LoopForest) -> Vec<Passed> {
         previous = loops.loop_of(block);
         for &id in &func[block].insts {
             all.push(passed);
-            passed.calls += u32::from(matches!(func[id].kind, InstKind::Call(_)));
+            passed.calls += u32::from(func[id].makes_call());
         }
     }
     all

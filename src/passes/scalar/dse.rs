@@ -19,7 +19,9 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let mut stores = Vec::new();
     let mut stores_to: IdMap<ExprId, u32> = IdMap::default();
     let mut is_read: IdMap<SlotId, bool> = IdMap::default();
+    let mut has_copy = false;
     for id in chains.insts() {
+        has_copy |= func[id].bulk_addresses().is_some_and(|addresses| addresses.len() > 1);
         func.for_each_access(&func[id], |access| {
             if access.is_store {
                 stores_to[access.address] += 1;
@@ -38,7 +40,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         if !may_be_dead || mem.volatile || !only_stores(func, &func[id]) {
             continue;
         }
-        let is_never_read = mem.private && slot.is_some_and(|slot| !is_read[slot]);
+        let is_never_read = mem.private && !has_copy && slot.is_some_and(|slot| !is_read[slot]);
         let memory = cx.memory(func, &flow, &chains);
         if (is_never_read || memory.is_never_seen(func, &memory.alias.locate(func, store), id)) && cx.allow("stores") {
             edits.remove(id);

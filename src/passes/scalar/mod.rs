@@ -2,6 +2,7 @@
 //! several times on every function. `docs/passes/scalar.md` describes them.
 
 pub(crate) mod const_prop;
+pub(crate) mod constant;
 pub(crate) mod copy_prop;
 pub(crate) mod cse;
 pub(crate) mod dce;
@@ -19,5 +20,4 @@ pub(crate) mod split_slots;
 pub(crate) mod trim;
 pub(crate) mod unselect;
 
-mod constant;
 mod thread;

@@ -23,7 +23,7 @@ impl Inferred {
             Op::Uniform(_) | Op::Elements(_) | Op::MaskBits | Op::Any => Inferred::Open(Mode::I32),
             Op::Float(_) => Inferred::Open(Mode::F64),
             Op::Insert | Op::Permute | Op::Masked => operands.next().unwrap_or(Inferred::Open(Mode::I32)),
-            Op::Symbol(_) | Op::Slot(_) => Inferred::Open(ADDRESS),
+            Op::Symbol(_) | Op::Slot(_) | Op::Pool(_) => Inferred::Open(ADDRESS),
             Op::Vector(_) | Op::Swizzle(_) | Op::Splat => Inferred::Known(Mode::V4F32),
             Op::Extract(_) | Op::FNarrow => Inferred::Known(Mode::F32),
             Op::FExt => Inferred::Known(Mode::F64),

@@ -17,12 +17,33 @@ impl Verifier<'_> {
         match expr.op {
             Op::Vector(id) => exists(id, self.func.vectors.values.len(), "four-lane constant")?,
             Op::Elements(id) => exists(id, self.func.simd_constants.values.len(), "SIMD constant")?,
+            Op::Pool(id) => exists(id, self.func.pools().len(), "pool")?,
             Op::Symbol(symbol) => symbol_exists(self.globals, symbol)?,
             Op::Slot(slot) => exists(slot, self.func.slots().len(), "slot")?,
             Op::Load(mem) => self.mem_ids(mem)?,
             _ => {}
         }
         expr.operands().iter().try_for_each(|&operand| self.tree_ids(operand))
+    }
+
+    /// Checks every pool, as even one that no instruction names is loaded by the interpreter.
+    pub(super) fn pools(&mut self) -> Checked {
+        let func = self.func;
+        for entries in func.pools().map(|id| func.pool(id)) {
+            ensure(!entries.is_empty(), Fault::OutOfRange("the length of a pool"))?;
+            for &entry in entries {
+                self.tree_ids(entry)?;
+                let is_shared = func.as_symbol_offset(entry).is_none_or(|(id, _)| !self.globals[id].thread_local);
+                let is_fixed = func.is_pool_entry(entry) && is_shared;
+                ensure(is_fixed, Fault::OutOfRange("an entry of a pool, which must be fixed,"))?;
+                ensure(
+                    func[entry].mode == func[entries[0]].mode,
+                    Fault::Mode("an entry of this pool", func[entry].mode),
+                )?;
+                self.tree(entry)?;
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn mem_ids(&self, id: MemId) -> Checked {
@@ -130,7 +151,7 @@ pub(crate) fn modes_suit(op: Op, result: Mode, operands: [Mode; 3]) -> bool {
     let uniform = operands == [result; 3];
     match op {
         Op::Reg(_) => true,
-        Op::Int(_) | Op::Symbol(_) | Op::Slot(_) => result.is_int(),
+        Op::Int(_) | Op::Symbol(_) | Op::Slot(_) | Op::Pool(_) => result.is_int(),
         Op::Float(_) => result.is_float(),
         Op::Vector(_) | Op::Swizzle(_) | Op::Dot3 | Op::Dot4 => uniform && result == Mode::V4F32,
         Op::Load(_) => first.is_int() && result != Mode::Flags,

@@ -58,7 +58,7 @@ impl<'a> Verifier<'a> {
 
     pub(super) fn run(mut self) -> Result<(), (Place, Fault)> {
         let func = self.func;
-        self.header().map_err(|fault| (Place::Symbol(func.symbol), fault))?;
+        self.header().and_then(|()| self.pools()).map_err(|fault| (Place::Symbol(func.symbol), fault))?;
         let mut listed_blocks = FixedBitSet::with_capacity(func.block_bound());
         let mut listed_insts = FixedBitSet::with_capacity(func.inst_bound());
         for &block in func.layout() {

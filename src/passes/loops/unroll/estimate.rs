@@ -60,7 +60,7 @@ impl Estimate {
         let streams = count_streams(func, chains, body, |reg| values.contains_key(&reg));
         let mut estimate = Estimate { size, increments: values.len(), streams, full_copy: size, ..Estimate::default() };
         for inst in body.insts(func) {
-            estimate.is_slow |= matches!(inst.kind, InstKind::Call(_))
+            estimate.is_slow |= inst.makes_call()
                 || inst.any_tree(|tree| func.has_volatile(tree)) && !is_poll(func, chains, inst)
                 || func.store_of(inst).is_some_and(|(store, _)| func[store.mem].volatile);
             let tree = match (inst.as_plain_set(), &inst.kind) {

@@ -2,7 +2,7 @@
 //! operation would not have.
 
 use super::legalise::Legaliser;
-use crate::rtl::{Cond, Expr, ExprId, Mode, Op, Shape};
+use crate::rtl::{Cond, Expr, ExprId, Flags, Mode, Op, Shape};
 
 /// A byte, repeated across 64 bits.
 const fn bytes_of(byte: u8) -> i64 {
@@ -52,6 +52,7 @@ impl Legaliser<'_> {
                 let whole = self.binary(Op::Mul, quotient, y);
                 self.binary(Op::Sub, x, whole)
             }
+            Op::Clz | Op::Ctz if self.counts_by_floats => self.count_zeros_by_float(expr),
             Op::Clz => {
                 let smeared = (0..width.ilog2()).fold(x, |bits, step| {
                     let shifted = self.with_int(Op::LShr, bits, 1 << step);
@@ -200,6 +201,38 @@ impl Legaliser<'_> {
             }
         }
         if width == 8 { x } else { self.with_int(Op::RotL, x, width / 2) }
+    }
+
+    /// The exponent of an `f64` is the place of the highest bit. Every conversion here is exact, so none
+    /// depends on the rounding mode or raises an exception.
+    fn count_zeros_by_float(&mut self, expr: &Expr) -> ExprId {
+        const FRACTION_BITS: i64 = 52;
+        const BIAS: i64 = 1023;
+        let (mode, x, may_be_zero) = (expr.mode, expr.operand(0), !expr.flags.contains(Flags::NONZERO));
+        let (width, zero) = (i64::from(mode.bits()), self.func.int(mode, 0));
+        let exponent = |this: &mut Self, value: ExprId| {
+            let float = this.op(Op::UToF, Mode::F64, &[value]);
+            let bits = this.op(Op::Bitcast, Mode::I64, &[float]);
+            let biased = this.with_int(Op::LShr, bits, FRACTION_BITS);
+            this.resize(Op::ZExt, mode, biased)
+        };
+        let count = if expr.op == Op::Ctz {
+            let negated = self.unary(Op::Neg, x);
+            let lowest = self.binary(Op::And, x, negated);
+            let biased = exponent(self, lowest);
+            self.with_int(Op::Sub, biased, BIAS)
+        } else if mode == Mode::I32 {
+            let (most, biased) = (self.func.int(mode, BIAS + width - 1), exponent(self, x));
+            self.binary(Op::Sub, most, biased)
+        } else {
+            let high = self.with_int(Op::LShr, x, width / 2);
+            let half = self.choose(Cond::Ne, [high, zero], high, x);
+            let [in_high, in_low] = [width / 2, width].map(|bits| self.func.int(mode, BIAS + bits - 1));
+            let (most, biased) = (self.choose(Cond::Ne, [high, zero], in_high, in_low), exponent(self, half));
+            self.binary(Op::Sub, most, biased)
+        };
+        let all = self.func.int(mode, width);
+        if may_be_zero { self.choose(Cond::Eq, [x, zero], all, count) } else { count }
     }
 
     /// Sums bits in fields of two, four and eight, then all the bytes by a multiplication.

@@ -24,6 +24,8 @@ pub(super) struct Legaliser<'a> {
     pub(super) precise: bool,
     /// Whether tests of overflow may be left for the target's patterns.
     keeps_overflow: bool,
+    /// Whether zeros may be counted in float registers.
+    pub(super) counts_by_floats: bool,
     depth: u32,
     expansions: u64,
     /// Where the target has no condition flags, the integer that stands for each flags register.
@@ -36,6 +38,8 @@ pub(super) fn run(func: &mut Function, cx: &mut Context<'_>) -> bool {
     let lacks_flags = target.abi().is_some() && !target.has_pattern(Op::Compare, Mode::Flags, Mode::I32);
     let shadows = (lacks_flags && !passes_flags_around(func)).then(IdMap::default);
     let (origin, keeps_overflow) = (Origin::default(), overflow::may_stay(cx));
+    let allows_floats = cx.backend_follows && !cx.globals[func.symbol].attributes.no_implicit_float;
+    let counts_by_floats = allows_floats && target.can_read_exponents();
     let mut this = Legaliser {
         func,
         target,
@@ -43,6 +47,7 @@ pub(super) fn run(func: &mut Function, cx: &mut Context<'_>) -> bool {
         origin,
         precise: false,
         keeps_overflow,
+        counts_by_floats,
         depth: 0,
         expansions: 0,
         shadows,
@@ -163,7 +168,7 @@ impl Legaliser<'_> {
                 let reg = self.stand_in(reg);
                 return self.func.reg(reg);
             }
-            Op::Symbol(_) | Op::Slot(_) if expr.mode != pointer_mode => {
+            Op::Symbol(_) | Op::Slot(_) | Op::Pool(_) if expr.mode != pointer_mode => {
                 let address = self.func.intern(Expr::new(expr.op, pointer_mode, &[]));
                 return self.resize(Op::ZExt, expr.mode, address);
             }
@@ -215,7 +220,7 @@ impl Legaliser<'_> {
     fn in_pointer_mode(&mut self, tree: ExprId) -> ExprId {
         let (pointer_mode, (base, offset)) = (self.target.pointer_mode(), self.func.split_offset(tree));
         let op = self.func[base].op;
-        if self.func[tree].mode <= pointer_mode || !matches!(op, Op::Symbol(_) | Op::Slot(_)) {
+        if self.func[tree].mode <= pointer_mode || !matches!(op, Op::Symbol(_) | Op::Slot(_) | Op::Pool(_)) {
             return tree;
         }
         let base = self.func.intern(Expr::new(op, pointer_mode, &[]));

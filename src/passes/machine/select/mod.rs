@@ -18,7 +18,7 @@ mod indirect;
 mod junctions;
 mod legalise;
 mod loads;
-mod misaligned;
+pub(crate) mod misaligned;
 mod operands;
 mod order;
 mod switch;
@@ -50,7 +50,8 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         let lowered = switch::lower(func, cx);
         cx.invalidate(Changed::ControlFlow.when(lowered));
         let mut legalised = legalise::run(func, cx);
-        if misaligned::split(func, cx) {
+        cx.invalidate(Changed::Instructions.when(legalised));
+        if misaligned::alignments(func, cx).is_some_and(|aligns| misaligned::split(func, cx, &aligns)) {
             legalise::run(func, cx);
             legalised = true;
         }

@@ -35,7 +35,7 @@ pub(super) fn run(func: &mut Function, cx: &mut Context<'_>, incomplete: &IdMap<
         for id in old.drain(..) {
             if incomplete[id] {
                 loader.complete(func, id);
-            } else if matches!(func[id].kind, InstKind::Call(_)) {
+            } else if func[id].makes_call() {
                 loader.recent.clear();
             }
             loader.out.push(id);

@@ -1,7 +1,10 @@
-//! Turns each switch into a balanced tree of comparisons, with jump tables where cases are dense.
+//! Turns each switch into a balanced tree of comparisons, with jump tables where cases are dense, and tests of
+//! the bits of a word where they are close and lead to few blocks.
 
 use crate::passes::Context;
-use crate::rtl::{BlockId, Cond, Expr, ExprId, Flags, Function, HashMap, Inst, InstKind, Mode, Op, Origin, Switch};
+use crate::rtl::{
+    BlockId, Cond, Expr, ExprId, Flags, Function, HashMap, IndexMap, Inst, InstKind, Mode, Op, Origin, Switch,
+};
 
 /// A table may have this many entries for each run of cases in it.
 const SPARSEST_TABLE: i128 = 10;
@@ -9,6 +12,9 @@ const SPARSEST_TABLE: i128 = 10;
 const LONGEST_CHAIN: usize = 3;
 /// A table starts at 0 if that wastes no more entries than this, which saves a subtraction.
 const MOST_PADDING: i64 = 64;
+
+/// For one, two and three targets, the fewest runs that are quicker as tests of bits than as comparisons.
+const FEWEST_RUNS_FOR_BITS: [usize; 3] = [3, 5, 6];
 
 /// Consecutive values that lead to one block.
 #[derive(Clone, Copy)]
@@ -19,7 +25,7 @@ struct Run {
     weight: u64,
 }
 
-/// One run, or the runs of one table.
+/// One run, or the runs of one table or of one word of bits.
 type Cluster<'a> = &'a [Run];
 
 /// Returns whether the function had a switch.
@@ -51,12 +57,12 @@ pub(super) fn lower(func: &mut Function, cx: &mut Context<'_>) -> bool {
         };
         let runs = runs_of(&switch, mode);
         let default_weight = switch.weights.last().map_or(1, |&weight| weight.into());
-        let mut tree = Tree { func, value, origin, default: switch.default, default_weight, default_is_dead };
-        if cx.globals[tree.func.symbol].attributes.no_jump_tables || !cx.target.grammar.has_tables() {
-            tree.build(block, &runs.chunks(1).collect::<Vec<_>>());
-        } else {
-            tree.build(block, &clusters_of(&runs, cx.target.limits().min_jump_table_cases.max(2) as usize));
-        }
+        let word = cx.target.widest_int();
+        let word = [Op::LShr, Op::And].iter().all(|&op| cx.target.has_op(op, word)).then_some(word);
+        let has_tables = !cx.globals[func.symbol].attributes.no_jump_tables && cx.target.grammar.has_tables();
+        let fewest = has_tables.then(|| cx.target.limits().min_jump_table_cases.max(2) as usize);
+        let mut tree = Tree { func, value, origin, default: switch.default, default_weight, default_is_dead, word };
+        tree.build(block, &clusters_of(&runs, fewest, word));
         cx.count("switches", 1);
         changed = true;
     }
@@ -98,19 +104,44 @@ fn runs_of(switch: &Switch, mode: Mode) -> Vec<Run> {
     runs
 }
 
-fn clusters_of(mut runs: &[Run], fewest: usize) -> Vec<Cluster<'_>> {
+/// A table needs the `fewest` runs, if there may be any. Bits are tested in the mode `word`, if they may be.
+fn clusters_of(mut runs: &[Run], fewest: Option<usize>, word: Option<Mode>) -> Vec<Cluster<'_>> {
     let mut clusters = Vec::new();
-    while let Some(start) = runs.first() {
-        // The first few runs are allowed the room of a whole table, as dense ones may follow.
-        let is_dense = |&(index, run): &(usize, &Run)| {
-            i128::from(run.last) - i128::from(start.first) < SPARSEST_TABLE * (index + 1).max(2 * fewest) as i128
-        };
-        let dense = runs.iter().enumerate().take_while(is_dense).count();
-        let (cluster, rest) = runs.split_at(if dense >= fewest { dense } else { 1 });
+    while !runs.is_empty() {
+        let in_table = fewest.map_or(0, |fewest| runs_in_table(runs, fewest));
+        let (cluster, rest) = runs.split_at(in_table.max(runs_in_word(runs, word)).max(1));
         clusters.push(cluster);
         runs = rest;
     }
     clusters
+}
+
+/// How many of the first runs make a table; 0 if they make none.
+fn runs_in_table(runs: &[Run], fewest: usize) -> usize {
+    // The first few runs are allowed the room of a whole table, as dense ones may follow.
+    let is_dense = |&(index, run): &(usize, &Run)| {
+        i128::from(run.last) - i128::from(runs[0].first) < SPARSEST_TABLE * (index + 1).max(2 * fewest) as i128
+    };
+    let dense = runs.iter().enumerate().take_while(is_dense).count();
+    if dense >= fewest { dense } else { 0 }
+}
+
+/// The same for a word of bits.
+fn runs_in_word(runs: &[Run], word: Option<Mode>) -> usize {
+    let width = word.map_or(0, |word| i128::from(word.bits()));
+    let (mut targets, mut best) = (Vec::new(), 0);
+    for (index, run) in runs.iter().enumerate() {
+        if !targets.contains(&run.target) {
+            targets.push(run.target);
+        }
+        let Some(&fewest) = FEWEST_RUNS_FOR_BITS.get(targets.len() - 1) else { break };
+        if i128::from(run.last) - i128::from(runs[0].first) >= width {
+            break;
+        } else if index + 1 >= fewest {
+            best = index + 1;
+        }
+    }
+    best
 }
 
 fn weight_of(clusters: &[Cluster<'_>]) -> u64 {
@@ -124,6 +155,7 @@ struct Tree<'a> {
     default: BlockId,
     default_weight: u64,
     default_is_dead: bool,
+    word: Option<Mode>,
 }
 
 impl Tree<'_> {
@@ -155,11 +187,17 @@ impl Tree<'_> {
     fn test(&mut self, block: BlockId, cluster: Cluster<'_>, miss: Option<BlockId>, miss_weight: u64) {
         let (mut first, last) = (cluster[0].first, cluster[cluster.len() - 1].last);
         let is_table = cluster.len() > 1;
-        if is_table && (0..=MOST_PADDING).contains(&first) && miss.is_none_or(|miss| miss == self.default) {
+        let word = self.word.filter(|_| runs_in_word(cluster, self.word) == cluster.len());
+        let may_pad = (0..=MOST_PADDING).contains(&first) && word.is_none_or(|word| last < word.bits().into());
+        if is_table && may_pad && miss.is_none_or(|miss| miss == self.default) {
             first = 0;
         }
         let offset = if first == 0 || first == last { self.value } else { self.offset_from(block, first) };
-        let hit = if is_table { self.table(offset, cluster, first) } else { cluster[0].target };
+        let hit = match word {
+            Some(word) => self.bit_tests(offset, cluster, first, word),
+            None if is_table => self.table(offset, cluster, first),
+            None => cluster[0].target,
+        };
         let Some(miss) = miss else {
             self.func.push(block, Inst::jump(hit).at(self.origin));
             return;
@@ -193,6 +231,38 @@ impl Tree<'_> {
         let block = self.func.new_block();
         self.func.push(block, Inst::from(InstKind::Table { index, targets: targets.into() }).at(self.origin));
         block
+    }
+
+    /// Each target gets a constant with a bit for each of its cases, the likeliest first.
+    fn bit_tests(&mut self, offset: ExprId, cluster: Cluster<'_>, first: i64, widest: Mode) -> BlockId {
+        let mut masks: IndexMap<BlockId, (u64, u64)> = IndexMap::default();
+        for run in cluster {
+            let (bits, weight) = masks.entry(run.target).or_default();
+            *bits |= (run.first..=run.last).fold(0, |bits, value| bits | 1 << (value - first));
+            *weight += run.weight;
+        }
+        masks.sort_by_cached_key(|_, &(_, weight)| std::cmp::Reverse(weight));
+        let mode = self.func[offset].mode;
+        let word = if cluster[cluster.len() - 1].last - first < mode.bits().into() { mode } else { widest };
+        let amount = if word == mode {
+            offset
+        } else {
+            self.func.intern(Expr::new(Op::ZExt, word, &[offset]).with_flags(Flags::NNEG))
+        };
+        let (mut next, mut later_weight) = (self.default, self.default_weight);
+        for (place, (&target, &(bits, weight))) in masks.iter().enumerate().rev() {
+            if self.default_is_dead && place + 1 == masks.len() {
+                (next, later_weight) = (target, weight);
+                continue;
+            }
+            let (block, bits) = (self.func.new_block(), self.func.constant(word, bits));
+            let shifted = self.func.binary(Op::LShr, bits, amount);
+            let bit = self.func.binary_int(Op::And, shifted, 1);
+            let is_set = self.compare(Cond::Ne, bit, 0);
+            self.branch(block, is_set, [target, next], [weight, later_weight]);
+            (next, later_weight) = (block, later_weight + weight);
+        }
+        next
     }
 
     fn compare(&mut self, cond: Cond, left: ExprId, right: i64) -> ExprId {

@@ -234,6 +234,10 @@ impl<'a> Copier<'a> {
             Op::Slot(slot) => *slot = self.slot(*slot),
             Op::Load(mem) => *mem = self.mem(*mem),
             Op::Vector(id) => return self.func.vector(callee.vector_lanes(*id)),
+            Op::Pool(pool) => {
+                let entries: Vec<ExprId> = callee.pool(*pool).iter().map(|&entry| self.tree(entry)).collect();
+                return self.func.pool_address(expr.mode, &entries);
+            }
             Op::Elements(_) => return self.func.elements(expr.mode, &callee.as_elements(tree).unwrap_or_default()),
             _ => {}
         }

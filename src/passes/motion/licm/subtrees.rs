@@ -83,7 +83,7 @@ impl Licm<'_, '_> {
         match func[tree].op {
             // The symbol that a call names.
             Op::Symbol(_) if func[at.inst].effects().is_some() => false,
-            Op::Float(_) | Op::Vector(_) | Op::Symbol(_) => func.selected,
+            Op::Float(_) | Op::Vector(_) | Op::Symbol(_) | Op::Pool(_) => func.selected,
             _ if func[tree].is_leaf() => false,
             // A register and an offset that the instruction already takes as its address.
             Op::Add if !is_source && func.as_reg(func.split_offset(tree).0).is_some() => false,

@@ -104,6 +104,12 @@ impl Folder<'_> {
     /// The value of a load from a datum that never changes.
     pub(super) fn load_constant(&mut self, load: Expr, mem: MemId) -> Option<ExprId> {
         let (base, offset) = self.func.split_offset(load.operand(0));
+        if let Op::Pool(pool) = self.func[base].op {
+            let size = i64::from(load.mode.bytes());
+            let entry = *self.func.pool(pool).get(usize::try_from(offset / size).ok()?)?;
+            let is_whole = offset % size == 0 && self.func[entry].mode == load.mode;
+            return (is_whole && !self.func[mem].volatile).then_some(entry);
+        }
         let Op::Symbol(symbol) = self.func[base].op else { return None };
         let data = self.globals[symbol].final_data().filter(|data| data.constant && !self.func[mem].volatile)?;
         let start = u64::try_from(offset).ok()?;

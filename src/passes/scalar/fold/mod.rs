@@ -360,7 +360,7 @@ impl Folder<'_> {
             _ if !expr.mode.is_int() => KnownBits::NONE,
             Op::Reg(reg) => self.regs[reg].known,
             Op::Int(value) => KnownBits::constant(expr.mode, value),
-            Op::Symbol(_) | Op::Slot(_) | Op::Load(_) => KnownBits::NONE,
+            Op::Symbol(_) | Op::Slot(_) | Op::Pool(_) | Op::Load(_) => KnownBits::NONE,
             _ => self.known_of(expr),
         }
     }

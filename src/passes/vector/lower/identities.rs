@@ -42,6 +42,29 @@ impl SimdBuilder<'_> {
         self.try_cast(expr.mode, moved)
     }
 
+    /// The exponent of an `f32` is the place of the highest bit. Above it is the sign, which a set top bit brings.
+    fn count_zeros(&mut self, op: Op, a: ExprId) -> Option<ExprId> {
+        const FRACTION_BITS: i64 = 23;
+        const BIAS: i64 = 127;
+        let mode = self.mode_of(a);
+        // For `clz`, a zero soon after the highest bit keeps rounding from carrying into it.
+        let shifted = if op == Op::Clz { self.try_with_int(Op::LShr, a, 8)? } else { a };
+        let mask = self.try_op(if op == Op::Clz { Op::Not } else { Op::Neg }, mode, &[shifted])?;
+        let kept = self.try_binary(Op::And, a, mask)?;
+        let float = self.try_op(Op::SToF, Mode::F32.times(mode.count())?, &[kept])?;
+        let bits = self.try_cast(mode, float)?;
+        let top = self.try_with_int(Op::LShr, bits, FRACTION_BITS)?;
+        let count = if op == Op::Clz {
+            let most = self.func.int(mode, BIAS + 31);
+            let difference = self.try_binary(Op::Sub, most, top)?;
+            self.try_with_int(Op::SMax, difference, 0)?
+        } else {
+            let exponent = self.try_with_int(Op::And, top, 0xff)?;
+            self.try_with_int(Op::Sub, exponent, BIAS)?
+        };
+        self.try_with_int(Op::UMin, count, 32)
+    }
+
     fn unary_identity(&mut self, op: Op, mode: Mode, a: ExprId) -> Option<ExprId> {
         let (from, sign) = (self.mode_of(a), mode.element().signed_min());
         match op {
@@ -66,6 +89,7 @@ impl SimdBuilder<'_> {
                 let counts = self.try_op(Op::Popcount, self.mode_of(bytes), &[bytes])?;
                 self.try_op(Op::USum, mode, &[counts])
             }
+            Op::Clz | Op::Ctz if mode.element() == Mode::I32 => self.count_zeros(op, a),
             Op::SExt | Op::ZExt | Op::Trunc | Op::SToF | Op::UToF | Op::FToS | Op::FToU => self.convert(op, mode, a),
             Op::SSum | Op::USum => self.add_neighbours(op, mode, a),
             Op::MaskBits => self.mask_bits(a),

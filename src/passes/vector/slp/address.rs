@@ -18,14 +18,14 @@ pub(super) struct Stream {
 
 /// The bytes of one access.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Place {
+pub(crate) struct Place {
     pub(super) stream: Stream,
-    pub(super) offset: i64,
+    pub(crate) offset: i64,
 }
 
 impl Place {
     /// `None` if the address reads memory, or a register that may change.
-    pub(super) fn of(func: &mut Function, chains: &Chains, access: Access) -> Option<Place> {
+    pub(crate) fn of(func: &mut Function, chains: &Chains, access: Access) -> Option<Place> {
         if !func.is_total(access.address) || !chains.is_ssa_tree(func, access.address) {
             return None;
         }
@@ -33,6 +33,15 @@ impl Place {
         let mem = func[access.mem];
         let stream = Stream { base, mode: access.mode, object: mem.object, private: mem.private };
         Some(Place { stream, offset: func[base].mode.wrap(offset) })
+    }
+
+    pub(crate) fn base(self) -> ExprId {
+        self.stream.base
+    }
+
+    /// Whether the offsets of the two count from one address in one object, whatever their modes.
+    pub(crate) fn shares_base(self, other: Place) -> bool {
+        Stream { mode: other.stream.mode, ..self.stream } == other.stream
     }
 
     pub(super) fn size(self) -> i64 {

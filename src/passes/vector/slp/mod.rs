@@ -21,7 +21,7 @@
 //! | what instructions cost | `block.rs` |
 //! | which trees pay, and which scalars die | `plan.rs` |
 
-mod address;
+pub(crate) mod address;
 mod block;
 mod loads;
 mod operations;

@@ -282,7 +282,7 @@ pub(super) fn with_other_bytes(mem: Mem) -> Mem {
 
 /// What holds of one access that stands for two. It must still name their object: a private or unescaped
 /// one is taken to be out of reach of any access that does not.
-fn in_common(a: Mem, b: Mem) -> Mem {
+pub(crate) fn in_common(a: Mem, b: Mem) -> Mem {
     let align = a.align.min(b.align);
     if (Mem { align, ..a }) == (Mem { align, ..b }) {
         return Mem { align, ..a };

@@ -34,6 +34,7 @@ mod scalar_time;
 mod search;
 mod study;
 
+pub(crate) use self::accesses::in_common;
 use self::counted::Groups;
 use self::obstacle::Obstacle;
 use self::search::Search;

@@ -94,6 +94,7 @@ impl<'a> Body<'_, 'a> {
         let node = match token.kind {
             _ if self.outer.cursor.at_literal() => self.constant(),
             Kind::Word if token.text.starts_with("elements.") => self.elements(),
+            Kind::Word if token.text.starts_with("pool.") => self.pool(),
             Kind::Word => self.operation(),
             _ => self.lane_operand(),
         };
@@ -127,6 +128,17 @@ impl<'a> Body<'_, 'a> {
         }
         let constant = self.func.elements(mode, &bits);
         self.node(self.func[constant].op, Some(mode), &[], token.offset)
+    }
+
+    /// `pool.i16 [3, 1000, 5]`.
+    fn pool(&mut self) -> Parsed<NodeId> {
+        let token = self.outer.cursor.next();
+        let mode = token.text.strip_prefix("pool.").and_then(Mode::from_name);
+        let mode = mode.ok_or_else(|| self.outer.cursor.error_about(token, "needs a mode, as in `pool.i32`"))?;
+        self.outer.cursor.expect("[")?;
+        let entries: Vec<ExprId> = list!(self.outer.cursor, "]", self.tree(Some(mode))?);
+        let (address, written) = (self.func.pool_address(infer::ADDRESS, &entries), self.written_mode()?);
+        self.node(self.func[address].op, written, &[], token.offset)
     }
 
     fn operation(&mut self) -> Parsed<NodeId> {

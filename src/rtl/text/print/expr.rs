@@ -41,6 +41,13 @@ impl Show<'_> {
                 separated(out, &elements, |out, &bits| number(out, expr.mode.element(), bits))?;
                 return out.write_char(']');
             }
+            (Op::Pool(id), _) => {
+                let entries = self.func.pool(id);
+                let mode = entries.first().map_or(Mode::I8, |&first| self.func[first].mode);
+                write!(out, "pool.{mode} [")?;
+                separated(out, entries, |out, &entry| self.operand(out, entry, Some(mode)))?;
+                out.write_char(']')?;
+            }
             (Op::Vector(id), _) => vector(out, self.func.vector_lanes(id))?,
             (Op::Symbol(symbol), _) => Spelled::Symbol(self.globals[symbol].name()).fmt(out)?,
             (Op::Slot(slot), _) => write!(out, "#{}", slot.index())?,

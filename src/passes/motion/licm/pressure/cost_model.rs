@@ -13,7 +13,7 @@ use crate::analysis::pressure::class_of;
 use crate::passes::motion::licm::Licm;
 use crate::passes::motion::licm::choose::{Candidate, Class, Model, PROHIBITIVE, Policy, Price, State, Value};
 use crate::passes::motion::licm::invariants::{Invariant, Invariants, Motion, Operand};
-use crate::rtl::{HashMap, InstKind, Reg};
+use crate::rtl::{HashMap, Reg};
 
 /// How many rematerialised values may feed one another.
 const MAX_REMAT_DEPTH: u8 = 3;
@@ -225,7 +225,7 @@ impl Builder<'_, '_, '_> {
         for read in reads.iter().filter(|read| read.stays) {
             let (Some(index), Some(reader)) = (read.invariant, read.reader) else { continue };
             let is_copy = func[reader].as_set().is_some_and(|(_, src)| func.as_reg(src).is_some());
-            let is_call = matches!(func[reader].kind, InstKind::Call(_));
+            let is_call = func[reader].makes_call();
             let invariant = &self.invariants.list[index];
             if (is_copy || is_call) && self.costs.usage[first + index].reads <= invariant.occurrences.len() {
                 let copy = read.per_trip * f64::from(self.licm.copy_cost(invariant.mode));

@@ -14,7 +14,7 @@ use crate::cfg::LoopId;
 use crate::passes::motion::licm::Licm;
 use crate::passes::motion::licm::choose::{PROHIBITIVE, Price};
 use crate::passes::motion::licm::invariants::Invariants;
-use crate::rtl::{BlockId, InstKind, Reg};
+use crate::rtl::{BlockId, Reg};
 use crate::target::RegClass;
 
 /// A block that runs on this share of the trips may not spill; a rarer one spills at its own cost. It is just
@@ -90,7 +90,7 @@ impl RegisterBudget {
             weigher.live_before[inst] = std::array::from_fn(|class| live.get(class).map_or(0, |&n| n.min(255) as u8));
         });
         let per_trip = licm.per_trip(block);
-        let calls = func[block].insts.iter().filter(|&&inst| matches!(func[inst].kind, InstKind::Call(_))).count();
+        let calls = func[block].insts.iter().filter(|&&inst| func[inst].makes_call()).count();
         // A value that gives way in a rare block is stored there and reloaded.
         let reloads = if per_trip >= HOT_SHARE { f64::INFINITY } else { per_trip * 2.0 };
         self.charge(classes, &demand, reloads, per_trip * calls as f64);
