@@ -93,7 +93,33 @@ odd:
     }
 }
 
+/* These need their frames on some paths only. */
+KEEP long returns_early(long x, long y) {
+    if (x < 2) return y - x;
+    return next(x) * y + next(y) * x;
+}
+
+KEEP long has_fast_paths(long x, long y, double z) {
+    long sum = x * y + seed;
+    if (x == 0) return sum;
+    if (y == 0) {
+        if (sum & 1) return next(sum);
+        sum += next(x);
+    }
+    if (z > 2) sum += next(y);
+    return sum + x + y + (long)z;
+}
+
+KEEP long rarely_calls(long x) {
+    if (__builtin_expect(x == 1, 0)) seed = next(x) - x;
+    return x + seed;
+}
+
 int main(void) {
+    long wrapped = 0;
+    for (long x = 0; x < seed; x++)
+        for (long y = 0; y < seed; y++) wrapped += returns_early(x, y) + has_fast_paths(x, y, x + y) + rarely_calls(y);
+    if (wrapped != 158) return 1;
     long sum = leaf_with_array(seed) + saves_registers(1) + two_exits(1) + two_exits(2) + small(1) + medium(2);
     sum += large(3) + realigned(4) + grows(seed * 5000) + grows_and_realigned(seed * 11);
     sum += variadic(5, 1L, 1.5, 2L, 2.5, 3L, 3.5, 4L, 4.5, 5L, 5.5) + ends_in_indirect_call(1);

@@ -161,7 +161,13 @@ impl CountPlan {
     /// than a usual run of the loop.
     fn priced(self, func: &Function, cx: &Context<'_>) -> Result<CountPlan, Refusal> {
         let operations = || self.operations(func).map(|(op, mode)| (op, mode.max(Mode::I32)));
-        if operations().all(|(op, mode)| cx.target.has_op(op, mode)) {
+        // Some machines count the ones of a word in a vector register.
+        if cx.globals[func.symbol].attributes.no_implicit_float && operations().any(|(op, _)| op == Op::Popcount) {
+            return Err(Refusal::new(
+                "no-instruction",
+                "it counts bits, which may take registers that it must not use",
+            ));
+        } else if operations().all(|(op, mode)| cx.target.has_op(op, mode)) {
             return Ok(self);
         }
         let usual_trips = match &self.count {
