@@ -19,6 +19,7 @@ mod random;
 mod release;
 mod schedule;
 mod shaders;
+mod slp;
 mod small_machines;
 mod targets;
 mod text;

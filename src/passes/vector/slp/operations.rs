@@ -62,20 +62,29 @@ impl Grower<'_> {
                 exprs.push(Expr::new(op, mode.element(), &[lane, neutral]));
             }
         }
-        if 2 * replaced.len() < lanes.len() {
+        // A lane that feeds its neighbour, as in a running sum, comes up again at every depth, and stays scalar.
+        let is_recurrence = replaced.iter().any(|lane| self.enclosing.contains(lane));
+        if 2 * replaced.len() < lanes.len() || is_recurrence {
             return None;
         }
-        let packed = match op {
-            Op::Select => self.selection(mode, &exprs)?,
+        self.enclosing.extend(&replaced);
+        let packed = self.in_every_lane(mode, op, exprs);
+        replaced.iter().for_each(|lane| _ = self.enclosing.remove(lane));
+        let packed = packed?;
+        self.holding(packed, lanes);
+        Some(self.replacing(packed, &replaced))
+    }
+
+    fn in_every_lane(&mut self, mode: Mode, op: Op, exprs: Vec<Expr>) -> Option<Packed> {
+        match op {
+            Op::Select => self.selection(mode, &exprs),
             Op::Cmp(_) => {
                 let mask = self.comparison(mode, exprs)?;
                 let ones = self.value(mask);
-                self.try_add(&[mask], &[], |builder| builder.try_op(Op::Neg, mode, &[ones]))?
+                self.try_add(&[mask], &[], |builder| builder.try_op(Op::Neg, mode, &[ones]))
             }
-            _ => self.arithmetic(mode, op, exprs)?,
-        };
-        self.holding(packed, lanes);
-        Some(self.replacing(packed, &replaced))
+            _ => self.arithmetic(mode, op, exprs),
+        }
     }
 
     /// The pack of the operands at one index.

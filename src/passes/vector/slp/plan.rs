@@ -21,6 +21,10 @@ const LEAST_GAIN: f64 = 1.25;
 /// So is a gain of less than this share of a tree's own price.
 const LEAST_GAIN_SHARE: f64 = 0.2;
 
+/// How many lanes a plan may look into for each instruction of the block. A run that pays takes a few. One that
+/// does not is tried at every width from every store, and each try may go as deep as the block.
+const EFFORT_PER_INSTRUCTION: usize = 16;
+
 /// The price of the scalar code that a tree must replace to be worth having.
 fn break_even(tree: &Tree) -> f64 {
     tree.price() + LEAST_GAIN.max(LEAST_GAIN_SHARE * tree.price())
@@ -162,6 +166,8 @@ struct Planner<'a> {
     is_optimistic: bool,
     /// Whether optimism would have taken a tree that was declined.
     has_near_miss: bool,
+    /// In lanes. Once it is spent, trees are shallow, and seeds start only at multiples of their width.
+    effort_left: usize,
 }
 
 impl<'a> Planner<'a> {
@@ -172,7 +178,8 @@ impl<'a> Planner<'a> {
         };
         let scalars = block.insts.iter().map(scalar).collect();
         let (order, homes, plan) = (Order::new(block), HashMap::default(), Plan::default());
-        Planner { block, order, homes, scalars, plan, is_optimistic, has_near_miss: false }
+        let effort_left = EFFORT_PER_INSTRUCTION * block.insts.len();
+        Planner { block, order, homes, scalars, plan, is_optimistic, has_near_miss: false, effort_left }
     }
 
     /// The numbers of such elements, up to `most`, that fill a vector, from the greatest down.
@@ -187,6 +194,9 @@ impl<'a> Planner<'a> {
         while rest.len() >= 2 {
             let mut taken = 1;
             for width in self.widths(run[0].access.mode, rest.len()) {
+                if self.effort_left == 0 && !(run.len() - rest.len()).is_multiple_of(width) {
+                    continue;
+                }
                 match self.pack_stores(func, &rest[..width]) {
                     Ok(()) => {
                         taken = width;
@@ -226,7 +236,8 @@ impl<'a> Planner<'a> {
         if let Some(culprit) = seed.iter().find_map(|store| self.order.obstacle(func, seed, store.position, position)) {
             return Err(Outcome::Blocked(culprit));
         }
-        let tree = Grower::new(func, (self.block, &self.order), &self.homes, position).store(seed);
+        let tree =
+            Grower::new(func, (self.block, &self.order), &self.homes, position, &mut self.effort_left).store(seed);
         tree.and_then(|tree| self.offer(func, tree)).ok_or(Outcome::NoInstructions)
     }
 
@@ -241,7 +252,8 @@ impl<'a> Planner<'a> {
         for width in self.widths(reduction.mode, like.len()).into_iter().filter(|&width| width >= FEWEST_TERMS) {
             let packs: Vec<&[ExprId]> = like.chunks_exact(width).collect();
             let rest = [&like[packs.len() * width..], &others].concat();
-            let grower = Grower::new(func, (self.block, &self.order), &self.homes, reduction.root);
+            let grower =
+                Grower::new(func, (self.block, &self.order), &self.homes, reduction.root, &mut self.effort_left);
             if let Some(offer) = grower.reduce(reduction, &packs, &rest).and_then(|tree| self.offer(func, tree)) {
                 offers.push((offer, width));
             }

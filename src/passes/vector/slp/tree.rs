@@ -6,10 +6,12 @@ use super::loads::{vector_address, vector_mem};
 use super::order::Order;
 use super::seeds::{Reduction, Store, reducer};
 use crate::passes::vector::lower::{Priced, SimdBuilder};
-use crate::rtl::{Expr, ExprId, Function, HashMap, Inst, Mode, Op};
+use crate::rtl::{Expr, ExprId, Function, HashMap, HashSet, Inst, Mode, Op};
 
 /// The most packs that are looked into for one seed. It bounds the time, and the depth of the recursion.
 const MOST_PACKS: usize = 160;
+/// The same once the block's effort is spent.
+const FEWEST_PACKS: usize = 6;
 
 /// A vector, and the code that makes it from the vectors of its operands.
 pub(super) struct Node {
@@ -63,7 +65,11 @@ pub(super) struct Grower<'a> {
     held: HashMap<ExprId, (usize, u32)>,
     nodes: Vec<Node>,
     known: HashMap<Vec<ExprId>, Option<usize>>,
-    packs_left: usize,
+    /// The scalars of the operations whose operands are being packed.
+    pub(super) enclosing: HashSet<ExprId>,
+    packs_seen: usize,
+    /// How many more lanes the seeds of the block may look into freely.
+    effort_left: &'a mut usize,
 }
 
 impl<'a> Grower<'a> {
@@ -72,10 +78,22 @@ impl<'a> Grower<'a> {
         (block, order): (&'a Block<'a>, &'a Order<'a>),
         earlier: &'a HashMap<ExprId, Home>,
         position: usize,
+        effort_left: &'a mut usize,
     ) -> Self {
-        let builder = SimdBuilder::new(func, block.target, block.globals);
-        let (held, known, nodes) = (HashMap::default(), HashMap::default(), Vec::new());
-        Grower { builder, block, order, seed: &[], position, earlier, held, nodes, known, packs_left: MOST_PACKS }
+        Grower {
+            builder: SimdBuilder::new(func, block.target, block.globals),
+            block,
+            order,
+            seed: &[],
+            position,
+            earlier,
+            held: HashMap::default(),
+            nodes: Vec::new(),
+            known: HashMap::default(),
+            enclosing: HashSet::default(),
+            packs_seen: 0,
+            effort_left,
+        }
     }
 
     /// The tree that does these stores as one.
@@ -155,10 +173,11 @@ impl<'a> Grower<'a> {
         if let Some(at_hand) = self.rearranged(mode, lanes) {
             return Some(at_hand);
         }
-        if self.packs_left == 0 {
+        if self.packs_seen >= if *self.effort_left > 0 { MOST_PACKS } else { FEWEST_PACKS } {
             return self.assembled(mode, lanes);
         }
-        self.packs_left -= 1;
+        self.packs_seen += 1;
+        *self.effort_left = self.effort_left.saturating_sub(lanes.len());
         let direct = self.load(mode, lanes).or_else(|| self.operation(mode, lanes));
         if direct.is_some_and(|direct| direct.net_price <= 0.0) {
             return direct;
