@@ -6,9 +6,9 @@
 use std::collections::BTreeSet;
 
 use super::statements::Slice;
-use crate::analysis::dependence::{Dependence, Dependences, OverlapTest, Reference};
+use crate::analysis::dependence::{Dependence, Dependences, OverlapTest};
 use crate::analysis::induction::Induction;
-use crate::rtl::Function;
+use crate::rtl::{Function, InstId};
 
 /// A set of statements, a bit for each.
 type Set = u64;
@@ -41,8 +41,8 @@ impl DependenceGraph {
         dependences: &Dependences<'_>,
         slices: &[Slice],
     ) -> Self {
-        let holders = |reference: &Reference| -> Set {
-            let holding = slices.iter().enumerate().filter(|(_, slice)| slice.insts.contains(&reference.inst));
+        let holders = |inst: InstId| -> Set {
+            let holding = slices.iter().enumerate().filter(|(_, slice)| slice.insts.contains(&inst));
             holding.map(|(index, _)| 1 << index).sum()
         };
         let mut graph = DependenceGraph {
@@ -50,19 +50,25 @@ impl DependenceGraph {
             backward: vec![0; slices.len()],
             untested: Vec::new(),
         };
+        // Two copies of a `freeze` need not agree, so the statements that share one stay together.
+        let insts = induction.flow.loops.blocks(dependences.id).iter().flat_map(|&block| &func[block].insts);
+        for &inst in insts.filter(|&&inst| func[inst].any_tree(|tree| func.has_freeze(tree))) {
+            let sharing = holders(inst);
+            members(sharing).for_each(|from| graph.successors[from] |= sharing);
+        }
         for (earlier, later) in dependences.pairs() {
             let (is_forward, is_backward) = match dependences.between(func, induction, earlier, later) {
                 Dependence::Independent => continue,
                 Dependence::Known(distance) => (*distance.trips.end() >= 0, *distance.trips.start() < 0),
                 Dependence::Unknown => match dependences.disjoint_test(earlier, later) {
                     Some(test) => {
-                        graph.untested.push((holders(earlier), holders(later), test));
+                        graph.untested.push((holders(earlier.inst), holders(later.inst), test));
                         continue;
                     }
                     None => (true, true),
                 },
             };
-            let (first, second) = (holders(earlier), holders(later));
+            let (first, second) = (holders(earlier.inst), holders(later.inst));
             if is_forward {
                 members(first).for_each(|from| graph.successors[from] |= second);
             }

@@ -1,5 +1,5 @@
-//! A loop as *statements*: each store, and each value that is read after the loop, with the slice of
-//! instructions that it needs. Slices may share instructions, which each loop then computes for itself.
+//! A loop as *statements*: each store or prefetch, and each value that is read after the loop, with the slice
+//! of instructions that it needs. Slices may share instructions, which each loop then computes for itself.
 
 use crate::analysis::induction::{Induction, Reading};
 use crate::cfg::LoopId;
@@ -59,7 +59,8 @@ impl Statements {
             })
         };
         let blocks = flow.loops.blocks(id);
-        let is_root = |&inst: &InstId| func.store_of(&func[inst]).is_some() || chains.defs(inst).any(is_read_after);
+        let has_effect = |inst: InstId| func.has_effect(&func[inst]) && !func[inst].is_terminator();
+        let is_root = |&inst: &InstId| has_effect(inst) || chains.defs(inst).any(is_read_after);
         let insts = blocks.iter().flat_map(|&block| &func[block].insts).copied();
         let roots: Vec<InstId> = insts.clone().filter(is_root).collect();
         if !(2..=MOST_STATEMENTS).contains(&roots.len()) {
