@@ -11,7 +11,7 @@
 use crate::cfg::EditCursor;
 use crate::dataflow::Chains;
 use crate::passes::{Changed, Context, Pass, Remark};
-use crate::rtl::{Expr, ExprId, Flags, Function, Inst, InstId, Op};
+use crate::rtl::{Expr, ExprId, Flags, Function, Inst, InstId, MAX_TREE_SIZE, Op};
 
 pub(crate) const PASS: Pass = Pass::new("contract", "fuses products and sums that may be rounded once", run);
 
@@ -32,7 +32,9 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         else {
             continue;
         };
-        if !cx.target.has_op(Op::Fma, sum.mode) || !cx.allow("fused") {
+        let fits = func.tree_size(src) + product.operands().iter().map(|&factor| func.tree_size(factor)).sum::<usize>()
+            <= MAX_TREE_SIZE;
+        if !fits || !cx.target.has_op(Op::Fma, sum.mode) || !cx.allow("fused") {
             continue;
         }
         cx.remark(func, || {
