@@ -49,6 +49,9 @@ pub(crate) struct SimdBuilder<'a> {
     loads_hold_from: usize,
     samples: HashMap<Mode, [Reg; 2]>,
     /// Stack memory for elements that cannot move any other way.
+    buffer: Option<SlotId>,
+    /// Where lanes that are masked off go. They still name their own object, so alias analysis does not see
+    /// them touch this slot, and nothing that matters may be kept in it.
     scratch: Option<SlotId>,
 }
 
@@ -65,6 +68,7 @@ impl<'a> SimdBuilder<'a> {
             expanding: Vec::new(),
             loads_hold_from: 0,
             samples: HashMap::default(),
+            buffer: None,
             scratch: None,
         }
     }
@@ -78,7 +82,7 @@ impl<'a> SimdBuilder<'a> {
 
     /// Whether any element has had to go through the stack, which no gain makes up for.
     pub(crate) fn has_used_stack(&self) -> bool {
-        self.scratch.is_some()
+        self.buffer.is_some() || self.scratch.is_some()
     }
 
     pub(crate) fn mode_of(&self, value: ExprId) -> Mode {

@@ -22,9 +22,9 @@ impl SimdBuilder<'_> {
             return value;
         }
         self.try_op(Op::Element, mode.element(), &[value, place]).unwrap_or_else(|| {
-            let scratch = self.scratch_address();
-            self.store(scratch, Mem::default(), value);
-            let address = self.func.with_offset(scratch, (index * mode.element().bytes()).into());
+            let buffer = self.buffer_address();
+            self.store(buffer, Mem::default(), value);
+            let address = self.func.with_offset(buffer, (index * mode.element().bytes()).into());
             self.load(mode.element(), address, Mem::default())
         })
     }
@@ -35,12 +35,12 @@ impl SimdBuilder<'_> {
             return elements[0];
         }
         self.or_roll_back(|builder| builder.assemble_in_registers(mode, elements)).unwrap_or_else(|| {
-            let scratch = self.scratch_address();
+            let buffer = self.buffer_address();
             for (index, &element) in (0..).zip(elements) {
-                let address = self.func.with_offset(scratch, index * i64::from(mode.element().bytes()));
+                let address = self.func.with_offset(buffer, index * i64::from(mode.element().bytes()));
                 self.store(address, Mem::default(), element);
             }
-            self.load(mode, scratch, Mem::default())
+            self.load(mode, buffer, Mem::default())
         })
     }
 
@@ -65,8 +65,8 @@ impl SimdBuilder<'_> {
         Some(value)
     }
 
-    fn scratch_address(&mut self) -> ExprId {
-        let slot = *self.scratch.get_or_insert_with(|| self.func.new_scratch_slot(Mode::WIDEST.into(), 16));
+    fn buffer_address(&mut self) -> ExprId {
+        let slot = *self.buffer.get_or_insert_with(|| self.func.new_slot(Mode::WIDEST.into(), 16));
         self.func.slot_address(self.target.pointer_mode(), slot)
     }
 
@@ -75,7 +75,8 @@ impl SimdBuilder<'_> {
     pub(crate) fn address_or_scratch(&mut self, address: ExprId, mask_element: ExprId) -> ExprId {
         let (mode, zero) = (self.mode_of(address), self.func.int(self.mode_of(mask_element), 0));
         let is_set = self.op(Op::Cmp(Cond::Ne), Mode::I32, &[mask_element, zero]);
-        let scratch = self.scratch_address();
+        let slot = *self.scratch.get_or_insert_with(|| self.func.new_scratch_slot(Mode::I64.bytes().into(), 16));
+        let scratch = self.func.slot_address(self.target.pointer_mode(), slot);
         self.op(Op::Select, mode, &[is_set, address, scratch])
     }
 }

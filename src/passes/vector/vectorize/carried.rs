@@ -4,7 +4,7 @@ use super::body::{CarriedValue, LoopBody};
 use super::graph::{Graph, Kind, NodeId};
 use crate::analysis::facts::Interval;
 use crate::analysis::induction::Recurrence;
-use crate::rtl::{Cond, Flags, Function, HashMap, Mode, Op};
+use crate::rtl::{Cond, Expr, Flags, Function, HashMap, Mode, Op};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Role {
@@ -54,6 +54,8 @@ struct Choice {
     new: NodeId,
     replaces_where_set: bool,
     gate: Option<Gate>,
+    /// Whether the gate counts only where `mask` lets it, and so may be poison elsewhere.
+    is_gate_last: bool,
 }
 
 /// A further condition of a choice, which reads no carried value: a mask, and whether it must be set.
@@ -138,6 +140,7 @@ impl Roles {
             members().find(|&member| leader.is_none_or(|leader| leader.0 != member) && keeps_time(func, body, member));
         let needs_clock = !followers.is_empty()
             || leader.is_none_or(|(_, beats)| zeros_may_tie(func, body, index, beats, keeps_first));
+        let choice = Choice { gate: freeze_gate(body, members(), choice.gate), ..choice };
         let mut clock = timekeeper;
         if clock.is_none() && needs_clock {
             self.counts_trips = true;
@@ -161,11 +164,12 @@ fn transitive_needs(body: &LoopBody) -> Vec<u32> {
 }
 
 fn as_blend(graph: &Graph, next: NodeId, old: NodeId) -> Option<Choice> {
-    match graph.operands_of(next, Kind::Blend)? {
-        [mask, new, kept] if kept == old => Some(Choice { mask, new, replaces_where_set: true, gate: None }),
-        [mask, kept, new] if kept == old => Some(Choice { mask, new, replaces_where_set: false, gate: None }),
-        _ => None,
-    }
+    let (mask, new, replaces_where_set) = match graph.operands_of(next, Kind::Blend)? {
+        [mask, new, kept] if kept == old => (mask, new, true),
+        [mask, kept, new] if kept == old => (mask, new, false),
+        _ => return None,
+    };
+    Some(Choice { mask, new, replaces_where_set, gate: None, is_gate_last: false })
 }
 
 /// The gate behind which a carried value is updated, if any, and its next value behind that.
@@ -195,11 +199,50 @@ fn as_choice(body: &LoopBody, index: usize) -> Option<Choice> {
         Some([inverse]) => (inverse, !is_set),
         None => (mask, is_set),
     });
+    let is_gate_last = graph[gate.0].carried != 0 && graph[choice.mask].kind == Kind::Blend;
     if graph[gate.0].carried != 0 {
         std::mem::swap(&mut gate, &mut own);
     }
     let is_gated = graph[gate.0].carried == 0 && graph[own.0].carried != 0;
-    Some(if is_gated { Choice { mask: own.0, replaces_where_set: own.1, gate: Some(gate), ..choice } } else { choice })
+    let gated = Choice { mask: own.0, replaces_where_set: own.1, gate: Some(gate), is_gate_last, ..choice };
+    Some(if is_gated { gated } else { choice })
+}
+
+/// A lane's best lags behind the loop's, so in `x > best && gate` a lane consults the gate on trips on which
+/// the loop does not. Any answer will do there, as such an `x` has lost already, but poison will not.
+/// Gives such members a frozen gate, and returns the gate that the contest then has.
+fn freeze_gate(body: &mut LoopBody, members: impl Iterator<Item = usize>, mut gate: Option<Gate>) -> Option<Gate> {
+    for member in members {
+        if let Some(choice @ Choice { gate: Some((mask, is_set)), is_gate_last: true, .. }) = as_choice(body, member)
+            && !body.graph[mask].is_defined
+        {
+            let (graph, carried) = (&mut body.graph, &mut body.carried[member]);
+            let mask = frozen_mask(graph, mask);
+            gate = Some((mask, is_set));
+            let [own, open] = [(choice.mask, choice.replaces_where_set), (mask, is_set)]
+                .map(|(mask, is_set)| if is_set { mask } else { graph.not(mask) });
+            let both = graph.combine(Op::And, own, open);
+            let next = graph.blend(graph[carried.node].mode, both, choice.new, carried.node);
+            body.of_reg.values_mut().filter(|node| **node == carried.next).for_each(|node| *node = next);
+            carried.next = next;
+        }
+    }
+    gate
+}
+
+/// A mask that is never poison. A comparison has its operands frozen, so that it keeps their width.
+fn frozen_mask(graph: &mut Graph, mask: NodeId) -> NodeId {
+    let (node, zero) = (graph[mask].clone(), graph.constant(0));
+    let is_signed = |id: &NodeId| graph[*id].range.is_within(Interval::of(node.mode, true));
+    let (cond, mode, operands) = match (node.kind, &node.operands[..]) {
+        (Kind::Machine(Op::Cmp(cond), _), &[a, b]) => (cond, node.mode, [a, b]),
+        (Kind::Ordered(Op::Cmp(cond)), &[a, b]) if [a, b].iter().all(is_signed) => (cond, node.mode, [a, b]),
+        (Kind::Ordered(Op::Cmp(Cond::Lt)), &[a, b]) => (Cond::Ltu, node.mode, [a, b]),
+        _ => (Cond::Lt, Mode::I32, [mask, zero]),
+    };
+    let freeze = Expr::new(Op::Freeze, mode, &[]);
+    let frozen = operands.map(|id| if graph[id].is_defined { id } else { graph.operation(&freeze, mode, &[id]) });
+    graph.comparison(cond, Flags::NONE, mode, frozen)
 }
 
 /// If a carried value becomes the least or greatest so far on just the trips that `choice` replaces on:

@@ -3,8 +3,9 @@
 //! If one lane of a load is wanted, and the vector lies within a page, no part of it can fault:
 //!
 //! ```text
-//! %v = load [masked %p, %m]   =>          branch (the vector crosses a page), lanes, whole
-//!                                 whole:  %v = load [select (any %m), %p, #spare] {speculative}
+//! %v = load [masked %p, %m]   =>          %q = select (any %m), %p, #spare
+//!                                         branch (the vector at %q crosses a page), lanes, whole
+//!                                 whole:  %v = load [%q] {speculative}
 //!                                 lanes:  %v = load [masked %p, %m]
 //! ```
 //!
@@ -64,9 +65,11 @@ pub(super) fn expand(func: &mut Function, cx: &Context<'_>, block: BlockId) {
         let any = func.intern(Expr::new(Op::Any, Mode::I32, &[mask]));
         if let Some((reg, _)) = func[id].as_set() {
             let (mut test, mode) = (Emitter::new(origin), func[reg].mode());
+            // An address that no lane wants may be poison, so it must not reach the branch either.
+            let address = address_or_spare(func, address, any, mode);
+            let address = test.leaf(func, address);
             page_test(func, &mut test, address, mode.bytes().into(), [whole, lanes]);
             test.code.into_iter().for_each(|inst| _ = func.push(block, inst));
-            let address = address_or_spare(func, address, any, mode);
             let loaded = func.load(mode, address, Mem { speculative: true, ..beside_scratch(func[mem]) });
             let value = func.intern(Expr::new(Op::Freeze, mode, &[loaded]));
             func.push(whole, Inst::set(reg, value).at(origin));
