@@ -150,11 +150,13 @@ impl Model {
                 };
             lines += self.lines(touch, shape) * if touch.is_store { 2.0 } else { 1.0 };
         }
-        let (mut work, mut chain) = (body.own_slots + body.common_slots / lanes + LOOP_SLOTS / lanes, body.chain);
+        // Unrolling would share the loop's own work among trips as well as jamming does.
+        let mut work = body.own_slots + body.common_slots / lanes + LOOP_SLOTS;
+        let mut chain = body.chain;
         chain.cycles /= lanes;
         let mut entry = 0.0;
         if is_inward {
-            work += (body.kept.len() + body.changed) as f64 + LOOP_SLOTS;
+            work += (body.kept.len() + body.changed) as f64;
             (chain, entry) = (body.lane_chain, ENTRY_SLOTS / lanes.min(self.bodies[1].trips));
         }
         let (scalar, vector) =
