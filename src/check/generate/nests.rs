@@ -231,9 +231,9 @@ impl Nests<'_, '_> {
             end = self.generator.compute(loaded);
         }
         match self.generator.random.below(20) {
-            0 | 1 if depth > 0 => first = self.generator.random.pick(&self.counters),
-            2 | 3 if depth > 0 => end = self.generator.random.pick(&self.counters),
-            4 => first = self.number(1),
+            0..3 if depth > 0 => first = self.near_outer_counter(),
+            3..6 if depth > 0 => end = self.near_outer_counter(),
+            6 => first = self.number(1),
             _ => {}
         }
         let falls = self.percent(8);
@@ -253,6 +253,13 @@ impl Nests<'_, '_> {
             nests.sums.truncate(outer_sums);
             nests.counters.pop();
         });
+    }
+
+    fn near_outer_counter(&mut self) -> ExprId {
+        let (counter, one) = (self.generator.random.pick(&self.counters), self.number(1));
+        let next = self.arithmetic(Op::Add, counter, one);
+        let bound = self.generator.random.pick(&[counter, next]);
+        self.generator.compute(bound)
     }
 
     fn around_inner_loops(&mut self, levels: usize) {

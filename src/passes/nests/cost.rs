@@ -56,6 +56,8 @@ pub(super) struct Body {
     pub(super) trips: f64,
     is_shared: bool,
     is_innermost: bool,
+    /// The share of its trips by which the count of one lane differs from that of the next.
+    slope: f64,
     /// The slots of arithmetic that differs from lane to lane, and of the rest.
     own_slots: f64,
     common_slots: f64,
@@ -90,7 +92,11 @@ impl Model {
         let mut common: HashSet<Reg> = HashSet::default();
         for (_, inst) in nest.insts(func) {
             if let Some((reg, _)) = func[inst].as_plain_set().filter(|set| induction.chains.is_ssa(set.0))
-                && func.regs_used(&func[inst]).iter().all(|&read| lockstep.is_uniform(read) || common.contains(&read))
+                && (lockstep.affine.get(&reg).is_some_and(|sum| sum.steps[0].is_zero())
+                    || func
+                        .regs_used(&func[inst])
+                        .iter()
+                        .all(|&read| lockstep.is_uniform(read) || common.contains(&read)))
             {
                 common.insert(reg);
             }
@@ -109,7 +115,10 @@ impl Model {
                 place,
                 insts: own.map(|(_, inst)| inst).collect(),
             };
-            bodies.push(Body { trips, ..study.body() });
+            let slope = nest
+                .slope(place)
+                .map_or(0.0, |slope| slope.abs() as f64 / expected_trips(frequencies, each.id, Some(&each.exit)));
+            bodies.push(Body { trips, slope, ..study.body() });
         }
         let simd_bytes = if cx.allows_simd(func) { cx.target.simd_bytes() } else { 0 };
         Model { bodies, simd_bytes, cache_line: cx.target.limits().cache_line }
@@ -122,10 +131,23 @@ impl Model {
 
     /// The cycles with the nest in this shape, or as it is.
     pub(crate) fn cycles(&self, shape: Option<Shape>) -> f64 {
-        self.bodies.iter().map(|body| body.trips * self.trip_cycles(body, shape.filter(|_| body.is_shared))).sum()
+        let cycles = |body: &Body| match shape.filter(|_| body.is_shared) {
+            None => self.trip_cycles(body, None, true),
+            Some(shape) => {
+                let fringe = (body.slope * f64::from(shape.lanes() - 1) / 2.0).min(1.0);
+                fringe * self.trip_cycles(body, None, false)
+                    + (1.0 - fringe) * self.trip_cycles(body, Some(shape), true)
+            }
+        };
+        self.bodies.iter().map(|body| body.trips * cycles(body)).sum()
     }
 
-    fn trip_cycles(&self, body: &Body, shape: Option<Shape>) -> f64 {
+    /// Whether the lanes would have fringes.
+    pub(super) fn is_triangular(&self) -> bool {
+        self.shared_innermost().any(|body| body.slope > 0.0)
+    }
+
+    fn trip_cycles(&self, body: &Body, shape: Option<Shape>, may_vectorise: bool) -> f64 {
         let lanes = f64::from(shape.map_or(1, Shape::lanes));
         let is_inward = matches!(shape, Some(Shape::Interchange(_) | Shape::Tile(_)));
         let (mut scalar, mut vector, mut lines) = (0.0, 0.0, 0.0);
@@ -163,7 +185,7 @@ impl Model {
             ((scalar + work + entry) / SLOTS_PER_CYCLE, (vector + work / elements + entry) / SLOTS_PER_CYCLE);
         let issue = match shape {
             Some(Shape::Vectors { .. }) => vector.max(chain.cycles),
-            _ if (is_inward || body.is_innermost) && self.simd_bytes > 0 && !chain.is_ordered => {
+            _ if (is_inward || body.is_innermost) && may_vectorise && self.simd_bytes > 0 && !chain.is_ordered => {
                 vector.min(scalar.max(chain.cycles))
             }
             _ => scalar.max(chain.cycles),
@@ -214,7 +236,7 @@ impl Model {
         let lanes = self.simd_bytes / self.shared_innermost().map(|body| body.widest).max()?;
         let gathers = self.shared_innermost().flat_map(|body| &body.touches).any(|touch| touch.lane.is_none());
         let has_chain = self.shared_innermost().any(|body| body.chain.cycles > 0.0);
-        let count = match (gathers, has_chain) {
+        let count = match (gathers || self.is_triangular(), has_chain) {
             (true, _) => 1,
             (false, true) => MOST_VECTORS,
             (false, false) => 2,

@@ -14,12 +14,12 @@ pub(crate) struct Affine {
 }
 
 impl Affine {
-    fn add_scaled(&mut self, other: &Affine, factor: i64) {
+    pub(super) fn add_scaled(&mut self, other: &Affine, factor: i64) {
         self.base.add_scaled(&other.base, factor);
         self.steps.iter_mut().zip(&other.steps).for_each(|(step, more)| step.add_scaled(more, factor));
     }
 
-    fn times(&self, atoms: &mut Atoms, factor: &Form) -> Option<Affine> {
+    pub(super) fn times(&self, atoms: &mut Atoms, factor: &Form) -> Option<Affine> {
         let steps = self.steps.iter().map(|step| atoms.multiply(step, factor)).collect::<Option<_>>()?;
         Some(Affine { base: atoms.multiply(&self.base, factor)?, steps })
     }
@@ -53,8 +53,9 @@ impl Nest {
         block: BlockId,
         bits: Mode,
     ) -> Option<Affine> {
+        let form = by_bits(func, induction, form, block);
         let mut sum = Affine { base: form.constant.into(), steps: vec![Form::default(); self.loops.len()] };
-        for &(atom, coefficient) in &form.terms {
+        for (atom, coefficient) in form.terms {
             let is_invariant = |&factor: &AtomId| self.varying_in(func, &induction.atoms, &factor.into()).is_empty();
             let (fixed, changing): (Vec<_>, Vec<_>) = induction.atoms.factors(atom).into_iter().partition(is_invariant);
             let counter =
@@ -119,4 +120,19 @@ impl Nest {
         }
         Some(address)
     }
+}
+
+/// An exact reading stops at a 64-bit sum that may wrap, as counts do at `i + 1`. Modulo 2⁶⁴ that does not matter.
+fn by_bits(func: &Function, induction: &mut Induction<'_>, form: &Form, block: BlockId) -> Form {
+    let mut opened = Form::from(form.constant);
+    for &(atom, coefficient) in &form.terms {
+        let bits = match *induction.atoms.get(atom) {
+            Atom::Leaf { leaf, .. } if func[leaf].mode == Mode::I64 => {
+                induction.form(func, leaf, block, Reading::Wrapping)
+            }
+            _ => None,
+        };
+        opened.add_scaled(&bits.unwrap_or(atom.into()), coefficient);
+    }
+    opened
 }

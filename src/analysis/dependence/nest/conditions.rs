@@ -24,7 +24,7 @@ pub(crate) struct Extent {
     pub(crate) length: Form,
 }
 
-/// The pointers in a table of rows.
+/// The entries of a table that picks rows: pointers, or numbers that are then scaled.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Rows {
     /// The address of the first, and of each from the one before.
@@ -33,6 +33,10 @@ pub(crate) struct Rows {
     /// The number of the last, from 0.
     pub(crate) last: Form,
     pub(crate) mem: MemId,
+    pub(crate) mode: Mode,
+    pub(crate) is_signed: bool,
+    /// The bytes by which one more in an entry moves its row.
+    pub(crate) scale: Form,
 }
 
 /// Each form is read as a signed 64-bit number.
@@ -43,7 +47,7 @@ pub(crate) enum Condition {
     /// It has at most [`SMALL_BITS`] besides its sign.
     Small(Form),
     NonNegative(Form),
-    /// The two share no byte. With rows, the first counts from each of their pointers in turn.
+    /// The two share no byte. With rows, the first counts from each of them in turn.
     Apart(Box<([Extent; 2], Option<Rows>)>),
 }
 
@@ -54,17 +58,21 @@ pub(crate) struct Prover<'a, 'b> {
     pub(super) nest: &'a Nest,
     /// Bounds on sizes come before what relies on them.
     pub(crate) conditions: Vec<Condition>,
+    /// Whether the second access of a pair makes no more trips of its innermost loop than the first one's
+    /// trip of the outermost would.
+    pub(super) shares_count: bool,
 }
 
 impl<'a, 'b> Prover<'a, 'b> {
-    /// `None` if an index of the nest may wrap and no test can rule that out.
+    /// `None` if an index of the nest may wrap, or a settled test fail, and no test can rule that out.
     pub(crate) fn new(func: &'a Function, induction: &'a mut Induction<'b>, nest: &'a Nest) -> Option<Self> {
-        let mut prover = Prover { func, induction, nest, conditions: Vec::new() };
+        let mut prover = Prover { func, induction, nest, conditions: Vec::new(), shares_count: false };
         for index in &nest.indices {
             let [least, most] = prover.small_bounds(index)?;
             prover.require(Condition::NonNegative(least))?;
             prover.require(Condition::NonNegative(Form::from(i64::from(i32::MAX)).minus(&most)))?;
         }
+        nest.margins.iter().try_for_each(|margin| prover.require_margin(margin))?;
         Some(prover)
     }
 
@@ -146,8 +154,10 @@ impl<'a, 'b> Prover<'a, 'b> {
             self.require(Condition::Small(count.base.clone()))?;
             rest.base = rest.base.plus(&self.induction.atoms.multiply(&step, &count.base)?);
             let first_of_run = rest.steps.len() - place;
-            for (outer, slope) in rest.steps[first_of_run..].iter_mut().zip(&count.steps) {
-                outer.add_scaled(&step, slope.as_constant().filter(|slope| slope.unsigned_abs() <= STEEPEST_COUNT)?);
+            for (outer, slope) in count.steps[..place].iter().enumerate() {
+                let is_shared = outer == 0 && self.shares_count && self.nest.is_innermost(place);
+                let slope = slope.as_constant().filter(|slope| slope.unsigned_abs() <= STEEPEST_COUNT)?;
+                rest.steps[if is_shared { 0 } else { first_of_run + outer }].add_scaled(&step, slope);
             }
         }
         Some(rest.base)
@@ -180,26 +190,34 @@ impl<'a, 'b> Prover<'a, 'b> {
         self.require(Condition::Apart(Box::new((extents, rows))))
     }
 
-    /// Takes out of an address a pointer that each trip of one loop loads from a table.
+    /// Takes out of an address the term of a value that each trip of one loop loads from a table.
     fn take_row(&mut self, address: &mut Form) -> Option<Rows> {
-        let nest = self.nest;
-        let &(atom, 1) = address.terms.iter().find(|term| !self.is_invariant(&term.0.into()))? else { return None };
-        let &Atom::Leaf { leaf, .. } = self.induction.atoms.get(atom) else { return None };
-        let inst = self.induction.chains.def_inst(self.func.as_reg(leaf)?)?;
-        let load = nest.accesses.iter().find(|each| each.inst == inst)?;
-        let is_whole_load = self.func[self.func[inst].as_set()?.1].op == Op::Load(load.access.mem);
+        let (func, nest) = (self.func, self.nest);
+        let &(term, coefficient) = address.terms.iter().find(|term| !self.is_invariant(&term.0.into()))?;
+        let atom = self.induction.atoms.factors(term).into_iter().find(|&factor| !self.is_invariant(&factor.into()))?;
+        let scale = self.without_factors(term, atom)?.scaled(coefficient);
+        let &Atom::Leaf { leaf, signed } = self.induction.atoms.get(atom) else { return None };
+        let inst = self.induction.chains.def_inst(func.as_reg(leaf)?)?;
+        let load = nest.accesses.iter().find(|each| each.inst == inst && !each.may_be_fed)?;
         let entry = load.address.as_ref().filter(|entry| self.is_invariant(&entry.base))?;
         let moving: Vec<usize> = (0..entry.steps.len()).filter(|&place| !entry.steps[place].is_zero()).collect();
         let [place] = moving[..] else { return None };
-        let last = nest.loops[place].back_edges.as_ref()?;
-        // The test reads every entry, so the nest must too.
-        let reads_all =
-            nest.certain.contains(&load.block) && last.is_constant_over_trips() && self.is_invariant(&last.base);
-        if !is_whole_load || load.access.mode != Mode::I64 || load.may_be_fed || !reads_all {
+        // The test reads every entry up to the last, so some run of the loop must too.
+        if func[func[inst].as_set()?.1].op != Op::Load(load.access.mem)
+            || !nest.certain.contains(&load.block)
+            || !self.is_invariant(&scale)
+        {
             return None;
         }
-        address.add_term(atom, -1);
+        let count = nest.loops[place].back_edges.as_ref().filter(|count| self.is_invariant(&count.base))?;
+        let is_rectangle =
+            |outer: usize| nest.loops[outer].back_edges.as_ref().is_some_and(Affine::is_constant_over_trips);
+        if (0..place).any(|outer| !count.steps[outer].is_zero() && !is_rectangle(outer)) {
+            return None;
+        }
+        let [_, last] = self.bounds(count)?;
+        address.add_term(term, coefficient.wrapping_neg());
         let (start, step) = (entry.base.clone(), entry.steps[place].clone());
-        Some(Rows { start, step, last: last.base.clone(), mem: load.access.mem })
+        Some(Rows { start, step, last, mem: load.access.mem, mode: load.access.mode, is_signed: signed, scale })
     }
 }

@@ -12,10 +12,12 @@
 //! | addresses and counts as sums over the numbers of trips | `affine.rs` |
 //! | the least and greatest value of such a sum, and what must be tested for that to hold | `conditions.rs` |
 //! | subscripts recovered from an address, and the distances that they give | `subscripts.rs` |
+//! | inner loops whose counts follow the outermost counter | `triangles.rs` |
 
 mod affine;
 mod conditions;
 mod subscripts;
+mod triangles;
 
 pub(crate) use affine::Affine;
 pub(crate) use conditions::{Condition, Extent, Prover, Rows, SMALL_BITS, STRIDE_BITS};
@@ -50,6 +52,8 @@ pub(crate) struct NestLoop {
     /// It is exact, and its block is the latch.
     pub(crate) exit: ExitCount,
     pub(crate) back_edges: Option<Affine>,
+    /// Whether its trips are numbered from the last, in the addresses of accesses.
+    pub(crate) counts_down: bool,
 }
 
 pub(crate) struct NestAccess {
@@ -89,6 +93,10 @@ pub(crate) struct Nest {
     varying: HashSet<Reg>,
     /// The 32-bit indices that addresses take not to wrap.
     indices: Vec<Affine>,
+    /// Sums that must not be negative for the settled tests to go their way, on any trip that is not left out.
+    margins: Vec<Affine>,
+    /// Whether the first and the last trip of the outermost loop are left out of all that is said here.
+    pub(crate) left_out: [bool; 2],
 }
 
 impl Nest {
@@ -100,8 +108,9 @@ impl Nest {
         blocks: &[BlockId],
     ) -> Result<Nest, Irregular> {
         let varying = written_registers(func, blocks)?;
-        let (loops, reached, settled, prologue, accesses, certain, indices) = Default::default();
-        let mut nest = Nest { loops, blocks: reached, settled, prologue, accesses, certain, varying, indices };
+        let (loops, reached, settled, prologue, accesses, certain, indices, margins, left_out) = Default::default();
+        let mut nest =
+            Nest { loops, blocks: reached, settled, prologue, accesses, certain, varying, indices, margins, left_out };
         nest.find_loops(func, induction, blocks)?;
         nest.find_accesses(func, induction.flow, alias, blocks)?;
         nest.find_prologue(func, induction, blocks);
@@ -136,7 +145,7 @@ impl Nest {
             match trips.only_exit() {
                 Some(exit) if is_regular && exit.exact.is_some() && exit.inside == header => {
                     let parent = flow.loops.parent(id).and_then(|parent| self.place_of(parent));
-                    self.loops.push(NestLoop { id, parent, exit: exit.clone(), back_edges: None });
+                    self.loops.push(NestLoop { id, parent, exit: exit.clone(), back_edges: None, counts_down: false });
                 }
                 _ => return Err(Irregular::Uncounted(header)),
             }
@@ -197,7 +206,7 @@ impl Nest {
 
     /// Sizes and pointers are often loaded only behind the test that enters an inner loop, where invariant
     /// motion must leave them. With that test made first, they are invariants like any other.
-    fn find_prologue(&mut self, func: &Function, induction: &Induction<'_>, blocks: &[BlockId]) {
+    fn find_prologue(&mut self, func: &Function, induction: &mut Induction<'_>, blocks: &[BlockId]) {
         let (flow, chains) = (induction.flow, induction.chains);
         let mut reached: HashSet<BlockId> = blocks[..1].iter().copied().collect();
         // The farthest place that an edge so far leads to. Blocks before it can be passed by.
@@ -224,30 +233,38 @@ impl Nest {
             if is_certain {
                 self.settle_entry_test(func, flow, block);
             }
-            for next in self.successors(flow, block).to_vec() {
+            for &next in self.successors(flow, block) {
                 let ahead = blocks[place + 1..].iter().position(|&later| later == next);
                 farthest = farthest.max(ahead.map_or(0, |ahead| place + 1 + ahead));
-                reached.insert(next);
             }
+            // What is behind such a test is reached, but not for certain on the first trip.
+            if is_certain && !self.settled.contains_key(&block) {
+                self.settle_triangle_test(func, induction, block);
+            }
+            reached.extend(self.successors(flow, block));
         }
         self.accesses.retain(|each| reached.contains(&each.block));
     }
 
     fn settle_entry_test(&mut self, func: &Function, flow: &Flow, block: BlockId) {
-        let InstKind::Branch { condition, targets, .. } = func[func.terminator(block)].kind else { return };
-        let enters_loop = targets.map(|target| {
+        if let Some((condition, holds, way)) = self.entry_test(func, flow, block)
+            && self.is_invariant_tree(func, condition)
+        {
+            self.settled.insert(block, way);
+            self.prologue.push(Prologue::Require(condition, holds));
+        }
+    }
+
+    /// The condition of a branch that leads into a loop one way, that outcome, and where it goes.
+    fn entry_test(&self, func: &Function, flow: &Flow, block: BlockId) -> Option<(ExprId, bool, BlockId)> {
+        let InstKind::Branch { condition, targets, .. } = func[func.terminator(block)].kind else { return None };
+        let enters = targets.map(|target| {
             let leads_to = |each: &NestLoop| flow.doms.dominates(target, flow.loops.header(each.id));
             flow.cfg.preds(target).len() == 1 && self.loops.iter().any(leads_to)
         });
         let is_latch = self.loops.iter().any(|each| each.exit.block == block);
-        if enters_loop[0] != enters_loop[1]
-            && !is_latch
-            && !func.has_load(condition)
-            && self.is_invariant_tree(func, condition)
-        {
-            self.settled.insert(block, targets[usize::from(enters_loop[1])]);
-            self.prologue.push(Prologue::Require(condition, enters_loop[0]));
-        }
+        let is_test = enters[0] != enters[1] && !is_latch && !func.has_load(condition);
+        is_test.then_some((condition, enters[0], targets[usize::from(enters[1])]))
     }
 
     pub(crate) fn successors<'a>(&'a self, flow: &'a Flow, block: BlockId) -> &'a [BlockId] {

@@ -13,6 +13,8 @@ use crate::rtl::Mode;
 
 /// How many strides are tried as the length of a row, for each subscript.
 const MOST_ROW_LENGTHS: usize = 3;
+/// A gap of fewer steps than this is taken to be one within a row.
+const SHORTEST_ROW: u64 = 16;
 /// A counter with a step below this cannot go round the address space in any run that ends.
 const SLOW_STEP: u64 = 1 << 20;
 
@@ -50,12 +52,30 @@ impl Prover<'_, '_> {
         self.solve(equations, loops)
     }
 
-    /// Requires that two accesses a long, fixed way apart never meet, as the arrays of one structure do not.
-    pub(crate) fn require_own_arrays(&mut self, a: &NestAccess, b: &NestAccess) -> Option<()> {
-        let gap = b.address.as_ref()?.base.minus(&a.address.as_ref()?.base).as_constant()?;
-        let longest_step = a.address.iter().chain(&b.address).flat_map(|address| &address.steps);
-        let longest_step = longest_step.map(|step| step.as_constant().map_or(0, i64::unsigned_abs)).max()?;
-        let is_far = gap.unsigned_abs() >= (NEAR as u64).max(longest_step.saturating_mul(8));
+    /// Whether `b`, in a loop with a [slope](super::Nest::slope), never meets `a` on the trips of that loop that
+    /// `a`'s own outer trip would make too. So `x[k]` for `k < i` never meets `x[i]`, whichever trip reads it.
+    pub(crate) fn misses_on_common_trips(&mut self, a: &NestAccess, b: &NestAccess) -> bool {
+        self.shares_count = true;
+        let misses = self.attempt(|this| (this.meeting(a, b, &[]) == Meeting::Never).then_some(())).is_some();
+        self.shares_count = false;
+        misses
+    }
+
+    /// Requires that two accesses of one object never meet, if they seem to keep to different rows of it, or to
+    /// different arrays of a structure.
+    pub(crate) fn require_own_parts(&mut self, a: &NestAccess, b: &NestAccess) -> Option<()> {
+        let (first, second) = (a.address.as_ref()?, b.address.as_ref()?);
+        let gap = second.base.minus(&first.base);
+        let gap = self.with_one_counter(&gap).unwrap_or(gap);
+        let steps = first.steps.iter().chain(&second.steps).map(Form::as_constant).collect::<Option<Vec<i64>>>()?;
+        let shortest_row = steps.iter().map(|step| step.unsigned_abs().saturating_mul(SHORTEST_ROW)).max()?;
+        let is_far = match gap.as_constant() {
+            // Neighbours share an extent.
+            Some(bytes) => {
+                bytes.unsigned_abs() >= shortest_row.max(if first.steps == second.steps { NEAR as u64 } else { 0 })
+            }
+            None => gap.terms.len() == 1 && gap.atoms().all(|atom| self.outer_counter(atom).is_none()),
+        };
         if is_far { self.attempt(|this| this.require_apart(a, b)) } else { None }
     }
 
@@ -173,7 +193,7 @@ impl Prover<'_, '_> {
     }
 
     /// A product without the factors of another, if it has them all.
-    fn without_factors(&mut self, product: AtomId, divisor: AtomId) -> Option<Form> {
+    pub(super) fn without_factors(&mut self, product: AtomId, divisor: AtomId) -> Option<Form> {
         let atoms = &mut self.induction.atoms;
         let mut factors = atoms.factors(product);
         for wanted in atoms.factors(divisor) {

@@ -86,14 +86,16 @@ impl Predicates {
         let last = self.emitter.form(func, atoms, &last, Mode::I64);
         let lengths = self.emitter.form(func, atoms, &first.length.plus(&second.length).offset(-1), Mode::I64);
         let Some(rows) = rows else { return self.require(func, Cond::Geu, last, lengths) };
-        let [start, step, last_row] =
-            [&rows.start, &rows.step, &rows.last].map(|form| self.emitter.form(func, atoms, form, Mode::I64));
+        let [start, step, last_row, scale] = [&rows.start, &rows.step, &rows.last, &rows.scale]
+            .map(|form| self.emitter.form(func, atoms, form, Mode::I64));
         let mem = func.intern_mem(func[rows.mem].outside_its_loop());
         self.require_for_each(func, last_row, |func, emitter, row| {
             let offset = emitter.binary(func, Op::Mul, row, step);
             let entry = emitter.binary(func, Op::Add, start, offset);
-            let pointer = func.intern(Expr::new(Op::Load(mem), Mode::I64, &[entry]));
-            let pointer = emitter.leaf(func, pointer);
+            let loaded = func.intern(Expr::new(Op::Load(mem), rows.mode, &[entry]));
+            let loaded = emitter.leaf(func, loaded);
+            let wide = emitter.resized(func, loaded, Mode::I64, rows.is_signed);
+            let pointer = emitter.binary(func, Op::Mul, wide, scale);
             (Cond::Geu, emitter.binary(func, Op::Add, pointer, last), lengths)
         });
     }

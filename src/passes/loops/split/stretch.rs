@@ -1,7 +1,7 @@
 //! Code of the client's own, in front of a counted loop, that makes as many of its trips as it likes.
 //!
 //! ```text
-//! let stretch = split.stretch(func, atoms, 8, predicates);       // for loops of 8 trips or more
+//! let stretch = split.stretch(func, atoms, 8, [false; 2], predicates);   // for loops of 8 trips or more
 //! func.push(stretch.entry, ..);                                  // leads to `stretch.exit`, and adds to `stretch.made`
 //! stretch.finish(func, atoms);
 //! ```
@@ -21,20 +21,23 @@ pub(crate) struct Stretch {
     /// It has no terminator yet.
     pub(crate) entry: BlockId,
     pub(crate) exit: BlockId,
-    /// The trips less one, which is not negative, and those made so far, from 0. Both have 64 bits.
+    /// The number of the last trip that the client may make, and the trips made so far. Both have 64 bits.
     pub(crate) back_edges: ExprId,
     pub(crate) made: Reg,
     rest: BlockId,
-    pub(crate) split: Split,
+    keeps_last: bool,
+    split: Split,
 }
 
 impl Split {
     /// The loop must be able to have an [empty tail](super::Tail::MayBeEmpty), and the target 64-bit integers.
+    /// It can keep its first and its last trip from the client, who then has at least `least_trips` others.
     pub(crate) fn stretch(
         self,
         func: &mut Function,
         atoms: &Atoms,
         least_trips: u32,
+        [keeps_first, keeps_last]: [bool; 2],
         predicates: Predicates,
     ) -> Stretch {
         let original = &self.body;
@@ -45,22 +48,28 @@ impl Split {
         }
         original.push_before(func, emitter.code);
 
-        let (made, zero) = (func.named_reg(Mode::I64, "made"), func.int(Mode::I64, 0));
+        let (made, first) = (func.named_reg(Mode::I64, "made"), func.int(Mode::I64, keeps_first.into()));
         let rest = original.new_block(func, "rest", [Inst::jump(original.header)]);
         let exit = original.new_block(func, "stretched", [Inst::jump(rest)]);
-        let entry = original.new_block(func, "stretch", [Inst::set(made, zero)]);
-        let first_test = predicates.emit(func, entry, rest);
-        let least = func.int(Mode::I64, i64::from(least_trips) - 1);
+        let mut emitter = Emitter::new(original.origin(func));
+        let last = emitter.offset(func, back_edges, -i64::from(keeps_last));
+        let entry = original.new_block(func, "stretch", emitter.code.into_iter().chain([Inst::set(made, first)]));
+        let goes_on = [(self.count.exit.block, self.count.exit.inside)];
+        let first_trip = original.copy_trips(func, keeps_first.into(), &goes_on, entry);
+        let passed = original.new_block(func, "passed", [Inst::jump(first_trip)]);
+        let first_test = predicates.emit(func, passed, rest);
+        let least = func.int(Mode::I64, i64::from(least_trips) + i64::from(keeps_first) + i64::from(keeps_last) - 1);
         let is_long = weighed_branch(func.cmp(Cond::Ge, back_edges, least), [first_test, rest], ENOUGH_ODDS);
         let start = original.new_block(func, "enough", [is_long]);
         original.enter_at(func, start);
-        Stretch { entry, exit, back_edges, made, rest, split: self }
+        Stretch { entry, exit, back_edges: last, made, rest, keeps_last, split: self }
     }
 }
 
 impl Stretch {
-    /// Resumes the original loop. With no `odds` that trips remain, none ever do.
+    /// Resumes the original loop. With no `odds` that trips remain, the client has made all that it may.
     pub(crate) fn finish(self, func: &mut Function, atoms: &Atoms, odds: Option<[u32; 2]>) {
+        let odds = if self.keeps_last { Some([1, 0]) } else { odds };
         let mut emitter = Emitter::new(self.split.body.origin(func));
         let made = emitter.resized(func, func.reg(self.made), self.split.count.mode, false);
         let resumption = Resumption { exit: self.exit, rest: self.rest, emitter, made, odds: odds.or(Some([0, 1])) };

@@ -84,6 +84,8 @@ impl Licm<'_, '_> {
             // The symbol that a call names.
             Op::Symbol(_) if func[at.inst].effects().is_some() => false,
             Op::Float(_) | Op::Vector(_) | Op::Symbol(_) | Op::Pool(_) => func.selected,
+            // An address and its mask are no value.
+            Op::Masked => false,
             _ if func[tree].is_leaf() => false,
             // A register and an offset that the instruction already takes as its address.
             Op::Add if !is_source && func.as_reg(func.split_offset(tree).0).is_some() => false,

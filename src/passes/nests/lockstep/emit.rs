@@ -14,16 +14,16 @@
 //! keeps them, and gives its outputs back, so nothing needs renaming until the next `copy-prop`.
 
 use super::{Lockstep, Order, Segment};
-use crate::analysis::dependence::nest::Affine;
-use crate::analysis::induction::{Atom, Atoms, Emitter, Form, Induction, Recurrence};
+use crate::analysis::dependence::nest::{Affine, NestLoop};
+use crate::analysis::induction::{Atom, Atoms, Emitter, Induction, Recurrence};
 use crate::cfg::clone_blocks;
 use crate::passes::loops::body::settle;
 use crate::passes::loops::guard::Predicates;
 use crate::passes::loops::obstacle::Obstacle;
 use crate::passes::loops::split::{Split, Stretch, weigh_exit, weighed_branch};
 use crate::rtl::{
-    BlockId, Cond, ExprId, Function, HashMap, HashSet, Inst, InstId, LoopHints, Mem, Mode, Op, Origin, Reg, UnrollHint,
-    VectorHint,
+    BlockId, Cond, ExprId, Function, HashMap, HashSet, Inst, InstId, InstKind, LoopHints, Mem, Mode, Op, Origin, Reg,
+    UnrollHint, VectorHint,
 };
 
 /// The weights of there being another group, and none.
@@ -52,7 +52,9 @@ pub(crate) struct GroupEmitter {
     /// Each affine register in the first lane, and from lane to lane.
     pub(crate) indices: HashMap<Reg, Recurrence>,
     /// The back edges of the shared loops whose own exit tests vary.
-    counts: HashMap<usize, Form>,
+    pub(super) counts: HashMap<usize, Recurrence>,
+    /// For each shared loop with a fringe, the back edges that all lanes take.
+    pub(super) common_counts: Vec<Reg>,
     /// The uniform instructions that set phi registers.
     phi_copies: HashSet<InstId>,
 }
@@ -66,11 +68,12 @@ impl GroupEmitter {
     ) -> Result<Self, Obstacle> {
         let (nest, chains) = (&lockstep.nest, induction.chains);
         let trips = nest.loops.iter().map(|_| func.named_reg(Mode::I64, "trip")).collect();
+        let common_counts = nest.loops.iter().map(|_| func.new_reg(Mode::I64)).collect();
         let origin = func[func.terminator(nest.loops[0].exit.block)].origin;
         let sets_phi = |&inst: &InstId| func[inst].as_set().is_some_and(|(reg, _)| !chains.is_ssa(reg));
         let phi_copies = nest.insts(func).map(|(_, inst)| inst).filter(sets_phi).collect();
         let (indices, counts) = Default::default();
-        let mut this = GroupEmitter { lockstep, order, origin, trips, indices, counts, phi_copies };
+        let mut this = GroupEmitter { lockstep, order, origin, trips, indices, counts, common_counts, phi_copies };
 
         let too_large = Obstacle::new("too-large", "one of its indices has too many terms");
         for reg in this.lockstep.segments.iter().flat_map(|segment| segment.indices.clone()).collect::<Vec<Reg>>() {
@@ -81,7 +84,7 @@ impl GroupEmitter {
             if this.lockstep.is_shared[place] && !this.lockstep.is_uniform_inst(func, func.terminator(each.exit.block))
             {
                 let count = each.back_edges.as_ref().and_then(|count| this.across_lanes(func, induction, count));
-                this.counts.insert(place, count.ok_or(too_large)?.start);
+                this.counts.insert(place, count.ok_or(too_large)?);
             }
         }
         Ok(this)
@@ -108,7 +111,8 @@ impl GroupEmitter {
     pub(crate) fn begin(&self, func: &mut Function, atoms: &Atoms, split: Split, least_trips: u32) -> Stretch {
         let mut predicates = Predicates::new(self.origin);
         predicates.require_for_nest(func, atoms, &self.lockstep.nest, &self.order.conditions);
-        split.stretch(func, atoms, least_trips, predicates)
+        let left_out = self.lockstep.nest.left_out;
+        split.stretch(func, atoms, least_trips, left_out, predicates)
     }
 
     /// Marks the original loop as one that makes few trips, and that no pass on nests need look at again.
@@ -161,7 +165,8 @@ impl GroupEmitter {
         let count = bottom.offset(func, last_lane, 1);
         let advance = Inst::set(stretch.made, func.binary(Op::Add, first, count));
         let latch = self.block(func, bottom.code.into_iter().chain([advance, again]));
-        let body = self.shared_code(func, atoms, latch, |func, segment, next| lanes(func, segment, last_lane, next));
+        let body = self
+            .shared_code(func, atoms, (last_lane, latch), |func, segment, next| lanes(func, segment, last_lane, next));
         self.fill(func, header, top.code.into_iter().chain([Inst::set(self.trips[0], first), Inst::jump(body)]));
         let original = &func[self.lockstep.nest.blocks[0]];
         let (name, hints) = (original.name.clone(), original.hints);
@@ -179,7 +184,7 @@ impl GroupEmitter {
         &self,
         func: &mut Function,
         atoms: &Atoms,
-        latch: BlockId,
+        (last_lane, latch): (ExprId, BlockId),
         mut lanes: impl FnMut(&mut Function, usize, BlockId) -> BlockId,
     ) -> BlockId {
         let Lockstep { segments, nest, .. } = &self.lockstep;
@@ -198,6 +203,14 @@ impl GroupEmitter {
                 let copy = func.push(if self.phi_copies.contains(&inst) { tail } else { head }, func[inst].clone());
                 func.map_mems(copy, |func, access| func.intern_mem(func[access.mem].outside_its_loop()));
             }
+            let entered = match func[func.terminator(segment.exit())].kind {
+                InstKind::Jump(next) => headed_by(next),
+                _ => None,
+            };
+            if let Some(inner) = entered.filter(|&inner| nest.slope(inner).is_some()) {
+                let code = self.common_count(func, atoms, inner, last_lane);
+                self.fill(func, head, code);
+            }
             let first = lanes(func, place, tail);
             self.fill(func, head, [Inst::jump(first)]);
 
@@ -208,19 +221,26 @@ impl GroupEmitter {
             };
             let (mut emitter, inner) = (Emitter::new(self.origin), segment.in_loop);
             if inner != 0 && segment.exit() == nest.loops[inner].exit.block {
-                let next_trip = emitter.offset(func, func.reg(self.trips[inner]), 1);
+                let NestLoop { exit, counts_down, .. } = &nest.loops[inner];
+                let next_trip = emitter.offset(func, func.reg(self.trips[inner]), if *counts_down { -1 } else { 1 });
                 emitter.code.push(Inst::set(next_trips[inner], next_trip));
                 if let Some(count) = self.counts.get(&inner) {
-                    let (count, exit) =
-                        (emitter.form(func, atoms, &count.offset(1), Mode::I64), &nest.loops[inner].exit);
-                    end = Inst::branch(func.cmp(Cond::Ne, next_trip, count), exit.inside, exit.outside).at(end.origin);
+                    let beyond = match nest.slope(inner) {
+                        _ if *counts_down => func.int(Mode::I64, -1),
+                        Some(_) => emitter.offset(func, func.reg(self.common_counts[inner]), 1),
+                        None => emitter.form(func, atoms, &count.start.offset(1), Mode::I64),
+                    };
+                    end = Inst::branch(func.cmp(Cond::Ne, next_trip, beyond), exit.inside, exit.outside).at(end.origin);
                 }
             }
-            end.for_each_target(|target| {
-                if let Some(entered) = headed_by(target).filter(|&entered| entered != inner) {
-                    emitter.code.push(Inst::set(next_trips[entered], func.int(Mode::I64, 0)));
-                }
-            });
+            if let Some(inner) = entered {
+                let first_trip = if nest.loops[inner].counts_down {
+                    func.reg(self.common_counts[inner])
+                } else {
+                    func.int(Mode::I64, 0)
+                };
+                emitter.code.push(Inst::set(next_trips[inner], first_trip));
+            }
             end.map_targets(|target| *heads.get(&target).unwrap_or(&target));
             self.fill(func, tail, emitter.code.into_iter().chain([end]));
         }
@@ -235,8 +255,9 @@ impl GroupEmitter {
 
     /// Whether the lanes have anything to do in a segment.
     pub(crate) fn has_work(&self, place: usize) -> bool {
-        !self.lockstep.segments[place].work.is_empty()
-            || (place == self.lockstep.last_segment() && self.lockstep.ends_in_order)
+        let segment = &self.lockstep.segments[place];
+        let is_last = place == self.lockstep.last_segment();
+        !segment.work.is_empty() || segment.fringes != [None; 2] || (is_last && self.lockstep.ends_in_order)
     }
 
     /// One lane's copy of a segment, between code of the client's, and its first block. `facts` is given the
@@ -248,6 +269,26 @@ impl GroupEmitter {
         (place, lane): (usize, u32),
         facts: impl Fn(usize) -> Mem,
         [before, after]: [Vec<Inst>; 2],
+        next: BlockId,
+    ) -> BlockId {
+        let fringes = self.lockstep.segments[place].fringes;
+        let mut first = self.block(func, after.into_iter().chain([Inst::jump(next)]));
+        if let Some(triangle) = fringes[1] {
+            first = self.fringe(func, atoms, (triangle, lane), &facts, first);
+        }
+        first = self.copy_work(func, atoms, (place, lane), &facts, first);
+        if let Some(triangle) = fringes[0] {
+            first = self.fringe(func, atoms, (triangle, lane), &facts, first);
+        }
+        self.block(func, before.into_iter().chain([Inst::jump(first)]))
+    }
+
+    pub(super) fn copy_work(
+        &self,
+        func: &mut Function,
+        atoms: &Atoms,
+        (place, lane): (usize, u32),
+        facts: &impl Fn(usize) -> Mem,
         next: BlockId,
     ) -> BlockId {
         let (segment, nest): (&Segment, _) = (&self.lockstep.segments[place], &self.lockstep.nest);
@@ -263,18 +304,16 @@ impl GroupEmitter {
             for inst in func[copy].insts.clone() {
                 func.map_mems(inst, |func, access| {
                     let known = nest.place_of_access(original_of[&inst], access);
-                    func.intern_mem(known.map_or(func[access.mem].outside_its_loop(), &facts))
+                    func.intern_mem(known.map_or(func[access.mem].outside_its_loop(), facts))
                 });
             }
             func[copy].hints.alias_domain = None;
         }
         let first = cloned.of(segment.blocks[0]);
         (func[first].name, func[first].hints) = (None, LoopHints::default());
-        let end = self.block(func, after.into_iter().chain([Inst::jump(next)]));
-        settle(func, cloned.of(segment.exit()), end);
+        settle(func, cloned.of(segment.exit()), next);
 
         let mut emitter = Emitter::new(self.origin);
-        emitter.code = before;
         for &reg in &segment.indices {
             let index = &self.indices[&reg];
             let value = emitter.form(func, atoms, &index.start.plus_scaled(&index.step, lane.into()), func[reg].mode());

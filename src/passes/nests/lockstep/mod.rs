@@ -18,8 +18,10 @@
 //! | whether the new order keeps every dependence | `order.rs` |
 //! | the loop of groups, the shared control flow, and a copy of a segment | `emit.rs` |
 //! | a loop over the lanes, with arrays for what segments hand on | `strips.rs` |
+//! | the trips of a triangular loop that only some lanes make | `fringe.rs` |
 
 mod emit;
+mod fringe;
 mod order;
 mod segments;
 mod strips;
@@ -53,6 +55,8 @@ pub(crate) struct Segment {
     pub(crate) outputs: Vec<Reg>,
     /// All such registers that are live at its end.
     live_out: Vec<Reg>,
+    /// The places of the triangular loops' segments whose [fringes](fringe) it makes, before and after its own work.
+    pub(crate) fringes: [Option<usize>; 2],
 }
 
 /// A nest, seen as the lanes of its outermost loop would run it. It needs no analysis once made, other than the atoms.
@@ -78,7 +82,7 @@ impl Lockstep {
         func: &Function,
         induction: &mut Induction<'_>,
         liveness: &Liveness,
-        nest: Nest,
+        mut nest: Nest,
         depth: usize,
     ) -> Result<(Lockstep, Split), Obstacle> {
         let id = nest.loops[0].id;
@@ -87,9 +91,11 @@ impl Lockstep {
         if split.possible(Tail::MayBeEmpty) != Tail::MayBeEmpty {
             return Err(Obstacle::NOT_IN_FORM);
         }
+        nest.align_triangles(&mut induction.atoms);
         let (segments, is_shared, varying, affine, serial) = Default::default();
         let mut lockstep = Lockstep { nest, segments, is_shared, varying, affine, serial, ends_in_order: false };
         lockstep.find_segments(func, induction, depth)?;
+        lockstep.find_fringes(induction.flow)?;
         lockstep.find_affine(func, induction);
         lockstep.find_work(func, induction, liveness, &split)?;
         Ok((lockstep, split))
@@ -124,5 +130,7 @@ impl Segment {
 }
 
 impl Obstacle {
+    pub(crate) const RAGGED: Obstacle =
+        Obstacle::new("ragged", "the trips of an inner loop differ too much from one of its own to the next");
     const NOT_IN_FORM: Obstacle = Obstacle::new("not-in-form", "it sets a register that cannot be renamed");
 }

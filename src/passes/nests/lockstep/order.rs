@@ -14,8 +14,8 @@ use crate::rtl::{AliasGroup, Function, HashMap, Mem};
 /// The most tests for overlap before one nest.
 const MOST_TESTS: usize = 16;
 
-/// What is known of two accesses, of which one at least is a store.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What is known of two accesses, of which one at least is a store. Each says less than the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Relation {
     /// Alias analysis tells them apart already.
     Unaliased,
@@ -45,37 +45,67 @@ impl Lockstep {
         lanes: u32,
         first_in_order: usize,
     ) -> Result<Order, Obstacle> {
-        let nest = &self.nest;
-        Order::new(func, induction, alias, nest, |prover, a, b| {
-            let segments = [a, b].map(|each| self.segment_of(each.block));
-            let [of_a, of_b] = segments.map(|segment| nest.path(self.segments[segment].in_loop));
-            let common: Vec<(usize, usize)> = of_a.into_iter().zip(of_b).take_while(|(a, b)| a == b).collect();
-            let (is_in_order, is_one_segment) = (segments[0] >= first_in_order, segments[0] == segments[1]);
-            // Two stores that keep their order anyway are not worth a test, which they might fail.
-            if is_one_segment
-                && is_in_order
-                && common.len() == 1
-                && a.access.is_store == b.access.is_store
-                && a.address != b.address
-            {
-                return Some(Relation::Kept);
+        Order::new(func, induction, alias, &self.nest, |prover, a, b| {
+            let mut relation = Relation::Never;
+            // Between two accesses of one triangular loop, fringes reverse nothing that shared trips would not.
+            let roles = if a.in_loop == b.in_loop { 1 } else { 2 };
+            let (of_a, of_b) = (self.places_of(a).take(roles), self.places_of(b).take(roles));
+            for places in of_a.flat_map(|first| of_b.clone().map(move |second| [first, second])) {
+                let (pair, places) =
+                    if places[0] <= places[1] { ([a, b], places) } else { ([b, a], [places[1], places[0]]) };
+                relation = relation.max(self.relate(prover, pair, places, lanes, places[0] >= first_in_order)?);
             }
-            let Meeting::At(distances) = prover.meeting(a, b, &common) else { return Some(Relation::Never) };
-            // With `sign` 1 it is `b` that is in the later lane. Its segment is never before that of `a`.
-            let is_reversed = |sign: i64| match distances[1..].iter().find(|&&distance| distance != Some(0)) {
-                Some(distance) => distance.is_none_or(|distance| sign * distance < 0),
-                None if is_one_segment => !is_in_order,
-                None => sign < 0,
-            };
-            let is_kept = match distances[0] {
-                Some(0) => return Some(Relation::SameLane),
-                Some(distance) => distance.unsigned_abs() >= lanes.into() || !is_reversed(distance.signum()),
-                None => !is_reversed(1) && !is_reversed(-1),
-            };
-            // Types show that a store cannot feed a load, which is enough if the load stays first.
-            let stays_first = !a.access.is_store && !a.may_be_fed && segments[1] == self.last_segment();
-            (is_kept || stays_first).then_some(Relation::Kept)
+            Some(relation)
         })
+    }
+
+    /// The segments that make an access: its own, and the one with its fringe.
+    fn places_of(&self, access: &NestAccess) -> impl Iterator<Item = usize> + Clone {
+        let own = self.segment_of(access.block);
+        std::iter::once(own).chain(self.segments.iter().position(|other| other.fringes.contains(&Some(own))))
+    }
+
+    /// Relates two accesses as the segments at these places make them. The first place is not after the second.
+    fn relate(
+        &self,
+        prover: &mut Prover<'_, '_>,
+        [a, b]: [&NestAccess; 2],
+        places: [usize; 2],
+        lanes: u32,
+        is_in_order: bool,
+    ) -> Option<Relation> {
+        let nest = &self.nest;
+        let [of_a, of_b] = places.map(|place| nest.path(self.segments[place].in_loop));
+        let common: Vec<(usize, usize)> = of_a.into_iter().zip(of_b).take_while(|(a, b)| a == b).collect();
+        let is_one_segment = places[0] == places[1];
+        // Two stores that keep their order anyway are not worth a test, which they might fail.
+        if is_one_segment
+            && is_in_order
+            && common.len() == 1
+            && a.access.is_store
+            && b.access.is_store
+            && a.address != b.address
+        {
+            return Some(Relation::Kept);
+        }
+        let Meeting::At(distances) = prover.meeting(a, b, &common) else { return Some(Relation::Never) };
+        // With `sign` 1 it is `b` that is in the later lane.
+        let is_reversed = |sign: i64| match distances.iter().zip(&common).skip(1).find(|each| *each.0 != Some(0)) {
+            Some((distance, &(inner, _))) => {
+                distance.is_none_or(|distance| (sign * distance < 0) != nest.loops[inner].counts_down)
+            }
+            None if is_one_segment => !is_in_order,
+            None => sign < 0,
+        };
+        let is_kept = match distances[0] {
+            Some(0) => return Some(Relation::SameLane),
+            Some(distance) => distance.unsigned_abs() >= lanes.into() || !is_reversed(distance.signum()),
+            None => !is_reversed(1) && !is_reversed(-1),
+        };
+        // Types show that a store cannot feed a load, which is enough if the load stays first.
+        let stays_first = !a.access.is_store && !a.may_be_fed && places[1] == self.last_segment();
+        let is_in_triangle = nest.slope(self.segments[places[0]].in_loop).is_some() && nest.slope(b.in_loop).is_none();
+        (is_kept || stays_first || (is_in_triangle && prover.misses_on_common_trips(b, a))).then_some(Relation::Kept)
     }
 }
 
@@ -102,7 +132,7 @@ impl Order {
                 } else if !nest.may_overlap(func, alias, [&here, &there], around) {
                     Some(Relation::Never)
                 } else {
-                    relate(&mut prover, a, b).or_else(|| prover.require_own_arrays(a, b).map(|()| Relation::Never))
+                    relate(&mut prover, a, b).or_else(|| prover.require_own_parts(a, b).map(|()| Relation::Never))
                 };
                 relations.insert((first, second), relation.ok_or_else(|| forbidden(a, b))?);
             }
@@ -143,9 +173,7 @@ impl Order {
         let mut weakest: HashMap<(usize, usize), Relation> = HashMap::default();
         for (a, b, relation) in self.relations().filter(|each| each.2 != Relation::Unaliased) {
             let known = weakest.entry((leaders[a].min(leaders[b]), leaders[a].max(leaders[b]))).or_insert(relation);
-            if relation == Relation::Kept || *known == Relation::Never {
-                *known = relation;
-            }
+            *known = relation.max(*known);
         }
         let is_split = |leader: usize| {
             weakest

@@ -31,7 +31,7 @@ impl Lockstep {
             }
         }
         if !self.is_shared[1..].contains(&true) {
-            return Err(Obstacle::new("ragged", "the trips of its inner loops differ from one of its own to the next"));
+            return Err(Obstacle::RAGGED);
         } else if !self.segments.iter().all(|segment| self.is_closed(flow, segment)) {
             return Err(Obstacle::new("tangled", "its trips part and join again around an inner loop"));
         }
@@ -51,9 +51,12 @@ impl Lockstep {
             && sum.steps.iter().zip(&self.is_shared).all(|(step, &is_shared)| is_shared || step.is_zero())
     }
 
-    fn has_uniform_count(&self, func: &Function, atoms: &Atoms, place: usize) -> bool {
+    /// Whether the lanes make the same trips of a loop, or all but a [fringe](super::fringe).
+    fn has_common_trips(&self, func: &Function, atoms: &Atoms, place: usize) -> bool {
         let each = &self.nest.loops[place];
-        let is_uniform = |count: &Affine| count.steps[0].is_zero() && self.can_rebuild(func, atoms, count);
+        let is_uniform = |count: &Affine| {
+            (count.steps[0].is_zero() || self.nest.slope(place).is_some()) && self.can_rebuild(func, atoms, count)
+        };
         self.is_uniform_inst(func, func.terminator(each.exit.block)) || each.back_edges.as_ref().is_some_and(is_uniform)
     }
 
@@ -79,7 +82,7 @@ impl Lockstep {
                     [next] => match self.nest.loop_of(flow, next).filter(|&inner| inner != in_loop) {
                         Some(inner) => {
                             let is_near = self.nest.path(inner).len() <= depth.saturating_add(1);
-                            self.is_shared[inner] = is_near && self.has_uniform_count(func, &induction.atoms, inner);
+                            self.is_shared[inner] = is_near && self.has_common_trips(func, &induction.atoms, inner);
                             self.is_shared[inner]
                         }
                         None => blocks.get(place + 1) != Some(&next) || self.predecessors(flow, next).count() > 1,
@@ -99,7 +102,7 @@ impl Lockstep {
         }
     }
 
-    fn predecessors<'a>(&'a self, flow: &'a Flow, block: BlockId) -> impl Iterator<Item = BlockId> + 'a {
+    pub(super) fn predecessors<'a>(&'a self, flow: &'a Flow, block: BlockId) -> impl Iterator<Item = BlockId> + 'a {
         let leads_here =
             move |pred: &BlockId| self.nest.blocks.contains(pred) && self.nest.successors(flow, *pred).contains(&block);
         flow.cfg.preds(block).iter().copied().filter(leads_here)
@@ -120,11 +123,16 @@ impl Lockstep {
     /// register. One that could not move so is taken to vary.
     fn spread_variation(&mut self, func: &Function, chains: &Chains, place: usize) {
         let mut phis_set: Vec<Reg> = Vec::new();
+        // A lane makes a fringe by itself, with no help from uniform code.
+        let is_triangular = self.nest.slope(self.segments[place].in_loop).is_some();
         for block in self.segments[place].blocks.clone() {
-            let is_certain = self.segments[place].certain.contains(&block);
+            let is_certain = self.segments[place].certain.contains(&block) && !is_triangular;
             for &inst in &func[block].insts {
                 let read = func.regs_used(&func[inst]);
-                self.varying.extend(read.into_iter().filter(|reg| phis_set.contains(reg)));
+                let may_be_stale = |&reg: &Reg| {
+                    phis_set.contains(&reg) || (is_triangular && !chains.is_ssa(reg) && !self.nest.is_invariant(reg))
+                };
+                self.varying.extend(read.into_iter().filter(may_be_stale));
                 let is_uniform = is_certain && self.is_uniform_inst(func, inst);
                 func.for_each_write(&func[inst], |reg, _| {
                     if !is_uniform && !self.nest.is_invariant(reg) {

@@ -19,21 +19,29 @@ enum Source {
 struct Sources(HashMap<Reg, Source>);
 
 impl Sources {
-    fn new(func: &Function, segment: &Segment) -> Sources {
+    fn new(func: &Function, lockstep: &Lockstep, segment: &Segment) -> Sources {
         let mut sources = Sources(HashMap::default());
+        let [before, after] = segment.fringes.map(|fringe| fringe.map(|place| &lockstep.segments[place]));
+        for (part, is_own) in [(before, false), (Some(segment), true), (after, false)] {
+            part.into_iter().for_each(|part| sources.follow(func, part, is_own));
+        }
+        sources
+    }
+
+    /// `runs_once` is false for a fringe, which may make any number of trips.
+    fn follow(&mut self, func: &Function, segment: &Segment, runs_once: bool) {
         for &block in &segment.blocks {
             for &inst in func[block].insts.iter().filter(|&inst| segment.work.contains(inst)) {
                 let copied = func[inst]
                     .as_plain_set()
-                    .filter(|&(_, src)| func[src].is_leaf() && segment.certain.contains(&block));
+                    .filter(|&(_, src)| func[src].is_leaf() && runs_once && segment.certain.contains(&block));
                 let source =
-                    copied.map(|(_, src)| func.as_reg(src).map_or(Source::Leaf(src), |reg| sources.of(func, reg)));
+                    copied.map(|(_, src)| func.as_reg(src).map_or(Source::Leaf(src), |reg| self.of(func, reg)));
                 func.for_each_write(&func[inst], |reg, _| {
-                    _ = sources.0.insert(reg, source.unwrap_or(Source::Inst(inst, reg)))
+                    _ = self.0.insert(reg, source.unwrap_or(Source::Inst(inst, reg)))
                 });
             }
         }
-        sources
     }
 
     fn of(&self, func: &Function, reg: Reg) -> Source {
@@ -46,7 +54,7 @@ impl Lockstep {
     pub(crate) fn array_sets(&self, func: &Function) -> Vec<Vec<Reg>> {
         let mut clashes = Vec::new();
         for segment in &self.segments {
-            let sources = Sources::new(func, segment);
+            let sources = Sources::new(func, self, segment);
             for &output in &segment.outputs {
                 let others =
                     segment.live_out.iter().filter(|&&other| sources.of(func, other) != sources.of(func, output));
@@ -98,8 +106,8 @@ impl LaneArrays {
     }
 
     /// The outputs of a segment whose arrays do not hold them yet, one for each array.
-    fn to_save(&self, func: &Function, segment: &Segment) -> Vec<Reg> {
-        let (sources, mut saved) = (Sources::new(func, segment), Vec::new());
+    fn to_save(&self, func: &Function, lockstep: &Lockstep, segment: &Segment) -> Vec<Reg> {
+        let (sources, mut saved) = (Sources::new(func, lockstep, segment), Vec::new());
         for &output in &segment.outputs {
             let shares_array = |other: &Reg| self.slots[other] == self.slots[&output];
             let is_there =
@@ -124,8 +132,9 @@ impl GroupEmitter {
         next: BlockId,
     ) -> BlockId {
         let segment = &self.lockstep.segments[place];
-        let saved = arrays.to_save(func, segment);
-        let only_computes = segment.work.iter().all(|&inst| func[inst].as_set().is_some());
+        let saved = arrays.to_save(func, &self.lockstep, segment);
+        let only_computes =
+            segment.fringes == [None; 2] && segment.work.iter().all(|&inst| func[inst].as_set().is_some());
         if saved.is_empty() && only_computes && !(place == self.lockstep.last_segment() && self.lockstep.ends_in_order)
         {
             return next;

@@ -1,7 +1,7 @@
 //! What the lanes must compute in each segment. An affine integer is never handed on: a segment that reads
 //! one works it out from the numbers of trips. That leaves only data, such as sums.
 
-use super::Lockstep;
+use super::{Lockstep, Segment};
 use crate::analysis::induction::{Induction, Reading};
 use crate::dataflow::Liveness;
 use crate::passes::loops::obstacle::Obstacle;
@@ -17,6 +17,7 @@ impl Lockstep {
                 && !self.nest.is_invariant(reg)
                 && let Some(form) = induction.form(func, func.reg(reg), block, Reading::Wrapping)
                 && let Some(sum) = self.nest.affine(func, induction, &form, block, func[reg].mode())
+                && let Some(sum) = self.nest.aligned(&mut induction.atoms, sum)
                 && self.can_rebuild(func, &induction.atoms, &sum)
             {
                 affine.insert(reg, sum);
@@ -37,7 +38,7 @@ impl Lockstep {
         let (needed, mut work) = self.needed(func, &wanted);
         self.find_serial(func, induction, &needed, &work)?;
         self.serial.iter().for_each(|copy| _ = work.remove(copy));
-        self.ends_in_order = !wanted.is_empty() || !self.serial.is_empty();
+        self.ends_in_order = !wanted.is_empty() || !self.serial.is_empty() || self.segments[last].fringes != [None; 2];
 
         let serial = self
             .serial
@@ -51,21 +52,30 @@ impl Lockstep {
         for place in 0..=last {
             let segment = &self.segments[place];
             let (mut read, mut written) = (HashSet::default(), HashSet::default());
-            for inst in segment.insts(func).filter(|inst| work.contains(inst)) {
-                read.extend(func.regs_used(&func[inst]));
-                func.for_each_write(&func[inst], |reg, _| _ = written.insert(reg));
-            }
+            let note = |segment: &Segment, read: &mut HashSet<Reg>, written: &mut HashSet<Reg>| {
+                for inst in segment.insts(func).filter(|inst| work.contains(inst)) {
+                    read.extend(func.regs_used(&func[inst]));
+                    func.for_each_write(&func[inst], |reg, _| _ = written.insert(reg));
+                }
+            };
+            note(segment, &mut read, &mut written);
             if place == last {
                 read.extend(&wanted);
             }
-            let (mut inputs, mut live_out) = (handed_on.clone(), handed_on.clone());
-            inputs.retain(|reg| {
-                (read.contains(reg) || written.contains(reg)) && liveness.is_live_in(flow, segment.blocks[0], *reg)
-            });
-            live_out.retain(|&reg| place != last && liveness.is_live_out(flow, segment.exit(), reg));
             let mut indices: Vec<Reg> =
-                read.into_iter().filter(|&reg| !self.is_uniform(reg) && !self.is_data(reg)).collect();
+                read.iter().copied().filter(|&reg| !self.is_uniform(reg) && !self.is_data(reg)).collect();
             indices.sort_unstable();
+            if indices.iter().any(|reg| self.outlives_triangle(&self.affine[reg], segment)) {
+                return Err(Obstacle::RAGGED);
+            }
+            for &triangle in segment.fringes.iter().flatten() {
+                note(&self.segments[triangle], &mut read, &mut written);
+            }
+            let starts = segment.fringes[0].into_iter().chain([place]).map(|each| self.segments[each].blocks[0]);
+            let is_live_in = |reg: Reg| starts.clone().any(|start| liveness.is_live_in(flow, start, reg));
+            let (mut inputs, mut live_out) = (handed_on.clone(), handed_on.clone());
+            inputs.retain(|reg| (read.contains(reg) || written.contains(reg)) && is_live_in(*reg));
+            live_out.retain(|&reg| place != last && liveness.is_live_out(flow, segment.exit(), reg));
             let own = segment.insts(func).filter(|&inst| work.contains(&inst) && !func[inst].is_terminator()).collect();
 
             let segment = &mut self.segments[place];

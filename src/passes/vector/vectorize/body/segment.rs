@@ -21,8 +21,10 @@ impl LoopBody {
         let (flow, nest) = (induction.flow, &emitter.lockstep.nest);
         if segment.blocks.len() > MOST_BLOCKS {
             return Err(Obstacle::TOO_LARGE);
-        } else if segment.blocks[1..].iter().any(|&block| flow.loops.headed_by(block).is_some()) {
-            return Err(Obstacle::new("ragged", "the trips of an inner loop differ from one of its own to the next"));
+        } else if segment.fringes != [None; 2]
+            || segment.blocks[1..].iter().any(|&block| flow.loops.headed_by(block).is_some())
+        {
+            return Err(Obstacle::RAGGED);
         }
         let mut this = Flattener::new(func, induction, dependences, segment.blocks[0], false);
         for &reg in &segment.indices {
