@@ -138,6 +138,15 @@ pub(crate) fn is_failure(func: &Function, block: BlockId) -> bool {
     std::iter::successors(Some(block), onward).take(1 + MOST_JUMPS).any(|block| *end(block) == InstKind::Unreachable)
 }
 
+/// How many times likelier the weights of a block's branch make its other side than `to`, if it has weights.
+pub(crate) fn odds_against(func: &Function, from: BlockId, to: BlockId) -> Option<f64> {
+    let InstKind::Branch { targets, weights: Some(weights), .. } = func[func.terminator(from)].kind else {
+        return None;
+    };
+    let side = targets.iter().position(|&target| target == to)?;
+    Some(f64::from(weights[1 - side]) / f64::from(weights[side]).max(DOOMED))
+}
+
 fn probabilities(func: &Function, flow: &Flow) -> IdLists<BlockId, f64> {
     let Flow { cfg, loops, .. } = flow;
     let doomed = doomed_blocks(func, cfg);

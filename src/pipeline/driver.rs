@@ -8,6 +8,7 @@ use super::options::LIMIT;
 use super::{Dump, Error, Level, Options, Outcome, SCHEDULE, Stage, Step};
 use crate::analysis::call_graph::CallGraph;
 use crate::cfg::LoopForest;
+use crate::passes::loops::checks::has_checks;
 use crate::passes::machine::select;
 use crate::passes::module::share_slots;
 use crate::passes::{Changed, Context, Pass, Work};
@@ -286,12 +287,14 @@ impl Run<'_, '_> {
 
     pub(super) fn stages(&mut self, stages: &[Stage]) -> Result<(), Stop> {
         let backend_follows = self.options.select && self.cx.target.abi().is_some();
-        let mut had_loops = None;
+        let (mut had_loops, mut had_checks) = (None, None);
         for stage in stages {
             let is_skipped = stage.from > self.options.level
                 || stage.for_embedders && backend_follows
                 || stage.for_lanes && !self.func.has_lane_regs()
-                || stage.for_loops && !*had_loops.get_or_insert_with(|| !self.cx.flow(self.func).loops.is_empty());
+                || stage.for_loops && !*had_loops.get_or_insert_with(|| !self.cx.flow(self.func).loops.is_empty())
+                || stage.for_checks
+                    && !*had_checks.get_or_insert_with(|| has_checks(self.func, &self.cx.flow(self.func)));
             if !is_skipped && self.passes(stage.passes)? {
                 self.passes(stage.follow_up)?;
             }

@@ -6,6 +6,7 @@ use crate::passes::Pass;
 use crate::passes::idiom::{bit_count, bulk, bytes};
 use crate::passes::lanes::{self, CLEAN_UP};
 use crate::passes::loops::strength::{self, carry, float_counter};
+use crate::passes::loops::{checks, end_flag};
 use crate::passes::loops::{dead_loop, distribute, invert, peel, unroll, unswitch, version, widen};
 use crate::passes::machine::{coalesce, contract, select};
 use crate::passes::module::tail_recursion;
@@ -51,6 +52,9 @@ pub struct Stage {
     pub for_loops: bool,
     /// Whether it is skipped for a function without four-lane registers.
     pub for_lanes: bool,
+    /// Whether it is skipped for a function whose loops had no branch to a failure and no `precise` instruction at
+    /// the first such stage.
+    pub for_checks: bool,
     /// Whether it is skipped when our own backend follows.
     pub for_embedders: bool,
 }
@@ -58,8 +62,18 @@ pub struct Stage {
 impl Stage {
     /// A stage from `-O1` on, which needs and keeps this form.
     pub const fn scalar(needs: Form, passes: &'static [Pass]) -> Stage {
-        let (for_loops, for_lanes, for_embedders) = (false, false, false);
-        Stage { passes, follow_up: &[], needs, leaves: needs, from: Level::O1, for_loops, for_lanes, for_embedders }
+        let (for_loops, for_lanes, for_checks, for_embedders) = (false, false, false, false);
+        Stage {
+            passes,
+            follow_up: &[],
+            needs,
+            leaves: needs,
+            from: Level::O1,
+            for_loops,
+            for_lanes,
+            for_checks,
+            for_embedders,
+        }
     }
 
     /// A stage from `-O2` on for functions with loops, which needs and keeps this form.
@@ -79,6 +93,10 @@ impl Stage {
         Stage { leaves, ..self }
     }
 
+    const fn on_checks(self) -> Stage {
+        Stage { for_checks: true, ..self }
+    }
+
     const fn on_lanes(self) -> Stage {
         Stage { for_lanes: true, ..self }
     }
@@ -88,14 +106,28 @@ impl Stage {
 const AFTER_NESTS: &[Pass] =
     &[SIMPLIFY_CFG, COPY_PROP, fold::PASS, cse::PASS, TIDY, dse::PASS, reassociate::PASS, licm::PASS];
 
+/// `checks` runs again, since the first trip that it has peeled or the guard that it has made may open more.
+const AFTER_CHECKS: &[Pass] =
+    &[flatten::PASS, COPY_PROP, fold::PASS, SIMPLIFY_CFG, cse::PASS, TIDY, checks::PASS, flatten::PASS, COPY_PROP];
+
+/// The flag's test must be folded before `end-flag` can see that it implies another.
+const AFTER_END_FLAG: &[Pass] = &[TIDY, fold::PASS, end_flag::PASS, SIMPLIFY_CFG, COPY_PROP];
+
 /// The stages that run unless [`Options`](super::Options) name others.
 #[rustfmt::skip]
 pub const SCHEDULE: &[Stage] = &[
     Stage::scalar(Any, &[flatten::PASS, const_prop::PASS, split_branch::PASS, SIMPLIFY_CFG]).leaving(Flat),
     Stage::scalar(Flat, &[tail_recursion::PASS]).then(&[flatten::PASS, SIMPLIFY_CFG]),
+    // Checks go while loops are still tested at the top, where a bound is one load and not a phi of two.
+    Stage::loops(Flat, &[COPY_PROP, overflow::FIND, fold::PASS, cse::PASS, TIDY]).on_checks(),
+    Stage::loops(Flat, &[end_flag::PASS]).on_checks().then(AFTER_END_FLAG),
+    Stage::loops(Flat, &[pre::PASS]).on_checks().then(&[COPY_PROP, SIMPLIFY_CFG, cse::PASS, TIDY]),
+    Stage::loops(Flat, &[checks::PASS]).on_checks().then(AFTER_CHECKS),
+    Stage::loops(Flat, &[SIMPLIFY_CFG]).on_checks(),
     // Inversion makes bodies certain to run, which is what lets loads leave.
     Stage::loops(Flat, &[invert::PASS]),
     Stage::scalar(Flat, &[COPY_PROP, overflow::FIND, fold::PASS, implied::PASS, SIMPLIFY_CFG]).leaving(Split),
+    Stage::loops(Split, &[end_flag::PASS]).then(AFTER_END_FLAG),
     Stage::scalar(Split, CLEAN_UP).on_lanes(),
     Stage::scalar(Split, &[lanes::select::PASS]).on_lanes(),
     Stage::scalar(Split, CLEAN_UP).on_lanes(),
@@ -126,7 +158,10 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::loops(Split, &[version::PASS]).then(&[COPY_PROP, licm::PASS]),
     Stage::loops(Split, &[promote::PASS]).then(&[COPY_PROP]),
     Stage::loops(Split, &[unswitch::PASS]).then(&[COPY_PROP, SIMPLIFY_CFG]),
-    Stage::loops(Split, &[peel::PASS]).then(&[COPY_PROP, fold::PASS, implied::PASS, SIMPLIFY_CFG, licm::PASS]),
+    // A store that has been made once is safe to make on the exits.
+    Stage::loops(Split, &[peel::PASS]).then(&[COPY_PROP, fold::PASS, implied::PASS, SIMPLIFY_CFG, licm::PASS, promote::PASS, COPY_PROP]),
+    // By now more lengths are in registers, and more loops are counted.
+    Stage::scalar(Split, &[checks::PASS]).then(AFTER_CHECKS),
     Stage::loops(Split, &[cse::PASS, trim::PASS]),
     Stage::scalar(Split, &[if_convert::PASS]).then(&[SIMPLIFY_CFG, COPY_PROP]),
     Stage::loops(Split, &[bulk::PASS]).then(&[TIDY, fold::PASS, SIMPLIFY_CFG]),

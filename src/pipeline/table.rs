@@ -45,6 +45,8 @@ pub const PASSES: &[Pass] = &[
     motion::promote::PASS,
     motion::sink::PASS,
     loops::invert::PASS,
+    loops::end_flag::PASS,
+    loops::checks::PASS,
     loops::version::PASS,
     loops::strength::carry::PASS,
     loops::strength::float_counter::PASS,

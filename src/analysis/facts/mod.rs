@@ -4,11 +4,14 @@
 //! - the *ranges* of both sides, from their definitions, counters included;
 //! - for a phi, the guards on each edge into it.
 //!
+//! For a check, [`order`] also follows chains of these.
+//!
 //! A query looks a bounded way back, so it takes bounded time. Its answer is the same whatever was
 //! asked before.
 
 mod connective;
 mod interval;
+mod order;
 mod ranges;
 mod relation;
 
@@ -44,7 +47,7 @@ impl Guard {
     }
 
     /// The outcome of a comparison of the same operands.
-    fn decides(self, cond: Cond, left: ExprId, right: ExprId) -> Option<bool> {
+    pub(crate) fn decides(self, cond: Cond, left: ExprId, right: ExprId) -> Option<bool> {
         let same = [self, self.swapped()].into_iter().find(|guard| (guard.left, guard.right) == (left, right))?;
         decide_by_relation(same.cond, cond)
     }
@@ -175,20 +178,20 @@ impl<'a> Facts<'a> {
         self.at(func, tree, block).signed.least >= 0
     }
 
+    /// Whether a leaf is a constant, or an SSA register that is set on the way to a block.
+    fn is_set_before(&self, func: &Function, leaf: ExprId, block: BlockId) -> bool {
+        let Some(reg) = func.as_reg(leaf) else { return func.as_int(leaf).is_some() };
+        let made = self.chains.ssa_value(reg).map(|value| self.chains[value].block);
+        made.is_some_and(|made| made != block && self.flow.doms.dominates(made, block))
+    }
+
     /// Compares a phi with a value from before it by the guards on its edges. So a loop's counter is known
     /// to be below its bound after an early exit, as an inlined search asks.
     fn compare_phi(&self, func: &Function, cond: Cond, phi: ExprId, bound: ExprId) -> Option<bool> {
         let Facts { flow, chains, .. } = *self;
         let merge = chains.merge_behind(func, func.as_reg(phi)?)?;
         let (home, inputs) = (chains[merge].block, chains.merge_inputs(merge));
-        let is_earlier = match func.as_reg(bound) {
-            Some(reg) => {
-                let made = chains[chains.ssa_value(reg)?].block;
-                made != home && flow.doms.dominates(made, home)
-            }
-            None => func.as_int(bound).is_some(),
-        };
-        if !is_earlier || inputs.len() > MOST_PHI_INPUTS {
+        if !self.is_set_before(func, bound, home) || inputs.len() > MOST_PHI_INPUTS {
             return None;
         }
         let mut outcomes = inputs.iter().zip(flow.cfg.preds(home)).map(|(&input, &pred)| {

@@ -44,8 +44,13 @@ impl Emitter {
 
     /// A leaf that is never poison, and equals `leaf` unless that is.
     pub(crate) fn frozen(&mut self, func: &mut Function, leaf: ExprId) -> ExprId {
-        let tree = if func.has_register(leaf) { func.unary(Op::Freeze, leaf) } else { leaf };
-        self.leaf(func, tree)
+        if !func.has_register(leaf) {
+            return leaf;
+        }
+        let tree = func.unary(Op::Freeze, leaf);
+        let frozen = self.leaf(func, tree);
+        self.computed.insert(func.unary(Op::Freeze, frozen), frozen);
+        frozen
     }
 
     pub(crate) fn offset(&mut self, func: &mut Function, leaf: ExprId, by: i64) -> ExprId {

@@ -21,6 +21,7 @@ mod emit;
 mod form;
 mod print;
 mod simulate;
+mod sweep;
 mod trips;
 mod values;
 
@@ -28,12 +29,13 @@ pub(crate) use cache::{CachedInduction, InductionMemo};
 pub(crate) use emit::Emitter;
 pub use form::Form;
 pub(crate) use form::{Atom, AtomId, Atoms};
+pub(crate) use sweep::{Guess, Level, MOST_MOVES, Move, NoSweep, Sweep};
 pub use trips::{ExitCount, Trips};
 
 use super::facts::{Facts, Interval};
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::Chains;
-use crate::rtl::{BlockId, ExprId, Function, HashMap, IndexMap, InstId, Mode, Op, Reg};
+use crate::rtl::{BlockId, ExprId, Function, HashMap, HashSet, IndexMap, InstId, Mode, Op, Reg};
 
 /// What a form says about the bits of its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -81,6 +83,8 @@ pub struct Induction<'a> {
     set_aside: (FormTable, CounterTable),
     /// Definitions that are described as [`Atom::Cell`]s, each with the load that reads its cell.
     fixed_loads: HashMap<InstId, InstId>,
+    /// Registers that are taken to be set before every loop.
+    invariants: HashSet<Reg>,
 }
 
 impl<'a> Induction<'a> {
@@ -101,7 +105,14 @@ impl<'a> Induction<'a> {
             counters,
             set_aside,
             fixed_loads,
+            invariants: HashSet::default(),
         }
+    }
+
+    /// An analysis of its own for one nest, in which these registers are invariant wherever they are set. The
+    /// caller must make that true, and move the definitions that a form needs to where it is computed.
+    pub(crate) fn with_invariants(facts: Facts<'a>, widest_int: Mode, invariants: HashSet<Reg>) -> Induction<'a> {
+        Induction { invariants, ..Induction::with_facts(facts, widest_int) }
     }
 
     /// Takes a definition to give on every trip what `load`, usually itself, would give before the loop.

@@ -144,7 +144,7 @@ impl Induction<'_> {
         Some(count)
     }
 
-    /// Counts two narrow counters that approach each other without wrapping, as in `i < j; i++, j--`.
+    /// Counts two counters that approach each other without wrapping, as in `i < j; i++, j--`.
     fn count_closing(
         &mut self,
         func: &Function,
@@ -159,8 +159,18 @@ impl Induction<'_> {
             self.recurrence(func, id, fact.right, block, reading)?,
         );
         let stride = low.step.minus(&high.step).as_constant().filter(|stride| (1..1 << 20).contains(stride))?;
-        if mode >= wide {
+        // The distance must fit the wide mode with room for the slack, as it does between small or natural numbers.
+        let natural = Interval::new(0, i128::from(mode.signed_max()) - 1);
+        let is_strict = fact.cond == Cond::Lt;
+        if mode > wide || mode == wide && !(is_strict && self.interval(func, &low.start, entering).is_within(natural)) {
             return None;
+        } else if mode == wide {
+            let forms = Box::new([high.start, low.start.clone()]);
+            let top = self.atoms.compound(Atom::Extreme { forms, greater: true, signed: true, mode });
+            let exact =
+                Some(self.quotient(func, &top.minus(&low.start).offset(stride - 1), stride as u64, wide, entering));
+            let max = (mode.signed_max() as u64).div_ceil(stride as u64);
+            return Some(Count { exact, max, max_or_zero: false });
         }
         let slack = stride - i64::from(matches!(fact.cond, Cond::Lt | Cond::Ltu));
         let forms = Box::new([high.start.minus(&low.start).offset(slack), Form::default()]);

@@ -77,7 +77,8 @@ impl Induction<'_> {
         let leaf = func.reg(reg);
         // One atom serves both readings of a value that is never negative.
         let signed = reading != Reading::Unsigned || self.facts.anywhere(func, leaf).read(true).least >= 0;
-        self.atoms.intern_at(Atom::Leaf { leaf, signed }, self.flow.loops.place(home)).into()
+        let place = if self.invariants.contains(&reg) { 0 } else { self.flow.loops.place(home) };
+        self.atoms.intern_at(Atom::Leaf { leaf, signed }, place).into()
     }
 
     fn cell_form(&mut self, func: &Function, load: InstId, reading: Reading, depth: u32) -> Option<Form> {

@@ -231,7 +231,12 @@ impl Generator<'_> {
         self.scoped(|generator| {
             let tree = generator.func.reg(open.counter);
             generator.known.push(Known { tree, varies_at: generator.depth(), is_index });
+            let checks = if generator.is_checked { generator.random.between(0, 3) } else { 0 };
+            (0..checks).for_each(|_| generator.check());
             fill(generator);
+            if generator.is_checked && generator.random.percent(40) {
+                generator.check();
+            }
         });
         self.loops.pop();
         self.jump(open.latch, open.latch);

@@ -118,7 +118,7 @@ impl Generator<'_> {
     }
 
     /// A small index: a counter or an argument, alone or as C would combine them.
-    fn index(&mut self, within: usize) -> ExprId {
+    pub(super) fn index(&mut self, within: usize) -> ExprId {
         let depth = self.depth().min(within);
         let innermost =
             self.find(|known, _| known.is_index && known.varies_at == depth).filter(|_| self.random.percent(85));

@@ -3,6 +3,7 @@
 //! Each has one function under test, a sequence of loops. Some loops are what a C compiler would
 //! hand over, so that every loop pass finds work; the others are made of all that breaks such passes.
 
+mod checks;
 mod choices;
 mod effects;
 mod expr;
@@ -69,6 +70,7 @@ fn generate_with(seed: u64, target: &Target, fill: fn(&mut Generator<'_>)) -> Mo
         nullable: None,
         loops: Vec::new(),
         is_wild: false,
+        is_checked: false,
         nesting: 0,
     };
     fill(&mut generator);
@@ -126,6 +128,8 @@ struct Generator<'a> {
     loops: Vec<OpenLoop>,
     /// Whether to go beyond what tidy C does.
     is_wild: bool,
+    /// Whether loops have the checks of a safe language.
+    is_checked: bool,
     /// How many branches and loops are open.
     nesting: usize,
 }
@@ -149,6 +153,7 @@ impl Generator<'_> {
         self.declare_variables();
         for _ in 0..self.random.between(2, 4) {
             self.is_wild = self.random.percent(45);
+            self.is_checked = self.random.percent(12);
             if self.random.percent(25) {
                 self.statement();
             }

@@ -1,8 +1,10 @@
 //! The passes that change the shape of one loop, or its counters.
 
 pub(crate) mod body;
+pub(crate) mod checks;
 pub(crate) mod dead_loop;
 pub(crate) mod distribute;
+pub(crate) mod end_flag;
 pub(crate) mod guard;
 pub(crate) mod invert;
 pub(crate) mod obstacle;

@@ -1,9 +1,11 @@
 //! Comparisons and selects. A comparison becomes a constant or another comparison, never anything
 //! else, so that it can stay inside a branch.
 
+use smallvec::SmallVec;
+
 use super::Folder;
 use crate::analysis::facts::decide_by_bounds;
-use crate::passes::scalar::constant::exact_log2;
+use crate::passes::scalar::constant::{self, exact_log2};
 use crate::rtl::{Cond, Expr, ExprId, Flags, Linkage, Mode, Op};
 
 impl Folder<'_> {
@@ -57,11 +59,13 @@ impl Folder<'_> {
     fn compare_with_constant(&mut self, cond: Cond, left: ExprId, constant: i64) -> Option<(Cond, ExprId, ExprId)> {
         let mode = self.func[left].mode;
         let equality = matches!(cond, Cond::Eq | Cond::Ne);
-        if equality && let Some((test, when_true, when_false)) = self.two_valued(left) {
-            let holds = |value: i64| (value == constant) == (cond == Cond::Eq);
+        if let Some((test, when_true, when_false)) = self.two_valued(left) {
+            let holds = |value: i64| cond.holds(mode, mode.unsigned(value), mode.unsigned(constant));
             let Op::Cmp(inner) = test.op else { return None };
             let cond = if holds(when_true) { inner } else { inner.inverse() };
-            return (holds(when_true) != holds(when_false)).then(|| (cond, test.operand(0), test.operand(1)));
+            if equality || holds(when_true) != holds(when_false) {
+                return (holds(when_true) != holds(when_false)).then(|| (cond, test.operand(0), test.operand(1)));
+            }
         }
         let inner = self.view(left);
         // Looking through a value that stays would keep its operand alive beside it.
@@ -92,23 +96,36 @@ impl Folder<'_> {
 
     /// The comparison that picks a value from two constants, and those: for true, then for false.
     fn two_valued(&self, value: ExprId) -> Option<(Expr, i64, i64)> {
-        let mut value = value;
-        // Truth values pass through `bool` and back in unoptimised input.
-        for _ in 0..2 {
+        // Truth values pass through `bool` and back in unoptimised input, and through shifts in integers of odd widths.
+        const MOST_STEPS: usize = 4;
+        let (mut value, mut steps) = (value, SmallVec::<[Expr; MOST_STEPS]>::new());
+        loop {
             let inner = self.view(value);
-            if matches!(inner.op, Op::ZExt | Op::SExt | Op::Trunc)
-                && self.known(inner.operand(0)).possible(self.func[inner.operand(0)].mode) <= 1
-            {
-                value = inner.operand(0);
+            let is_step = match (inner.op, inner.operands()) {
+                (Op::Shl | Op::AShr, &[_, by]) => self.int(by).is_some(),
+                (op, _) => matches!(op, Op::ZExt | Op::SExt | Op::Trunc),
+            };
+            if !is_step || steps.len() == MOST_STEPS {
+                break;
             }
+            steps.push(inner);
+            value = inner.operand(0);
         }
         let inner = self.view(value);
-        match (inner.op, inner.operands()) {
-            _ if !self.is_worth_repeating(value) => None,
-            (Op::Cmp(_), _) => Some((inner, 1, 0)),
-            (Op::Select, &[test, then, otherwise]) => Some((self.func[test], self.int(then)?, self.int(otherwise)?)),
-            _ => None,
-        }
+        let (test, outcomes) = match (inner.op, inner.operands()) {
+            _ if !self.is_worth_repeating(value) => return None,
+            (Op::Cmp(_), _) => (inner, [1, 0]),
+            (Op::Select, &[test, then, otherwise]) => (self.func[test], [self.int(then)?, self.int(otherwise)?]),
+            _ => return None,
+        };
+        let [when_true, when_false] = outcomes.map(|outcome| {
+            steps.iter().rev().try_fold(outcome, |operand, step| {
+                let by = step.operands().get(1).and_then(|&by| self.int(by)).unwrap_or(0);
+                let bits = [operand, by].map(|each| self.func[step.operand(0)].mode.unsigned(each));
+                constant::apply(self.func, step, &bits[..step.operands().len()]).map(|bits| step.mode.wrap(bits as i64))
+            })
+        });
+        Some((test, when_true?, when_false?))
     }
 
     /// Compares values before their extension, if that then goes and the target can.
@@ -164,7 +181,14 @@ impl Folder<'_> {
         let test = self.func[expr.operand(0)];
         let Op::Cmp(cond) = test.op else { return None };
         let (left, right) = (test.operand(0), test.operand(1));
-        if let (Some(one @ 1), Some(0)) | (Some(one @ 0), Some(1)) = (self.int(then), self.int(otherwise)) {
+        // An arm that repeats the comparison is a constant.
+        let known = |arm: ExprId, holds: Cond| match self.view(arm) {
+            repeat if repeat.operands() != [left, right] => None,
+            repeat if repeat.op == Op::Cmp(holds) => Some(1),
+            repeat => (repeat.op == Op::Cmp(holds.inverse())).then_some(0),
+        };
+        let arms = [known(then, cond).or(self.int(then)), known(otherwise, cond.inverse()).or(self.int(otherwise))];
+        if let (Some(one @ 1), Some(0)) | (Some(one @ 0), Some(1)) = (arms[0], arms[1]) {
             let truth = self.func.cmp(if one == 1 { cond } else { cond.inverse() }, left, right);
             let op = if mode == Mode::I32 {
                 return Some(truth);

@@ -83,6 +83,7 @@ impl Grower<'_> {
                 let ones = self.value(mask);
                 self.try_add(&[mask], &[], |builder| builder.try_op(Op::Neg, mode, &[ones]))
             }
+            _ if op.tests_overflow() => None,
             _ => self.arithmetic(mode, op, exprs),
         }
     }

@@ -393,6 +393,9 @@ impl Flattener<'_, '_> {
                 let load = Access { address: expr.operand(0), mem, mode: expr.mode, is_store: false };
                 return self.access(block, inst, load, None);
             }
+            op if op.tests_overflow() => {
+                return Err(Obstacle::new("overflow", "it checks its arithmetic for overflow"));
+            }
             _ => {}
         }
         let from = func[expr.operand(0)].mode;
