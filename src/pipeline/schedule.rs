@@ -110,8 +110,10 @@ const AFTER_NESTS: &[Pass] =
 const AFTER_CHECKS: &[Pass] =
     &[flatten::PASS, COPY_PROP, fold::PASS, SIMPLIFY_CFG, cse::PASS, TIDY, checks::PASS, flatten::PASS, COPY_PROP];
 
-/// The flag's test must be folded before `end-flag` can see that it implies another.
-const AFTER_END_FLAG: &[Pass] = &[TIDY, fold::PASS, end_flag::PASS, SIMPLIFY_CFG, COPY_PROP];
+/// `end-flag` takes up to three steps, and each must be folded before the next.
+#[rustfmt::skip]
+const AFTER_END_FLAG: &[Pass] =
+    &[TIDY, fold::PASS, end_flag::PASS, TIDY, fold::PASS, end_flag::PASS, TIDY, SIMPLIFY_CFG, COPY_PROP, fold::PASS, SIMPLIFY_CFG];
 
 /// The stages that run unless [`Options`](super::Options) name others.
 #[rustfmt::skip]
@@ -119,7 +121,7 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::scalar(Any, &[flatten::PASS, const_prop::PASS, split_branch::PASS, SIMPLIFY_CFG]).leaving(Flat),
     Stage::scalar(Flat, &[tail_recursion::PASS]).then(&[flatten::PASS, SIMPLIFY_CFG]),
     // Checks go while loops are still tested at the top, where a bound is one load and not a phi of two.
-    Stage::loops(Flat, &[COPY_PROP, overflow::FIND, fold::PASS, cse::PASS, TIDY]).on_checks(),
+    Stage::loops(Flat, &[COPY_PROP, split_branch::PASS, overflow::FIND, fold::PASS, cse::PASS, TIDY]).on_checks(),
     Stage::loops(Flat, &[end_flag::PASS]).on_checks().then(AFTER_END_FLAG),
     Stage::loops(Flat, &[pre::PASS]).on_checks().then(&[COPY_PROP, SIMPLIFY_CFG, cse::PASS, TIDY]),
     Stage::loops(Flat, &[checks::PASS]).on_checks().then(AFTER_CHECKS),
@@ -127,6 +129,8 @@ pub const SCHEDULE: &[Stage] = &[
     // Inversion makes bodies certain to run, which is what lets loads leave.
     Stage::loops(Flat, &[invert::PASS]),
     Stage::scalar(Flat, &[COPY_PROP, overflow::FIND, fold::PASS, implied::PASS, SIMPLIFY_CFG]).leaving(Split),
+    // Only now can the parts of a condition be found, if they read variables that are set more than once.
+    Stage::loops(Split, &[split_branch::PASS]).then(&[COPY_PROP, fold::PASS]),
     Stage::loops(Split, &[end_flag::PASS]).then(AFTER_END_FLAG),
     Stage::scalar(Split, CLEAN_UP).on_lanes(),
     Stage::scalar(Split, &[lanes::select::PASS]).on_lanes(),
@@ -161,7 +165,7 @@ pub const SCHEDULE: &[Stage] = &[
     // A store that has been made once is safe to make on the exits.
     Stage::loops(Split, &[peel::PASS]).then(&[COPY_PROP, fold::PASS, implied::PASS, SIMPLIFY_CFG, licm::PASS, promote::PASS, COPY_PROP]),
     // By now more lengths are in registers, and more loops are counted.
-    Stage::scalar(Split, &[checks::PASS]).then(AFTER_CHECKS),
+    Stage { from: Level::O2, ..Stage::scalar(Split, &[checks::PASS]) }.then(AFTER_CHECKS),
     Stage::loops(Split, &[cse::PASS, trim::PASS]),
     Stage::scalar(Split, &[if_convert::PASS]).then(&[SIMPLIFY_CFG, COPY_PROP]),
     Stage::loops(Split, &[bulk::PASS]).then(&[TIDY, fold::PASS, SIMPLIFY_CFG]),

@@ -22,6 +22,8 @@ pub(super) struct Scope<'a> {
 pub(super) enum Region<'a> {
     Function,
     AnyLoop,
+    /// An innermost loop that is no remainder or fallback, and is in none.
+    HotLoop,
     /// The innermost loop around the block with this name.
     Loop(&'a str),
     Block(&'a str),
@@ -200,6 +202,7 @@ fn scope<'a>(words: &[&'a str]) -> Option<Scope<'a>> {
     let region = match words {
         [] => return Some(Scope { inside: true, region: Region::Function }),
         [_, "loops"] => Region::AnyLoop,
+        [_, "hot", "loops"] => Region::HotLoop,
         [_, "loop", name] => Region::Loop(name),
         [_, "block", name] => Region::Block(name),
         _ => return None,

@@ -123,6 +123,11 @@ impl<'a> Listing<'a> {
         let in_region: Box<dyn Fn(BlockId) -> bool> = match scope.region {
             Region::Function => Box::new(|_| true),
             Region::AnyLoop => Box::new(|block| loops.loop_of(block).is_some()),
+            Region::HotLoop => Box::new(|block| {
+                let is_secondary = |id| self.func[loops.header(id)].hints.secondary;
+                let own = loops.loop_of(block);
+                own.is_some_and(|id| loops.is_innermost(id)) && !loops.ancestors(own).any(is_secondary)
+            }),
             Region::Loop(name) => {
                 let id = loops
                     .loop_of(block_named(name)?)

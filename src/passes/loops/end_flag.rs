@@ -10,18 +10,22 @@
 //! ```
 //!
 //! Going round shows which way the flag's test went, so each value that comes round is one arm of its select. The
-//! flag then never changes, and the passes that follow fold it away. A second run drops the iterator's other test,
-//! `%next <= %last`, which `%i < %last` implies.
+//! flag then never changes, and the passes that follow fold it away. The iterator's other test, `%next <= %last`,
+//! goes too, as `%i < %last` implies it. An iterator that branches is first given selects. One run makes one of these
+//! three steps.
 
 use super::body::condition_of;
 use crate::analysis::facts::Guard;
-use crate::cfg::{EditCursor, Flow};
-use crate::dataflow::{Chains, Def};
+use crate::cfg::{EditCursor, Flow, LoopId};
+use crate::dataflow::{Chains, Def, ValueId};
 use crate::passes::{Changed, Context, Pass, Remark};
-use crate::rtl::{BlockId, ExprId, Function, Inst, InstId, InstKind, Op};
+use crate::rtl::{BlockId, Cond, ExprId, Function, Inst, InstId, InstKind, Op};
 
 pub(crate) const PASS: Pass =
     Pass::new("end-flag", "counts loops that end by a flag, as inclusive ranges do", run).for_loops();
+
+/// An iterator tests its flag and its counter.
+const TESTS_OF_ITERATOR: usize = 2;
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let (flow, chains) = (cx.flow(func), cx.chains(func));
@@ -30,10 +34,19 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         let (header, Some(latch)) = (flow.loops.header(id), flow.loops.latch(&flow.cfg, id)) else { continue };
         let facts = cx.facts(func, &flow, &chains);
         let on_edge = facts.guards_on_edge(func, latch, header);
+        let mut tested = on_edge.iter().copied().chain(facts.guards_at(latch).take(TESTS_OF_ITERATOR));
+        if let Some(join) = tested.find_map(|guard| join_of_flag(func, &flow, &chains, id, guard))
+            && phis_to_selects(func, cx, &mut edits, join)
+        {
+            continue;
+        }
         if let [guard] = on_edge[..]
             && let Some(condition) = condition_of(func, func.terminator(latch))
             && matches!(func[condition].op, Op::Cmp(_))
-            && facts.guards_at(latch).take(2).any(|earlier| [earlier.left, earlier.right].contains(&guard.right))
+            && facts
+                .guards_at(latch)
+                .take(TESTS_OF_ITERATOR)
+                .any(|earlier| [earlier.left, earlier.right].contains(&guard.right))
             && flow.cfg.preds(latch).len() == 1
             && facts.proves(func, guard, latch)
             && cx.allow("exits")
@@ -56,12 +69,8 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             if let Some(holds) = known.iter().find_map(|&guard| choice.outcome(guard))
                 && cx.allow("values")
             {
-                let mut arm = choice.arm(func, holds);
-                if !func[arm].is_leaf() {
-                    let stepped = func.new_reg(func[arm].mode);
-                    edits.insert_before(func, reader, Inst::set(stepped, arm));
-                    arm = func.reg(stepped);
-                }
+                let arm = choice.arm(func, holds);
+                let arm = leaf_before(func, &mut edits, reader, arm);
                 let reg = func.as_reg(leaf);
                 edits.substitute(func, reader, |read| (Some(read) == reg).then_some(arm));
                 has_changed = true;
@@ -74,6 +83,85 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         }
     }
     cx.finish(func, edits)
+}
+
+/// If a guard tests a flag against zero, the block of the loop where a way that sets it meets one that keeps it.
+fn join_of_flag(func: &Function, flow: &Flow, chains: &Chains, id: LoopId, guard: Guard) -> Option<BlockId> {
+    let merge = chains.merge_behind(func, func.as_reg(guard.left)?)?;
+    let (join, &[first, second]) = (chains[merge].block, chains.merge_inputs(merge)) else { return None };
+    let arms = [chains.leaf_behind(func, first)?, chains.leaf_behind(func, second)?];
+    let is_set = |arm: ExprId| func.as_int(arm).is_some_and(|value| value != 0);
+    let is_kept = |arm: ExprId| {
+        let phi = func.as_reg(arm).and_then(|reg| chains.merge_behind(func, reg));
+        phi.is_some_and(|phi| chains[phi].block == flow.loops.header(id)) || func.as_int(arm) == Some(0)
+    };
+    let is_flag = guard.cond == Cond::Eq
+        && func.as_int(guard.right) == Some(0)
+        && arms.into_iter().any(is_set)
+        && arms.into_iter().any(is_kept);
+    (is_flag && flow.loops.loop_of(join) == Some(id) && join != flow.loops.header(id)).then_some(join)
+}
+
+/// Makes selects of the phis where the two ways of a branch meet, if those ways do nothing but step a counter.
+fn phis_to_selects(func: &mut Function, cx: &mut Context<'_>, edits: &mut EditCursor, join: BlockId) -> bool {
+    let (flow, chains) = (cx.flow(func), cx.chains(func));
+    let (Some(fork), &[first, second]) = (flow.doms.idom(join), flow.cfg.preds(join)) else { return false };
+    let InstKind::Branch { condition, targets, .. } = func[func.terminator(fork)].kind else { return false };
+    let is_step = |src: ExprId| {
+        func[src].op == Op::Add && func.as_int(func[src].operand(1)).is_some() && chains.is_ssa_tree(func, src)
+    };
+    let is_arm = |block: BlockId| {
+        let work = func[block]
+            .insts
+            .iter()
+            .filter(|&&inst| !func[inst].as_plain_set().is_some_and(|(_, src)| func[src].is_leaf()));
+        let mut work = work.filter(|&&inst| !matches!(func[inst].kind, InstKind::Jump(_)));
+        let is_short = work.next().is_none_or(|&inst| func[inst].as_plain_set().is_some_and(|(_, src)| is_step(src)))
+            && work.next().is_none();
+        block == fork || flow.cfg.preds(block) == [fork] && is_short
+    };
+    if !is_arm(first)
+        || !is_arm(second)
+        || condition_of(func, func.terminator(fork)).is_none()
+        || !chains.is_ssa_tree(func, condition)
+    {
+        return false;
+    }
+    let is_at_hand = |func: &Function, tree: ExprId| {
+        let is_before = |value: ValueId| flow.doms.dominates(chains[value].block, fork);
+        func.regs_read(tree).into_iter().all(|reg| chains.ssa_value(reg).is_some_and(is_before))
+    };
+    let first_holds = targets[0] == if first == fork { join } else { first };
+    let mut selects = Vec::new();
+    for &copy in &func[join].insts {
+        let Some(merge) = func[copy].as_plain_set().and_then(|(reg, _)| chains.merge_behind(func, reg)) else {
+            continue;
+        };
+        let arms = [0, 1].map(|edge| {
+            let leaf = chains.leaf_behind(func, chains.merge_inputs(merge)[edge])?;
+            [leaf, chains.expand(func, leaf)].into_iter().find(|&tree| is_at_hand(func, tree))
+        });
+        let ([Some(first), Some(second)], true) = (arms, func[chains[merge].reg].mode().is_int()) else { return false };
+        selects.push((copy, if first_holds { [first, second] } else { [second, first] }));
+    }
+    if !cx.allow("joins") {
+        return false;
+    }
+    for (copy, arms) in selects {
+        let [then, otherwise] = arms.map(|arm| leaf_before(func, edits, copy, arm));
+        edits.map_trees(func, copy, |func, _| func.select(condition, then, otherwise));
+    }
+    true
+}
+
+/// A leaf that holds the value of a flat tree just before an instruction.
+fn leaf_before(func: &mut Function, edits: &mut EditCursor, reader: InstId, tree: ExprId) -> ExprId {
+    if func[tree].is_leaf() {
+        return tree;
+    }
+    let reg = func.new_reg(func[tree].mode);
+    edits.insert_before(func, reader, Inst::set(reg, tree));
+    func.reg(reg)
 }
 
 /// The choices that the latch sends round the loop or tests, each with its reader and its register.

@@ -65,7 +65,9 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     cx.invalidate(cleared);
     let proved = prove::run(func, cx);
     cx.invalidate(proved);
-    remove_from_loops(func, cx);
+    if !cx.flow(func).loops.is_empty() {
+        remove_from_loops(func, cx);
+    }
     cx.reported()
 }
 
