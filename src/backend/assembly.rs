@@ -5,7 +5,7 @@
 
 use regalloc2::PReg;
 
-use super::code::{Arg, Span, since};
+use super::code::{Arg, Span, StackMap, since};
 use super::registers::{Registers, word_mode};
 use crate::rtl::{IndexMap, Mode, PoolId, SymbolId};
 use crate::target::RuleId;
@@ -148,6 +148,8 @@ pub(super) struct Assembly<'a> {
     pub(super) entry: usize,
     /// The first `nop` that a tracer may patch.
     pub(super) patch_site: Option<Label>,
+    /// The return address of each safepoint, and where its roots are.
+    pub(super) stack_maps: Vec<(Label, StackMap)>,
 }
 
 impl Assembly<'_> {

@@ -62,6 +62,13 @@ pub(super) enum Callee {
     Untracked(u16),
 }
 
+/// The roots of a safepoint: so many words, this far above the stack pointer.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct StackMap {
+    pub(super) offset: u32,
+    pub(super) count: u32,
+}
+
 #[derive(Clone, Debug)]
 pub(super) enum Kind {
     /// Defines parameters or unset registers, and is no code.
@@ -76,6 +83,7 @@ pub(super) enum Kind {
         callee: Callee,
         floats: Option<u8>,
         returns_twice: bool,
+        stack_map: Option<StackMap>,
     },
     /// Leaves the frame and jumps to a function, which returns to this one's caller.
     TailCall {

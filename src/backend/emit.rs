@@ -57,6 +57,7 @@ pub(super) fn emit<'a>(
         label_count: 2 * code.blocks.len(),
         entry: 0,
         patch_site: None,
+        stack_maps: Vec::new(),
     };
     let mut layout = Layout::new(code, allocation);
     let wrap = ShrinkWrap::plan(unit, func, code, allocation, frame, &layout);
@@ -325,11 +326,16 @@ impl Emitter<'_> {
                     _ => self.pattern(inst, Targets::None),
                 };
             }
-            Kind::Call { callee, floats, returns_twice } => {
+            Kind::Call { callee, floats, returns_twice, stack_map } => {
                 if let Some(floats) = *floats {
                     machine.count_floats(out, floats);
                 }
                 call(out, machine.syntax().call, callee);
+                if let Some(stack_map) = *stack_map {
+                    let return_address = out.new_label();
+                    out.items.push(Item::Label(return_address));
+                    out.stack_maps.push((return_address, stack_map));
+                }
                 // `longjmp` comes back by an indirect jump.
                 if *returns_twice && self.has_landing_pads {
                     machine.landing_pad(out, Arrival::Jump);

@@ -506,7 +506,8 @@ impl Lowering<'_> {
         let results: SmallVec<[VReg; 2]> = self.values.outputs(id).map(|value| self.vreg(value)).collect();
         operands.extend(self.in_result_registers(&results, Operand::reg_fixed_def)?);
         let floats = call.named_arguments.is_some().then_some(floats);
-        self.push_call(Kind::Call { callee, floats, returns_twice: call.effects.returns_twice }, &operands);
+        let (returns_twice, stack_map) = (call.effects.returns_twice, self.prepared.stack_maps.get(&id).copied());
+        self.push_call(Kind::Call { callee, floats, returns_twice, stack_map }, &operands);
         Ok(())
     }
 
@@ -515,7 +516,7 @@ impl Lowering<'_> {
         let registers = &self.unit.registers;
         let mut operands = in_order(inputs, &registers.arguments, Operand::reg_fixed_use);
         operands.extend(in_order(result.as_slice(), &registers.results, Operand::reg_fixed_def));
-        self.push_call(Kind::Call { callee, floats: None, returns_twice: false }, &operands);
+        self.push_call(Kind::Call { callee, floats: None, returns_twice: false, stack_map: None }, &operands);
     }
 
     fn push_call(&mut self, kind: Kind, operands: &[Operand]) {

@@ -8,6 +8,7 @@ use std::borrow::Cow;
 use regalloc2::{PReg, RegClass};
 use smallvec::SmallVec;
 
+use super::code::StackMap;
 use super::convention::{Assigner, Location, VECTOR_ARGUMENT, VaList};
 use super::frame::{LARGEST_FRAME, STACK_ALIGN, too_large};
 use super::registers::{WORD, class_of};
@@ -15,8 +16,8 @@ use super::{Refusal, Unit};
 use crate::cfg::Flow;
 use crate::dataflow::Liveness;
 use crate::rtl::{
-    Argument, BlockId, Call, Effects, ExprId, Extension, FrameOp, Function, IdMap, Inst, InstId, InstKind, Mem, Mode,
-    Op, Opaque, PassingKind, Reg, SlotId,
+    Argument, BlockId, Call, Effects, ExprId, Extension, FrameOp, Function, HashMap, IdMap, Inst, InstId, InstKind,
+    Mem, Mode, Op, Opaque, PassingKind, Reg, Root, SlotId,
 };
 use crate::target::LARGEST_ADDEND;
 
@@ -35,6 +36,8 @@ pub(super) struct Prepared<'a> {
     pub(super) outgoing: Option<SlotId>,
     /// The slot just above the frame, which holds this function's stack arguments.
     pub(super) incoming: Option<SlotId>,
+    /// Where each safepoint keeps its roots.
+    pub(super) stack_maps: HashMap<InstId, StackMap>,
     /// The stack protector's slot.
     pub(super) canary: Option<SlotId>,
     /// How many bytes just below `incoming` hold saved argument registers.
@@ -62,6 +65,9 @@ impl<'f> Prepared<'f> {
         flow: &Flow,
         canary: Option<SlotId>,
     ) -> Result<Self, Refusal> {
+        if !func.references.is_empty() {
+            return Err("its references are not listed at its safepoints; run the pipeline on it".into());
+        }
         let out = Prepared {
             func: Cow::Borrowed(func),
             params: Vec::new(),
@@ -69,6 +75,7 @@ impl<'f> Prepared<'f> {
             argument_registers: Vec::new(),
             outgoing: None,
             incoming: None,
+            stack_maps: HashMap::default(),
             canary,
             below_incoming: 0,
             vector_arguments: Vec::new(),
@@ -363,10 +370,29 @@ impl Preparer<'_, '_> {
                 self.after.extend(conversion);
             }
         }
-        if in_registers[..] != call.arguments[..] || results[..] != call.results[..] {
-            let new = Call { arguments: in_registers.to_vec(), results: results.to_vec(), ..call.clone() };
+        if let Some(roots) = &call.safepoint {
+            self.show_roots(id, roots, assigner.stack_size().next_multiple_of(WORD));
+        }
+        if in_registers[..] != call.arguments[..] || results[..] != call.results[..] || call.safepoint.is_some() {
+            let (arguments, results) = (in_registers.to_vec(), results.to_vec());
+            // The collector must find this frame, and so the call is no jump.
+            let no_tail = call.no_tail || call.safepoint.is_some();
+            let new = Call { arguments, results, no_tail, safepoint: None, ..call.clone() };
             self.func()[id].kind = InstKind::Call(Box::new(new));
         }
+    }
+
+    /// Keeps the roots just above the call's stack arguments, where the stack pointer alone leads to them.
+    fn show_roots(&mut self, id: InstId, roots: &[Root], start: u64) {
+        for (root, offset) in roots.iter().zip((start..).step_by(WORD as usize)) {
+            let mode = self.mode_of(root.before);
+            let word = if mode == Mode::I64 { root.before } else { self.convert(Op::ZExt, Mode::I64, root.before) };
+            let address = self.outgoing(offset, WORD as u32);
+            self.store(address, word);
+            let moved = self.load(mode, address);
+            self.after.push(Inst::set(root.after, moved));
+        }
+        self.out.stack_maps.insert(id, StackMap { offset: start as u32, count: roots.len() as u32 });
     }
 
     fn copy_to_stack(&mut self, offset: u64, source: ExprId, size: u32, align: u32) {

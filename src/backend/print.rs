@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::assembly::{Address, Assembly, Cfi, Item, Label, Operand, Targets};
-use super::code::{Arg, Span, part};
+use super::code::{Arg, Span, StackMap, part};
 use super::data::{self, Constant};
 use super::machines::put;
 use super::{Compiled, Unit};
@@ -31,6 +31,7 @@ pub(super) fn print(unit: &Unit<'_>, number: usize, func: &Function, assembly: &
     let mut printer = Printer { unit, assembly, number, out, constants: Vec::new() };
     printer.function(func.symbol);
     printer.tables(func.symbol);
+    printer.stack_maps(func.symbol);
     printer.pools(func);
     let entries = assembly.pools.keys().flat_map(|&pool| func.pool(pool));
     let pooled = entries.filter_map(|&entry| Some(func.as_symbol_offset(entry)?.0));
@@ -94,6 +95,17 @@ impl Printer<'_> {
             for line in entries.chunks(ENTRIES_PER_LINE) {
                 put!(self.out, ".{directive} {}", line.iter().map(spell).collect::<Vec<_>>().join(", "));
             }
+        }
+    }
+
+    /// The linker gathers these into one array, between `__start_loophoist_stack_maps` and its `__stop_`.
+    fn stack_maps(&mut self, function: SymbolId) {
+        for &(return_address, StackMap { offset, count }) in &self.assembly.stack_maps {
+            let name = self.unit.names.of(function);
+            self.unit.sections.enter(&mut self.out, function);
+            put!(self.out, ".section loophoist_stack_maps,\"awo?\",@progbits,{name}; .balign 8");
+            self.inst(".8byte", &[Operand::Label(return_address)]);
+            put!(self.out, ".4byte {offset}, {count}");
         }
     }
 

@@ -293,6 +293,19 @@ impl Interpreter<'_> {
         self.resume_with_bits([if value == 0 { 1 } else { value as u64 }, 0])
     }
 
+    /// The cells with the roots of all frames, unless some are not listed.
+    fn root_cells(&self) -> Option<Vec<usize>> {
+        let mut found = Vec::new();
+        for frame in &self.frames {
+            if !self.functions[frame.function].references.is_empty() {
+                return None;
+            }
+            let cells = frame.code.roots_before(frame.next).unwrap_or_default().iter();
+            found.extend(cells.map(|&at| frame.base + at as usize).filter(|&at| !self.cells[at].poison));
+        }
+        Some(found)
+    }
+
     fn ask_host(
         &mut self,
         name: &str,
@@ -303,6 +316,9 @@ impl Interpreter<'_> {
     ) -> Result<(), Stop> {
         self.show(inputs);
         let inputs = &*inputs;
+        let is_safepoint = self.frames.last().is_some_and(|frame| frame.code.roots_before(frame.next).is_some());
+        let root_cells = if is_safepoint { self.root_cells() } else { None };
+        let mut roots: Vec<u64> = root_cells.iter().flatten().map(|&at| self.cells[at].bits).collect();
         let state = &mut self.state;
         let mut outputs: Vec<Value> = results.iter().map(|result| Value::poison(result.mode)).collect();
         if !inputs.iter().any(|input| input.is_poison()) {
@@ -312,7 +328,8 @@ impl Interpreter<'_> {
                 *output = arbitrary_value(output.mode(), seed.wrapping_add(index));
             }
             let memory = &mut state.memory;
-            let mut request = Request { name, inputs, outputs: &mut outputs, effects, memory, observed: 0 };
+            let (outputs, roots) = (&mut outputs, root_cells.is_some().then_some(&mut roots[..]));
+            let mut request = Request { name, inputs, outputs, effects, memory, observed: 0, is_safepoint, roots };
             let result = if is_call { self.host.call(&mut request) } else { self.host.opaque(&mut request) };
             let observed = request.observed;
             if effects.is_observable() {
@@ -326,6 +343,7 @@ impl Interpreter<'_> {
         } else if effects.is_observable() || effects.may_fail {
             return Err(Cause::Poison("an input of an effect").into());
         }
+        root_cells.into_iter().flatten().zip(roots).for_each(|(at, moved)| self.cells[at].bits = moved);
         if let Some(frame) = self.frames.last() {
             results.iter().zip(outputs).for_each(|(result, value)| result.write(&mut self.cells[frame.base..], value));
         }

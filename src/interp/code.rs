@@ -3,7 +3,7 @@
 
 use super::Value;
 use super::value::{Cell, MOST_CELLS, cell_count};
-use crate::rtl::{BlockId, Cond, Effects, Flags, IdMap, InstId, MemId, Mode, Op, Passing, SlotId};
+use crate::rtl::{BlockId, Cond, Effects, Flags, HashMap, IdMap, InstId, MemId, Mode, Op, Passing, SlotId};
 
 /// The index of a cell in its frame.
 pub(super) type At = u32;
@@ -88,6 +88,11 @@ pub(super) enum Step {
     },
     Store {
         from: At,
+        place: Place,
+    },
+    /// A load that a pass may skip. A run that is to be compared always skips it.
+    Poll {
+        to: At,
         place: Place,
     },
     /// A speculative load.
@@ -179,6 +184,8 @@ pub(super) struct Code {
     /// The cells of registers, with the mode of each.
     pub(super) registers: Vec<(At, Mode)>,
     pub(super) params: Vec<Operand>,
+    /// For each action that is a safepoint, the cells that hold its roots while it runs.
+    pub(super) roots: HashMap<u32, Vec<At>>,
     /// The cell with the address of each slot, unless the slot is unused.
     pub(super) slots: IdMap<SlotId, Option<At>>,
 }
@@ -188,6 +195,12 @@ impl Code {
     pub(super) fn never_returns_before(&self, next: usize) -> bool {
         let Step::Act(action) = self.steps[next - 1] else { return false };
         matches!(self.actions[action as usize], Action::Call { effects, .. } if effects.never_returns)
+    }
+
+    /// The cells of the roots of the step before `next`, if that is a safepoint.
+    pub(super) fn roots_before(&self, next: usize) -> Option<&[At]> {
+        let Step::Act(action) = self.steps[next - 1] else { return None };
+        self.roots.get(&action).map(Vec::as_slice)
     }
 
     /// The results of the call that is the step before `next`.

@@ -106,6 +106,10 @@ impl State {
                         self.note_access(call, *next - 1, place, address, Some(cell));
                     }
                 }
+                Step::Poll { to, ref place } => {
+                    let cell = self.memory.load_cell(self.address(place, cells)?, place.mode)?;
+                    cells[to as usize] = if watching { Cell::of(0) } else { cell };
+                }
                 Step::LoadAhead { to, ref place } => {
                     cells[to as usize] = self.memory.load_ahead(self.address(place, cells)?, place.mode)?;
                 }

@@ -23,6 +23,11 @@ pub struct Request<'a> {
     pub memory: &'a mut Memory,
     /// A digest of whatever else it has looked at. This goes in the trace.
     pub observed: u64,
+    /// Whether the call is a safepoint.
+    pub is_safepoint: bool,
+    /// At a safepoint, the roots of every call under way, outermost first, for a collector to update. `None` if
+    /// some function has references that the pipeline has not listed yet: nothing may move then.
+    pub roots: Option<&'a mut [u64]>,
 }
 
 /// Gives meaning to what the module and the C library leave open.

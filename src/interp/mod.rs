@@ -7,6 +7,7 @@
 
 mod calls;
 mod code;
+mod collector;
 mod coverage;
 mod decode;
 mod execute;
@@ -20,6 +21,7 @@ mod varargs;
 use std::io::Write;
 use std::rc::Rc;
 
+pub use collector::MovingCollector;
 pub(crate) use coverage::{Approach, Coverage, Site, ordinal};
 pub use host::{Effect, Host, Request, Stream, Trace};
 pub(crate) use host::{Event, Touch, arbitrary_value, digest};

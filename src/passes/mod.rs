@@ -1,6 +1,7 @@
 //! The passes, and what one needs in order to be written: a [`Pass`] constant, its [`Setting`]s,
 //! and a [`Context`] for analyses, statistics and [`Remark`]s.
 
+pub(crate) mod collector;
 mod framework;
 pub(crate) mod idiom;
 pub(crate) mod lanes;

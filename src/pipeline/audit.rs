@@ -5,6 +5,7 @@
 
 use crate::cfg::Cfg;
 use crate::dataflow::Chains;
+use crate::passes::collector::verify::find_stale_use;
 use crate::passes::{Changed, Context};
 use crate::rtl::{BlockId, Function, Inst, InstId, LoopHints, verify_function};
 
@@ -26,6 +27,9 @@ impl Snapshot {
 
 pub(super) fn audit(before: &Snapshot, func: &Function, changed: Changed, cx: &mut Context<'_>) -> Result<(), String> {
     verify_function(func, cx.globals).map_err(|error| error.to_string())?;
+    if let Some(inst) = find_stale_use(func) {
+        return Err(format!("`{}` uses a pointer that a safepoint has made stale", func.show(cx.globals, inst)));
+    }
     let (flow, fresh) = (cx.flow(func), Cfg::new(func));
     let same_edges = fresh.rpo().iter().all(|&block| flow.cfg.succs(block) == fresh.succs(block));
     if flow.cfg.rpo().len() != fresh.rpo().len() || !same_edges {

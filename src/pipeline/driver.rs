@@ -8,6 +8,7 @@ use super::options::LIMIT;
 use super::{Dump, Error, Level, Options, Outcome, SCHEDULE, Stage, Step};
 use crate::analysis::call_graph::CallGraph;
 use crate::cfg::LoopForest;
+use crate::passes::collector::list::list_references;
 use crate::passes::loops::checks::has_checks;
 use crate::passes::machine::select;
 use crate::passes::module::share_slots;
@@ -113,6 +114,7 @@ impl<'a> Compilation<'a> {
     ) -> Result<ControlFlow<()>, Error> {
         let result = match phase {
             Phase::Inline => {
+                module.functions.iter_mut().for_each(list_references);
                 self.infer_effects(module);
                 self.graph = self.call_graph(module);
                 self.inline(module, &mut observer)

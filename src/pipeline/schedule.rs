@@ -3,6 +3,7 @@
 use self::Form::{Any, Flat, Selected, Split};
 use super::Level;
 use crate::passes::Pass;
+use crate::passes::collector::{polls, prune};
 use crate::passes::idiom::{bit_count, bulk, bytes};
 use crate::passes::lanes::{self, CLEAN_UP};
 use crate::passes::loops::strength::{self, carry, float_counter};
@@ -147,6 +148,7 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::scalar(Split, &[short_copies::PASS, split_slots::PASS]).then(&[TIDY, fold::PASS]),
     // An inverted test often computes one value twice, and only `tidy` sees that a phi of both is idle.
     Stage::scalar(Split, &[cse::PASS, TIDY, dse::PASS]),
+    Stage::scalar(Split, &[prune::PASS]).then(&[TIDY]),
     // Once its rare paths are outside it, a loop is an ordinary one to every pass below.
     Stage::loops(Split, &[pre::PASS]).then(&[COPY_PROP, SIMPLIFY_CFG, cse::PASS, TIDY]),
     // Unrolling has laid the bytes side by side, and reassociation would mix them with other terms.
@@ -166,6 +168,7 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::loops(Split, &[peel::PASS]).then(&[COPY_PROP, fold::PASS, implied::PASS, SIMPLIFY_CFG, licm::PASS, promote::PASS, COPY_PROP]),
     // By now more lengths are in registers, and more loops are counted.
     Stage { from: Level::O2, ..Stage::scalar(Split, &[checks::PASS]) }.then(AFTER_CHECKS),
+    Stage::loops(Split, &[polls::PASS]).then(&[const_prop::PASS, SIMPLIFY_CFG, COPY_PROP, fold::PASS]),
     Stage::loops(Split, &[cse::PASS, trim::PASS]),
     Stage::scalar(Split, &[if_convert::PASS]).then(&[SIMPLIFY_CFG, COPY_PROP]),
     Stage::loops(Split, &[bulk::PASS]).then(&[TIDY, fold::PASS, SIMPLIFY_CFG]),
@@ -189,6 +192,7 @@ pub const SCHEDULE: &[Stage] = &[
     // A quotient and a remainder share their multiplication once both are expanded.
     Stage::scalar(Split, &[lanes::presubtract::PASS, expand::PASS, cse::PASS, contract::PASS, trim::PASS]),
     Stage::scalar(Split, &[dce::PASS]).on_lanes(),
+    Stage::scalar(Split, &[prune::PASS]).then(&[TIDY]),
     Stage { from: Level::O2, ..Stage::scalar(Split, &[select::PASS]).leaving(Selected) },
     Stage::loops(Selected, &[sink::PASS, licm::PASS, delay::PASS]),
     // Our own backend skips dead definitions, and reads phis as block parameters.

@@ -1,6 +1,6 @@
 //! Every built-in pass.
 
-use crate::passes::{Pass, idiom, lanes, loops, machine, module, motion, nests, scalar, switches, vector};
+use crate::passes::{Pass, collector, idiom, lanes, loops, machine, module, motion, nests, scalar, switches, vector};
 
 /// Every built-in pass, in the order in which `loophoist passes` lists them.
 pub const PASSES: &[Pass] = &[
@@ -62,6 +62,8 @@ pub const PASSES: &[Pass] = &[
     idiom::bytes::PASS,
     switches::lookup::PASS,
     switches::thread::PASS,
+    collector::polls::PASS,
+    collector::prune::PASS,
     loops::distribute::PASS,
     vector::vectorize::PASS,
     vector::slp::PASS,

@@ -367,6 +367,19 @@ impl Builder<'_> {
         self.push(InstKind::Call(Box::new(call)))
     }
 
+    /// As [`Builder::call`], for a call during which a collector may move objects.
+    pub fn safepoint(&mut self, callee: impl Into<Operand>, arguments: &[Operand], results: &[Reg]) -> InstId {
+        let callee = self.tree(callee.into(), Some(Mode::I64));
+        let call = Call::new(callee, &self.trees(arguments), results, Effects::UNKNOWN);
+        self.push(InstKind::Call(Box::new(Call { safepoint: Some(Vec::new()), ..call })))
+    }
+
+    /// Says that a register holds a [reference](Function::references), and gives it back.
+    pub fn reference(&mut self, reg: Reg) -> Reg {
+        self.func.references.push(reg);
+        reg
+    }
+
     /// Adds an instruction of your own, known only by what it reads, sets, does and costs.
     pub fn opaque(&mut self, name: &str, inputs: &[Operand], outputs: &[Reg], effects: Effects, cost: u32) -> InstId {
         let opaque = Opaque::new(name, &self.trees(inputs), outputs, effects, cost);

@@ -125,6 +125,23 @@ pub struct Argument {
     pub passing: Passing,
 }
 
+/// A reference that lives across a safepoint, and that a collector may move there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Root {
+    /// Its value when the call is made.
+    pub before: ExprId,
+    /// The register that gets its value when the call returns.
+    pub after: Reg,
+}
+
+impl Root {
+    /// A root that reads `before` and sets `after`.
+    pub fn new(before: ExprId, after: Reg) -> Root {
+        Root { before, after }
+    }
+}
+
 /// A call. Arguments and results are values; the backend assigns their registers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -147,6 +164,9 @@ pub struct Call {
     pub no_inline: bool,
     /// The callee is inlined here if it can be, whatever its size.
     pub always_inline: bool,
+    /// If a collector may move objects during it, the references that live across it. A front end can leave
+    /// the list empty, and [mark the registers](super::Function::references) instead.
+    pub safepoint: Option<Vec<Root>>,
     /// What else it may do.
     pub effects: Effects,
 }
@@ -165,6 +185,7 @@ impl Call {
             no_track: false,
             no_inline: false,
             always_inline: false,
+            safepoint: None,
             effects,
         }
     }

@@ -131,6 +131,9 @@ pub struct Function {
     /// Whether it is expected to be called once in a run, as a program's entry point is. This only
     /// guides what is worth more code.
     pub runs_once: bool,
+    /// The registers that hold references to a collector's objects, or null. The pipeline starts by listing those that
+    /// live across each [safepoint](super::Call::safepoint) at that call, which empties this.
+    pub references: Vec<Reg>,
     pub(super) exprs: Interner<Expr>,
     pub(super) summaries: Vec<Summary>,
     pub(super) mems: Interner<Mem>,
@@ -162,6 +165,7 @@ impl Function {
             signature: Signature::default(),
             selected: false,
             runs_once: false,
+            references: Vec::new(),
             exprs: Interner::default(),
             summaries: Vec::new(),
             mems: Interner::default(),
@@ -252,6 +256,11 @@ impl Function {
     /// Whether the function has made any four-lane register.
     pub fn has_lane_regs(&self) -> bool {
         self.has_lane_regs
+    }
+
+    /// Whether the function has made any load a [poll](Mem::poll).
+    pub(crate) fn has_polls(&self) -> bool {
+        self.mems.values.iter().any(|mem| mem.poll.is_some())
     }
 
     /// Every register ever made, used or not.

@@ -1,6 +1,6 @@
 //! Instructions: what they set, and where control goes.
 
-use super::{BlockId, BulkOp, Call, ClobberSet, Effects, ExprId, LaneMask, MemId, NameId, Opaque, Reg};
+use super::{BlockId, BulkOp, Call, ClobberSet, Effects, ExprId, LaneMask, MemId, NameId, Opaque, Reg, Root};
 
 /// Where an instruction puts a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -199,6 +199,7 @@ macro_rules! visit_trees {
             InstKind::Call(call) => {
                 $visit(&$($mutable)? call.callee);
                 call.arguments.$iter().for_each(|argument| $visit(&$($mutable)? argument.value));
+                call.safepoint.$iter().flatten().for_each(|root| $visit(&$($mutable)? root.before));
             }
             InstKind::Opaque(opaque) => opaque.inputs.$iter().for_each($visit),
             InstKind::Switch(switch) => $visit(&$($mutable)? switch.value),
@@ -288,6 +289,16 @@ impl Inst {
         opaque.inputs.get(..if BulkOp::of_opaque(&opaque.name)? == BulkOp::Fill { 1 } else { 2 })
     }
 
+    /// The references that live across it, if it is a [safepoint](Call::safepoint).
+    #[inline]
+    pub fn roots(&self) -> Option<&[Root]> {
+        if let InstKind::Call(call) = &self.kind { call.safepoint.as_deref() } else { None }
+    }
+
+    pub(crate) fn roots_mut(&mut self) -> Option<&mut Vec<Root>> {
+        if let InstKind::Call(call) = &mut self.kind { call.safepoint.as_mut() } else { None }
+    }
+
     /// Whether it ends a block.
     #[inline]
     pub fn is_terminator(&self) -> bool {
@@ -323,7 +334,10 @@ impl Inst {
         match &self.kind {
             InstKind::Set { dest, .. } => visit(*dest),
             InstKind::Parallel(sets) => sets.iter().for_each(|&(dest, _)| visit(dest)),
-            InstKind::Call(call) => call.results.iter().for_each(|&reg| visit(Dest::Reg(reg))),
+            InstKind::Call(call) => {
+                call.results.iter().for_each(|&reg| visit(Dest::Reg(reg)));
+                call.safepoint.iter().flatten().for_each(|root| visit(Dest::Reg(root.after)));
+            }
             InstKind::Opaque(opaque) => opaque.outputs.iter().copied().for_each(visit),
             InstKind::Frame(FrameOp::Allocate { dest, .. } | FrameOp::Save(dest)) => visit(Dest::Reg(*dest)),
             _ => {}
@@ -336,7 +350,10 @@ impl Inst {
         match &mut self.kind {
             InstKind::Set { dest, .. } => dest.reg_mut().into_iter().for_each(visit),
             InstKind::Parallel(sets) => sets.iter_mut().filter_map(|(dest, _)| dest.reg_mut()).for_each(visit),
-            InstKind::Call(call) => call.results.iter_mut().for_each(visit),
+            InstKind::Call(call) => {
+                let moved = call.safepoint.iter_mut().flatten().map(|root| &mut root.after);
+                call.results.iter_mut().chain(moved).for_each(visit);
+            }
             InstKind::Opaque(opaque) => opaque.outputs.iter_mut().filter_map(Dest::reg_mut).for_each(visit),
             InstKind::Frame(FrameOp::Allocate { dest, .. } | FrameOp::Save(dest)) => *dest = replace(*dest),
             _ => {}

@@ -1,6 +1,8 @@
 //! What is known about a memory access. The facts sit on the operand, not on the address, so they
 //! survive any rewriting of the address.
 
+use std::num::NonZeroU16;
+
 use super::{Mode, SlotId, SymbolId, TypeId};
 
 /// The object that an access stays inside.
@@ -77,6 +79,9 @@ pub struct Mem {
     /// The load may reach outside its object, within a [page](Mem::PAGE) that holds part of it. The
     /// elements out there are poison. In a scalar, such bytes and poison ones have some fixed value.
     pub speculative: bool,
+    /// The volatile load of an integer is a poll: in one execution of its loop it may be skipped, and give zero,
+    /// up to this many times in a row.
+    pub poll: Option<NonZeroU16>,
     /// The object accessed.
     pub object: Object,
     /// The source-language type accessed.
@@ -110,6 +115,7 @@ impl Default for Mem {
             read_only: false,
             private: false,
             speculative: false,
+            poll: None,
             object: Object::Unknown,
             type_tag: None,
             group: None,

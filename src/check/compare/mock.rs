@@ -4,7 +4,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use crate::interp::{CODE_START, Cause, Fault, Host, Memory, Request, Stop, arbitrary_value, digest};
+use crate::interp::{CODE_START, Cause, Fault, Host, Memory, MovingCollector, Request, Stop, arbitrary_value, digest};
 use crate::rtl::Mode;
 
 /// How much of each object is looked at.
@@ -25,6 +25,7 @@ pub(super) struct Mock {
     /// How many chances to end the program it has had in this run, and the one that it takes.
     pub(super) chances_to_end: Rc<Cell<u64>>,
     pub(super) ends_at: Option<u64>,
+    pub(super) collector: MovingCollector,
 }
 
 impl Mock {
@@ -90,6 +91,6 @@ impl Host for Mock {
     }
 
     fn call(&mut self, request: &mut Request<'_>) -> Result<(), Stop> {
-        self.opaque(request)
+        if self.collector.serve(request)? { Ok(()) } else { self.opaque(request) }
     }
 }

@@ -11,7 +11,10 @@ use crate::target::Target;
 const FUEL: u64 = 50_000_000;
 
 fn interpreter<'a>(module: &'a Module, target: &'a Target) -> Outcome<Interpreter<'a>> {
-    Interpreter::new(module, target, interp::Options { fuel: FUEL, ..Default::default() }).map_err(whole)
+    let options = interp::Options { fuel: FUEL, ..Default::default() };
+    let mut interpreter = Interpreter::new(module, target, options).map_err(whole)?;
+    interpreter.set_host(interp::MovingCollector::default());
+    Ok(interpreter)
 }
 
 /// Checks that the passes kept the behaviour. If that is all that the test checks, it must be shown.

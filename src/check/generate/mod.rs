@@ -5,6 +5,7 @@
 
 mod checks;
 mod choices;
+mod collector;
 mod effects;
 mod expr;
 mod idioms;
@@ -158,6 +159,9 @@ impl Generator<'_> {
                 self.statement();
             }
             self.any_loop();
+        }
+        if self.random.percent(15) {
+            self.collected_loop();
         }
         if self.random.percent(50) {
             self.filter_loop();

@@ -6,7 +6,7 @@ use super::code::{Action, At, Code, Operand, Place, Step};
 use super::value::{Cell, cell_count, lane_mode};
 use crate::rtl::{
     BlockId, Cond, Dest, ExprId, Flags, FrameOp, Function, Globals, HashMap, Id, IdMap, Inst, InstId, InstKind, Lane,
-    LaneMask, MemId, Mode, Op, Reg, Swizzle, SymbolId,
+    LaneMask, MemId, Mode, Op, Reg, Root, Swizzle, SymbolId,
 };
 use crate::target::Target;
 
@@ -85,6 +85,9 @@ impl Decoder<'_> {
     }
 
     fn load(&mut self, to: At, place: Place) {
+        if self.func[place.mem].poll.is_some() {
+            return self.emit(Step::Poll { to, place });
+        }
         self.emit(if self.func[place.mem].speculative {
             Step::LoadAhead { to, place }
         } else {
@@ -166,7 +169,10 @@ impl Decoder<'_> {
                     results: call.results.iter().map(|&reg| self.register(reg)).collect(),
                     effects: call.effects,
                 };
-                self.act(action);
+                match &call.safepoint {
+                    Some(roots) => self.safepoint(action, roots),
+                    None => self.act(action),
+                }
             }
             InstKind::Opaque(opaque) => {
                 let inputs = self.operands(opaque.inputs.iter().copied());
@@ -189,6 +195,20 @@ impl Decoder<'_> {
             _ => return self.terminator(inst),
         }
         self.clobber(inst);
+    }
+
+    fn safepoint(&mut self, call: Action, roots: &[Root]) {
+        let mut cells = Vec::new();
+        for root in roots {
+            let before = self.scalar(root.before);
+            cells.push(self.snapshot(before));
+        }
+        self.code.roots.insert(self.code.actions.len() as u32, cells.clone());
+        self.act(call);
+        for (root, from) in roots.iter().zip(cells) {
+            let to = self.register(root.after).cells[0];
+            self.emit(Step::Copy { to, from });
+        }
     }
 
     /// An opaque write to the low bits of a register has no stated width; it is taken as one byte.

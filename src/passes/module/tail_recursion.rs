@@ -109,7 +109,7 @@ fn follow(func: &Function, block: BlockId, id: InstId, moves_loads: bool) -> Opt
     let Inst { kind: InstKind::Call(call), clobbers: ClobberSet::EMPTY, precise: false, .. } = &func[id] else {
         return None;
     };
-    if call.no_tail || !suits(func, call, func) {
+    if call.no_tail || func[id].roots().is_some_and(|roots| !roots.is_empty()) || !suits(func, call, func) {
         return None;
     }
     let mut tail = TailCall { block, call: id, prelude: Vec::new(), combination: None };

@@ -61,6 +61,10 @@ impl Verifier<'_> {
     pub(super) fn mem(&self, id: MemId) -> Checked {
         let mem = &self.func[id];
         alignment(mem.align)?;
+        ensure(
+            mem.volatile || mem.poll.is_none(),
+            Fault::OutOfRange("the number of skips of an access that is not volatile"),
+        )?;
         let params = self.func.signature.params.len();
         let is_param = !matches!(mem.object, Object::Argument(index) if index as usize >= params);
         ensure(is_param, Fault::OutOfRange("the argument that is accessed"))?;
@@ -92,7 +96,10 @@ impl Verifier<'_> {
             self.simd_node(expr)?;
         }
         match op {
-            Op::Load(mem) => self.mem(mem)?,
+            Op::Load(mem) => {
+                self.mem(mem)?;
+                ensure(expr.mode.is_int() || self.func[mem].poll.is_none(), Fault::Mode("a poll", expr.mode))?;
+            }
             Op::Extract(lane) => ensure(lane < 4, Fault::OutOfRange("the lane"))?,
             Op::Float(bits) => ensure(bits <= expr.mode.mask(), Fault::OutOfRange("the float constant"))?,
             _ => {}

@@ -89,6 +89,10 @@ impl<'a> Verifier<'a> {
             self.set_once(param.reg)?;
             passing(param.passing, func[param.reg].mode(), params.len() - index - 1)?;
         }
+        for &reg in &func.references {
+            exists(reg, func.reg_bound(), "register")?;
+            integer("a reference", func[reg].mode())?;
+        }
         for slot in func.slots() {
             alignment(func[slot].align)?;
             ensure(func[slot].size <= i64::MAX as u64, Fault::OutOfRange("the size of a slot"))?;
@@ -180,6 +184,10 @@ impl<'a> Verifier<'a> {
             }
             InstKind::Call(call) => {
                 integer("an address", func[call.callee].mode)?;
+                for root in call.safepoint.iter().flatten() {
+                    integer("a reference", func[root.after].mode())?;
+                    same(func[root.after].mode(), func[root.before].mode)?;
+                }
                 let arguments = call.arguments.len();
                 let named_exist = call.named_arguments.is_none_or(|named| named as usize <= arguments);
                 ensure(named_exist, Fault::OutOfRange("the number of named arguments"))?;

@@ -89,7 +89,7 @@ impl TripCount {
     }
 
     /// The back edges plus a constant.
-    fn emit(&self, func: &mut Function, emitter: &mut Emitter, atoms: &Atoms, plus: i64) -> ExprId {
+    pub(crate) fn emit(&self, func: &mut Function, emitter: &mut Emitter, atoms: &Atoms, plus: i64) -> ExprId {
         let value = emitter.form(func, atoms, &self.back_edges.offset(plus), self.mode);
         if self.may_be_poison { emitter.frozen(func, value) } else { value }
     }

@@ -55,6 +55,12 @@ pub(super) struct Candidate {
     pub(super) is_requested: bool,
 }
 
+/// The vectoriser puts the same hint on its own loops, which are not scalar.
+fn must_stay_scalar(func: &Function, body: &Body) -> bool {
+    func[body.header].hints.vectorize == VectorHint::Disable
+        && !body.insts(func).any(|inst| inst.any_tree(|tree| func[tree].mode.is_simd()))
+}
+
 impl<'a> Policy<'a> {
     pub(super) fn new(
         func: &Function,
@@ -90,8 +96,7 @@ impl<'a> Policy<'a> {
             factor,
             remainder: self.choose_remainder(func, cx, &candidate),
             // Outside a loop, nothing would tell `slp` that the copies must stay scalar.
-            unroll_remainder: cx.flag(&UNROLL_REMAINDER)
-                && func[self.flow.loops.header(id)].hints.vectorize != VectorHint::Disable,
+            unroll_remainder: cx.flag(&UNROLL_REMAINDER) && !must_stay_scalar(func, &body),
             expensive_count: cx.flag(&EXPENSIVE_COUNT),
         };
         let plan =

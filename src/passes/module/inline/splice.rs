@@ -5,7 +5,7 @@ use crate::passes::Context;
 use crate::passes::module::beyond_one_call;
 use crate::rtl::{
     AliasGroup, BlockId, Call, Dest, Expr, ExprId, FrameOp, Function, Globals, HashMap, IdMap, Inst, InstId, InstKind,
-    Lifetime, Mem, MemId, Mode, Object, Op, Origin, PassingKind, Reg, SlotId, pieces,
+    Lifetime, Mem, MemId, Mode, Object, Op, Origin, PassingKind, Reg, Root, SlotId, pieces,
 };
 
 /// Inlines each call, given with its callee's body, in one sweep over the function.
@@ -77,6 +77,8 @@ struct Copier<'a> {
     /// That of the call.
     origin: Origin,
     next_allocation: u64,
+    /// Those of the call.
+    roots: Vec<Root>,
     regs: IdMap<Reg, Option<Reg>>,
     slots: IdMap<SlotId, Option<SlotId>>,
     mems: IdMap<MemId, Option<MemId>>,
@@ -101,6 +103,7 @@ impl<'a> Copier<'a> {
             objects,
             origin,
             next_allocation,
+            roots: Vec::new(),
             regs: IdMap::default(),
             slots: IdMap::default(),
             mems: IdMap::default(),
@@ -113,6 +116,14 @@ impl<'a> Copier<'a> {
     fn inline(&mut self, block: BlockId, call: &Call) -> BlockId {
         let callee = self.callee;
         let mut slots = self.pass_arguments(block, call);
+        // The caller's references live across every safepoint of the copy.
+        let mut moved = Vec::new();
+        for root in call.safepoint.iter().flatten() {
+            let held = self.func.new_reg_like(root.after);
+            self.push(block, Inst::set(held, root.before));
+            self.roots.push(Root::new(self.func.reg(held), held));
+            moved.push(Inst::set(root.after, self.func.reg(held)));
+        }
         let mut has_start: IdMap<SlotId, bool> = IdMap::default();
         for (_, id) in callee.all_insts() {
             if let Some((Lifetime::Start, address)) = Lifetime::marked_by(&callee[id])
@@ -139,6 +150,7 @@ impl<'a> Copier<'a> {
             self.copy_block(old, &blocks, &call.results, rest);
         }
 
+        moved.into_iter().for_each(|copy| self.push(rest, copy));
         if let Some(height) = height {
             self.push(rest, InstKind::Frame(FrameOp::Restore(self.func.reg(height))).into());
         }
@@ -211,6 +223,9 @@ impl<'a> Copier<'a> {
         let mut inst = original.clone();
         inst.map_trees(|tree| self.tree(tree));
         inst.map_dest_regs(|reg| self.reg(reg));
+        if let Some(roots) = inst.roots_mut() {
+            roots.extend(&self.roots);
+        }
         let keeps_calls = self.globals[self.callee.symbol].attributes.no_tail_calls;
         let mut restate = |dest: &mut Dest| {
             if let Dest::Mem { mem, .. } = dest {

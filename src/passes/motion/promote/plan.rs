@@ -75,6 +75,7 @@ fn shared(a: Mem, b: Mem) -> Mem {
     let same_object = a.object == b.object;
     Mem {
         speculative: false,
+        poll: None,
         align: a.align.min(b.align),
         volatile: a.volatile || b.volatile,
         read_only: false,

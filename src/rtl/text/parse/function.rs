@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::cursor::{list, suggest};
 use super::expr::Node;
 use super::{Parsed, Parser};
+use crate::rtl::text::infer::ADDRESS;
 use crate::rtl::text::spelling::is_number;
 use crate::rtl::text::token::{Kind, Token};
 use crate::rtl::{
@@ -260,6 +261,8 @@ impl<'a> Body<'_, 'a> {
                 return Err(self.outer.cursor.expected("the `}` that ends the function"));
             } else if self.outer.cursor.eat("slot") {
                 self.slot_declaration()?;
+            } else if self.outer.cursor.eat("references") {
+                self.references()?;
             } else if self.outer.cursor.eat("regs") {
                 self.reg()?;
                 while self.outer.cursor.eat(",") {
@@ -272,6 +275,18 @@ impl<'a> Body<'_, 'a> {
                 self.offsets.insts[id] = token.offset;
             }
             self.outer.cursor.end_of_line()?;
+        }
+    }
+
+    /// A reference whose mode is written nowhere is an address.
+    fn references(&mut self) -> Parsed<()> {
+        loop {
+            let token = self.reg_token()?;
+            let reg = self.find_reg(token).map_or_else(|| self.declare_reg(token, ADDRESS), Ok)?;
+            self.func.references.push(reg);
+            if !self.outer.cursor.eat(",") {
+                return Ok(());
+            }
         }
     }
 

@@ -8,7 +8,7 @@ use crate::rtl::text::spelling::effect_words;
 use crate::rtl::text::token::{Kind, Token};
 use crate::rtl::{
     Argument, BlockId, Call, Dest, Effects, ExprId, FrameOp, Inst, InstKind, Lane, LaneMask, Mode, Opaque, Origin,
-    Passing, Reg, Switch,
+    Passing, Reg, Root, Switch,
 };
 
 const KEYWORDS: [&str; 13] = [
@@ -26,8 +26,9 @@ const KEYWORDS: [&str; 13] = [
     "call",
     "opaque",
 ];
-const ATTRIBUTES: [&str; 13] = [
+const ATTRIBUTES: [&str; 14] = [
     "precise",
+    "safepoint",
     "clobbers",
     "at",
     "subject",
@@ -303,12 +304,26 @@ impl<'a> Body<'_, 'a> {
             ("no_track", InstKind::Call(call)) => call.no_track = true,
             ("no_inline", InstKind::Call(call)) => call.no_inline = true,
             ("always_inline", InstKind::Call(call)) => call.always_inline = true,
+            ("safepoint", InstKind::Call(call)) => call.safepoint = Some(self.roots()?),
             ("cost", InstKind::Opaque(opaque)) => opaque.cost = self.outer.cursor.unsigned()?,
             ("pure" | "effects", InstKind::Call(call)) => call.effects = self.effects(token)?,
             ("pure" | "effects", InstKind::Opaque(opaque)) => opaque.effects = self.effects(token)?,
             _ => return Err(self.outer.cursor.error_about(token, "does not apply to this instruction")),
         }
         Ok(())
+    }
+
+    /// `(%after = BEFORE, ...)`, or nothing.
+    fn roots(&mut self) -> Parsed<Vec<Root>> {
+        if !self.outer.cursor.eat("(") {
+            return Ok(Vec::new());
+        }
+        Ok(list!(self.outer.cursor, ")", {
+            let token = self.reg_token()?;
+            self.outer.cursor.expect("=")?;
+            let before = self.tree(self.find_reg(token).map(|reg| self.func[reg].mode()))?;
+            Root::new(before, self.reg_or(token, self.func[before].mode)?)
+        }))
     }
 
     fn weights(&mut self) -> Parsed<Vec<u32>> {

@@ -1,5 +1,7 @@
 //! Reads memory operands: an address in brackets, and facts about the access in braces.
 
+use std::num::NonZeroU16;
+
 use super::Parsed;
 use super::cursor::list;
 use super::expr::NodeId;
@@ -7,7 +9,7 @@ use super::function::Body;
 use crate::rtl::text::token::Kind;
 use crate::rtl::{AliasGroup, Mem, MemId, Object, Op, TypeTag};
 
-const FACTS: [&str; 8] = ["align", "volatile", "read_only", "private", "speculative", "in", "type", "group"];
+const FACTS: [&str; 9] = ["align", "volatile", "read_only", "private", "speculative", "poll", "in", "type", "group"];
 
 impl Body<'_, '_> {
     pub(super) fn memory(&mut self) -> Parsed<(NodeId, MemId)> {
@@ -60,6 +62,12 @@ impl Body<'_, '_> {
             "read_only" => mem.read_only = true,
             "private" => mem.private = true,
             "speculative" => mem.speculative = true,
+            "poll" => {
+                let at = cursor.peek().offset;
+                let skips = NonZeroU16::new(cursor.unsigned()?);
+                mem.poll = Some(skips.ok_or_else(|| cursor.error_at(at, "a poll may be skipped at least once"))?);
+                mem.volatile = true;
+            }
             "in" => mem.object = self.object()?,
             "type" => mem.type_tag = Some(self.type_tag()?),
             _ => {

@@ -162,6 +162,9 @@ impl Show<'_> {
                 fact(format_args!("{word}"))?;
             }
         }
+        if let Some(skips) = mem.poll {
+            fact(format_args!("poll {skips}"))?;
+        }
         match mem.object {
             Object::Unknown => {}
             Object::Symbol(symbol) => fact(format_args!("in {}", Spelled::Symbol(self.globals[symbol].name())))?,

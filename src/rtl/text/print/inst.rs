@@ -140,6 +140,16 @@ impl Show<'_> {
         super::flag(out, call.no_track, "no_track")?;
         super::flag(out, call.no_inline, "no_inline")?;
         super::flag(out, call.always_inline, "always_inline")?;
+        super::flag(out, call.safepoint.is_some(), "safepoint")?;
+        if let Some(roots) = call.safepoint.as_ref().filter(|roots| !roots.is_empty()) {
+            out.write_char('(')?;
+            separated(out, roots, |out, root| {
+                self.set_register(out, root.after, id)?;
+                out.write_str(" = ")?;
+                self.operand(out, root.before, Some(self.func[root.after].mode()))
+            })?;
+            out.write_char(')')?;
+        }
         print_effects(out, call.effects, Effects::UNKNOWN)
     }
 

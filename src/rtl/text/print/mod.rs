@@ -108,6 +108,12 @@ impl<'a> Show<'a> {
             separated(out, line, |out, &reg| write!(out, "{}:{}", self.part(reg), func[reg].mode()))?;
             out.write_str("\n")?;
         }
+        let references: Vec<Reg> = func.references.iter().copied().filter(|&reg| !names.reg(reg).is_empty()).collect();
+        for line in references.chunks(8) {
+            out.write_str("  references ")?;
+            separated(out, line, |out, &reg| self.part(reg).fmt(out))?;
+            out.write_str("\n")?;
+        }
         for &block in func.layout() {
             self.block_header(out, block)?;
             for &id in &func[block].insts {
