@@ -16,7 +16,7 @@ impl Generator<'_> {
         let [first, second] = [(); 2].map(|()| self.new_object());
         self.store(self.func.reg(first), Mem::default(), self.func.reg(second));
         let [i, cursor] = [(); 2].map(|()| self.func.new_reg(self.pointer));
-        let (zero, start) = (self.func.int(self.pointer, 0), self.element(first, None));
+        let (zero, start) = (self.func.int(self.pointer, 0), self.field(first, None));
         self.set(i, zero);
         self.set(cursor, start);
         let bound = self.register(Mode::I32, 0);
@@ -43,7 +43,7 @@ impl Generator<'_> {
         let more = self.func.cmp(Cond::Le, self.func.reg(i), bound);
         self.branch(more, header, exit);
         self.block = exit;
-        for address in [self.element(first, None), self.element(second, Some(i)), self.func.reg(cursor)] {
+        for address in [self.field(first, None), self.field(second, Some(i)), self.func.reg(cursor)] {
             let address = self.func.with_offset(address, 4);
             let load = self.func.load(Mode::I32, address, Mem::default());
             self.accumulate(load);
@@ -70,7 +70,7 @@ impl Generator<'_> {
         object
     }
 
-    fn element(&mut self, object: Reg, index: Option<Reg>) -> ExprId {
+    fn field(&mut self, object: Reg, index: Option<Reg>) -> ExprId {
         let first = self.func.with_offset(self.func.reg(object), self.pointer.bytes().into());
         let Some(index) = index else { return first };
         let offset = self.func.binary_int(Op::Shl, self.func.reg(index), 2);
@@ -80,20 +80,20 @@ impl Generator<'_> {
     fn object_statement(&mut self, [first, second]: [Reg; 2], i: Reg, cursor: Reg) {
         let address = |generator: &mut Self| match generator.random.below(6) {
             0 => generator.func.reg(cursor),
-            1 => generator.element(second, None),
+            1 => generator.field(second, None),
             2 => {
                 let (field, load) = (generator.new_reference(), generator.func.reg(first));
                 let load = generator.func.load(generator.pointer, load, Mem::default());
                 generator.set(field, load);
-                generator.element(field, Some(i))
+                generator.field(field, Some(i))
             }
             3 => {
-                let (condition, arm) = (generator.condition(ANY), generator.element(second, Some(i)));
+                let (condition, arm) = (generator.condition(ANY), generator.field(second, Some(i)));
                 let either = generator.func.select(condition, arm, generator.func.reg(cursor));
                 generator.compute(either)
             }
-            4 => generator.element(first, Some(i)),
-            _ => generator.element(second, Some(i)),
+            4 => generator.field(first, Some(i)),
+            _ => generator.field(second, Some(i)),
         };
         let (from, to) = (address(self), address(self));
         if self.random.percent(15) {

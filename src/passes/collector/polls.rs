@@ -15,13 +15,13 @@
 
 use std::num::NonZeroU16;
 
-use crate::analysis::induction::{Emitter, Induction};
+use crate::analysis::induction::{Emitter, Induction, Reading};
 use crate::analysis::trips::expected_trips;
 use crate::cfg::{LoopForm, LoopId, clone_blocks, redirect};
 use crate::passes::loops::body::{Body, finish_copying, outline_loops, settle};
 use crate::passes::loops::split::{Rounds, TripCount};
 use crate::passes::{Changed, Context, Pass, Refusal, Remark};
-use crate::rtl::{BlockId, Cond, Function, Inst, InstId, LoopHints, Op, UnrollHint};
+use crate::rtl::{BlockId, Cond, Function, Inst, InstId, LoopHints, Op, Reg, UnrollHint};
 
 pub(crate) const PASS: Pass =
     Pass::new("polls", "makes a poll that may be skipped once per so many trips", run).for_loops();
@@ -37,6 +37,8 @@ struct StripMining {
     /// The most trips in a strip.
     length: u16,
     expected_trips: f64,
+    /// The phi register and the step of each counter.
+    counters: Vec<(Reg, i64)>,
 }
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
@@ -102,7 +104,13 @@ fn plan(
     }
     let length = if most_skipped > ROUND_STRIP { most_skipped / ROUND_STRIP * ROUND_STRIP } else { most_skipped };
     let expected_trips = expected_trips(&cx.frequencies(func), id, Some(&count.exit)).min(length.into());
-    Ok(StripMining { body, count, length, expected_trips })
+    let mut counters = Vec::new();
+    for reg in induction.header_registers(func, id) {
+        let recurrence = induction.recurrence(func, id, func.reg(reg), body.header, Reading::Wrapping);
+        let phi = induction.chains.merge_behind(func, reg).map(|merge| induction.chains[merge].reg);
+        counters.extend(phi.zip(recurrence.and_then(|recurrence| recurrence.step.as_constant())));
+    }
+    Ok(StripMining { body, count, length, expected_trips, counters })
 }
 
 impl StripMining {
@@ -119,8 +127,9 @@ impl StripMining {
         let zero = func.int(mode, 0);
         let rounds =
             Rounds { count: func.reg(strip), any: func.cmp(Cond::Ne, func.reg(strip), zero), odds: STRIP_ODDS };
+        let [enter, done] = self.around_strip(func, strip, copy.of(header));
         let (start, latch) =
-            rounds.count_down(func, body, [copy.of(header), header], [copy.of(header), header], self.expected_trips);
+            rounds.count_down(func, body, [enter, header], [copy.of(header), done], self.expected_trips);
         // Reports know a loop by the origin of its exit test.
         let (test, model) = (func.terminator(latch), func.terminator(self.count.exit.block));
         func[test].origin = func[model].origin;
@@ -133,9 +142,8 @@ impl StripMining {
         let again = body.new_block(func, "strips", code.into_iter().chain([Inst::jump(start)]));
         for &block in &body.blocks {
             skip_polls(func, copy.of(block));
-            for (block, next) in [(block, again), (copy.of(block), latch)] {
-                redirect(func, block, if next == again { header } else { copy.of(header) }, next);
-            }
+            redirect(func, copy.of(block), copy.of(header), latch);
+            redirect(func, block, header, again);
         }
         body.enter_at(func, again);
 
@@ -145,6 +153,20 @@ impl StripMining {
             LoopHints { alias_domain: hints.alias_domain, unroll: UnrollHint::Disable, ..Default::default() };
         // Only the strip keeps the loop's name, by which remarks know it.
         func[header].name = None;
+    }
+
+    /// The blocks before and after a strip of so many `trips`. They step each counter over the whole strip at once,
+    /// so that the strip need keep only those that it uses itself.
+    fn around_strip(&self, func: &mut Function, trips: Reg, first_block: BlockId) -> [BlockId; 2] {
+        let (mut emitter, mut afterwards) = (Emitter::new(self.body.origin(func)), Vec::new());
+        for &(counter, step) in &self.counters {
+            let trips = emitter.resized(func, func.reg(trips), func[counter].mode(), false);
+            let travel = emitter.scaled(func, trips, step);
+            afterwards.push(Inst::set(counter, emitter.binary(func, Op::Add, func.reg(counter), travel)));
+        }
+        emitter.code.push(Inst::jump(first_block));
+        afterwards.push(Inst::jump(self.body.header));
+        [self.body.new_block(func, "strip", emitter.code), self.body.new_block(func, "stripped", afterwards)]
     }
 }
 
