@@ -85,9 +85,6 @@ impl Decoder<'_> {
     }
 
     fn load(&mut self, to: At, place: Place) {
-        if self.func[place.mem].poll.is_some() {
-            return self.emit(Step::Poll { to, place });
-        }
         self.emit(if self.func[place.mem].speculative {
             Step::LoadAhead { to, place }
         } else {
@@ -365,6 +362,8 @@ impl Decoder<'_> {
                 let to = to.unwrap_or_else(|| self.temporary());
                 self.emit(if self.func[mem].speculative {
                     Step::LoadAround { to, place }
+                } else if self.func[mem].poll.is_some() {
+                    Step::Poll { to, place }
                 } else {
                     Step::Load { to, place }
                 });
