@@ -142,13 +142,15 @@ pub(super) struct CodeBlock {
     /// The chance that its branch goes to the first target.
     pub(super) taken: f64,
     pub(super) is_cold: bool,
+    /// It dispatches within a cycle, or is one of several ways into one. See [`super::pinning`].
+    pub(super) is_hub: bool,
     pub(super) loop_depth: u32,
     pub(super) in_innermost_loop: bool,
     pub(super) label: Option<SymbolId>,
 }
 
 /// One function. Its blocks keep each loop contiguous, as regalloc2 wants.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Code {
     pub(super) blocks: Vec<CodeBlock>,
     pub(super) insts: Vec<MachineInst>,

@@ -19,6 +19,10 @@ use crate::rtl::{Builtin, Function, HashSet, IndexMap, Mode};
 
 /// Tail duplication copies a block in place of a jump to it. This is the most instructions in such a block.
 const LARGEST_COPY: u32 = 4;
+/// Each copy of an indirect jump is predicted by itself, which is worth more code.
+const LARGEST_DISPATCH: u32 = 10;
+/// A handler that has less than this share of the dispatches uses the shared jump.
+const DISPATCH_SHARE: f64 = 0.0005;
 /// The jump must account for this share of the runs of that block.
 const COPY_SHARE: f64 = 0.05;
 
@@ -162,14 +166,15 @@ impl Emitter<'_> {
     fn is_worth_copying(&self, from: usize, to: usize) -> bool {
         let (source, target) = (&self.code.blocks[from], &self.code.blocks[to]);
         let restores = if target.exit == Exit::Leave { self.frame.saved.len() as u32 } else { 0 };
-        let is_small = self.layout.sizes[to] + restores <= LARGEST_COPY;
+        let largest = if target.exit == Exit::Indirect { LARGEST_DISPATCH } else { LARGEST_COPY };
+        let is_small = self.layout.sizes[to] + restores <= largest;
         let gains = match target.exit {
             Exit::Jump => false,
-            Exit::Leave => true,
+            Exit::Leave | Exit::Indirect => true,
             _ => source.loop_depth > 0 && source.loop_depth <= target.loop_depth,
         };
-        let is_hot =
-            !source.is_cold && (source.frequency >= COPY_SHARE * target.frequency || target.exit != Exit::Branch);
+        let is_hot = target.exit == Exit::Indirect && source.frequency >= DISPATCH_SHARE * target.frequency
+            || !source.is_cold && (source.frequency >= COPY_SHARE * target.frequency || target.exit != Exit::Branch);
         gains && is_hot && is_small && self.next != Some(to) && !self.unit.options.for_size
     }
 

@@ -198,6 +198,7 @@ impl Lowering<'_> {
             frequency,
             label,
             is_cold: frequency < COLD_SHARE * trips && frequency < 1.0,
+            is_hub: matches!(site, Site::Block(block) if self.is_hub(block)),
             loop_depth: loops.block_depth(home),
             in_innermost_loop: around.is_some_and(|id| loops.is_innermost(id)),
             ..CodeBlock::default()
@@ -210,6 +211,15 @@ impl Lowering<'_> {
         let terminator = self.code.insts.len() - 1;
         self.code.insts[terminator].is_branch = self.current().exit != Exit::Leave;
         Ok(())
+    }
+
+    fn is_hub(&self, block: BlockId) -> bool {
+        let loops = &self.values.flow.loops;
+        match self.func[self.func.terminator(block)].kind {
+            InstKind::IndirectJump { .. } => true,
+            InstKind::Table { .. } if loops.loop_of(block).is_some() => true,
+            _ => loops.is_irreducible_entry(block),
+        }
     }
 
     fn current(&mut self) -> &mut CodeBlock {

@@ -22,6 +22,7 @@ mod machines;
 mod names;
 mod operands;
 mod pairs;
+mod pinning;
 mod pointers;
 mod prepare;
 mod print;

@@ -7,6 +7,7 @@ mod explain;
 mod frames;
 mod linking;
 mod llvm;
+mod pinning;
 mod programs;
 mod release;
 mod simd;

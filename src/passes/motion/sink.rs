@@ -28,6 +28,9 @@ const MAX_COPIES: usize = 4;
 /// How far up the dominator tree the exit that leads to a use is looked for.
 const MAX_DISTANCE: usize = 64;
 
+/// With so many values that a loop only hands on to its exits, `licm` would spill them to free their registers.
+const MANY_PASSING: usize = 4;
+
 type Edge = (BlockId, BlockId);
 type Edges = SmallVec<[Edge; 1]>;
 
@@ -111,12 +114,20 @@ impl Sinking<'_> {
                 }
             }
         }
-        // A copy into a merge costs nothing, so it leaves only to let its source go.
-        sunk.retain(|&Sunk { inst, reg, .. }| match func[inst].as_set().and_then(|(_, src)| func.as_reg(src)) {
-            Some(source) if !chains.is_ssa(reg) => {
-                chains.def_inst(source).is_some_and(|def| self.exits.contains_key(&def))
-            }
-            _ => true,
+        let copied = |&Sunk { inst, reg, .. }: &Sunk| {
+            func[inst].as_set().and_then(|(_, src)| func.as_reg(src)).filter(|_| !chains.is_ssa(reg))
+        };
+        let passes_by = |each: &Sunk| {
+            let source = copied(each).and_then(|source| chains.ssa_value(source));
+            func.selected && source.is_some_and(|source| !chains.is_defined_in(flow, source, each.id))
+        };
+        let mut passing: HashMap<LoopId, usize> = HashMap::default();
+        sunk.iter().filter(|each| passes_by(each)).for_each(|each| *passing.entry(each.id).or_default() += 1);
+        // A copy into a merge costs nothing, so it leaves only to let its source go, or if it would mislead `licm`.
+        sunk.retain(|each| match copied(each) {
+            Some(_) if passes_by(each) => passing[&each.id] >= MANY_PASSING,
+            Some(source) => chains.def_inst(source).is_some_and(|def| self.exits.contains_key(&def)),
+            None => true,
         });
         sunk
     }
