@@ -140,7 +140,7 @@ pub const SCHEDULE: &[Stage] = &[
     // What is hoisted before unrolling need not be found again in every copy, lane by lane.
     Stage::loops(Split, &[lanes::split::PASS, lanes::rename::PASS, licm::PASS]).on_lanes(),
     // Without its switches and its loops over bits, a body may be one block.
-    Stage::scalar(Split, &[switches::lookup::PASS]).then(&[SIMPLIFY_CFG, COPY_PROP, fold::PASS]),
+    Stage::scalar(Split, &[switches::lookup::EARLY_PASS]).then(&[SIMPLIFY_CFG, COPY_PROP, fold::PASS]),
     Stage::loops(Split, &[bit_count::PASS]).then(&[TIDY, fold::PASS, SIMPLIFY_CFG]),
     // Short fixed loops go first, so that the loops around them count as innermost.
     Stage::loops(Split, &[unroll::FULL_PASS]).then(&[COPY_PROP, fold::PASS, SIMPLIFY_CFG]),
@@ -175,6 +175,7 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::loops(Split, &[distribute::PASS]).then(&[COPY_PROP, SIMPLIFY_CFG, COPY_PROP]),
     // Vectors need the invariants out and the body simple, and leave their counters to the passes below.
     Stage::loops(Split, &[vectorize::PASS]).then(&[COPY_PROP, fold::PASS, SIMPLIFY_CFG, licm::PASS]),
+    Stage::scalar(Split, &[switches::lookup::PASS]).then(&[SIMPLIFY_CFG, COPY_PROP, fold::PASS]),
     // Counters are chosen before partial unrolling, which then only turns steps into offsets.
     Stage::loops(Split, &[sink::PASS, carry::PASS, float_counter::PASS, widen::PASS]).then(&[TIDY]),
     Stage::loops(Split, &[strength::PASS]).then(&[TIDY]),

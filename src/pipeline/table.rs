@@ -60,6 +60,7 @@ pub const PASSES: &[Pass] = &[
     idiom::bulk::PASS,
     idiom::bit_count::PASS,
     idiom::bytes::PASS,
+    switches::lookup::EARLY_PASS,
     switches::lookup::PASS,
     switches::thread::PASS,
     collector::polls::PASS,

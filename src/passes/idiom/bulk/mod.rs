@@ -1,7 +1,7 @@
 //! Loops that only fill or copy blocks of memory become calls of `memset`, `memcpy` and `memmove`.
 //!
 //! ```text
-//! loop:  store.i32 [%a + 4*%i], 0                    branch (geu %n, 12), call, loop
+//! loop:  store.i32 [%a + 4*%i], 0                    branch (geu %n, 6) , call, loop
 //!        %i = add %i, 1                   =>  call:  opaque loophoist.memset(%a, 0, 4*%n)
 //!        branch (lt %i, %n), loop, done              jump done
 //!                                             loop:  as it was, for runs too short to repay a call
@@ -31,6 +31,8 @@ const ALWAYS: Setting = Setting::flag("idiom.always", false, "call the library f
 
 /// A loop that is left with fewer trips than this is not worth unrolling.
 const FEW_TRIPS: u64 = 16;
+/// A loop of known count with fewer vectors than this becomes straight-line code, which beats any call.
+const FEW_VECTORS: u64 = 8;
 const MOST_TESTS: usize = 4;
 /// About what a call executes for a short block.
 const CALL_INSTRUCTIONS: u32 = 24;
@@ -107,7 +109,7 @@ impl<'a> BulkPlan<'a> {
         let has_tests = found.test_count() > 0 || !dependences.no_wraps.is_empty();
         let known = induction.interval_as(func, &bound.back_edges, simple.body.preheader, false);
         let (fewest, most) = (known.least as u64, bound.exit.max.min(known.most as u64));
-        let least_trips = if cx.flag(&ALWAYS) { 0 } else { break_even(func, cx, &found, most)? };
+        let least_trips = if cx.flag(&ALWAYS) { 0 } else { break_even(func, cx, &found, [fewest, most])? };
         // A test keeps the loop beside the call.
         let least_trips = (fewest.saturating_add(1) < least_trips && !cx.for_size).then_some(least_trips);
         if found.test_count() > MOST_TESTS || has_tests && cx.for_size {
@@ -189,8 +191,9 @@ impl<'a> BulkPlan<'a> {
     }
 }
 
-/// The fewest trips for which the library is quicker than the loop, which takes at most `most` back edges.
-fn break_even(func: &Function, cx: &Context<'_>, found: &Blocks, most: u64) -> Result<u64, Refusal> {
+/// The fewest trips for which the library is quicker than the loop, given the fewest and the most back edges
+/// that it takes.
+fn break_even(func: &Function, cx: &Context<'_>, found: &Blocks, [fewest, most]: [u64; 2]) -> Result<u64, Refusal> {
     let limits = cx.target.limits();
     let (library_bytes, library_trips) = (u64::from(limits.library_bytes), u64::from(limits.library_trips));
     let bytes = found.blocks.iter().map(|block| block.step.unsigned_abs()).sum::<u64>();
@@ -204,8 +207,11 @@ fn break_even(func: &Function, cx: &Context<'_>, found: &Blocks, most: u64) -> R
     if has_vectors && found.test_count() > 0 {
         return Err(Refusal::new("may-overlap", "its blocks may overlap, and vectors need them less far apart"));
     }
-    let vector_trips = if has_vectors { library_trips * u64::from(cx.target.simd_bytes()) / bytes } else { 0 };
-    if most.saturating_add(1) < trips.max(vector_trips) {
+    let is_unrolled = has_vectors
+        && fewest == most
+        && most.saturating_add(1) < FEW_VECTORS * u64::from(cx.target.simd_bytes()) / bytes;
+    // A loop that can only just reach the count would pay for the test on most runs.
+    if is_unrolled || most.saturating_add(1) < if fewest == most { trips } else { 2 * trips } {
         return Err(Refusal::new("too-short", "it is too short to repay a call"));
     }
     Ok(trips)

@@ -81,6 +81,10 @@ impl Column {
         matches!(self.encoding, Encoding::Same(_) | Encoding::Linear { .. })
     }
 
+    pub(super) fn entry_bytes(&self, func: &Function) -> usize {
+        if let Encoding::Table { entries, .. } = &self.encoding { func[entries[0]].mode.bytes() as usize } else { 1 }
+    }
+
     pub(super) fn describe(&self) -> Option<&'static str> {
         match self.encoding {
             Encoding::Same(_) => None,

@@ -22,7 +22,15 @@ use crate::cfg::remove_unreachable;
 use crate::passes::{Changed, Context, Pass, Remark};
 use crate::rtl::{BlockId, ClobberSet, Cond, ExprId, Function, HashSet, Inst, InstKind, Mode, Op, Switch};
 
-pub(crate) const PASS: Pass = Pass::new("switch-table", "turns switches that pick constants into tables", run);
+pub(crate) const PASS: Pass =
+    Pass::new("switch-table", "turns switches that pick constants into tables", |func, cx| run(func, cx, false));
+
+/// Before the vectoriser, which can make a short switch quicker than any table.
+pub(crate) const EARLY_PASS: Pass =
+    Pass::new("switch-table-early", "the same, but for switches that may run in vectors", |func, cx| {
+        run(func, cx, true)
+    })
+    .in_family("switch-table");
 
 /// Fewer cases are quicker as comparisons.
 const FEWEST_CASES: usize = 3;
@@ -60,7 +68,7 @@ struct LookupPlan {
     columns: Vec<Column>,
 }
 
-fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
+fn run(func: &mut Function, cx: &mut Context<'_>, is_early: bool) -> Changed {
     let is_candidate = |&block: &BlockId| {
         let last = &func[func.terminator(block)];
         let is_plain = last.clobbers == ClobberSet::EMPTY && !last.precise;
@@ -79,12 +87,17 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         let Some(arms) = Arms::new(func, globals, &flow, &chains, block, &switch) else { continue };
         let range = facts.at(func, switch.value, block);
         let in_loop = flow.loops.loop_of(block).is_some();
+        let may_be_vectorised =
+            is_early && cx.allows_simd(func) && flow.loops.loop_of(block).is_some_and(|id| flow.loops.is_innermost(id));
         match LookupPlan::new(func, cx, block, &switch, &arms, [range.read(false), range.read(true)], in_loop) {
+            Ok(plan) if may_be_vectorised && plan.loses_to_vectors(func, cx, &switch, &arms) => {}
             Ok(plan) if cx.allow("switches") => {
                 cx.remark(func, || plan.remark().about(func, globals, inst));
                 plans.push(plan);
             }
             Ok(_) => {}
+            // The later run says why.
+            Err(_) if is_early => {}
             Err((code, why)) => cx.remark(func, || Remark::declined(code, why).about(func, globals, inst)),
         }
     }
@@ -189,6 +202,15 @@ impl LookupPlan {
         let is_linear = tested.columns.iter().all(Column::is_linear);
         let can_clamp = !is_linear && cx.target.has_op(Op::Select, mode.max(Mode::I32));
         Ok(if can_clamp { plan(Bounds::Clamped, own).unwrap_or(tested) } else { tested })
+    }
+
+    /// A vector takes a comparison for each case, and about two operations for each arm's constants. A table takes
+    /// about as long for each element as one such operation does for a vector of them.
+    fn loses_to_vectors(&self, func: &Function, cx: &Context<'_>, switch: &Switch, arms: &Arms) -> bool {
+        let tested = func[switch.value].mode.bytes() as usize;
+        let picked: usize = self.columns.iter().map(|column| column.entry_bytes(func).max(tested)).sum();
+        let bytes = switch.cases.len() * tested + 2 * (arms.count() - 1) * picked;
+        !self.columns.iter().all(Column::is_linear) && bytes <= cx.target.simd_bytes() as usize
     }
 
     fn remark(&self) -> Remark {

@@ -32,22 +32,26 @@ pub(crate) const PASS: Pass =
 const GROWTH_PER_EDGE: usize = 16;
 /// Each switch that is tried takes time for the whole function.
 const MOST_TRIALS: usize = 8;
+/// Each state's copy of the switch is made whole before it becomes a jump.
+const MOST_CASES: usize = 256;
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let is_switch = |&block: &BlockId| {
         let last = &func[func.terminator(block)];
-        matches!(last.kind, InstKind::Switch(_)) && last.clobbers == ClobberSet::EMPTY && !last.precise
+        let is_plain = last.clobbers == ClobberSet::EMPTY && !last.precise;
+        is_plain && matches!(&last.kind, InstKind::Switch(switch) if switch.cases.len() <= MOST_CASES)
     };
     let switches: Vec<BlockId> = func.layout().iter().copied().filter(is_switch).collect();
     if switches.is_empty() || cx.for_size || func.selected {
         return Changed::Nothing;
     }
     let (mut trials, globals) = (0, cx.globals);
+    let mut flow = cx.loops_in_form(func, LoopForm::Preheader);
     for block in switches {
         if trials == MOST_TRIALS || !func.has_block(block) {
             continue;
         }
-        let (flow, chains) = (cx.loops_in_form(func, LoopForm::Preheader), cx.chains(func));
+        let chains = cx.chains(func);
         let Some(mut web) = Web::new(func, &flow, &chains, block) else { continue };
         trials += 1;
         // Whether it pays shows only once selects have become branches.
@@ -70,6 +74,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
                 paths.carry_out(&mut trial);
                 *func = trial;
                 finish_copying(func, cx);
+                flow = cx.loops_in_form(func, LoopForm::Preheader);
             }
             Ok(_) => {}
             Err(why) => cx.remark(func, || Remark::declined(why.code, why.reason).about(func, globals, inst)),

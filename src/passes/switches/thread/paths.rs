@@ -4,6 +4,7 @@
 use smallvec::SmallVec;
 
 use super::web::Web;
+use crate::analysis::Frequencies;
 use crate::analysis::size::{block_size, inst_size};
 use crate::cfg::{Flow, LoopId, can_clone, can_redirect, clone_blocks};
 use crate::dataflow::Liveness;
@@ -53,7 +54,8 @@ impl Paths {
         while let Some(((block, known), _)) = paths.nodes.get_index(done) {
             let (block, known) = (*block, known.clone());
             if !known.is_empty() {
-                room = room.checked_sub(block_size(func, block).max(1)).ok_or(Refusal::NO_BUDGET)?;
+                let size = block_size(func, block) - inst_size(func, &func[func.terminator(block)]) + 1;
+                room = room.checked_sub(size).ok_or(Refusal::NO_BUDGET)?;
                 states += usize::from(block == switch_block);
             }
             if states > most_states {
@@ -94,6 +96,7 @@ impl Paths {
     }
 
     pub(super) fn carry_out(&self, func: &mut Function) {
+        keep_odds(func, self.switch_block);
         let mut copy = |(block, known): &(BlockId, Known)| match known.is_empty() {
             true => *block,
             false => clone_blocks(func, &[*block], Some(*block)).of(*block),
@@ -115,6 +118,23 @@ impl Paths {
         for (((original, _), edges), &copy) in self.nodes.iter().zip(&blocks).filter(|(node, _)| !node.0.1.is_empty()) {
             (func[*original].hints, func[copy].hints) = (hints, hints);
             edges.iter().for_each(|&(target, _)| func[target].hints.must_progress = false);
+        }
+    }
+}
+
+/// A branch between two states will come to leave a loop, which would make it look unlikely. So the branches
+/// in the loop of the switch get the odds that they have now as weights.
+fn keep_odds(func: &mut Function, switch_block: BlockId) {
+    const WHOLE: f64 = 1024.0;
+    let flow = Flow::new(func);
+    let Some(id) = flow.loops.loop_of(switch_block) else { return };
+    let frequencies = Frequencies::new(func, &flow);
+    for block in flow.loops.own_blocks(id) {
+        let last = func.terminator(block);
+        if let (InstKind::Branch { weights: weights @ None, .. }, &[first, second]) =
+            (&mut func[last].kind, frequencies.probabilities(block))
+        {
+            *weights = Some([first, second].map(|chance| (WHOLE * chance).ceil() as u32));
         }
     }
 }
