@@ -247,7 +247,7 @@ fn landing_pads_stand_wherever_an_indirect_jump_may_lead() {
         let text = bench.text(&frames(), &[flag]);
         let first_after = |label: &str| body(&text, label)[0];
         let functions = text.lines().filter_map(|line| line.strip_prefix("\t.type ")?.strip_suffix(",@function"));
-        assert_eq!(functions.map(first_after).collect::<Vec<_>>(), [for_calls; 15]);
+        assert_eq!(functions.map(first_after).collect::<Vec<_>>(), [for_calls; 18]);
         let in_tables = text.lines().filter_map(|line| line.strip_prefix("\t.8byte .L"));
         let targets: Vec<_> =
             in_tables.map(|label| first_after(&format!(".L{}", label.trim_end_matches("+0")))).collect();
@@ -352,7 +352,7 @@ fn a_call_stays_a_call_when_asked() {
 }
 
 #[test]
-fn where_alignment_is_strict_a_packed_member_is_read_in_pieces() {
+fn where_alignment_is_strict_a_packed_member_is_accessed_by_bytes_or_aligned_words() {
     let ours = "struct __attribute__((packed)) P { char c; long n; double x; short s; };
         void step(struct P *p, struct P *q) { q->n = p->n + 1; q->x = p->x * 2; q->s = -p->s; }
         void copy(char *to, char *from) { __builtin_memcpy(to, from, 11); __builtin_memset(to + 11, 1, 8); }";
@@ -362,14 +362,23 @@ fn where_alignment_is_strict_a_packed_member_is_read_in_pieces() {
         int main(void) { step(&p, &q); printf("%lx %g %d ", q.n, q.x, q.s); copy(&q, &p); printf("%lx %d", q.n, q.s); }"#;
     for (machine, byte_accesses) in [("aarch64", ["ldrb", "strb"]), ("riscv64", ["lbu", "sb"])] {
         let bench = Bench::new(machine);
-        let only_bytes = |flag| {
+        let is_strict = |flag| {
             let text = bench.text(ours, &[flag]);
             let lines = [body(&text, "step"), body(&text, "copy")].concat();
-            let mut accesses = lines.iter().filter(|line| line.contains(['[', '(']) && !line.contains("sp"));
-            accesses.all(|line| byte_accesses.contains(&line.split(' ').next().unwrap()))
+            let is_aligned_load = |place: usize| {
+                let base = lines[place].rsplit(['[', '(']).next().unwrap().split([',', ']', ')']).next().unwrap();
+                let sets_base = |line: &&&str| line.split(' ').nth(1) == Some(&format!("{base},"));
+                let last_set = lines[..place].iter().rfind(sets_base);
+                lines[place].starts_with('l')
+                    && last_set.is_some_and(|line| line.starts_with("and") && line.ends_with("-8"))
+            };
+            let mut accesses =
+                (0..lines.len()).filter(|&place| lines[place].contains(['[', '(']) && !lines[place].contains("sp"));
+            accesses
+                .all(|place| byte_accesses.contains(&lines[place].split(' ').next().unwrap()) || is_aligned_load(place))
         };
-        assert!(only_bytes("-mstrict-align") && !only_bytes("-mno-strict-align"), "{machine}");
-        assert_eq!(only_bytes("-w"), machine == "riscv64");
+        assert!(is_strict("-mstrict-align") && !is_strict("-mno-strict-align"), "{machine}");
+        assert_eq!(is_strict("-w"), machine == "riscv64");
         assert_eq!(bench.run(ours, &["-mstrict-align"], theirs), "1122334455667800 2.5 -300 11223344556677ff 257");
     }
 }
