@@ -238,7 +238,8 @@ fn shapes(func: &Function, cx: &Context<'_>, lockstep: &Lockstep, model: &Model,
     let mut shapes = Vec::new();
     if most_trips >= super::interchange::LEAST_TRIPS.into() {
         shapes.push(Shape::Interchange(longest));
-        if (model.has_crossed_strides() || model.is_triangular()) && cx.target.limits().first_cache_kib != 0 {
+        let knows_cache = cx.target.limits().first_cache_kib != 0 && cx.target.limits().cache_line != 0;
+        if knows_cache && (model.has_crossed_strides() || model.is_triangular()) {
             shapes.push(Shape::Tile(super::tile::LANES.min(longest)));
         }
     }

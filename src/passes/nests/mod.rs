@@ -36,6 +36,11 @@ pub(crate) enum Shape {
 }
 
 impl Shape {
+    /// Whether the lanes are the trips of a new inner loop.
+    fn is_loop(self) -> bool {
+        matches!(self, Shape::Interchange(_) | Shape::Tile(_))
+    }
+
     pub(crate) fn lanes(self) -> u32 {
         match self {
             Shape::Interchange(lanes) | Shape::Tile(lanes) | Shape::Jam(lanes) => lanes,

@@ -84,6 +84,7 @@ impl Transformation for Tile {
         if let (Some(count), 0) = (count, cx.setting(&SIZE))
             && nest.varying_in(func, &induction.atoms, &count.base).is_empty()
         {
+            // The price offers this shape only where the target gives both sizes.
             let lines = 1024 * i64::from(limits.first_cache_kib) / i64::from(limits.cache_line) / SHARE_OF_CACHE;
             choice.order.conditions.extend(outgrows(func, induction, nest, count.base.offset(-lines))?);
         }

@@ -198,15 +198,16 @@ impl<'a, 'b> Prover<'a, 'b> {
         let scale = self.without_factors(term, atom)?.scaled(coefficient);
         let &Atom::Leaf { leaf, signed } = self.induction.atoms.get(atom) else { return None };
         let inst = self.induction.chains.def_inst(func.as_reg(leaf)?)?;
-        let load = nest.accesses.iter().find(|each| each.inst == inst && !each.may_be_fed)?;
+        let value = func[func[inst].as_set()?.1];
+        let is_value = |each: &&NestAccess| {
+            each.inst == inst && value.op == Op::Load(each.access.mem) && value.operand(0) == each.access.address
+        };
+        let load = nest.accesses.iter().find(is_value).filter(|load| !load.may_be_fed)?;
         let entry = load.address.as_ref().filter(|entry| self.is_invariant(&entry.base))?;
         let moving: Vec<usize> = (0..entry.steps.len()).filter(|&place| !entry.steps[place].is_zero()).collect();
         let [place] = moving[..] else { return None };
         // The test reads every entry up to the last, so some run of the loop must too.
-        if func[func[inst].as_set()?.1].op != Op::Load(load.access.mem)
-            || !nest.certain.contains(&load.block)
-            || !self.is_invariant(&scale)
-        {
+        if !nest.certain.contains(&load.block) || !self.is_invariant(&scale) {
             return None;
         }
         let count = nest.loops[place].back_edges.as_ref().filter(|count| self.is_invariant(&count.base))?;

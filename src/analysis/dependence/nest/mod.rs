@@ -6,6 +6,8 @@
 //!         a[i*n + j] += a[i*n + j - 1]               they meet at distances (0, 1), as 0 <= j < n
 //! ```
 //!
+//! A *place* is an index into [`Nest::loops`] or [`Nest::accesses`]. The outermost loop has place 0.
+//!
 //! | Step | File |
 //! |---|---|
 //! | the loops, the accesses, and what is invariant once the inner loops are known to be entered | here |
@@ -82,7 +84,8 @@ pub(crate) struct Nest {
     pub(crate) loops: Vec<NestLoop>,
     /// Those that can be reached once branches are settled, in an order that only back edges go against.
     pub(crate) blocks: Vec<BlockId>,
-    /// The way that each invariant test before an inner loop is taken to go.
+    /// The *settled* branches, each with the way that it goes: tests that enter an inner loop, which the guard
+    /// makes once for all trips, and branches that have only one target.
     pub(crate) settled: HashMap<BlockId, BlockId>,
     pub(crate) prologue: Vec<Prologue>,
     /// In statement order, without the loads of the prologue.
@@ -223,15 +226,19 @@ impl Nest {
             for &inst in &func[block].insts {
                 let Some((reg, src)) = func[inst].as_plain_set() else { continue };
                 let is_fed = self.accesses.iter().any(|each| each.inst == inst && each.may_be_fed);
-                let can_run_first = is_certain || func.is_speculatable(src);
+                // The original nest runs the prologue again, and a `freeze` might then give what was never tested.
+                let can_run_first = (is_certain && !func.has_freeze(src)) || func.is_speculatable(src);
                 if chains.is_ssa(reg) && self.is_invariant_tree(func, src) && !is_fed && can_run_first {
                     self.varying.remove(&reg);
                     self.prologue.push(Prologue::Compute(inst));
                     self.accesses.retain(|each| each.inst != inst);
                 }
             }
-            if is_certain {
-                self.settle_entry_test(func, flow, block);
+            let is_jump = matches!(func[func.terminator(block)].kind, InstKind::Jump(_));
+            match *flow.cfg.succs(block) {
+                [only] if !is_jump => _ = self.settled.insert(block, only),
+                _ if is_certain => self.settle_entry_test(func, flow, block),
+                _ => {}
             }
             for &next in self.successors(flow, block) {
                 let ahead = blocks[place + 1..].iter().position(|&later| later == next);
@@ -300,6 +307,22 @@ impl Nest {
         let mut path: Vec<usize> = std::iter::successors(Some(innermost), |&place| self.loops[place].parent).collect();
         path.reverse();
         path
+    }
+
+    /// The innermost loop of which one execution holds the whole nest. Its alias groups, and those of the loops
+    /// around it, hold between any two trips.
+    pub(crate) fn scope(&self, flow: &Flow) -> Option<LoopId> {
+        if self.has_one_root() { Some(self.loops[0].id) } else { flow.loops.parent(self.loops[0].id) }
+    }
+
+    /// Whether it is one loop with those inside it, and not several in a row.
+    fn has_one_root(&self) -> bool {
+        self.loops[1..].iter().all(|each| each.parent.is_some())
+    }
+
+    /// The place of the outermost loop around an access.
+    pub(crate) fn root_of(&self, access: &NestAccess) -> usize {
+        self.path(access.in_loop)[0]
     }
 
     pub(crate) fn is_innermost(&self, place: usize) -> bool {

@@ -17,14 +17,18 @@ impl Nest {
         (self.is_innermost(place) && (1..=STEEPEST).contains(&slope.unsigned_abs())).then_some(slope)
     }
 
+    /// Settles a test that enters an inner loop, if it compares two sums that move steadily with the outermost loop.
+    /// Their difference is the *margin* by which it holds. `None` if the test stays.
     pub(super) fn settle_triangle_test(
         &mut self,
         func: &Function,
         induction: &mut Induction<'_>,
         block: BlockId,
     ) -> Option<()> {
-        let (flow, is_one_nest) = (induction.flow, self.loops[1..].iter().all(|each| each.parent.is_some()));
-        let (condition, holds, way) = self.entry_test(func, flow, block).filter(|_| is_one_nest)?;
+        if !self.has_one_root() {
+            return None;
+        }
+        let (condition, holds, way) = self.entry_test(func, induction.flow, block)?;
         let test = func[induction.chains.expand(func, condition)];
         let Op::Cmp(cond) = test.op else { return None };
         let reading = if func[test.operand(0)].mode == Mode::I64 { Reading::Wrapping } else { Reading::Signed };

@@ -180,6 +180,8 @@ impl GroupEmitter {
         self.block(func, before.code.into_iter().chain([weighed_branch(more, [header, next], GROUP_ODDS)]))
     }
 
+    /// One group's way through the segments to `latch`, and its first block. Each segment has a *head* before the
+    /// code of the lanes, and a *tail* after it.
     fn shared_code(
         &self,
         func: &mut Function,
@@ -221,16 +223,11 @@ impl GroupEmitter {
             };
             let (mut emitter, inner) = (Emitter::new(self.origin), segment.in_loop);
             if inner != 0 && segment.exit() == nest.loops[inner].exit.block {
-                let NestLoop { exit, counts_down, .. } = &nest.loops[inner];
-                let next_trip = emitter.offset(func, func.reg(self.trips[inner]), if *counts_down { -1 } else { 1 });
+                let step = if nest.loops[inner].counts_down { -1 } else { 1 };
+                let next_trip = emitter.offset(func, func.reg(self.trips[inner]), step);
                 emitter.code.push(Inst::set(next_trips[inner], next_trip));
-                if let Some(count) = self.counts.get(&inner) {
-                    let beyond = match nest.slope(inner) {
-                        _ if *counts_down => func.int(Mode::I64, -1),
-                        Some(_) => emitter.offset(func, func.reg(self.common_counts[inner]), 1),
-                        None => emitter.form(func, atoms, &count.start.offset(1), Mode::I64),
-                    };
-                    end = Inst::branch(func.cmp(Cond::Ne, next_trip, beyond), exit.inside, exit.outside).at(end.origin);
+                if let Some(test) = self.shared_exit_test(func, atoms, &mut emitter, inner, next_trip) {
+                    end = test.at(end.origin);
                 }
             }
             if let Some(inner) = entered {
@@ -245,6 +242,25 @@ impl GroupEmitter {
             self.fill(func, tail, emitter.code.into_iter().chain([end]));
         }
         heads[&nest.blocks[0]]
+    }
+
+    /// The branch that counts the trips of a shared loop, if its own exit test is not uniform.
+    fn shared_exit_test(
+        &self,
+        func: &mut Function,
+        atoms: &Atoms,
+        emitter: &mut Emitter,
+        inner: usize,
+        next_trip: ExprId,
+    ) -> Option<Inst> {
+        let (nest, count) = (&self.lockstep.nest, self.counts.get(&inner)?);
+        let NestLoop { exit, counts_down, .. } = &nest.loops[inner];
+        let beyond = match nest.slope(inner) {
+            _ if *counts_down => func.int(Mode::I64, -1),
+            Some(_) => emitter.offset(func, func.reg(self.common_counts[inner]), 1),
+            None => emitter.form(func, atoms, &count.start.offset(1), Mode::I64),
+        };
+        Some(Inst::branch(func.cmp(Cond::Ne, next_trip, beyond), exit.inside, exit.outside))
     }
 
     fn is_shared_work(&self, func: &Function, inst: InstId) -> bool {
@@ -283,6 +299,7 @@ impl GroupEmitter {
         self.block(func, before.into_iter().chain([Inst::jump(first)]))
     }
 
+    /// One lane's copy of a segment without its fringes, after the code for its indices, and its first block.
     pub(super) fn copy_work(
         &self,
         func: &mut Function,

@@ -65,7 +65,7 @@ pub(crate) struct Lockstep {
     pub(crate) segments: Vec<Segment>,
     /// For each loop, whether the lanes share its trips. Any other lies within a segment.
     pub(crate) is_shared: Vec<bool>,
-    /// The registers that may differ from lane to lane.
+    /// The registers that may differ from lane to lane. Those that are not affine are *data*.
     varying: HashSet<Reg>,
     /// The integers that can be worked out from the numbers of trips and from uniform values.
     pub(crate) affine: HashMap<Reg, Affine>,

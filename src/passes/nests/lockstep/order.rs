@@ -19,8 +19,9 @@ const MOST_TESTS: usize = 16;
 pub(crate) enum Relation {
     /// Alias analysis tells them apart already.
     Unaliased,
-    /// Their addresses never meet, or only within one trip of the outer loop.
+    /// Their addresses never meet.
     Never,
+    /// They meet only within one trip of the outer loop.
     SameLane,
     /// They may meet in different lanes, and keep their order.
     Kept,
@@ -79,13 +80,8 @@ impl Lockstep {
         let common: Vec<(usize, usize)> = of_a.into_iter().zip(of_b).take_while(|(a, b)| a == b).collect();
         let is_one_segment = places[0] == places[1];
         // Two stores that keep their order anyway are not worth a test, which they might fail.
-        if is_one_segment
-            && is_in_order
-            && common.len() == 1
-            && a.access.is_store
-            && b.access.is_store
-            && a.address != b.address
-        {
+        let keep_order = is_one_segment && is_in_order && common.len() == 1;
+        if keep_order && a.access.is_store && b.access.is_store && a.address != b.address {
             return Some(Relation::Kept);
         }
         let Meeting::At(distances) = prover.meeting(a, b, &common) else { return Some(Relation::Never) };
@@ -118,7 +114,7 @@ impl Order {
         nest: &Nest,
         mut relate: impl FnMut(&mut Prover<'_, '_>, &NestAccess, &NestAccess) -> Option<Relation>,
     ) -> Result<Order, Obstacle> {
-        let around = induction.flow.loops.parent(nest.loops[0].id);
+        let scope = nest.scope(induction.flow);
         let mut prover =
             Prover::new(func, induction, nest).ok_or(Obstacle::new("may-wrap", "one of its indices may wrap"))?;
         let mut relations = HashMap::default();
@@ -129,27 +125,24 @@ impl Order {
                 let (here, there) = (a.location.untyped(), b.location.untyped());
                 let relation = if !nest.may_overlap(func, alias, [&here, &there], None) {
                     Some(Relation::Unaliased)
-                } else if !nest.may_overlap(func, alias, [&here, &there], around) {
+                } else if !nest.may_overlap(func, alias, [&here, &there], scope) {
                     Some(Relation::Never)
                 } else {
                     relate(&mut prover, a, b).or_else(|| prover.require_own_parts(a, b).map(|()| Relation::Never))
                 };
                 relations.insert((first, second), relation.ok_or_else(|| forbidden(a, b))?);
             }
+            if overlap_tests(&prover.conditions) > MOST_TESTS {
+                let reason = "too many pairs of its arrays may overlap; `restrict` would rule that out";
+                return Err(Obstacle::new("many-tests", reason));
+            }
         }
-        let order = Order { relations, conditions: prover.conditions };
-        if order.tests() > MOST_TESTS {
-            return Err(Obstacle::new(
-                "many-tests",
-                "too many pairs of its arrays may overlap; `restrict` would rule that out",
-            ));
-        }
-        Ok(order)
+        Ok(Order { relations, conditions: prover.conditions })
     }
 
     /// How many pairs of arrays are tested for overlap.
     pub(crate) fn tests(&self) -> usize {
-        self.conditions.iter().filter(|condition| matches!(condition, Condition::Apart(_))).count()
+        overlap_tests(&self.conditions)
     }
 
     pub(crate) fn relation(&self, a: usize, b: usize) -> Option<Relation> {
@@ -209,6 +202,10 @@ impl Order {
         };
         (0..accesses.len()).map(|place| (0..copies).map(|copy| facts(place, copy)).collect()).collect()
     }
+}
+
+fn overlap_tests(conditions: &[Condition]) -> usize {
+    conditions.iter().filter(|condition| matches!(condition, Condition::Apart(_))).count()
 }
 
 fn forbidden(a: &NestAccess, b: &NestAccess) -> Obstacle {

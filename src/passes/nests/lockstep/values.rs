@@ -8,6 +8,22 @@ use crate::passes::loops::obstacle::Obstacle;
 use crate::passes::loops::split::{Split, Tail};
 use crate::rtl::{Function, HashMap, HashSet, InstId, Reg};
 
+/// The registers that the work of some segments reads and writes.
+#[derive(Default)]
+struct UsedRegisters {
+    read: HashSet<Reg>,
+    written: HashSet<Reg>,
+}
+
+impl UsedRegisters {
+    fn add(&mut self, func: &Function, segment: &Segment, work: &HashSet<InstId>) {
+        for inst in segment.insts(func).filter(|inst| work.contains(inst)) {
+            self.read.extend(func.regs_used(&func[inst]));
+            func.for_each_write(&func[inst], |reg, _| _ = self.written.insert(reg));
+        }
+    }
+}
+
 impl Lockstep {
     pub(super) fn find_affine(&mut self, func: &Function, induction: &mut Induction<'_>) {
         let mut affine = HashMap::default();
@@ -26,6 +42,7 @@ impl Lockstep {
         self.affine = affine;
     }
 
+    /// Fills in each segment's work, indices, inputs and outputs.
     pub(super) fn find_work(
         &mut self,
         func: &Function,
@@ -37,65 +54,68 @@ impl Lockstep {
         let wanted: Vec<Reg> = split.wanted(Tail::MayBeEmpty).filter(|&reg| !self.is_uniform(reg)).collect();
         let (needed, mut work) = self.needed(func, &wanted);
         self.find_serial(func, induction, &needed, &work)?;
-        self.serial.iter().for_each(|copy| _ = work.remove(copy));
         self.ends_in_order = !wanted.is_empty() || !self.serial.is_empty() || self.segments[last].fringes != [None; 2];
 
-        let serial = self
-            .serial
-            .iter()
-            .flat_map(|&copy| func[copy].as_set())
-            .flat_map(|(reg, src)| [Some(reg), func.as_reg(src)]);
-        let serial: Vec<Reg> = serial.flatten().collect();
+        // What passes from lane to lane stays in its own register.
+        let mut serial: Vec<Reg> = Vec::new();
+        for copy in &self.serial {
+            work.remove(copy);
+            serial.extend(func.regs_used(&func[*copy]));
+            func.for_each_write(&func[*copy], |reg, _| serial.push(reg));
+        }
         let mut handed_on: Vec<Reg> =
             needed.iter().copied().filter(|&reg| self.is_data(reg) && !serial.contains(&reg)).collect();
         handed_on.sort_unstable();
+
         for place in 0..=last {
             let segment = &self.segments[place];
-            let (mut read, mut written) = (HashSet::default(), HashSet::default());
-            let note = |segment: &Segment, read: &mut HashSet<Reg>, written: &mut HashSet<Reg>| {
-                for inst in segment.insts(func).filter(|inst| work.contains(inst)) {
-                    read.extend(func.regs_used(&func[inst]));
-                    func.for_each_write(&func[inst], |reg, _| _ = written.insert(reg));
-                }
-            };
-            note(segment, &mut read, &mut written);
-            if place == last {
-                read.extend(&wanted);
-            }
-            let mut indices: Vec<Reg> =
-                read.iter().copied().filter(|&reg| !self.is_uniform(reg) && !self.is_data(reg)).collect();
-            indices.sort_unstable();
-            if indices.iter().any(|reg| self.outlives_triangle(&self.affine[reg], segment)) {
-                return Err(Obstacle::RAGGED);
-            }
+            let wanted: &[Reg] = if place == last { &wanted } else { &[] };
+            let mut used = UsedRegisters::default();
+            used.add(func, segment, &work);
+            used.read.extend(wanted);
+            let indices = self.indices_among(&used.read, segment)?;
+            // A fringe works out its own indices.
             for &triangle in segment.fringes.iter().flatten() {
-                note(&self.segments[triangle], &mut read, &mut written);
+                used.add(func, &self.segments[triangle], &work);
             }
+
             let starts = segment.fringes[0].into_iter().chain([place]).map(|each| self.segments[each].blocks[0]);
             let is_live_in = |reg: Reg| starts.clone().any(|start| liveness.is_live_in(flow, start, reg));
             let (mut inputs, mut live_out) = (handed_on.clone(), handed_on.clone());
-            inputs.retain(|reg| (read.contains(reg) || written.contains(reg)) && is_live_in(*reg));
+            inputs.retain(|reg| (used.read.contains(reg) || used.written.contains(reg)) && is_live_in(*reg));
             live_out.retain(|&reg| place != last && liveness.is_live_out(flow, segment.exit(), reg));
+            // Out of split form, the copy that takes a value out of the loop may stand in an earlier segment.
+            let is_lost = |reg: &Reg| handed_on.contains(reg) && !inputs.contains(reg) && !used.written.contains(reg);
+            if wanted.iter().any(is_lost) {
+                return Err(Obstacle::NOT_IN_FORM);
+            }
             let own = segment.insts(func).filter(|&inst| work.contains(&inst) && !func[inst].is_terminator()).collect();
 
             let segment = &mut self.segments[place];
-            segment.outputs = live_out.iter().copied().filter(|reg| written.contains(reg)).collect();
+            segment.outputs = live_out.iter().copied().filter(|reg| used.written.contains(reg)).collect();
             (segment.work, segment.indices, segment.inputs, segment.live_out) = (own, indices, inputs, live_out);
         }
         Ok(())
     }
 
-    /// The registers and the instructions that stores, branches within segments and the code after the loop depend on.
+    /// Those of the registers that a segment reads which each lane works out for itself.
+    fn indices_among(&self, read: &HashSet<Reg>, segment: &Segment) -> Result<Vec<Reg>, Obstacle> {
+        let mut indices: Vec<Reg> =
+            read.iter().copied().filter(|&reg| !self.is_uniform(reg) && !self.is_data(reg)).collect();
+        indices.sort_unstable();
+        if indices.iter().any(|reg| self.outlives_triangle(&self.affine[reg], segment)) {
+            return Err(Obstacle::RAGGED);
+        }
+        Ok(indices)
+    }
+
+    /// The registers and the instructions that effects, branches within segments and the code after the loop depend on.
     fn needed(&self, func: &Function, wanted: &[Reg]) -> (HashSet<Reg>, HashSet<InstId>) {
         let (mut definitions, mut pending): (HashMap<Reg, Vec<InstId>>, Vec<InstId>) = Default::default();
         for segment in &self.segments {
             for inst in segment.insts(func).filter(|&inst| inst != func.terminator(segment.exit())) {
-                let mut sets_register = false;
-                func.for_each_write(&func[inst], |reg, _| {
-                    definitions.entry(reg).or_default().push(inst);
-                    sets_register = true;
-                });
-                if !sets_register {
+                func.for_each_write(&func[inst], |reg, _| definitions.entry(reg).or_default().push(inst));
+                if func.has_effect(&func[inst]) {
                     pending.push(inst);
                 }
             }

@@ -151,16 +151,28 @@ pub(crate) fn speedups(func: &mut Function, cx: &mut Context<'_>, headers: &[Blo
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
     let (chains, hotness) = (cx.chains(func), Hotness::new(func, &flow, &cx.frequencies(func)));
     let (mut induction, alias) = (cx.induction(func, &flow, &chains), cx.alias(&flow, &chains));
-    let mut speedups = HashMap::default();
-    for &header in headers {
-        if let Some(id) = flow.loops.headed_by(header)
-            && unwanted(func, cx, &hotness, id, header).is_none()
-            && let Ok(VectorLoop::Groups(groups)) = plan(func, cx, &mut induction, alias, id, u32::MAX)
-        {
-            speedups.insert(header, groups.speedup);
-        }
+    let of_header = |&header: &BlockId| {
+        Some((header, speedup(func, cx, &mut induction, alias, &hotness, flow.loops.headed_by(header)?)?))
+    };
+    headers.iter().filter_map(of_header).collect()
+}
+
+/// As [`speedups`], for one loop, in time that does not grow with the function.
+pub(crate) fn speedup<'a>(
+    func: &mut Function,
+    cx: &mut Context<'_>,
+    induction: &mut Induction<'a>,
+    alias: Alias<'a>,
+    hotness: &Hotness,
+    id: LoopId,
+) -> Option<f64> {
+    if unwanted(func, cx, hotness, id, induction.flow.loops.header(id)).is_some() {
+        return None;
     }
-    speedups
+    match plan(func, cx, induction, alias, id, u32::MAX) {
+        Ok(VectorLoop::Groups(groups)) => Some(groups.speedup),
+        _ => None,
+    }
 }
 
 /// Why a loop is not even looked at.

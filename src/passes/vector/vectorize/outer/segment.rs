@@ -58,6 +58,9 @@ impl<'a> SegmentStudy<'a> {
         let roles = Roles::new(func, &mut body, 0);
         plan.finish(&dependences, &body, &roles)?;
 
+        // No trip is kept back for the original loop, so none would show that bytes after the last field exist.
+        debug_assert!(!plan.reads_past_last_field());
+
         // Fields that are loaded or stored together may have passed other accesses of their own lane.
         for (first, second) in (0..places.len()).flat_map(|second| (0..second).map(move |first| (first, second))) {
             let may_meet = matches!(
