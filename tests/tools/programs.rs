@@ -86,8 +86,9 @@ fn without_optimisation() {
 
 #[test]
 fn in_the_interpreter() {
-    // stb_sprintf reads whole words past the end of a string, which the interpreter reports.
-    check(&["--interpret", "--skip", "sprintf.c"]);
+    // stb_sprintf reads whole words past the end of a string, which the interpreter reports. The other two
+    // set up guard pages with `mmap`, which it does not provide.
+    check(&["--interpret", "--skip=sprintf.c", "--skip=interleaved_order.c", "--skip=peel_short_loops.c"]);
 }
 
 #[test]
@@ -107,14 +108,14 @@ fn random_programs() {
 }
 
 #[test]
-fn a_nest_too_deep_for_the_thorough_allocator() {
+fn a_nest_so_deep_that_values_get_homes_before_allocation() {
     let folder = tempfile::tempdir().unwrap();
     let [input, assembly, program] = ["nest.ll", "nest.s", "nest"].map(|name| folder.path().join(name));
     std::fs::write(&input, stdout_of(Command::new("bench/tools/stress").args(["nest", "10000"]))).unwrap();
     let mut compile = Command::new(LOOPHOIST);
     compile.env("RUST_LOG", "loophoist::backend=debug").args(["compile", "-O1", "-o"]).args([&assembly, &input]);
     let log = String::from_utf8(compile.output().unwrap().stderr).unwrap();
-    assert!(log.contains("the quick one runs"), "{log}");
+    assert!(log.contains("long-lived values get a home on the stack"), "{log}");
     stdout_of(Command::new("cc").arg("-o").args([&program, &assembly]));
     let interpreted = stdout_of(Command::new(LOOPHOIST).args(["run", "-O0"]).arg(&input));
     assert_eq!(stdout_of(&mut Command::new(program)), interpreted);
