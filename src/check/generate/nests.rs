@@ -321,11 +321,19 @@ impl Nests<'_, '_> {
         }
     }
 
+    /// A test of the data, or for the edge of a matrix.
+    fn condition(&mut self) -> ExprId {
+        if self.percent(50) {
+            let (counter, zero) = (self.counters[self.counters.len() - 1], self.number(0));
+            return self.generator.func.cmp(self.generator.random.pick(&[Cond::Eq, Cond::Ne]), counter, zero);
+        }
+        let (left, right) = (self.operand(), self.operand());
+        self.generator.func.cmp(if self.element.is_float() { Cond::FGt } else { Cond::Gt }, left, right)
+    }
+
     fn statement(&mut self) {
-        if self.percent(12) {
-            let (left, right) = (self.operand(), self.operand());
-            let condition =
-                self.generator.func.cmp(if self.element.is_float() { Cond::FGt } else { Cond::Gt }, left, right);
+        if self.percent(22) {
+            let condition = self.condition();
             let [then, join] = [(); 2].map(|()| self.generator.func.new_block());
             self.generator.branch(condition, then, join);
             self.generator.block = then;

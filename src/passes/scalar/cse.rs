@@ -254,7 +254,8 @@ fn as_loaded(func: &mut Function, earlier: &Available, load: Access) -> Option<E
         Some(earlier.value)
     } else if is_stored && held.is_int() && wanted < held {
         Some(func.convert(Op::Trunc, wanted, earlier.value))
-    } else if wanted.bits() == held.bits() && wanted.is_float() != held.is_float() && wanted.is_simd() == held.is_simd() {
+    } else if wanted.bits() == held.bits() && wanted.is_float() != held.is_float() && wanted.is_simd() == held.is_simd()
+    {
         Some(func.convert(Op::Bitcast, wanted, earlier.value))
     } else {
         None
