@@ -60,6 +60,16 @@ pub(crate) fn is_set_outside(func: &Function, flow: &Flow, chains: &Chains, tree
     is_outside
 }
 
+/// The outermost loop before which a tree can be computed, given that it [is set outside](is_set_outside) the
+/// loop `id`. It has a preheader, if that one has.
+pub(crate) fn outermost_fixed(func: &Function, flow: &Flow, chains: &Chains, tree: ExprId, id: LoopId) -> LoopId {
+    let around = flow.loops.ancestors(flow.loops.parent(id));
+    let allows = |&outer: &LoopId| {
+        is_set_outside(func, flow, chains, tree, outer) && flow.loops.preheader(func, &flow.cfg, outer).is_some()
+    };
+    around.take_while(allows).last().unwrap_or(id)
+}
+
 /// The innermost loop that holds both `inner` and the block.
 fn common_loop(loops: &LoopForest, inner: Option<LoopId>, block: BlockId) -> Option<LoopId> {
     loops.ancestors(inner).find(|&id| loops.contains(id, block))

@@ -23,6 +23,14 @@ pub(crate) fn split_edge(func: &mut Function, from: BlockId, to: BlockId) -> Blo
     between
 }
 
+/// Moves a block's instructions from `place` on to a new block, last in the layout, and jumps there instead.
+pub(crate) fn split_block(func: &mut Function, block: BlockId, place: usize) -> BlockId {
+    let (rest, origin) = (func.new_block(), func[func[block].insts[place]].origin);
+    func[rest].insts = func[block].insts.split_off(place);
+    func.push(block, Inst::jump(rest).at(origin));
+    rest
+}
+
 /// Deletes the blocks that `cfg` does not reach. One whose address is taken is emptied instead.
 /// Returns whether anything changed.
 pub(crate) fn remove_unreachable(func: &mut Function, cfg: &Cfg) -> bool {

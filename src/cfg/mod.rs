@@ -10,11 +10,11 @@ mod exit_edits;
 mod loops;
 
 pub(crate) use canonical::{LoopForm, canonicalise_loops};
-pub(crate) use clone::{can_clone, clone_blocks};
+pub(crate) use clone::{Cloned, can_clone, clone_blocks};
 pub(crate) use cursor::EditCursor;
 pub use dominators::Dominators;
 pub use edges::Cfg;
-pub(crate) use edit::{can_redirect, redirect, remove_unreachable, split_edge};
+pub(crate) use edit::{can_redirect, redirect, remove_unreachable, split_block, split_edge};
 pub(crate) use exit_edits::ExitEdits;
 pub use loops::{LoopForest, LoopId};
 

@@ -7,11 +7,11 @@ use crate::passes::collector::{polls, prune};
 use crate::passes::idiom::{bit_count, bulk, bytes};
 use crate::passes::lanes::{self, CLEAN_UP};
 use crate::passes::loops::strength::{self, carry, float_counter};
-use crate::passes::loops::{checks, end_flag};
+use crate::passes::loops::{checks, closed_form, divide, end_flag, index_split};
 use crate::passes::loops::{dead_loop, distribute, invert, peel, unroll, unswitch, version, widen};
 use crate::passes::machine::{coalesce, contract, select};
 use crate::passes::module::tail_recursion;
-use crate::passes::motion::{delay, licm, pre, promote, reassociate, sink};
+use crate::passes::motion::{delay, licm, once, pre, promote, reassociate, sink};
 use crate::passes::nests::{fuse, interchange, jam, tile};
 use crate::passes::scalar::copy_prop::{PASS as COPY_PROP, TIDY};
 use crate::passes::scalar::{const_prop, cse, dce, dse, expand, flatten, fold, if_convert, implied};
@@ -116,6 +116,9 @@ const AFTER_CHECKS: &[Pass] =
 const AFTER_END_FLAG: &[Pass] =
     &[TIDY, fold::PASS, end_flag::PASS, TIDY, fold::PASS, end_flag::PASS, TIDY, SIMPLIFY_CFG, COPY_PROP, fold::PASS, SIMPLIFY_CFG];
 
+/// Restores split form after loops have been copied or removed, and hoists what that has freed.
+const AFTER_RESHAPING: &[Pass] = &[SIMPLIFY_CFG, TIDY, fold::PASS, SIMPLIFY_CFG, TIDY, licm::PASS];
+
 /// The stages that run unless [`Options`](super::Options) name others.
 #[rustfmt::skip]
 pub const SCHEDULE: &[Stage] = &[
@@ -154,14 +157,19 @@ pub const SCHEDULE: &[Stage] = &[
     // Unrolling has laid the bytes side by side, and reassociation would mix them with other terms.
     Stage::scalar(Split, &[bytes::PASS]).then(&[TIDY, fold::PASS]),
     Stage::loops(Split, &[reassociate::PASS, licm::PASS]),
+    // Inner loops that need not run go before nests are reordered.
+    Stage::loops(Split, &[closed_form::PASS]).then(AFTER_RESHAPING),
+    // Each run takes one region out of one loop of a nest.
+    Stage::loops(Split, &[once::REGIONS]).then(AFTER_RESHAPING),
+    Stage::loops(Split, &[once::REGIONS]).then(AFTER_RESHAPING),
     // A nest is reordered while it is whole, before tests and copies of its inner loops come between them.
     Stage::loops(Split, &[interchange::PASS]).then(AFTER_NESTS),
     Stage::loops(Split, &[tile::PASS]).then(AFTER_NESTS),
     Stage::loops(Split, &[vectorize::outer::PASS]).then(AFTER_NESTS),
     Stage::loops(Split, &[fuse::PASS]).then(AFTER_NESTS),
     Stage::loops(Split, &[jam::PASS]).then(AFTER_NESTS),
-    // Versioning needs invariant bases and bounds, and frees more of them.
-    Stage::loops(Split, &[version::PASS]).then(&[COPY_PROP, licm::PASS]),
+    // Versioning needs invariant bases and bounds, and frees more of them. A guard may turn out to be decided.
+    Stage::loops(Split, &[version::PASS]).then(&[COPY_PROP, fold::PASS, implied::PASS, SIMPLIFY_CFG, COPY_PROP, licm::PASS]),
     Stage::loops(Split, &[promote::PASS]).then(&[COPY_PROP]),
     Stage::loops(Split, &[unswitch::PASS]).then(&[COPY_PROP, SIMPLIFY_CFG]),
     // A store that has been made once is safe to make on the exits.
@@ -169,6 +177,15 @@ pub const SCHEDULE: &[Stage] = &[
     // By now more lengths are in registers, and more loops are counted.
     Stage { from: Level::O2, ..Stage::scalar(Split, &[checks::PASS]) }.then(AFTER_CHECKS),
     Stage::loops(Split, &[polls::PASS]).then(&[const_prop::PASS, SIMPLIFY_CFG, COPY_PROP, fold::PASS]),
+    // What is still guarded now is behind a test that varies. One invariant may wait for another.
+    Stage::loops(Split, &[once::FIRST_NEED]).then(AFTER_RESHAPING),
+    Stage::loops(Split, &[once::FIRST_NEED]).then(AFTER_RESHAPING),
+    // A range has two ends, and a nest of sums closes from the inside.
+    Stage::loops(Split, &[index_split::PASS]).then(AFTER_RESHAPING),
+    Stage::loops(Split, &[index_split::PASS]).then(AFTER_RESHAPING),
+    Stage::loops(Split, &[closed_form::PASS]).then(AFTER_RESHAPING),
+    Stage::loops(Split, &[closed_form::PASS]).then(AFTER_RESHAPING),
+    Stage::loops(Split, &[divide::PASS]).then(AFTER_RESHAPING),
     Stage::loops(Split, &[cse::PASS, trim::PASS]),
     Stage::scalar(Split, &[if_convert::PASS]).then(&[SIMPLIFY_CFG, COPY_PROP]),
     Stage::loops(Split, &[bulk::PASS]).then(&[TIDY, fold::PASS, SIMPLIFY_CFG]),

@@ -42,6 +42,12 @@ impl Emitter {
         self.leaf(func, tree)
     }
 
+    /// As [`Emitter::binary`], with a constant on the right.
+    pub(crate) fn binary_int(&mut self, func: &mut Function, op: Op, left: ExprId, right: i64) -> ExprId {
+        let tree = func.binary_int(op, left, right);
+        self.leaf(func, tree)
+    }
+
     /// A leaf that is never poison, and equals `leaf` unless that is.
     pub(crate) fn frozen(&mut self, func: &mut Function, leaf: ExprId) -> ExprId {
         if !func.has_register(leaf) {

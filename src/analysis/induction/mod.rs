@@ -19,6 +19,7 @@ mod bounds;
 mod cache;
 mod emit;
 mod form;
+mod polynomial;
 mod print;
 mod simulate;
 mod sweep;
@@ -29,6 +30,7 @@ pub(crate) use cache::{CachedInduction, InductionMemo};
 pub(crate) use emit::Emitter;
 pub use form::Form;
 pub(crate) use form::{Atom, AtomId, Atoms};
+pub(crate) use polynomial::{Polynomial, odd_inverse};
 pub(crate) use sweep::{Guess, Level, MOST_MOVES, Move, NoSweep, Sweep};
 pub use trips::{ExitCount, Trips};
 

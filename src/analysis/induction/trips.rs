@@ -1,7 +1,7 @@
 //! Trip counts. Every count is of *back edges*: the trips completed before the one that leaves. The
 //! number of trips is one more, which can be 2⁶⁴.
 
-use super::{Atom, Form, Induction, Reading};
+use super::{Atom, Form, Induction, Reading, odd_inverse};
 use crate::analysis::facts::{Guard, Interval};
 use crate::cfg::LoopId;
 use crate::rtl::{BlockId, Cond, Function, InstKind, Mode, Op};
@@ -189,10 +189,7 @@ impl Induction<'_> {
         if distance.trailing_zeros() < twos {
             return None;
         }
-        let odd = stride >> twos;
-        // Newton's iteration for the inverse modulo 2⁶⁴. Each step doubles the 3 bits that are right at first.
-        let inverse = (0..5).fold(odd, |guess, _| guess.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(guess))));
-        let scaled = distance.scaled(inverse as i64);
+        let scaled = distance.scaled(odd_inverse(stride >> twos) as i64);
         let scaled = if mode == Mode::I64 { scaled } else { self.extended(func, &scaled, mode, false, entering) };
         let exact = self.quotient(func, &scaled, 1 << twos, mode.max(self.widest_int), entering);
         Some(Count { exact: Some(exact), max: mode.mask() >> twos, max_or_zero: false })

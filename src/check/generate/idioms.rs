@@ -33,7 +33,7 @@ impl Generator<'_> {
         self.jump(header, exit);
     }
 
-    fn long_array(&mut self, writable: bool) -> Array {
+    pub(super) fn long_array(&mut self, writable: bool) -> Array {
         let array = self.random.pick(&self.arrays[..4]);
         if writable && array.mem.read_only { self.arrays[0] } else { array }
     }

@@ -34,6 +34,7 @@ impl Generator<'_> {
             (1, Self::shifting_loop),
             (1, Self::search_loop),
             (2, Self::best_loop),
+            (7, Self::hoisting_loop),
             (4 * usize::from(self.depth() == 0), Self::image_loop),
             (1 + wild * 7, Self::loop_near_limit),
             (wild * 3, Self::tangle),

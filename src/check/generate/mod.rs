@@ -8,6 +8,7 @@ mod choices;
 mod collector;
 mod effects;
 mod expr;
+mod hoisting;
 mod idioms;
 mod kernels;
 mod lanes;

@@ -24,6 +24,7 @@ impl Refusal {
     pub(crate) const TOO_LARGE: Refusal = Refusal::new("too-large", "the copies would be too large");
     pub(crate) const CONVERGENT: Refusal =
         Refusal::new("convergent", "a convergent operation must not come under a new condition");
+    pub(crate) const COLD: Refusal = Refusal::new("cold", "it does little of its function's work");
     pub(crate) const SECONDARY: Refusal = Refusal::new("secondary", "it is a remainder or a fallback");
 
     pub(crate) const fn new(code: &'static str, reason: &'static str) -> Refusal {

@@ -11,23 +11,31 @@ use crate::dataflow::{Chains, Def, ValueId};
 use crate::passes::scalar::dce::moves_frame;
 use crate::passes::{Changed, Context, Pass, Remark};
 use crate::rtl::{BlockId, ClobberSet, Function, IdMap, Inst, InstId, InstKind};
+use crate::target::Target;
 
 pub(crate) const PASS: Pass = Pass::new("dead-loop", "removes loops that end and have no effect", run).for_loops();
+
+/// Whether an instruction does anything but set registers and choose the next block.
+pub(super) fn has_action(func: &Function, target: &Target, inst: &Inst) -> bool {
+    match inst.kind {
+        InstKind::Jump(_) | InstKind::Branch { .. } | InstKind::Switch(_) | InstKind::Table { .. } => {
+            inst.precise || inst.clobbers != ClobberSet::EMPTY || inst.any_tree(|tree| func.has_volatile(tree))
+        }
+        _ => func.has_effect(inst) || moves_frame(func, target, inst),
+    }
+}
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let (flow, chains) = (cx.flow(func), cx.chains(func));
     let loops = &flow.loops;
     let mut is_idle = IdMap::filled(loops.len(), true);
     for id in loops.all().rev() {
-        let acts = |inst: &Inst| match inst.kind {
-            InstKind::Jump(_) | InstKind::Branch { .. } | InstKind::Switch(_) | InstKind::Table { .. } => {
-                inst.precise || inst.clobbers != ClobberSet::EMPTY || inst.any_tree(|tree| func.has_volatile(tree))
-            }
-            _ => func.has_effect(inst) || moves_frame(func, cx.target, inst),
-        };
         is_idle[id] = loops.children(id).all(|child| is_idle[child])
             && !loops.holds_irreducible(id)
-            && !loops.own_blocks(id).flat_map(|block| &func[block].insts).any(|&inst| acts(&func[inst]));
+            && !loops
+                .own_blocks(id)
+                .flat_map(|block| &func[block].insts)
+                .any(|&inst| has_action(func, cx.target, &func[inst]));
     }
     if !loops.all().any(|id| is_idle[id]) {
         return Changed::Nothing;

@@ -2,10 +2,15 @@
 
 pub(crate) mod body;
 pub(crate) mod checks;
+pub(crate) mod closed_form;
+pub(crate) mod dead_loop;
 pub(crate) mod dead_loop;
 pub(crate) mod distribute;
+pub(crate) mod distribute;
+pub(crate) mod divide;
 pub(crate) mod end_flag;
 pub(crate) mod guard;
+pub(crate) mod index_split;
 pub(crate) mod invert;
 pub(crate) mod obstacle;
 pub mod peel;

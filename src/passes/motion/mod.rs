@@ -2,6 +2,7 @@
 
 pub(crate) mod delay;
 pub(crate) mod licm;
+pub(crate) mod once;
 pub(crate) mod pre;
 pub(crate) mod promote;
 pub(crate) mod reassociate;

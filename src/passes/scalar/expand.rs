@@ -9,6 +9,7 @@
 //! Division follows Granlund and Montgomery, "Division by Invariant Integers using Multiplication".
 
 use super::constant::exact_log2;
+use crate::analysis::induction::odd_inverse;
 use crate::cfg::EditCursor;
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{Expr, ExprId, Flags, Function, Inst, InstId, Mode, Op};
@@ -71,11 +72,6 @@ fn multiplier(divisor: u64, bits: u32, precision: u32) -> (u128, u32) {
         (low, high, shift) = (low / 2, high / 2, shift - 1);
     }
     (high, shift)
-}
-
-/// The number whose product with an odd one is 1, modulo 2 to the 64th, by Newton's method.
-fn inverse(odd: u64) -> u64 {
-    (0..5).fold(odd, |guess, _| guess.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(guess))))
 }
 
 /// Instructions on trial, and their cost.
@@ -144,7 +140,7 @@ impl Sequence<'_> {
         let twos = magnitude.trailing_zeros();
         let quotient = if expr.flags.contains(Flags::EXACT) {
             let odd_part = self.shift(if signed { Op::AShr } else { Op::LShr }, dividend, twos);
-            self.with_int(Op::Mul, odd_part, inverse(magnitude >> twos) as i64)
+            self.with_int(Op::Mul, odd_part, odd_inverse(magnitude >> twos) as i64)
         } else if !signed {
             self.unsigned_quotient(dividend, magnitude)?
         } else if magnitude.is_power_of_two() {

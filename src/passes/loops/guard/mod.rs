@@ -71,6 +71,9 @@ impl GuardedCopy {
         id: LoopId,
         mut predicates: Predicates,
     ) -> Result<GuardedCopy, Refusal> {
+        if predicates.never_hold {
+            return Err(Refusal::new("never-holds", "a test before the loop would always fail"));
+        }
         let (flow, chains) = (cx.flow(func), cx.chains(func));
         let hosts = possible_hosts(func, &flow, &chains, id, &predicates);
         let joined = hosts.iter().rev().find_map(|&host| Some((host, find_fallback(func, cx, host)?)));

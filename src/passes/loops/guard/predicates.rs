@@ -14,6 +14,8 @@ pub(crate) struct Predicates {
     /// Whether operands may be poison, or of no use to the loop, and so must be frozen.
     pub(crate) may_meet_poison: bool,
     tests: Vec<Test>,
+    /// A comparison of constants fails.
+    pub(super) never_hold: bool,
     origin: Origin,
 }
 
@@ -40,7 +42,13 @@ struct Extent {
 
 impl Predicates {
     pub(crate) fn new(origin: Origin) -> Predicates {
-        Predicates { emitter: Emitter::new(origin), may_meet_poison: false, tests: Vec::new(), origin }
+        Predicates {
+            emitter: Emitter::new(origin),
+            may_meet_poison: false,
+            tests: Vec::new(),
+            never_hold: false,
+            origin,
+        }
     }
 
     /// How many comparisons there are.
@@ -56,8 +64,15 @@ impl Predicates {
             .sum()
     }
 
-    /// Adds a comparison of two leaves.
+    /// Adds a comparison of two leaves, unless they are constants for which it holds.
     pub(crate) fn require(&mut self, func: &mut Function, cond: Cond, mut left: ExprId, mut right: ExprId) {
+        if let [Some(first), Some(second)] = [left, right].map(|leaf| func.as_int(leaf)) {
+            let mode = func[left].mode;
+            if cond.holds(mode, mode.unsigned(first), mode.unsigned(second)) {
+                return;
+            }
+            self.never_hold = true;
+        }
         if self.may_meet_poison {
             (left, right) = (self.emitter.frozen(func, left), self.emitter.frozen(func, right));
         }

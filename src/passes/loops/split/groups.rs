@@ -19,8 +19,8 @@
 
 use super::{TripCount, mark_remainder, weigh_exit, weighed_branch};
 use crate::analysis::induction::{Atoms, Emitter, Induction, Reading, Recurrence, Trips};
-use crate::cfg::LoopId;
-use crate::dataflow::User;
+use crate::cfg::{Flow, LoopId};
+use crate::dataflow::{Chains, User};
 use crate::passes::loops::body::{Body, Refusal};
 use crate::passes::loops::guard::Predicates;
 use crate::rtl::{BlockId, Cond, ExprId, Function, HashMap, Inst, LoopHints, Mode, Op, Reg};
@@ -140,14 +140,19 @@ fn last_value(func: &Function, induction: &mut Induction<'_>, id: LoopId, leaf: 
     induction.recurrence(func, id, leaf, latch, Reading::Wrapping).map_or(LastValue::FromClient(reg), LastValue::Affine)
 }
 
-/// The registers that the loop sets for the code after it, if each is SSA or a copy of an SSA leaf.
 fn find_outputs(
     func: &Function,
     induction: &mut Induction<'_>,
     id: LoopId,
     latch: BlockId,
 ) -> Option<Vec<(Reg, LastValue)>> {
-    let (flow, chains) = (induction.flow, induction.chains);
+    let outputs = outputs_of(func, induction.flow, induction.chains, id)?;
+    Some(outputs.into_iter().map(|(reg, leaf)| (reg, last_value(func, induction, id, leaf, latch))).collect())
+}
+
+/// The registers that the loop sets for the code after it, each with the leaf whose last value it has: itself if it is
+/// SSA, or else the SSA leaf that it is a copy of. `None` if one is neither.
+pub(crate) fn outputs_of(func: &Function, flow: &Flow, chains: &Chains, id: LoopId) -> Option<Vec<(Reg, ExprId)>> {
     let is_outside = |&user: &User| match user {
         User::Inst(inst) => chains.block_of(inst).is_some_and(|block| !flow.loops.contains(id, block)),
         User::Merge(merge) => !chains.is_defined_in(flow, merge, id),
@@ -159,7 +164,7 @@ fn find_outputs(
             if chains.users(value).iter().any(is_outside) {
                 let reg = chains[value].reg;
                 let leaf = if chains.is_ssa(reg) { func.reg(reg) } else { chains.leaf_behind(func, value)? };
-                outputs.push((reg, last_value(func, induction, id, leaf, latch)));
+                outputs.push((reg, leaf));
             }
         }
     }

@@ -17,15 +17,18 @@
 //! | copies that run a computed number of times | [`TripCount`] and [`Rounds`] | the remainders of `unroll` |
 //! | a new loop with a body of the client's own | [`Split`] | vectors |
 //! | any code that says how many trips it has made | [`Stretch`] | nests |
+//! | a copy of the whole loop | [`leading_trips`] and [`trips_until`] | `split`, `first-need` and `hoist-regions` |
 //!
 //! Copies set the loop's own registers, so the loop resumes after them by itself.
 
 mod groups;
+mod leading;
 mod stretch;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use groups::{Split, Tail};
+pub(crate) use groups::{Split, Tail, outputs_of};
+pub(crate) use leading::{leading_trips, trips_until};
 pub(crate) use stretch::Stretch;
 
 use super::body::{Body, Refusal};
@@ -92,6 +95,11 @@ impl TripCount {
     pub(crate) fn emit(&self, func: &mut Function, emitter: &mut Emitter, atoms: &Atoms, plus: i64) -> ExprId {
         let value = emitter.form(func, atoms, &self.back_edges.offset(plus), self.mode);
         if self.may_be_poison { emitter.frozen(func, value) } else { value }
+    }
+
+    /// Whether the trips fit the mode of the count, as the back edges always do.
+    pub(crate) fn trips_fit(&self) -> bool {
+        self.exit.max < self.mode.mask()
     }
 
     /// The trips modulo `size`. If that is a power of two, the caller must still take the low bits.
