@@ -222,10 +222,18 @@ fn counter_test(
         (cond.inverse(), false)
     };
 
+    // A term that is on both sides has no say in the cut, and must not bring its poison there.
+    let shares_term = moving.start.atoms().any(|atom| fixed.start.atoms().any(|other| other == atom));
+    let (start, bound, ahead, signed) = if shares_term {
+        (Form::default(), fixed.start.minus(&moving.start), as_signed(ahead), true)
+    } else {
+        (moving.start, fixed.start, ahead, signed)
+    };
+
     // The forms equal the operands only on trips that get to the test, and only where those are not poison. So
     // the start, above all, need not fit the mode that is compared.
     let preheader = induction.flow.loops.preheader(func, &induction.flow.cfg, id)?;
-    let ranges = [&moving.start, &fixed.start].map(|form| induction.interval(func, form, preheader));
+    let ranges = [&start, &bound].map(|form| induction.interval(func, form, preheader));
     let fit = |mode, signed| ranges.iter().all(|range| range.is_within(Interval::of(mode, signed)));
     let (compared, wide) = (func[left].mode, induction.widest_int);
     let (mode, ahead) = if fit(compared, signed) {
@@ -235,7 +243,7 @@ fn counter_test(
     } else {
         return None;
     };
-    let (start, bound, stride) = (moving.start, fixed.start, step.abs());
+    let stride = step.abs();
     Some(CounterTest { inst, block, place, start, ahead, bound, stride, compared, mode, leading_outcome, is_equality })
 }
 

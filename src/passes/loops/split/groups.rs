@@ -23,7 +23,7 @@ use crate::cfg::{Flow, LoopId};
 use crate::dataflow::{Chains, User};
 use crate::passes::loops::body::{Body, Refusal};
 use crate::passes::loops::guard::Predicates;
-use crate::rtl::{BlockId, Cond, ExprId, Function, HashMap, Inst, LoopHints, Mode, Op, Reg};
+use crate::rtl::{BlockId, Cond, ExprId, Function, HashMap, IndexMap, Inst, LoopHints, Mode, Op, Reg};
 
 /// The trips that groups of N leave to the original loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -157,18 +157,24 @@ pub(crate) fn outputs_of(func: &Function, flow: &Flow, chains: &Chains, id: Loop
         User::Inst(inst) => chains.block_of(inst).is_some_and(|block| !flow.loops.contains(id, block)),
         User::Merge(merge) => !chains.is_defined_in(flow, merge, id),
     };
-    let mut outputs = Vec::new();
+    let mut outputs = IndexMap::default();
     for &block in flow.loops.blocks(id) {
         let set = func[block].insts.iter().flat_map(|&inst| chains.defs(inst));
         for value in chains.merges(block).iter().copied().chain(set) {
             if chains.users(value).iter().any(is_outside) {
                 let reg = chains[value].reg;
                 let leaf = if chains.is_ssa(reg) { func.reg(reg) } else { chains.leaf_behind(func, value)? };
-                outputs.push((reg, leaf));
+                outputs.insert(reg, leaf);
+                // The forms of a later loop see through the copy, so code made from them may read its source.
+                let is_inside =
+                    |source| chains.ssa_value(source).is_some_and(|value| chains.is_defined_in(flow, value, id));
+                if let Some(source) = func.as_reg(leaf).filter(|&source| is_inside(source)) {
+                    outputs.insert(source, leaf);
+                }
             }
         }
     }
-    Some(outputs)
+    Some(outputs.into_iter().collect())
 }
 
 /// The new loop. Each of its blocks ends in a terminator already.
