@@ -4,8 +4,6 @@ pub(crate) mod body;
 pub(crate) mod checks;
 pub(crate) mod closed_form;
 pub(crate) mod dead_loop;
-pub(crate) mod dead_loop;
-pub(crate) mod distribute;
 pub(crate) mod distribute;
 pub(crate) mod divide;
 pub(crate) mod end_flag;
