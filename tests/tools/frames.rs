@@ -62,6 +62,36 @@ fn body<'a>(assembly: &'a str, name: &str) -> Vec<&'a str> {
 }
 
 #[test]
+fn an_early_return_runs_without_a_frame() {
+    for machine in ["x86_64", "aarch64", "riscv64"] {
+        let bench = Bench::new(machine);
+        let branches_first = |flags: &[&str]| {
+            let text = bench.text(&frames(), flags);
+            let is_branch = |line: &&str| line.starts_with(['j', 'b']);
+            let mut first = body(&text, "returns_early").into_iter().take_while(|line| !is_branch(line));
+            first.all(|line| !line.contains("sp") && !line.starts_with("push"))
+        };
+        assert!(branches_first(&["-fomit-frame-pointer"]), "{machine}");
+        assert!(!branches_first(&["-fno-omit-frame-pointer", "-mno-omit-leaf-frame-pointer"]), "{machine}");
+    }
+}
+
+#[test]
+fn a_branch_whose_ways_meet_at_once_is_left_out() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = "rtl 1\nfunction @f(%x:i64) -> i64 {\nbranch %x, a, b\na:\njump c\nb:\njump c\nc:\nreturn %x\n}\n";
+    let assembly = compile(&write_file(folder.path(), "meet.rtl", text), &["-O0", "-t", "riscv64"]);
+    assert_eq!(body(&std::fs::read_to_string(assembly).unwrap(), "f"), ["ret"]);
+}
+
+#[test]
+fn a_fill_calls_the_library_unless_builtins_are_forbidden() {
+    let (bench, fill) = (Bench::new("x86_64"), "void f(int *a, int n) { for (int i = 0; i < n; i++) a[i] = 0; }");
+    let calls = |flag| bench.text(fill, &["-mllvm", "-disable-loop-idiom-all", flag]).contains("memset");
+    assert!(calls("-fno-builtin-strlen") && !calls("-fno-builtin-memset") && !calls("-ffreestanding"));
+}
+
+#[test]
 fn a_probed_stack_cannot_step_over_one_guard_page() {
     let ours = "void use(char *, ...);
         void fixed(long n) { char b[300000]; use(b); }

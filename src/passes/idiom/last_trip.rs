@@ -98,6 +98,8 @@ impl Phi {
             Some(step) => emitter.scaled(func, count, step),
             None => {
                 let step = emitter.form(func, atoms, &counter.step, mode);
+                // Without a back edge the step is not added, and may be poison.
+                let step = emitter.frozen(func, step);
                 emitter.binary(func, Op::Mul, count, step)
             }
         };

@@ -84,6 +84,10 @@ fn run(func: &mut Function, cx: &mut Context<'_>, is_early: bool) -> Changed {
     for block in blocks.into_iter().filter(|&block| flow.cfg.is_reachable(block)) {
         let inst = func.terminator(block);
         let InstKind::Switch(switch) = func[inst].kind.clone() else { continue };
+        // An arm could set any other register before the last use of the index.
+        if !chains.is_ssa_tree(func, switch.value) {
+            continue;
+        }
         let Some(arms) = Arms::new(func, globals, &flow, &chains, block, &switch) else { continue };
         let range = facts.at(func, switch.value, block);
         let in_loop = flow.loops.loop_of(block).is_some();
