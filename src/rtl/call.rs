@@ -63,6 +63,11 @@ impl Effects {
         self.always_returns && !self.may_throw && !self.never_returns
     }
 
+    /// Whether it may do what a moving collector does: read and write objects that it is not given.
+    pub(crate) fn may_collect(self) -> bool {
+        self.reads_memory && self.writes_memory && !self.only_arguments
+    }
+
     /// Whether it must stay, and stay in order, even if its results are unused.
     pub fn is_observable(self) -> bool {
         self.writes_memory || !self.falls_through() || self.returns_twice || self.convergent

@@ -1,8 +1,10 @@
 //! Infers what the functions of a module do, callees first, and writes it on the calls to them.
 
 use super::reads_unnamed;
-use crate::cfg::Flow;
-use crate::rtl::{Effects, Function, Globals, IdMap, InstId, InstKind, Lifetime, Mem, Module, Object, Op, SymbolId};
+use crate::cfg::{EditCursor, Flow};
+use crate::rtl::{
+    Effects, Function, Globals, IdMap, Inst, InstId, InstKind, Lifetime, Mem, Module, Object, Op, SymbolId,
+};
 
 /// Narrows the effects of every direct call to a function that the module defines and that no other
 /// definition can replace. Functions in a cycle of calls keep what their calls already say.
@@ -46,6 +48,7 @@ fn direct_callee(func: &Function, kind: &InstKind) -> Option<SymbolId> {
 /// Narrows the calls in a function, and returns the function's own effects.
 fn narrow_calls(func: &mut Function, globals: &Globals, known: &IdMap<SymbolId, Option<Effects>>) -> Effects {
     let mut own = Effects { only_arguments: true, ..Effects::NONE };
+    let mut edits = EditCursor::default();
     for place in 0..func.layout().len() {
         let block = func.layout()[place];
         for position in 0..func[block].insts.len() {
@@ -54,9 +57,13 @@ fn narrow_calls(func: &mut Function, globals: &Globals, known: &IdMap<SymbolId, 
             if let (Some(inferred), InstKind::Call(call)) = (inferred, &mut func[id].kind) {
                 call.effects = narrowed(call.effects, inferred);
             }
+            if func[id].roots().is_some() && func[id].effects().is_some_and(|effects| !effects.may_collect()) {
+                unmark_safepoint(func, &mut edits, id);
+            }
             add_instruction(&mut own, func, globals, id);
         }
     }
+    edits.apply(func);
     if own.always_returns && func.layout().len() > 1 {
         // A loop that must progress and has no effect ends, or else it is an error.
         let loops = Flow::new(func).loops;
@@ -67,6 +74,16 @@ fn narrow_calls(func: &mut Function, globals: &Globals, known: &IdMap<SymbolId, 
     let returns = |&block: &_| matches!(func[func.terminator(block)].kind, InstKind::Return(_));
     own.never_returns = !own.always_returns && !func.layout().iter().any(returns);
     own
+}
+
+/// Makes an ordinary call of one whose callee cannot collect. Its roots stay where they are.
+fn unmark_safepoint(func: &mut Function, edits: &mut EditCursor, id: InstId) {
+    let InstKind::Call(call) = &mut func[id].kind else { return };
+    for root in call.safepoint.take().into_iter().flatten() {
+        let held = func.new_reg_like(root.after);
+        edits.insert_before(func, id, Inst::set(held, root.before));
+        edits.insert_after(func, id, Inst::set(root.after, func.reg(held)));
+    }
 }
 
 fn add_instruction(own: &mut Effects, func: &Function, globals: &Globals, id: InstId) {

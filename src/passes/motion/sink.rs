@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use super::has_copyable_registers;
 use crate::cfg::{EditCursor, ExitEdits, Flow, LoopForm, LoopId, can_redirect};
-use crate::dataflow::{Chains, User};
+use crate::dataflow::{Chains, User, ValueId};
 use crate::passes::{Changed, Context, Pass, Remark};
 use crate::rtl::{BlockId, ExprId, Function, HashMap, InstId, Reg};
 
@@ -28,6 +28,8 @@ const MAX_COPIES: usize = 4;
 /// How far up the dominator tree the exit that leads to a use is looked for.
 const MAX_DISTANCE: usize = 64;
 
+/// How many inputs of a merge are searched for a value.
+const MAX_INPUTS: usize = 256;
 /// With so many values that a loop only hands on to its exits, `licm` would spill them to free their registers.
 const MANY_PASSING: usize = 4;
 
@@ -134,21 +136,17 @@ impl Sinking<'_> {
 
     /// The exits on which an instruction's value is needed, if there are a few and it is needed nowhere else.
     fn exits_needing(&self, inst: InstId, reg: Reg, block: BlockId, id: LoopId) -> Option<Edges> {
-        let (chains, Flow { cfg, loops, .. }) = (self.chains, self.flow);
+        let (chains, loops) = (self.chains, &self.flow.loops);
         let mut exits = Edges::new();
         for value in chains.defs(inst) {
             for &user in chains.users(value) {
                 let mut add = |edge: Edge| exits.extend((!exits.contains(&edge)).then_some(edge));
                 match user {
                     // The register is set for the sake of one edge, which leaves the loop from this block.
-                    User::Merge(merge) => {
-                        let to = chains[merge].block;
-                        let is_only_use = chains.users(value).len() == 1 && !loops.contains(id, to);
-                        if !is_only_use || chains.merge_inputs(merge)[cfg.pred_index(to, block)?] != value {
-                            return None;
-                        }
-                        add((block, to));
+                    User::Merge(merge) if chains.users(value).len() == 1 => {
+                        add(self.exit_to_merge(value, merge, block, id)?);
                     }
+                    User::Merge(_) => return None,
                     User::Inst(_) if !chains.is_ssa(reg) => return None,
                     User::Inst(user) => match chains.block_of(user).and_then(|block| loops.loop_of(block)) {
                         Some(own) if own == id => self.exits.get(&user)?.iter().copied().for_each(add),
@@ -162,6 +160,28 @@ impl Sinking<'_> {
             }
         }
         (!exits.is_empty()).then_some(exits)
+    }
+
+    /// The exit from `block` by which a value gets to a merge, at once or through blocks with no other way in.
+    fn exit_to_merge(&self, value: ValueId, merge: ValueId, block: BlockId, id: LoopId) -> Option<Edge> {
+        let (chains, Flow { cfg, loops, .. }) = (self.chains, self.flow);
+        let mut to = chains[merge].block;
+        let mut from = cfg.preds(to)[cfg.pred_index(to, block).or_else(|| self.input_index(value, merge))?];
+        if chains.merge_inputs(merge)[cfg.pred_index(to, from)?] != value {
+            return None;
+        }
+        for _ in 0..MAX_DISTANCE {
+            if from == block {
+                return (!loops.contains(id, to)).then_some((from, to));
+            }
+            let &[above] = cfg.preds(from) else { return None };
+            (from, to) = (above, from);
+        }
+        None
+    }
+
+    fn input_index(&self, value: ValueId, merge: ValueId) -> Option<usize> {
+        self.chains.merge_inputs(merge).iter().take(MAX_INPUTS).position(|&input| input == value)
     }
 
     /// The exit through which control last left the loop when it is at an instruction outside it.

@@ -126,6 +126,9 @@ pub enum VerifyErrorKind {
     /// A masked address is used as a value.
     #[error("`masked` can only be the whole address of a load or a store")]
     MaskedValue,
+    /// A safepoint's effects rule out a collection.
+    #[error("a safepoint must have the effects `reads` and `writes`, without `only_arguments`")]
+    NarrowSafepoint,
 }
 
 /// A fault in the structure of RTL.

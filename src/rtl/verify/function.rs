@@ -184,6 +184,7 @@ impl<'a> Verifier<'a> {
             }
             InstKind::Call(call) => {
                 integer("an address", func[call.callee].mode)?;
+                ensure(call.safepoint.is_none() || call.effects.may_collect(), Fault::NarrowSafepoint)?;
                 for root in call.safepoint.iter().flatten() {
                     integer("a reference", func[root.after].mode())?;
                     same(func[root.after].mode(), func[root.before].mode)?;

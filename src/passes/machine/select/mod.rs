@@ -10,6 +10,7 @@
 //! 7. [`unmatched`] refuses the function if the target lacks a pattern that it needs.
 
 mod clobbers;
+mod dispatch;
 mod expand_float;
 mod expand_int;
 mod extremes;
@@ -45,6 +46,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     if cx.target.pattern_count() > 0 {
         let split = junctions::split(func, cx) | extremes::share_comparisons(func, cx);
         cx.invalidate(Changed::Instructions.when(split));
+        dispatch::factor_indexing(func, cx);
         let merged = indirect::merge(func, cx);
         cx.invalidate(Changed::ControlFlow.when(merged));
         let lowered = switch::lower(func, cx);
