@@ -21,11 +21,11 @@ const AFTER_SLOTS: &[Pass] = &[TIDY, const_prop::PASS, fold::PASS];
 /// What follows each change to a function. No pass here moves an access, since the marks of lifetimes would not stop it.
 #[rustfmt::skip]
 const CLEAN_UP: &[Stage] = &[
-    Stage::scalar(Form::Any, &[flatten::PASS, const_prop::PASS, simplify_cfg::PASS, TIDY, fold::PASS]),
+    Stage::scalar(Form::Any, &[flatten::PASS, const_prop::PASS, simplify_cfg::EARLY, TIDY, fold::PASS]),
     Stage::scalar(Form::Any, &[short_copies::PASS, split_slots::PASS]).then(AFTER_SLOTS),
     // The slots that have gone may have held the addresses of others.
     Stage::scalar(Form::Any, &[split_slots::PASS]).then(AFTER_SLOTS),
-    Stage::scalar(Form::Any, &[private::PASS, cse::PASS, simplify_cfg::PASS, TIDY]),
+    Stage::scalar(Form::Any, &[private::PASS, cse::PASS, simplify_cfg::EARLY, TIDY]),
     Stage::scalar(Form::Any, &[tail_recursion::PASS]),
 ];
 

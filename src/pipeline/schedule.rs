@@ -15,7 +15,7 @@ use crate::passes::motion::{delay, licm, once, pre, promote, reassociate, sink};
 use crate::passes::nests::{fuse, interchange, jam, tile};
 use crate::passes::scalar::copy_prop::{PASS as COPY_PROP, TIDY};
 use crate::passes::scalar::{const_prop, cse, dce, dse, expand, flatten, fold, if_convert, implied};
-use crate::passes::scalar::{overflow, simplify_cfg::PASS as SIMPLIFY_CFG, split_branch, trim, unselect};
+use crate::passes::scalar::{overflow, simplify_cfg, simplify_cfg::PASS as SIMPLIFY_CFG, split_branch, trim, unselect};
 use crate::passes::scalar::{short_copies, split_slots};
 use crate::passes::switches;
 use crate::passes::vector::{slp, vectorize};
@@ -122,12 +122,12 @@ const AFTER_RESHAPING: &[Pass] = &[SIMPLIFY_CFG, TIDY, fold::PASS, SIMPLIFY_CFG,
 /// The stages that run unless [`Options`](super::Options) name others.
 #[rustfmt::skip]
 pub const SCHEDULE: &[Stage] = &[
-    Stage::scalar(Any, &[flatten::PASS, const_prop::PASS, split_branch::PASS, SIMPLIFY_CFG]).leaving(Flat),
+    Stage::scalar(Any, &[flatten::PASS, const_prop::PASS, split_branch::PASS, simplify_cfg::EARLY]).leaving(Flat),
     Stage::scalar(Flat, &[tail_recursion::PASS]).then(&[flatten::PASS, SIMPLIFY_CFG]),
     // Checks go while loops are still tested at the top, where a bound is one load and not a phi of two.
     Stage::loops(Flat, &[COPY_PROP, split_branch::PASS, overflow::FIND, fold::PASS, cse::PASS, TIDY]).on_checks(),
     Stage::loops(Flat, &[end_flag::PASS]).on_checks().then(AFTER_END_FLAG),
-    Stage::loops(Flat, &[pre::PASS]).on_checks().then(&[COPY_PROP, SIMPLIFY_CFG, cse::PASS, TIDY]),
+    Stage::loops(Flat, &[pre::PASS]).on_checks().then(&[COPY_PROP, simplify_cfg::EARLY, cse::PASS, TIDY]),
     Stage::loops(Flat, &[checks::PASS]).on_checks().then(AFTER_CHECKS),
     Stage::loops(Flat, &[SIMPLIFY_CFG]).on_checks(),
     // Inversion makes bodies certain to run, which is what lets loads leave.

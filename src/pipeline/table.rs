@@ -21,6 +21,7 @@ pub const PASSES: &[Pass] = &[
     scalar::fold::PASS,
     scalar::split_branch::PASS,
     scalar::simplify_cfg::PASS,
+    scalar::simplify_cfg::EARLY,
     scalar::cse::PASS,
     scalar::dse::PASS,
     scalar::implied::PASS,

@@ -20,8 +20,19 @@ use crate::rtl::{BlockId, ClobberSet, Cond, Function, IdMap, Inst, InstId, InstK
 pub(crate) const PASS: Pass =
     Pass::new("simplify-cfg", "removes decided branches and empty blocks, joins blocks and threads jumps", run);
 
+/// An *assumption* is a branch straight to `unreachable`. This keeps them until `checks` and `implied` have read them.
+pub(crate) const EARLY: Pass =
+    Pass::new("simplify-early", "as simplify-cfg, but keeps branches that state assumptions", |func, cx| {
+        simplify(func, cx, true)
+    })
+    .in_family("simplify-cfg");
+
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    let decided = end_at_failures(func, cx) | simplify_terminators(func, cx);
+    simplify(func, cx, false)
+}
+
+fn simplify(func: &mut Function, cx: &mut Context<'_>, keeps_assumptions: bool) -> Changed {
+    let decided = end_at_failures(func, cx) | simplify_terminators(func, cx, keeps_assumptions);
     cx.invalidate(Changed::ControlFlow.when(decided));
     let flow = cx.flow(func);
     let mut changed = remove_unreachable(func, &flow.cfg);
@@ -35,7 +46,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
 
     let mut rewired = thread_jumps(func, cx, &flow);
     if bypass_empty_blocks(func, cx, &flow) {
-        simplify_terminators(func, cx);
+        simplify_terminators(func, cx, keeps_assumptions);
         rewired = true;
     }
     if rewired {
@@ -68,7 +79,7 @@ fn end_at_failures(func: &mut Function, cx: &mut Context<'_>) -> bool {
     changed
 }
 
-fn simplify_terminators(func: &mut Function, cx: &mut Context<'_>) -> bool {
+fn simplify_terminators(func: &mut Function, cx: &mut Context<'_>, keeps_assumptions: bool) -> bool {
     let mut changed = false;
     for place in 0..func.layout().len() {
         let id = func.terminator(func.layout()[place]);
@@ -79,7 +90,10 @@ fn simplify_terminators(func: &mut Function, cx: &mut Context<'_>) -> bool {
         {
             continue;
         }
-        let simpler = match (decided_target(func, &inst.kind, &|_| None).or_else(|| only_way(func, inst)), &inst.kind) {
+        let is_kept =
+            keeps_assumptions && matches!(inst.kind, InstKind::Branch { targets, .. } if targets[0] != targets[1]);
+        let only_way = || if is_kept { None } else { only_way(func, inst) };
+        let simpler = match (decided_target(func, &inst.kind, &|_| None).or_else(only_way), &inst.kind) {
             (Some(target), _) => InstKind::Jump(target),
             (None, InstKind::Switch(switch)) if switch.cases.len() == 1 && func[switch.value].is_leaf() => {
                 let (value, (case, target), default) = (switch.value, switch.cases[0], switch.default);

@@ -212,6 +212,10 @@ fn branch(
     }
     let fails = |&side: &usize| doomed[targets[side]] || is_cold_exit(func, flow, block, targets[side]);
     let failing = [0, 1].into_iter().filter(fails).max_by_key(|&side| doomed[targets[side]])?;
+    if func[func[targets[failing]].insts[0]].kind == InstKind::Unreachable {
+        // It is an assumption, which will simply be dropped.
+        return None;
+    }
     let test = chains.expand(func, condition);
     let overflow = tested_against_zero(func, test).filter(|&(_, truth)| truth == (failing == 0));
     let overflow = overflow.map(|(value, _)| chains.expand(func, value)).filter(|&tree| func[tree].op.tests_overflow());

@@ -14,7 +14,7 @@
 //! |---|---|
 //! | what counts as a check | `find.rs` |
 //! | those that cannot fail go | `prove.rs`, `precise.rs` |
-//! | those that a test before the nest can stand for go from a [guarded copy](super::guard) | `guarded.rs`, `invariants.rs`, `ranges.rs`, `widen.rs` |
+//! | those that a test before the nest can stand for go from a [guarded copy](super::guard) | `guarded/`, `invariants.rs`, `ranges.rs`, `widen.rs` |
 //! | failing that, the trips before the first failure run in a [copy](super::split) without them | `safe_trips.rs` |
 
 mod find;

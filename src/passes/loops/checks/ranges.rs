@@ -1,7 +1,7 @@
 //! Tests, made before a nest, that a condition holds for every value of a [`Sweep`].
 //!
 //! ```text
-//! %at = %k + 2*%i, for %i from 0 to %last       branch (leu %last, 2^56), .., plain
+//! %at = %k + 2*%i, for %i from 0 to %last       branch (leu %last, 2^55), .., plain
 //! branch (geu %at, %length), fail, ok           %high = add %k, (shl %last, 1)
 //!                                               branch (leu %k, %high), .., plain        ; it does not wrap
 //!                                               branch (ltu %high, %length), .., plain
@@ -30,13 +30,13 @@ pub(super) struct RangeTests<'a> {
 #[derive(Clone, Copy)]
 struct Stretch {
     low: ExprId,
-    /// In the wide mode, and less than half of its range.
+    /// In the wide mode, and less than a quarter of its range.
     length: ExprId,
 }
 
-/// How far one move may go.
+/// How far one move may go, so that all of them can be added to any narrower value.
 fn longest_move(wide: Mode) -> i64 {
-    wide.signed_max() / MOST_MOVES as i64
+    wide.signed_max() / 2 / MOST_MOVES as i64
 }
 
 /// The limit on both a step that is no constant and its count.
@@ -145,7 +145,7 @@ impl RangeTests<'_> {
         let Stretch { low, length } = self.stretch(sweep);
         let low = self.resized(low, self.wide, signed);
         let high = self.binary(Op::Add, low, length);
-        let starts_low = self.func.as_int(low).is_some_and(|low| (0..MOST_MOVES as i64).contains(&low));
+        let starts_low = self.func.as_int(low).is_some_and(|low| (0..=self.wide.signed_max() / 2).contains(&low));
         if sweep.mode == self.wide && !starts_low {
             self.require(if signed { Cond::Le } else { Cond::Leu }, low, high);
         }
