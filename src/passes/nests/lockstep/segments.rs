@@ -133,9 +133,7 @@ impl Lockstep {
                     phis_set.contains(&reg) || (is_triangular && !chains.is_ssa(reg) && !self.nest.is_invariant(reg))
                 };
                 self.varying.extend(read.into_iter().filter(may_be_stale));
-                // A load must not move down past the stores of the lanes.
-                let loads_phi = func[inst].as_set().is_some_and(|(reg, src)| !chains.is_ssa(reg) && func.has_load(src));
-                let is_uniform = is_certain && !loads_phi && self.is_uniform_inst(func, inst);
+                let is_uniform = is_certain && self.is_uniform_inst(func, inst);
                 func.for_each_write(&func[inst], |reg, _| {
                     if !is_uniform && !self.nest.is_invariant(reg) {
                         self.varying.insert(reg);
