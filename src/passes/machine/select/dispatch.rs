@@ -30,42 +30,84 @@ pub(super) fn factor_indexing(func: &mut Function, cx: &mut Context<'_>) {
     }
 }
 
-/// What one predecessor hands to a phi: the copy, the operation whose result only that reads, and its operands.
-struct Input {
-    copy: InstId,
-    operation: InstId,
-    operands: [ExprId; 2],
+/// A phi that only one instruction reads.
+struct Phi {
+    /// The copy at the head of its block.
+    head: InstId,
+    /// The copy in each predecessor, with what it passes.
+    inputs: Vec<(InstId, Source)>,
 }
 
-fn input_of(func: &Function, chains: &Chains, value: ValueId, op: Op) -> Option<Input> {
-    let Def::Inst(copy) = chains[value].def else { return None };
-    let result = func.as_reg(func[copy].as_plain_set()?.1)?;
-    let operation = chains.def_inst(result)?;
-    let (_, src) = func[operation].as_plain_set()?;
-    let operands: [ExprId; 2] = func[src].operands().try_into().ok()?;
-    let is_private = chains.users(value).len() == 1 && chains.users(chains.ssa_value(result)?).len() == 1;
-    let is_flat = operands.iter().all(|&operand| func[operand].is_leaf()) && chains.is_ssa_tree(func, src);
-    (func[src].op == op && is_private && is_flat).then_some(Input { copy, operation, operands })
+#[derive(Clone, Copy)]
+enum Source {
+    /// An operation, with its operands.
+    Operation(InstId, [ExprId; 2]),
+    /// Another phi, by its place in the list, such as that of a block that gathers the back edges.
+    Phi(usize),
 }
 
-/// Turns a phi of operations that share an operand into one operation on a phi of the others, which it returns.
-fn factor(func: &mut Function, chains: &Chains, phi: Reg, op: Op) -> Option<Reg> {
-    let merge = chains.merge_behind(func, phi).filter(|&merge| chains.users(merge).len() == 1)?;
-    let head = chains.def_inst(phi).filter(|&head| func[head].as_plain_set().is_some())?;
-    let inputs = chains.merge_inputs(merge).iter().map(|&value| input_of(func, chains, value, op));
-    let inputs: Vec<Input> = inputs.collect::<Option<_>>()?;
-    let mut operands = inputs.first()?.operands;
-    let shared = (0..2).find(|&side| inputs.iter().all(|input| input.operands[side] == operands[side]))?;
-    let [passed, varying] = [(); 2].map(|()| func.new_reg(func[operands[1 - shared]].mode));
-    let mut edits = EditCursor::default();
-    for input in &inputs {
-        edits.set(func, input.copy, passed, input.operands[1 - shared]);
-        edits.remove(input.operation);
+/// The phi `root` and those that feed it, if all their other inputs are made by `op` for them alone.
+fn find_phis(func: &Function, chains: &Chains, root: Reg, op: Op) -> Option<Vec<Phi>> {
+    let has_one_user = |value: ValueId| chains.users(value).len() == 1;
+    let (mut regs, mut phis) = (vec![root], Vec::new());
+    while let Some(&reg) = regs.get(phis.len()) {
+        let merge = chains.merge_behind(func, reg).filter(|&merge| has_one_user(merge))?;
+        let head = chains.def_inst(reg).filter(|&head| func[head].as_plain_set().is_some())?;
+        let mut inputs = Vec::new();
+        for &value in chains.merge_inputs(merge) {
+            let Def::Inst(copy) = chains[value].def else { return None };
+            let passed = func.as_reg(func[copy].as_plain_set()?.1)?;
+            let definition = chains.def_inst(passed)?;
+            let (_, src) = func[definition].as_plain_set()?;
+            if passed == root || !has_one_user(value) || !has_one_user(chains.ssa_value(passed)?) {
+                return None;
+            } else if func[src].op != op {
+                inputs.push((copy, Source::Phi(regs.len())));
+                regs.push(passed);
+                continue;
+            }
+            let operands: [ExprId; 2] = func[src].operands().try_into().ok()?;
+            if !operands.iter().all(|&operand| func[operand].is_leaf()) || !chains.is_ssa_tree(func, src) {
+                return None;
+            }
+            inputs.push((copy, Source::Operation(definition, operands)));
+        }
+        phis.push(Phi { head, inputs });
     }
-    edits.insert_before(func, head, Inst::set(varying, func.reg(passed)));
-    operands[1 - shared] = func.reg(varying);
-    let result = func.binary(op, operands[0], operands[1]);
-    edits.set(func, head, phi, result);
+    Some(phis)
+}
+
+/// Turns a phi of operations that share a constant into one operation on a phi of the other operands, which it returns.
+fn factor(func: &mut Function, chains: &Chains, root: Reg, op: Op) -> Option<Reg> {
+    let phis = find_phis(func, chains, root, op)?;
+    let operands_of = |&(_, source): &(InstId, Source)| match source {
+        Source::Operation(_, operands) => Some(operands),
+        Source::Phi(_) => None,
+    };
+    let all = || phis.iter().flat_map(|phi| &phi.inputs).filter_map(operands_of);
+    let mut operands = all().next()?;
+    let is_shared = |side: usize| !func.has_register(operands[side]) && all().all(|each| each[side] == operands[side]);
+    let varying = 1 - (0..2).find(|&side| is_shared(side))?;
+    let mode = func[operands[varying]].mode;
+    let results: Vec<Reg> = phis.iter().map(|_| func.new_reg(mode)).collect();
+    let mut edits = EditCursor::default();
+    for (phi, &result) in phis.iter().zip(&results) {
+        let passed = func.new_reg(mode);
+        for &(copy, source) in &phi.inputs {
+            let value = match source {
+                Source::Operation(operation, operands) => {
+                    edits.remove(operation);
+                    operands[varying]
+                }
+                Source::Phi(index) => func.reg(results[index]),
+            };
+            edits.set(func, copy, passed, value);
+        }
+        edits.set(func, phi.head, result, func.reg(passed));
+    }
+    operands[varying] = func.reg(results[0]);
+    let whole = func.binary(op, operands[0], operands[1]);
+    edits.insert_after(func, phis[0].head, Inst::set(root, whole));
     edits.apply(func);
-    Some(varying)
+    Some(results[0])
 }
