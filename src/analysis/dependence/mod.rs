@@ -261,8 +261,6 @@ impl<'a> Dependences<'a> {
 pub(crate) fn is_barrier(func: &Function, inst: &Inst) -> bool {
     matches!(inst.kind, InstKind::Frame(_))
         || inst.precise
-        // Even a pure safepoint lists only the references that are live in this order of trips.
-        || inst.roots().is_some()
         || inst.effects().is_some_and(|effects| effects.is_observable() || effects.reads_memory)
         || inst.any_tree(|tree| func.has_volatile(tree))
         || func.store_of(inst).is_some_and(|(store, _)| func[store.mem].volatile)
