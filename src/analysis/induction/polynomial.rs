@@ -191,6 +191,10 @@ impl Induction<'_> {
         let [(first, entering), (next, latch)] = self.merged_leaves(func, query.id, reg)?;
         let own = self.form(func, func.reg(reg), latch, Reading::Wrapping)?;
         let step = self.form(func, next, latch, Reading::Wrapping)?.minus(&own);
+        // A phi that is scaled on each trip, as a hash is, grows faster than any polynomial.
+        if step.wrapped(query.mode).atoms().any(|atom| own.atoms().any(|itself| itself == atom)) {
+            return None;
+        }
         let mut sum = self.polynomial_of_form(func, query, &step)?;
         sum.coefficients.insert(0, self.form(func, first, entering, Reading::Wrapping)?);
         (sum.degree() <= HIGHEST_DEGREE).then_some(sum)

@@ -95,11 +95,14 @@ pub(super) fn estimate(
             size = callee.size_given(body, given);
         }
     }
+    let is_specialised = size.insts < callee.size.insts || saved > inst_size(func, &func[site.call]);
     let limit = match site.header {
         _ if site.frequency < COLD => 0,
         Some(_) if !size.has_call && !size.has_loop => usual * OPENS_LOOP,
         Some(_) => usual * IN_LOOP,
         None if func.runs_once => 0,
+        // One call is nothing beside the trips of a loop, so only what the caller knows could make it pay.
+        None if size.has_loop && !is_specialised && !site.is_hinted => 0,
         None => usual,
     };
     let limit = if site.is_hinted { limit * HINTED_HALVES / 2 } else { limit };
@@ -184,7 +187,7 @@ impl Budget {
 
     fn grow(&mut self, site: &Site, estimate: &Estimate) -> Result<&'static str, Refusal> {
         if estimate.limit == 0 {
-            return Err(("cold", "it is not inlined, as the call is seldom made"));
+            return Err(("cold", "it is not inlined, as the call takes little of the time"));
         } else if estimate.growth > estimate.limit {
             return Err(("too-large", "the callee is too large to inline"));
         }

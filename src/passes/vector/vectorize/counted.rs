@@ -1,6 +1,7 @@
 //! A loop whose trips are counted beforehand: choosing how many go in a group, and installing the groups.
 
 use super::arrange::Arranged;
+use super::body::LoopBody;
 use super::carried::Role;
 use super::demand::Demand;
 use super::emit::Emitter;
@@ -208,6 +209,10 @@ impl Planner<'_, '_> {
             (VectorHint::Width(width), _) | (_, width @ 2..) => Some(1 << width.clamp(2, WIDEST).ilog2()),
             _ => None,
         };
+        let is_priced = asked.is_none() && hint != VectorHint::Enable;
+        if is_priced && self.is_all_serial() {
+            return Err(Obstacle::new("not-worth-it", "all of its work waits for the trip before"));
+        }
         let [narrowest, widest] =
             self.study.elements().map(|element| (cx.target.simd_bytes() / element.bytes()).max(2));
         let mut width = asked.unwrap_or(narrowest.min(widest * MOST_PARTS));
@@ -236,7 +241,7 @@ impl Planner<'_, '_> {
                 best = wider;
             }
         }
-        if asked.is_none() && hint != VectorHint::Enable && best.cycles > SHARE_OF_SCALAR * self.study.scalar_cycles {
+        if is_priced && best.cycles > SHARE_OF_SCALAR * self.study.scalar_cycles {
             let Study { body, roles, .. } = self.study;
             let mut carried = body.carried.iter().zip(&roles.of_carried);
             let has_float_chain =
@@ -244,6 +249,12 @@ impl Planner<'_, '_> {
             return Err(Obstacle::no_gain(has_float_chain, [self.study.scalar_cycles, best.cycles]));
         }
         Ok(best)
+    }
+
+    /// Whether nothing would be computed in vectors, so that no width is worth pricing.
+    fn is_all_serial(&self) -> bool {
+        let LoopBody { graph, accesses, .. } = &self.study.body;
+        accesses.is_empty() && graph.ids().all(|id| self.demand.bits[id] == 0)
     }
 
     /// The inner loop of a nest is often short, and wide groups would then leave it most of its trips.
