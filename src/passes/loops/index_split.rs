@@ -28,7 +28,7 @@ pub(crate) const PASS: Pass = Pass::new("split", "cuts loops where a test of the
 const FEW_TRIPS: i64 = 3;
 /// Finding the cut and entering a second loop take about as long as this many tests.
 const LEAST_TRIPS: f64 = 12.0;
-/// The least share of a loop's work that the tests must be.
+/// The least share of a loop's work that the tests must be, for each copy of its body.
 const LEAST_SHARE: f64 = 0.03;
 /// A comparison and a branch.
 const TEST_SIZE: f64 = 2.0;
@@ -301,7 +301,7 @@ impl SplitPlan {
         let has_call = self.body.insts(func).any(|inst| matches!(inst.kind, InstKind::Call(_)));
         if growth > cx.target.limits().unswitch_size as usize {
             Err(Refusal::TOO_LARGE)
-        } else if growth > 0 && (share < LEAST_SHARE || has_call) {
+        } else if growth > 0 && (share < LEAST_SHARE * f64::from(copies) || has_call) {
             Err(Refusal::new("little-gain", "the test is too small a part of the loop's work"))
         } else if growth > 0 && self.expected_trips < LEAST_TRIPS {
             Err(Refusal::new("few-trips", "the loop makes too few trips to pay for a second one"))

@@ -124,7 +124,11 @@ impl<'a> Planner<'a> {
     }
 
     fn insts_site(&self, cx: &Context<'_>, block: BlockId, runs: f64, insts: Vec<InstId>) -> Option<Site> {
-        let chains = self.chains;
+        let (func, chains) = (self.func, self.chains);
+        // Mere arithmetic is for `licm` to weigh.
+        if insts.iter().all(|&inst| func[inst].as_plain_set().is_some_and(|(_, src)| func.is_speculatable(src))) {
+            return None;
+        }
         let results: Vec<Reg> = insts.iter().flat_map(|&inst| chains.defs(inst)).map(|def| chains[def].reg).collect();
         let subject = *insts.iter().max_by(|&&a, &&b| self.cost(cx, a).total_cmp(&self.cost(cx, b)))?;
         let cost = insts.iter().map(|&inst| self.cost(cx, inst)).sum();
