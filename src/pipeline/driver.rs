@@ -7,13 +7,14 @@ use super::audit::{Snapshot, audit};
 use super::options::LIMIT;
 use super::{Dump, Error, Level, Options, Outcome, SCHEDULE, Stage, Step};
 use crate::analysis::call_graph::CallGraph;
+use crate::analysis::memory::infer_effects_and_regions;
 use crate::cfg::LoopForest;
 use crate::passes::collector::list::list_references;
 use crate::passes::loops::checks::has_checks;
 use crate::passes::machine::select;
 use crate::passes::module::share_slots;
 use crate::passes::{Changed, Context, Pass, Work};
-use crate::rtl::{BulkOp, Function, Globals, Module};
+use crate::rtl::{BulkOp, Function, Globals, IdMap, Module};
 use crate::target::Target;
 
 pub(crate) type Observer<'a> = &'a mut dyn FnMut(Step<'_>) -> ControlFlow<()>;
@@ -115,13 +116,16 @@ impl<'a> Compilation<'a> {
         let result = match phase {
             Phase::Inline => {
                 module.functions.iter_mut().for_each(list_references);
-                self.infer_effects(module);
                 self.graph = self.call_graph(module);
+                self.infer_effects(module);
                 self.inline(module, &mut observer)
             }
             Phase::Interfaces => self.change_interfaces(module, &mut observer).map(|()| self.infer_effects(module)),
             Phase::Functions => self.functions(&module.globals, &mut module.functions, observer, |_, _| ()).map(drop),
         };
+        if phase == Phase::Functions || result.is_err() {
+            module.globals.regions = IdMap::default();
+        }
         match result {
             Ok(()) => Ok(ControlFlow::Continue(())),
             Err(Stop::Asked) => Ok(ControlFlow::Break(())),
@@ -150,7 +154,10 @@ impl<'a> Compilation<'a> {
 
     fn infer_effects(&mut self, module: &mut Module) {
         if std::mem::take(&mut self.has_stale_effects) && self.options.level > Level::O0 {
-            crate::analysis::infer_effects(module);
+            match &self.graph {
+                Some(graph) => infer_effects_and_regions(module, graph),
+                None => infer_effects_and_regions(module, &CallGraph::new(module)),
+            }
         }
     }
 

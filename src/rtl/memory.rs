@@ -90,6 +90,21 @@ pub struct Mem {
     pub group: Option<AliasGroup>,
 }
 
+/// Some of the memory that a function touches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Region {
+    /// A datum, the object of one of the function's arguments, or unknown.
+    pub(crate) object: Object,
+    pub(crate) type_tag: Option<TypeTag>,
+}
+
+/// All that a function and its callees may read and write, but for their own slots. `None` stands for anything.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Regions {
+    pub(crate) reads: Option<Vec<Region>>,
+    pub(crate) writes: Option<Vec<Region>>,
+}
+
 impl Mem {
     /// The size in bytes of a page: where one byte of it can be read, a machine can read all.
     pub const PAGE: u64 = 4096;

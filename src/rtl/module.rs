@@ -3,7 +3,9 @@
 use std::ops::{Index, IndexMut};
 
 use super::expr::Interner;
-use super::{AliasType, Function, FunctionAttributes, HashMap, Id, Mode, NameId, Protections, SymbolId, TypeId};
+use super::{
+    AliasType, Function, FunctionAttributes, HashMap, Id, IdMap, Mode, NameId, Protections, Regions, SymbolId, TypeId,
+};
 
 /// Who else can see a symbol.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -204,6 +206,8 @@ pub struct Globals {
     pub separate_sections: bool,
     /// What its object file is marked with.
     pub protections: Protections,
+    /// What each function touches. It is filled only while the passes run, as an edit of the module could make it false.
+    pub(crate) regions: IdMap<SymbolId, Regions>,
     symbols: Vec<Symbol>,
     by_name: HashMap<String, SymbolId>,
     types: Vec<AliasType>,

@@ -1,47 +1,28 @@
 //! Infers what the functions of a module do, callees first, and writes it on the calls to them.
 
-use super::reads_unnamed;
+use super::{reads_unnamed, regions};
+use crate::analysis::call_graph::CallGraph;
 use crate::cfg::{EditCursor, Flow};
-use crate::rtl::{
-    Effects, Function, Globals, IdMap, Inst, InstId, InstKind, Lifetime, Mem, Module, Object, Op, SymbolId,
-};
+use crate::rtl::{Effects, Function, Globals, IdMap, Inst, InstId, InstKind, Lifetime, Mem, Module, Object, SymbolId};
 
 /// Narrows the effects of every direct call to a function that the module defines and that no other
 /// definition can replace. Functions in a cycle of calls keep what their calls already say.
 pub fn infer_effects(module: &mut Module) {
-    let Module { globals, functions } = module;
-    let mut unvisited: IdMap<SymbolId, Option<usize>> = IdMap::default();
-    for (index, func) in functions.iter().enumerate() {
-        unvisited[func.symbol] = Some(index);
-    }
-    let mut known: IdMap<SymbolId, Option<Effects>> = IdMap::default();
-    let mut stack: Vec<(usize, Vec<SymbolId>)> = vec![(usize::MAX, functions.iter().map(|func| func.symbol).collect())];
-    let mut finished = Vec::with_capacity(functions.len());
-    while let Some((index, callees)) = stack.last_mut() {
-        let Some(callee) = callees.pop() else {
-            finished.extend(functions.get(*index).map(|_| *index));
-            stack.pop();
-            continue;
-        };
-        if let Some(next) = unvisited[callee].take() {
-            let func = &functions[next];
-            stack
-                .push((next, func.all_insts().filter_map(|(_, inst)| direct_callee(func, &func[inst].kind)).collect()));
-        }
-    }
-    for index in finished {
-        let func = &mut functions[index];
-        let effects = narrow_calls(func, globals, &known);
-        if !globals[func.symbol].is_replaceable() {
-            known[func.symbol] = Some(effects);
-        }
-    }
+    infer_effects_and_regions(module, &CallGraph::new(module));
+    module.globals.regions = IdMap::default();
 }
 
-fn direct_callee(func: &Function, kind: &InstKind) -> Option<SymbolId> {
-    match kind {
-        InstKind::Call(call) if let Op::Symbol(symbol) = func[call.callee].op => Some(symbol),
-        _ => None,
+/// The same, and leaves the [regions](super::regions) of those functions with the module's globals.
+pub(crate) fn infer_effects_and_regions(Module { globals, functions }: &mut Module, graph: &CallGraph) {
+    let mut known: IdMap<SymbolId, Option<Effects>> = IdMap::default();
+    globals.regions = IdMap::default();
+    for &place in graph.callees_first() {
+        let func = &mut functions[place];
+        let effects = narrow_calls(func, globals, &known);
+        if !globals[func.symbol].is_replaceable() && graph.mentions(place) > 0 {
+            known[func.symbol] = Some(effects);
+            globals.regions[func.symbol] = regions::infer(func, globals);
+        }
     }
 }
 
@@ -53,7 +34,7 @@ fn narrow_calls(func: &mut Function, globals: &Globals, known: &IdMap<SymbolId, 
         let block = func.layout()[place];
         for position in 0..func[block].insts.len() {
             let id = func[block].insts[position];
-            let inferred = direct_callee(func, &func[id].kind).and_then(|callee| known[callee]);
+            let inferred = func.direct_callee(&func[id]).and_then(|callee| known[callee]);
             if let (Some(inferred), InstKind::Call(call)) = (inferred, &mut func[id].kind) {
                 call.effects = narrowed(call.effects, inferred);
             }

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use super::ssa::MemoryAccess;
 use super::{Alias, Location, MemorySsa, Overlap, reads_unnamed, writes_unnamed};
 use crate::cfg::LoopId;
-use crate::rtl::{ExprId, Function, HashMap, Id, InstId, Mem, Object};
+use crate::rtl::{ExprId, Function, HashMap, Id, Inst, InstId, Mem, Object};
 
 /// Facts up to this long are searched without the lists.
 const SHORT: usize = 32;
@@ -193,13 +193,16 @@ impl<'a> MemoryIndex<'a> {
         self.find(func, Touch::Write, at, &self.positions(id), Some(id), |_| true)
     }
 
-    /// Something in the loop that may write memory that a call can read.
-    pub(crate) fn visible_writer_in(&self, id: LoopId) -> Option<Conflict> {
+    /// Something in the loop that may write memory that a call reads.
+    pub(crate) fn feeder_in(&self, func: &Function, call: &Inst, id: LoopId) -> Option<Conflict> {
         let positions = self.positions(id);
-        let stores = self.accesses(Touch::Write, &positions);
-        let visible = stores.iter().take(BUDGET as usize).find(|store| !store.2.mem.private).map(|store| store.1);
-        let writer = self.sides.writes.unnamed_in(&positions).first().map(|entry| entry.1).or(visible);
-        writer.map(Conflict::With).or((stores.len() > BUDGET as usize).then_some(Conflict::TooMany))
+        let (unnamed, stores) = (self.sides.writes.unnamed_in(&positions), self.accesses(Touch::Write, &positions));
+        if unnamed.len() + stores.len() > BUDGET as usize {
+            return Some(Conflict::TooMany);
+        }
+        let other_call = unnamed.iter().map(|entry| entry.1).find(|&inst| self.alias.may_feed(func, &func[inst], call));
+        let store = || stores.iter().find(|store| self.alias.reaches(func, call, Touch::Read, &store.2));
+        other_call.or_else(|| store().map(|store| store.1)).map(Conflict::With)
     }
 
     /// Something at these positions that may end the life of the location's object.
@@ -246,7 +249,7 @@ impl<'a> MemoryIndex<'a> {
         if !at.mem.private || side.has_bulk || matches!(at.mem.object, Object::Allocation(_) | Object::Slot(_)) {
             let unnamed = side.unnamed_in(positions);
             let mut looked_at = unnamed.iter().take(BUDGET as usize);
-            if let Some(&(_, inst)) = looked_at.find(|entry| alias.reaches(func, &func[entry.1], at)) {
+            if let Some(&(_, inst)) = looked_at.find(|entry| alias.reaches(func, &func[entry.1], touch, at)) {
                 return Some(Conflict::With(inst));
             } else if unnamed.len() > BUDGET as usize {
                 return Some(Conflict::TooMany);

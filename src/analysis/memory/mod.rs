@@ -6,6 +6,7 @@ mod alignment;
 mod effects;
 mod index;
 mod pointers;
+mod regions;
 mod scopes;
 mod speculate;
 mod ssa;
@@ -13,6 +14,7 @@ mod types;
 
 pub(crate) use alignment::known_align;
 pub use effects::infer_effects;
+pub(crate) use effects::infer_effects_and_regions;
 pub(crate) use index::{Conflict, MemoryIndex, Touch};
 pub(crate) use pointers::{Pointers, Root, RootAccess};
 pub(crate) use scopes::separate_in_loop;
@@ -205,22 +207,38 @@ impl<'a> Alias<'a> {
     pub(crate) fn may_write(&self, func: &Function, inst: &Inst, at: &Location, within: Option<LoopId>) -> bool {
         match func.store_of(inst) {
             Some((store, _)) => self.overlap(func, &self.locate(func, store), at, within) != Overlap::No,
-            None => writes_unnamed(inst) && self.reaches(func, inst, at),
+            None => writes_unnamed(inst) && self.reaches(func, inst, Touch::Write, at),
         }
     }
 
     /// Whether an instruction may see the bytes at a location. What a caller sees after a return, or
     /// after a call that does not come back, is not counted.
     pub(crate) fn may_read(&self, func: &Function, inst: &Inst, at: &Location, within: Option<LoopId>) -> bool {
-        let mut reads = reads_unnamed(inst) && self.reaches(func, inst, at);
+        let mut reads = reads_unnamed(inst) && self.reaches(func, inst, Touch::Read, at);
         let mut visit = |load| reads = reads || self.overlap(func, &self.locate(func, load), at, within) != Overlap::No;
         inst.for_each_tree(|tree| func.for_each_load(tree, &mut visit));
         reads
     }
 
-    /// Whether a location is among the memory that a call, an opaque instruction or a frame
-    /// operation can get at.
-    fn reaches(&self, func: &Function, inst: &Inst, at: &Location) -> bool {
+    /// Whether an instruction may write something that a call reads.
+    pub(crate) fn may_feed(&self, func: &Function, inst: &Inst, call: &Inst) -> bool {
+        if let Some((store, _)) = func.store_of(inst) {
+            return self.reaches(func, call, Touch::Read, &self.locate(func, store));
+        }
+        let is_written =
+            |mem| self.reaches(func, inst, Touch::Write, &Location { base: None, offset: 0, size: 1, mem });
+        writes_unnamed(inst) && self.regions_of(func, call, Touch::Read).is_none_or(|mut read| read.any(is_written))
+    }
+
+    /// Whether a call, an opaque instruction or a frame operation that reads or writes memory may do so at a location.
+    fn reaches(&self, func: &Function, inst: &Inst, touch: Touch, at: &Location) -> bool {
+        let may_overlap = |mem| self.facts_allow_overlap(func, &mem, &at.mem, None);
+        self.effects_reach(func, inst, at)
+            && self.regions_of(func, inst, touch).is_none_or(|mut all| all.any(may_overlap))
+    }
+
+    /// The same, by what the instruction itself states.
+    fn effects_reach(&self, func: &Function, inst: &Inst, at: &Location) -> bool {
         let narrowest = if let InstKind::Call(call) = &inst.kind { func[call.callee].mode } else { Mode::I8 };
         let points_into = |pointer: ExprId| {
             // A constant can be an address, though not that of an object that is placed for the program.
@@ -228,7 +246,7 @@ impl<'a> Alias<'a> {
             let could_be_pointer = func[pointer].mode.is_int()
                 && func[pointer].mode >= narrowest
                 && func.as_int(pointer).is_none_or(|address| address != 0 && is_anywhere);
-            let object = Self::object_at(func, self.split(func, pointer).0);
+            let object = self.object_of(func, pointer);
             could_be_pointer && self.objects_may_meet(func, &Mem { object, ..Mem::default() }, &at.mem)
         };
         match &inst.kind {

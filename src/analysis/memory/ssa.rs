@@ -23,7 +23,7 @@ use smallvec::{SmallVec, smallvec};
 use super::index::Sides;
 use super::{Alias, Location, writes_unnamed};
 use crate::analysis::must_execute::may_stop;
-use crate::cfg::Flow;
+use crate::cfg::{Flow, LoopId};
 use crate::dataflow::Chains;
 use crate::rtl::{BlockId, Function, IdMap, Inst, InstId, InstKind, Object};
 
@@ -140,11 +140,25 @@ impl<'a> MemorySsa<'a> {
     /// Whether something may write a location after the access `from` and before the access `to`, which
     /// `from` dominates.
     pub(crate) fn is_written_between(&self, func: &Function, at: &Location, from: InstId, to: InstId) -> bool {
+        !at.mem.read_only
+            && self.any_write_between(func, from, to, |inst, within| self.alias.may_write(func, inst, at, within))
+    }
+
+    /// The same for all that the call `to` reads.
+    pub(crate) fn is_fed_between(&self, func: &Function, from: InstId, to: InstId) -> bool {
+        self.any_write_between(func, from, to, |inst, _| self.alias.may_feed(func, inst, &func[to]))
+    }
+
+    /// `counts` is given a write, and the innermost loop around both accesses.
+    fn any_write_between(
+        &self,
+        func: &Function,
+        from: InstId,
+        to: InstId,
+        counts: impl Fn(&Inst, Option<LoopId>) -> bool,
+    ) -> bool {
         let (Flow { cfg, loops, .. }, MemoryTables { accesses, blocks, .. }) = (self.alias.flow, &*self.tables);
         let (Some((from_block, first)), Some((to_block, last))) = (self.find(from), self.find(to)) else { return true };
-        if at.mem.read_only {
-            return false;
-        }
         let goal = if accesses[first].writes { Version::Write(first as u32) } else { accesses[first].before };
         let within = loops.ancestors(loops.loop_of(from_block)).find(|&id| loops.contains(id, to_block));
         let mut found: SmallVec<[Version; 16]> = smallvec![accesses[last].before];
@@ -163,7 +177,7 @@ impl<'a> MemorySsa<'a> {
                 Version::Entry => false,
                 Version::Write(index) => {
                     let write = accesses[index as usize];
-                    !self.alias.may_write(func, &func[write.inst], at, within) && follow(write.before)
+                    !counts(&func[write.inst], within) && follow(write.before)
                 }
                 Version::Phi(block) => cfg.preds(block).iter().all(|&pred| follow(blocks[pred].at_end)),
             };

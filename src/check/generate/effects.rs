@@ -100,7 +100,7 @@ impl Generator<'_> {
     /// Calls a function of the module that changes a cell which nothing outside it can reach.
     fn helper_call(&mut self) {
         let cell = self.hidden_cell();
-        if self.helpers.is_empty() {
+        if self.globals.find("bump").is_none() {
             let mut symbol = Symbol::new("bump", SymbolKind::Function);
             symbol.linkage = Linkage::Internal;
             let mut helper = Function::new(self.globals.declare(symbol));

@@ -1,8 +1,9 @@
 //! Random modules that verify, end, and tell the truth in their alias facts.
 //!
-//! Each has one function under test, a sequence of loops. Some loops are what a C compiler would
+//! Each has one function under test, a sequence of loops, and perhaps some that it calls. Some loops are what a C compiler would
 //! hand over, so that every loop pass finds work; the others are made of all that breaks such passes.
 
+mod calls;
 mod checks;
 mod choices;
 mod collector;
@@ -163,6 +164,9 @@ impl Generator<'_> {
         }
         if self.random.percent(15) {
             self.collected_loop();
+        }
+        if self.random.percent(25) {
+            self.module_call();
         }
         if self.random.percent(50) {
             self.filter_loop();

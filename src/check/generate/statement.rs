@@ -35,6 +35,7 @@ impl Generator<'_> {
             (wild, Self::impossible_store),
             (looping * wild * 4, Self::guarded_poison),
             (looping * 4, Self::rare_path),
+            (8, Self::module_call),
             (wild * 22, Self::effect),
         ]);
     }

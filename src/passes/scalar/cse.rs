@@ -1,4 +1,5 @@
-//! Common subexpressions over the dominator tree, repeated loads, and loads after stores.
+//! Common subexpressions over the dominator tree, repeated loads, loads after stores, and repeated
+//! calls that write nothing.
 //!
 //! ```text
 //! %x = add %a, %b              %x = add %a, %b
@@ -10,13 +11,14 @@
 //!
 //! A repeat becomes a copy, which nothing reads and `dce` then removes. No edge changes.
 
-use crate::analysis::memory::MemorySsa;
+use crate::analysis::memory::{MemorySsa, reads_unnamed};
 use crate::analysis::value_numbers::{Number, ValueNumbers};
 use crate::cfg::{EditCursor, Flow, LoopForest};
 use crate::dataflow::Chains;
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{
-    Access, BlockId, Dest, ExprId, Flags, Function, Id, IdMap, InstId, InstKind, LaneMask, MemId, Mode, Op, Reg,
+    Access, Argument, BlockId, ClobberSet, Dest, Effects, ExprId, Flags, Function, HashMap, Id, IdMap, Inst, InstId,
+    InstKind, LaneMask, MemId, Mode, Op, Reg,
 };
 use crate::target::{Cost, Target};
 
@@ -81,6 +83,8 @@ struct Eliminator<'a> {
     values: Table<Number>,
     /// What was last loaded from or stored to each address.
     contents: Table<ExprId>,
+    /// The latest call of each address with each list of arguments, its block and its result.
+    calls: HashMap<(ExprId, Vec<Argument>), (InstId, BlockId, Reg)>,
     replacement: IdMap<Reg, Option<ExprId>>,
     /// By position.
     passed: Vec<Passed>,
@@ -97,6 +101,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         numbers: ValueNumbers::with_capacity(func.inst_count() / 2),
         values: Table::new(func),
         contents: Table::new(func),
+        calls: HashMap::default(),
         replacement: IdMap::filled(func.reg_bound(), None),
         passed: survey(func, &flow.loops),
         edits: EditCursor::default(),
@@ -138,7 +143,7 @@ impl Eliminator<'_> {
             }
             return;
         }
-        let Some((dest, src)) = func[inst].as_plain_set() else { return };
+        let Some((dest, src)) = func[inst].as_plain_set() else { return self.visit_call(func, cx, inst, block) };
         let expr = func[src];
         if expr.is_leaf() {
             // A copy that a pass before has left behind.
@@ -164,6 +169,33 @@ impl Eliminator<'_> {
             if self.chains.is_ssa(dest) && func[value].is_leaf() {
                 self.replacement[dest] = Some(value);
             }
+        }
+    }
+
+    /// Reuses or records the result of a call that writes nothing. If the first call came back, so would a repeat.
+    fn visit_call(&mut self, func: &mut Function, cx: &mut Context<'_>, inst: InstId, block: BlockId) {
+        let Inst { kind: InstKind::Call(call), clobbers: ClobberSet::EMPTY, precise: false, .. } = &func[inst] else {
+            return;
+        };
+        let (&[dest], effects) = (&call.results[..], call.effects) else { return };
+        let is_function_of_inputs = !Effects { always_returns: true, may_throw: false, ..effects }.is_observable();
+        let varies = |tree: ExprId| !func[tree].is_leaf() || !self.chains.is_ssa_tree(func, tree);
+        if !is_function_of_inputs || effects.hint || func.selected || func[inst].any_tree(varies) {
+            return;
+        }
+        let key = (call.callee, call.arguments.clone());
+        if let Some(&(first, first_block, result)) = self.calls.get(&key)
+            && self.flow.doms.dominates(first_block, block)
+            && func[result].mode() == func[dest].mode()
+            && !(reads_unnamed(&func[inst]) && self.memory.is_fed_between(func, first, inst))
+            && cx.allow("calls")
+        {
+            self.edits.set(func, inst, dest, func.reg(result));
+            if self.chains.is_ssa(dest) {
+                self.replacement[dest] = Some(func.reg(result));
+            }
+        } else if self.chains.is_ssa(dest) {
+            self.calls.insert(key, (inst, block, dest));
         }
     }
 

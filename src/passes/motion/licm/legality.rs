@@ -75,7 +75,7 @@ impl Licm<'_, '_> {
     pub(super) fn check_instruction(&self, at: Point) -> Result<Option<Speculation>, Refusal> {
         let inst = &self.func[at.inst];
         if reads_unnamed(inst)
-            && let Some(writer) = self.memory().visible_writer_in(self.current.id)
+            && let Some(writer) = self.memory().feeder_in(self.func, inst, self.current.id)
         {
             return Err(Refusal::MayAlias(writer));
         }
