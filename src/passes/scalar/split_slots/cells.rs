@@ -10,9 +10,10 @@ use crate::rtl::{Function, Id, IdMap, InstId, Mode, Op, Reg, SlotId, pieces};
 
 /// Through how many copies in a row the shape of one slot is passed on to others.
 const COPY_ROUNDS: usize = 4;
-/// Joining or parting a cell takes two or three instructions, so a slot stays in memory if its accesses would need more
-/// than this many joints each.
-const JOINTS_PER_ACCESS: usize = 2;
+/// What it costs to join two cells or to part them, beside what it saves to take an access out of memory. A joint is two
+/// or three instructions, and an access is one, and a long wait if it loads what several stores wrote.
+const JOINT_COST: usize = 3;
+const ACCESS_COST: usize = 2;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Place {
@@ -156,13 +157,18 @@ impl Layouts {
         let cells = shape.cells();
         let joints = |&(inst, start, mode): &(InstId, u64, Mode)| {
             let is_copy = self.stores[inst].is_some() || self.ends_copy(inst);
-            if is_copy { 0 } else { shape.cuts.range(start + 1..start + u64::from(mode.bytes())).count() }
+            let is_constant = func.store_of(&func[inst]).is_some_and(|(_, value)| func.as_int(value).is_some());
+            if is_copy || is_constant {
+                0
+            } else {
+                shape.cuts.range(start + 1..start + u64::from(mode.bytes())).count()
+            }
         };
         let joints: usize = shape.accesses.iter().map(joints).sum();
         let can_join = || [Op::Shl, Op::LShr, Op::Or].iter().all(|&op| cx.target.has_op(op, cx.target.widest_int()));
         if cells.len() as u64 > cx.setting(&MOST_CELLS) {
             cx.remark(func, || noted(slot, "too-large", "has too many parts").figure("parts", cells.len() as u32));
-        } else if joints > JOINTS_PER_ACCESS * shape.accesses.len() || joints > 0 && !can_join() {
+        } else if joints * JOINT_COST > ACCESS_COST * shape.accesses.len() || joints > 0 && !can_join() {
             cx.remark(func, || noted(slot, "mixed", "is accessed in parts of different sizes"));
         } else if cx.allow("slots") {
             let message = || format!("slot #{} lives in registers", slot.index());
