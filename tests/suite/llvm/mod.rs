@@ -4,6 +4,7 @@ mod arithmetic;
 mod attributes;
 mod facts;
 mod forms;
+mod inlining;
 mod meaning;
 mod refusals;
 

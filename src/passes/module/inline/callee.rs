@@ -180,6 +180,7 @@ fn can_host(caller: &FunctionAttributes, callee: &FunctionAttributes) -> bool {
     let as_hosted = FunctionAttributes {
         no_implicit_float: callee.no_implicit_float,
         no_jump_tables: callee.no_jump_tables || caller.no_jump_tables,
+        no_builtins: callee.no_builtins || caller.no_builtins,
         no_red_zone: callee.no_red_zone || caller.no_red_zone,
         strict_align: callee.strict_align,
         reserved_registers: callee.reserved_registers.clone(),
