@@ -36,14 +36,15 @@ struct TailCall {
 }
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    let calls: Vec<_> = func.all_insts().filter(|&(_, id)| is_recursive(func, &func[id])).collect();
+    let places = func.layout().iter().flat_map(|&block| (0..func[block].insts.len()).map(move |place| (block, place)));
+    let calls: Vec<_> = places.filter(|&(block, place)| is_recursive(func, &func[func[block].insts[place]])).collect();
     if calls.is_empty() {
         return Changed::Nothing;
     }
     let (flow, globals) = (cx.flow(func), cx.globals);
     let only_reads = only_reads(func) && flow.loops.is_empty() && !flow.loops.has_irreducible();
     let mut tails: Vec<TailCall> =
-        calls.iter().filter_map(|&(block, id)| follow(func, block, id, only_reads)).collect();
+        calls.iter().filter_map(|&(block, place)| follow(func, block, place, only_reads)).collect();
     let Some(first) = tails.first().map(|tail| tail.call) else { return Changed::Nothing };
     if let Err(why) = check_frame(func, cx) {
         cx.remark(func, || Remark::declined("needs-frame", why).about(func, globals, first));
@@ -105,7 +106,8 @@ fn check_frame(func: &Function, cx: &mut Context<'_>) -> Result<(), &'static str
 }
 
 /// Follows the way from a call to a return, if there is just one and all on it can be done first.
-fn follow(func: &Function, block: BlockId, id: InstId, moves_loads: bool) -> Option<TailCall> {
+fn follow(func: &Function, block: BlockId, place: usize, moves_loads: bool) -> Option<TailCall> {
+    let (&id, mut rest) = func[block].insts[place..].split_first()?;
     let Inst { kind: InstKind::Call(call), clobbers: ClobberSet::EMPTY, precise: false, .. } = &func[id] else {
         return None;
     };
@@ -115,7 +117,6 @@ fn follow(func: &Function, block: BlockId, id: InstId, moves_loads: bool) -> Opt
     let mut tail = TailCall { block, call: id, prelude: Vec::new(), combination: None };
     // The registers that hold a result now, each with its index; or with none, if it has been combined since.
     let mut holders: Vec<(Reg, Option<usize>)> = call.results.iter().copied().zip((0..).map(Some)).collect();
-    let mut rest = &func[block].insts[func[block].insts.iter().position(|&each| each == id)? + 1..];
     for _ in 0..LONGEST_TAIL {
         let inst = &func[*rest.split_off_first()?];
         let held = |tree: ExprId| holders.iter().find(|holder| Some(holder.0) == func.as_reg(tree))?.1;

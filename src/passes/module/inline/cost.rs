@@ -14,7 +14,7 @@ const OPENS_LOOP: usize = 4;
 /// The same for a callee that the source marks as one to inline, in halves.
 const HINTED_HALVES: usize = 3;
 /// Constants are propagated through a callee only if it is at most this many times over the limit.
-const HOPEFUL: usize = 10;
+const HOPEFUL: usize = 5;
 /// A caller may grow by this many instructions, and by this many times its own size.
 const BASE_GROWTH: usize = 2000;
 const GROWTH_FACTOR: usize = 2;
