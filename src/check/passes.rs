@@ -85,8 +85,10 @@ pub fn check_passes(module: &Module, target: &Target, pipeline: &pipeline::Optio
             _ => history.check(options),
         };
         part.changes.into_iter().for_each(|(pass, count)| *report.changes.entry(pass).or_default() += count);
-        // The last phase has all the code that is left.
-        report.comparison.untested = std::mem::take(&mut part.comparison.untested);
+        // What no run reached is told in terms of the input, which only the first phase to change it has.
+        if report.comparison.runs > 0 {
+            part.comparison.untested.clear();
+        }
         report.comparison.absorb(part.comparison);
         report.failure = part.failure;
         if report.failure.is_some() {

@@ -101,13 +101,11 @@ impl<'a> Lifetimes<'a> {
         Lifetimes { func, bits, count: slots.len() }
     }
 
-    /// The slots that may be in use after an instruction.
-    fn after(&self, inst: &Inst, in_use: SlotSet) -> SlotSet {
-        match Lifetime::marked_by(inst).map(|(mark, address)| (mark, self.func[address].op)) {
-            Some((Lifetime::Start, Op::Slot(slot))) => in_use | self.bits[slot],
-            Some((Lifetime::End, Op::Slot(slot))) => in_use & !self.bits[slot],
-            _ => in_use,
-        }
+    /// What an instruction marks, if that is the lifetime of a candidate, and the set of just that one.
+    fn mark(&self, inst: &Inst) -> Option<(Lifetime, SlotSet)> {
+        let (mark, address) = Lifetime::marked_by(inst)?;
+        let Op::Slot(slot) = self.func[address].op else { return None };
+        (self.bits[slot] != 0).then_some((mark, self.bits[slot]))
     }
 
     /// For each candidate, those that may be in use when it starts, or that start while it may be.
@@ -118,12 +116,13 @@ impl<'a> Lifetimes<'a> {
         while !std::mem::replace(&mut is_settled, true) {
             for &block in flow.cfg.rpo() {
                 let mut in_use = at_start[block];
-                for &id in &self.func[block].insts {
-                    let next = self.after(&self.func[id], in_use);
-                    if next & !in_use != 0 {
-                        conflicts[(next & !in_use).trailing_zeros() as usize] |= in_use;
+                for (mark, slot) in self.func[block].insts.iter().filter_map(|&id| self.mark(&self.func[id])) {
+                    if mark == Lifetime::Start {
+                        conflicts[slot.trailing_zeros() as usize] |= in_use;
+                        in_use |= slot;
+                    } else {
+                        in_use &= !slot;
                     }
-                    in_use = next;
                 }
                 for &next in flow.cfg.succs(block) {
                     let is_news = in_use & !at_start[next] != 0;

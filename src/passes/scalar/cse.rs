@@ -1,5 +1,5 @@
 //! Common subexpressions over the dominator tree, repeated loads, loads after stores, and repeated
-//! calls that write nothing.
+//! calls that have no effect.
 //!
 //! ```text
 //! %x = add %a, %b              %x = add %a, %b
@@ -17,8 +17,8 @@ use crate::cfg::{EditCursor, Flow, LoopForest};
 use crate::dataflow::Chains;
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{
-    Access, Argument, BlockId, ClobberSet, Dest, Effects, ExprId, Flags, Function, HashMap, Id, IdMap, Inst, InstId,
-    InstKind, LaneMask, MemId, Mode, Op, Reg,
+    Access, Argument, BlockId, ClobberSet, Dest, ExprId, Flags, Function, HashMap, Id, IdMap, Inst, InstId, InstKind,
+    LaneMask, MemId, Mode, Op, Reg,
 };
 use crate::target::{Cost, Target};
 
@@ -172,15 +172,14 @@ impl Eliminator<'_> {
         }
     }
 
-    /// Reuses or records the result of a call that writes nothing. If the first call came back, so would a repeat.
+    /// Reuses or records the result of a call that has no effect.
     fn visit_call(&mut self, func: &mut Function, cx: &mut Context<'_>, inst: InstId, block: BlockId) {
         let Inst { kind: InstKind::Call(call), clobbers: ClobberSet::EMPTY, precise: false, .. } = &func[inst] else {
             return;
         };
         let (&[dest], effects) = (&call.results[..], call.effects) else { return };
-        let is_function_of_inputs = !Effects { always_returns: true, may_throw: false, ..effects }.is_observable();
         let varies = |tree: ExprId| !func[tree].is_leaf() || !self.chains.is_ssa_tree(func, tree);
-        if !is_function_of_inputs || effects.hint || func.selected || func[inst].any_tree(varies) {
+        if effects.is_observable() || effects.hint || func.selected || func[inst].any_tree(varies) {
             return;
         }
         let key = (call.callee, call.arguments.clone());

@@ -108,7 +108,7 @@ fn the_processor_is_kept_for_each_function_and_in_text() {
 #[test]
 fn jump_tables_can_be_forbidden() {
     let cases: String = (0..8).map(|case| format!("i32 {case}, label %b{case} ")).collect();
-    let arms: String = (0..8).map(|case| format!("b{case}:\ncall void @f(i32 {case})\nret void\n")).collect();
+    let arms: String = (0..8).map(|case| format!("b{case}:\nnotail call void @f(i32 {case})\nret void\n")).collect();
     let function = format!("void @f(i32 %x) #0 {{\nswitch i32 %x, label %b0 [{cases}]\n{arms}}}");
     for is_forbidden in [false, true] {
         let mut module = import(&module("x86_64", &format!(r#""no-jump-tables"="{is_forbidden}""#), &function));

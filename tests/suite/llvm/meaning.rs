@@ -87,7 +87,7 @@ fn assembly_hides_a_value_from_passes_but_not_from_the_interpreter() {
 
 #[test]
 fn prefetches_are_kept_only_on_request_and_hinder_nothing() {
-    let text = "define void @warm(ptr %p) {
+    let text = "define void @warm(ptr %p) noinline {
           call void @llvm.prefetch.p0(ptr %p, i32 1, i32 0, i32 1)
           ret void
         }
