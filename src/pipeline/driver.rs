@@ -77,7 +77,7 @@ impl Phase {
 
 /// One verified module on its way through the phases.
 pub(crate) struct Compilation<'a> {
-    target: &'a Target,
+    pub(super) target: &'a Target,
     pub(super) options: &'a Options,
     /// How many more transformations may be made.
     limit: u64,

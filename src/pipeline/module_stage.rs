@@ -9,7 +9,7 @@ use crate::passes::module::{dead_functions, private, tail_recursion};
 use crate::passes::scalar::copy_prop::TIDY;
 use crate::passes::scalar::{const_prop, cse, flatten, fold, short_copies, simplify_cfg, split_slots};
 use crate::passes::{Changed, Context, Pass, Remark};
-use crate::rtl::{Function, Id, InstId, Module};
+use crate::rtl::{BulkOp, Function, Id, InstId, Module};
 
 /// Inlining may make more calls direct, or give them constants. This many rounds follow that up in one function.
 const MOST_ROUNDS: usize = 5;
@@ -185,10 +185,15 @@ impl Compilation<'_> {
     pub(super) fn call_graph(&self, module: &Module) -> Option<CallGraph> {
         let passes = [inline::PASS, arguments::PASS, dead_functions::PASS];
         let mut graph = passes.iter().any(|pass| self.options.enables(pass)).then(|| CallGraph::new(module))?;
-        // Unless our own backend follows, an embedder may mean to look such a function up by its name.
-        for place in 0..module.functions.len() {
+        let mut stems: Vec<&str> = BulkOp::ALL.map(BulkOp::library_name).into();
+        stems.extend(self.target.library_stems());
+        for (place, func) in module.functions.iter().enumerate() {
+            // The backend calls these by name, perhaps with a letter for the mode.
+            let name = module.globals[func.symbol].name();
+            let is_library = stems.iter().any(|stem| name.strip_prefix(stem).is_some_and(|rest| rest.len() <= 1));
+            // Unless our own backend follows, an embedder may mean to look up a function that no other mentions.
             let own = graph.edges(place).iter().filter(|edge| edge.to == place).count();
-            if !self.options.simd && graph.mentions(place) == own {
+            if is_library || !self.options.simd && graph.mentions(place) == own {
                 graph.add_root(place);
             }
         }

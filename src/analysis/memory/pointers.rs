@@ -9,6 +9,7 @@
 //!
 //! RTL does not tell pointers from integers, so a sum with an address is taken to stay in its object. That is right for
 //! an object that does not escape, as nothing can then hold the distance from it to another. So only those get answers.
+//! For a parameter it is right only at a constant offset, or where the access says so.
 
 use crate::cfg::Flow;
 use crate::dataflow::sparse::{self, Facts, Problem};
@@ -181,8 +182,10 @@ impl Pointers {
             func.for_each_access(&func[inst], |access| {
                 let fact = tracer.evaluate(&facts, inst, access.address, &mut |_| ());
                 let stated = func[access.mem].object;
-                if stated != Object::Unknown && fact.root().map(Root::object) != Some(stated) {
-                    // The access knows of a way from one object to another.
+                // Other pointers may lead into a parameter's object, so a sum with it may be a distance from one of
+                // them, and the index of an access to something else.
+                let is_doubtful = stated != Object::Unknown || matches!(fact, Fact::Into(Root::Param(_), None));
+                if is_doubtful && fact.root().map(Root::object) != Some(stated) {
                     escaped.extend(fact.root().into_iter().chain(Root::of(stated)));
                 }
                 if let Fact::Into(root, offset) = fact {

@@ -47,10 +47,27 @@ pub(super) fn infer(func: &Function, globals: &Globals) -> Regions {
             }
         }
         if own == Regions::default() {
-            break;
+            return own;
         }
     }
+    add_unescaped(&mut own, func, globals);
     own
+}
+
+/// An unknown object is apart from an `unescaped` datum, yet an access may name that by its address alone.
+fn add_unescaped(own: &mut Regions, func: &Function, globals: &Globals) {
+    let has_unknown = |regions: &Vec<Region>| regions.iter().any(|region| region.object == Object::Unknown);
+    for side in [&mut own.reads, &mut own.writes].into_iter().filter(|side| side.as_ref().is_some_and(has_unknown)) {
+        for (_, id) in func.all_insts() {
+            func.for_each_leaf(&func[id], |leaf| {
+                if let Op::Symbol(symbol) = leaf
+                    && globals[symbol].final_data().is_some_and(|data| data.unescaped && !data.constant)
+                {
+                    add(side, Region { object: Object::Symbol(symbol), type_tag: None });
+                }
+            });
+        }
+    }
 }
 
 fn add_call(side: &mut Option<Vec<Region>>, func: &Function, globals: &Globals, inst: &Inst, touch: Touch) {

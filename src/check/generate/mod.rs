@@ -1,7 +1,7 @@
 //! Random modules that verify, end, and tell the truth in their alias facts.
 //!
-//! Each has one function under test, a sequence of loops, and perhaps some that it calls. Some loops are what a C compiler would
-//! hand over, so that every loop pass finds work; the others are made of all that breaks such passes.
+//! Each has one function under test, a sequence of loops, and perhaps some that it calls. Some loops are what a C
+//! compiler would hand over, so that every loop pass finds work; the others are made of all that breaks such passes.
 
 mod calls;
 mod checks;

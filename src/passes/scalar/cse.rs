@@ -179,7 +179,12 @@ impl Eliminator<'_> {
         };
         let (&[dest], effects) = (&call.results[..], call.effects) else { return };
         let varies = |tree: ExprId| !func[tree].is_leaf() || !self.chains.is_ssa_tree(func, tree);
-        if effects.is_observable() || effects.hint || func.selected || func[inst].any_tree(varies) {
+        if effects.is_observable()
+            || effects.hint
+            || func[inst].dest_count() > 1
+            || func.selected
+            || func[inst].any_tree(varies)
+        {
             return;
         }
         let key = (call.callee, call.arguments.clone());
