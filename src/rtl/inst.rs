@@ -344,13 +344,6 @@ impl Inst {
         }
     }
 
-    /// How many places it sets.
-    pub(crate) fn dest_count(&self) -> usize {
-        let mut count = 0;
-        self.for_each_dest(|_| count += 1);
-        count
-    }
-
     /// Replaces each register that it sets, wholly or in part.
     pub fn map_dest_regs(&mut self, mut replace: impl FnMut(Reg) -> Reg) {
         let visit = |reg: &mut Reg| *reg = replace(*reg);

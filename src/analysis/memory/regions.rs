@@ -96,6 +96,10 @@ fn of_call<'a>(
     touch: Touch,
 ) -> Option<impl Iterator<Item = Region> + use<'a>> {
     let InstKind::Call(call) = &inst.kind else { return None };
+    // At a safepoint the collector may touch anything.
+    if call.safepoint.is_some() {
+        return None;
+    }
     let regions = globals.regions[func.direct_callee(inst)?].side(touch)?;
     let is_passed =
         |region: &Region| !matches!(region.object, Object::Argument(index) if index as usize >= call.arguments.len());

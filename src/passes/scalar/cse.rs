@@ -181,7 +181,7 @@ impl Eliminator<'_> {
         let varies = |tree: ExprId| !func[tree].is_leaf() || !self.chains.is_ssa_tree(func, tree);
         if effects.is_observable()
             || effects.hint
-            || func[inst].dest_count() > 1
+            || call.safepoint.is_some()
             || func.selected
             || func[inst].any_tree(varies)
         {

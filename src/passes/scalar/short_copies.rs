@@ -53,7 +53,10 @@ fn short_copy(func: &Function, cx: &Context<'_>, id: InstId) -> Option<(ExprId, 
         "memset" => Source::Byte(func.as_int(from)? as u8),
         _ => return None,
     };
-    let is_plain = func[id].dest_count() == 0 && call.effects.only_arguments && call.effects.falls_through();
+    let is_plain = call.results.is_empty()
+        && call.safepoint.is_none()
+        && call.effects.only_arguments
+        && call.effects.falls_through();
     (is_plain && is_address(to)).then_some((to, source, length))
 }
 
