@@ -91,7 +91,7 @@ impl<'a> PartFinder<'a> {
     /// What in the loop may write memory that the instruction reads. With `moves`, its addresses may vary.
     fn writer(&self, inst: InstId, id: LoopId, moves: bool) -> Option<Conflict> {
         let (func, memory) = (self.func, || self.memory.get_or_init(|| self.memory_ssa.index(self.func)));
-        let mut writer = if reads_unnamed(&func[inst]) { memory().visible_writer_in(id) } else { None };
+        let mut writer = if reads_unnamed(&func[inst]) { memory().feeder_in(func, &func[inst], id) } else { None };
         func.for_each_access(&func[inst], |load| {
             let at = memory().alias.locate(func, load);
             let at = if moves { Location { base: None, ..at } } else { at };
