@@ -77,7 +77,8 @@ impl Web {
         splits.sort_unstable_by_key(|&(place, ..)| std::cmp::Reverse(place));
         let flags: Vec<Reg> = splits.iter().map(|&(_, _, condition)| func.new_reg(func[condition].mode)).collect();
         for (&(place, block, condition), &flag) in splits.iter().zip(&flags) {
-            for inst in func[block].insts[place..].to_vec() {
+            for place in place..func[block].insts.len() {
+                let inst = func[block].insts[place];
                 let Some((dest, src)) = func[inst].as_set() else { continue };
                 let (mut select, flag) = (func[src], func.reg(flag));
                 if select.op == Op::Select && select.operand(0) == condition {
