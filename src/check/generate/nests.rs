@@ -142,6 +142,8 @@ impl Nests<'_, '_> {
                 [Some(0), Some(2)],
                 [None, Some(0)],
                 [None, Some(1)],
+                [None, None],
+                [Some(0), None],
             ];
             let subscripts = self.generator.random.pick(&usual);
             let row_length = match self.generator.random.below(10) {

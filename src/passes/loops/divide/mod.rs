@@ -275,7 +275,7 @@ fn may_vectorise(func: &Function, cx: &Context<'_>, induction: &mut Induction<'_
     let (flow, chains, id) = (induction.flow, induction.chains, division.id);
     let is_simple = flow.loops.is_innermost(id) && flow.loops.exits(&flow.cfg, id).nth(1).is_none();
     let product = if division.signed { Op::SMulHigh } else { Op::UMulHigh };
-    let vector = Mode::I32.times(cx.target.simd_bytes() as u32 / Mode::I32.bytes());
+    let vector = Mode::I32.times(cx.target.simd_bytes() / Mode::I32.bytes());
     if !is_simple || !cx.allows_simd(func) || !vector.is_some_and(|mode| cx.target.has_pattern(product, mode, mode)) {
         return false;
     }

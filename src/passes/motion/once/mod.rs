@@ -67,7 +67,7 @@ enum Treatment {
     /// Each division, with the preheader that it goes to.
     MakeSafe(Vec<(InstId, BlockId)>),
     Move {
-        site: Site,
+        site: Box<Site>,
         body: Body,
         search: Vec<BlockId>,
     },

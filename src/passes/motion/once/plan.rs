@@ -218,7 +218,7 @@ impl<'a> Planner<'a> {
         });
         let site =
             if best < regions.len() { regions.swap_remove(best) } else { slices.swap_remove(best - regions.len()) };
-        Some(Treatment::Move { site, body, search })
+        Some(Treatment::Move { site: Box::new(site), body, search })
     }
 
     /// Whether the instruction leaves a trip as it found it, so that the trip can be begun again.
