@@ -185,15 +185,17 @@ impl Compilation<'_> {
     pub(super) fn call_graph(&self, module: &Module) -> Option<CallGraph> {
         let passes = [inline::PASS, arguments::PASS, dead_functions::PASS];
         let mut graph = passes.iter().any(|pass| self.options.enables(pass)).then(|| CallGraph::new(module))?;
+        let is_closed = self.options.passes.is_some() || self.options.settings.get(&dead_functions::CLOSED) != 0;
         let mut stems: Vec<&str> = BulkOp::ALL.map(BulkOp::library_name).into();
         stems.extend(self.target.library_stems());
         for (place, func) in module.functions.iter().enumerate() {
             // The backend calls these by name, perhaps with a letter for the mode.
             let name = module.globals[func.symbol].name();
             let is_library = stems.iter().any(|stem| name.strip_prefix(stem).is_some_and(|rest| rest.len() <= 1));
-            // Unless our own backend follows, an embedder may mean to look up a function that no other mentions.
+            // An embedder may look up any function. Even one who promises not to needs those that no other mentions.
             let own = graph.edges(place).iter().filter(|edge| edge.to == place).count();
-            if is_library || !self.options.simd && graph.mentions(place) == own {
+            let is_looked_up = !self.options.simd && (!is_closed || graph.mentions(place) == own);
+            if is_library || is_looked_up {
                 graph.add_root(place);
             }
         }

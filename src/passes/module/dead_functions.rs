@@ -2,10 +2,17 @@
 //! stay, as declarations, so that no identifier changes.
 
 use crate::analysis::call_graph::CallGraph;
-use crate::passes::Pass;
+use crate::passes::{Pass, Setting};
 use crate::rtl::{FunctionAttributes, HashMap, Linkage, Module, Symbol, SymbolKind};
 
-pub(crate) const PASS: Pass = Pass::of_module("dead-functions", "drops the internal functions that nothing needs");
+pub(crate) const PASS: Pass =
+    Pass::of_module("dead-functions", "drops the internal functions that nothing needs").with_settings(&[CLOSED]);
+
+pub(crate) const CLOSED: Setting = Setting::flag(
+    "module.closed",
+    false,
+    "internal functions that others mention may be dropped, or given other parameters, for an embedder too",
+);
 
 /// Whether each function is needed.
 pub(crate) fn find_live(Module { globals, functions }: &Module, graph: &CallGraph) -> Vec<bool> {
