@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::memo::{Memo, Question};
 use super::pattern::{ModeSet, OpKey};
 use super::{Action, Cost, Matcher, Rule, Target, View};
-use crate::rtl::{Cond, Expr, ExprId, Extension, Id, MemId, Mode, Op, Reg, Shape, Symbol, SymbolId};
+use crate::rtl::{Cond, Expr, ExprId, Extension, Id, MemId, Mode, Op, Reg, Shape, SlotId, Symbol, SymbolId};
 
 /// An address of the form `base + index * scale + offset`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -246,6 +246,13 @@ impl Target {
         };
         let constant = sample.node(op, mode, &[]);
         sample.cost(self, Action::Value(constant)).unwrap_or(Cost::SIMPLE)
+    }
+
+    /// Whether the address of a stack slot can be put in a register. If not, no pass may make a slot.
+    pub(crate) fn has_slots(&self) -> bool {
+        let mut sample = Sample::default();
+        let address = sample.node(Op::Slot(SlotId::new(0)), self.pointer_mode, &[]);
+        sample.cost(self, Action::Value(address)).is_some()
     }
 
     /// Whether an integer operation can take this constant as its right operand at no further cost.

@@ -171,6 +171,10 @@ impl Generator<'_> {
         if self.random.percent(50) {
             self.filter_loop();
         }
+        if self.random.percent(50) {
+            let bound = self.extent(Mode::I32);
+            self.simple_loop(|_| bound, |generator, _| generator.map_element());
+        }
         if self.random.percent(40) {
             self.idiom();
         }

@@ -69,6 +69,7 @@ pub(crate) fn plan(func: &Function, cx: &mut Context<'_>, calls: &[(&Function, I
         let fate = match param.passing.kind {
             PassingKind::StructReturn => Fate::Kept,
             _ if !is_read[param.reg] => Fate::Unused,
+            PassingKind::ByValue { .. } if !cx.target.has_slots() => Fate::Kept,
             PassingKind::ByValue { size, .. } => fields(func, cx, index, size).map_or(Fate::Kept, Fate::Fields),
             // The promise is worth more than the constant.
             _ if param.no_alias => Fate::Kept,

@@ -49,9 +49,12 @@ impl Shape {
     }
 }
 
-/// Whether the passes on nests may run at all. Their reasoning about sizes needs 64 bits.
+/// Whether the passes on nests may run at all. Their reasoning about sizes needs 64 bits, and their arrays a stack.
 fn are_wanted(cx: &Context<'_>) -> bool {
-    !cx.for_size && cx.target.pointer_mode() == Mode::I64 && cx.target.widest_int() == Mode::I64
+    !cx.for_size
+        && cx.target.pointer_mode() == Mode::I64
+        && cx.target.widest_int() == Mode::I64
+        && cx.target.has_slots()
 }
 
 /// Whether a loop is small enough to be looked at, in constant time.

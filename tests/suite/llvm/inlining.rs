@@ -20,7 +20,9 @@ fn linkage_and_attributes_decide_what_is_inlined_and_dropped() {
             "define {linkage} i32 @g(i32 %x) {attribute} {{\n  ret i32 %x\n}}
             define i32 @f(i32 %x) {{\n  %r = call i32 @g(i32 %x) {at_call}\n  ret i32 %r\n}}"
         );
-        let module = optimised(import(&text), &Options::default());
+        let mut closed = Options::default();
+        closed.set("module.closed", "true").unwrap();
+        let module = optimised(import(&text), &closed);
         (module.to_string().contains("call @g"), module.function("g").is_some())
     };
     assert_eq!(fate("", "", ""), (false, true));

@@ -12,6 +12,7 @@ use crate::rtl::{
     BlockId, Builtin, ClobberSet, FrameOp, Function, FunctionAttributes, Globals, HashMap, Inst, InstId, InstKind,
     Lifetime, Mem, Object, PassingKind, Reg,
 };
+use crate::target::Target;
 
 /// A block that runs in less than this share of the calls is cold.
 pub(super) const COLD: f64 = 0.01;
@@ -49,7 +50,7 @@ pub(super) struct Callee {
 }
 
 impl Callee {
-    pub fn new(func: &Function, globals: &Globals) -> Callee {
+    pub fn new(func: &Function, globals: &Globals, target: &Target) -> Callee {
         let flow = Flow::new(func);
         let copied = func.signature.params.iter().map(|param| match param.passing.kind {
             PassingKind::ByValue { size, .. } => size.into(),
@@ -57,7 +58,7 @@ impl Callee {
         });
         let slots = func.used_slots().into_iter().map(|slot| func[slot].size);
         let mut callee = Callee {
-            refusal: check_body(func, globals).err(),
+            refusal: check_body(func, globals, target).err(),
             frequencies: Frequencies::new(func, &flow),
             size: Size::default(),
             frame: slots.chain(copied).fold(0, u64::saturating_add),
@@ -145,14 +146,15 @@ pub(super) fn allocates(func: &Function) -> bool {
     func.all_insts().any(|(_, id)| matches!(func[id].kind, InstKind::Frame(FrameOp::Allocate { .. })))
 }
 
-fn check_body(func: &Function, globals: &Globals) -> Result<(), Refusal> {
+fn check_body(func: &Function, globals: &Globals, target: &Target) -> Result<(), Refusal> {
     let attributes = &globals[func.symbol].attributes;
     let any = |test: &dyn Fn(&Inst) -> bool| func.all_insts().any(|(_, id)| test(&func[id]));
     let knows_frame = |inst: &Inst| match &inst.kind {
         InstKind::Opaque(opaque) => Builtin::named(&opaque.name) == Some(Builtin::ReturnAddress),
         kind => matches!(kind, InstKind::Frame(FrameOp::VaStart(_))),
     };
-    let is_large = |kind| matches!(kind, PassingKind::ByValue { size, .. } if size > LARGEST_COPY);
+    let is_large =
+        |kind| matches!(kind, PassingKind::ByValue { size, .. } if size > LARGEST_COPY || !target.has_slots());
     if attributes.no_inline {
         Err(("no-inline", "the callee is marked `no_inline`"))
     } else if !has_known_body(func, globals) {

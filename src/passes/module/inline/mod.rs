@@ -81,7 +81,7 @@ impl Inliner {
                 refused.push((site, ("recursive", "it closes a cycle of calls"), None));
                 continue;
             }
-            let callee = self.callees[site.callee].get_or_insert_with(|| Callee::new(body, globals));
+            let callee = self.callees[site.callee].get_or_insert_with(|| Callee::new(body, globals, cx.target));
             if let Err(why) = callee.check_call(body, func, site.call, globals) {
                 refused.push((site, why, None));
                 continue;
