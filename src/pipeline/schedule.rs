@@ -6,6 +6,7 @@ use crate::passes::Pass;
 use crate::passes::collector::{polls, prune};
 use crate::passes::idiom::{bit_count, bulk, bytes};
 use crate::passes::lanes::{self, CLEAN_UP};
+use crate::passes::loops::shorten;
 use crate::passes::loops::strength::{self, carry, float_counter};
 use crate::passes::loops::{checks, closed_form, divide, end_flag, index_split};
 use crate::passes::loops::{dead_loop, distribute, invert, peel, unroll, unswitch, version, widen};
@@ -196,6 +197,7 @@ pub const SCHEDULE: &[Stage] = &[
     // Counters are chosen before partial unrolling, which then only turns steps into offsets.
     Stage::loops(Split, &[sink::PASS, carry::PASS, float_counter::PASS, widen::PASS]).then(&[TIDY]),
     Stage::loops(Split, &[strength::PASS]).then(&[TIDY]),
+    Stage::loops(Split, &[shorten::PASS]).then(&[trim::PASS]),
     Stage::loops(Split, &[unselect::PASS]).then(&[trim::PASS, SIMPLIFY_CFG, COPY_PROP]),
     // A threaded state machine is no loop that the passes above could work on.
     Stage { from: Level::O2, ..Stage::scalar(Split, &[switches::thread::PASS]) }

@@ -55,6 +55,7 @@ pub const PASSES: &[Pass] = &[
     loops::strength::float_counter::PASS,
     loops::strength::PASS,
     loops::widen::PASS,
+    loops::shorten::PASS,
     nests::interchange::PASS,
     nests::tile::PASS,
     vector::vectorize::outer::PASS,

@@ -75,7 +75,13 @@ impl Generator<'_> {
         let mode = self.func[tree].mode;
         let reg = self.variable_where(|own| own == mode).unwrap_or(self.variables[0]);
         let value = self.converted(tree, self.func[reg].mode());
-        let sum = self.combined(self.func.reg(reg), value);
+        let mut so_far = self.func.reg(reg);
+        if self.func[reg].mode().is_int() && self.random.percent(15) {
+            // A polynomial hash.
+            so_far = self.func.binary_int(Op::Mul, so_far, self.random.pick(&[31, 33, 127, 101]));
+            so_far = self.combined(so_far, value);
+        }
+        let sum = self.combined(so_far, value);
         self.set(reg, sum);
     }
 

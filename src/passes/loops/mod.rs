@@ -12,6 +12,7 @@ pub(crate) mod index_split;
 pub(crate) mod invert;
 pub(crate) mod obstacle;
 pub mod peel;
+pub(crate) mod shorten;
 pub(crate) mod split;
 pub(crate) mod strength;
 pub mod unroll;

@@ -90,6 +90,15 @@ impl Graph {
             _ if op.is_division() && self.as_constant(b).is_some_and(|divisor| divisor > 0) => {
                 self.divide(matches!(op, Op::SRem | Op::URem), mode, a, b)
             }
+            // Only the quotient takes the divisor's sign.
+            (Op::SDiv | Op::SRem, _)
+                if let Some(divisor @ ..-1) = self.as_constant(b)
+                    && divisor > mode.signed_min().into() =>
+            {
+                let magnitude = self.constant(-divisor);
+                let result = self.divide(op == Op::SRem, mode, a, magnitude);
+                if op == Op::SDiv { self.ring(Op::Neg, mode, true, &[result]) } else { result }
+            }
             (Op::Clz | Op::Ctz | Op::Popcount, _) => {
                 self.node(Kind::Machine(op, Flags::NONE), mode, operands, Interval::new(0, mode.bits().into()))
             }
