@@ -71,7 +71,7 @@ pub enum Kind {
     Rtl,
 }
 
-const FROM_C: &str = "run `clang -O1 -fno-vectorize -fno-slp-vectorize -S -emit-llvm FILE.c` and pass the `.ll` file";
+const FROM_C: &str = "run `clang -O1 -S -emit-llvm FILE.c` and pass the `.ll` file, or use `loophoist cc`";
 const FROM_RUST: &str = "run `rustc --emit=llvm-ir -C panic=abort FILE.rs` and pass the `.ll` file";
 const FROM_BITCODE: &str = "run `llvm-dis FILE.bc` and pass the `.ll` file, or give clang `-S` with `-emit-llvm`";
 

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
 
 use crate::source::{Diagnostic, with_line_feeds};
 
@@ -39,19 +39,25 @@ impl Failure {
 
     /// A fault in the file `name`, shown with its line of `text`.
     pub(super) fn in_file(name: &str, text: &str, diagnostic: &Diagnostic) -> Failure {
-        let (number, column) = (diagnostic.line as usize, diagnostic.column as usize);
         let text = with_line_feeds(text);
-        let mut group = Group::with_title(Level::ERROR.primary_title(&diagnostic.message));
-        group = match number.checked_sub(1).and_then(|index| text.lines().nth(index)) {
-            Some(line) => {
-                let span = AnnotationKind::Primary.span(word_at(line, column));
-                group.element(Snippet::source(line).path(name).line_start(number).annotation(span))
-            }
-            None if number > 0 => group.element(Origin::path(name).line(number).char_column(column.max(1))),
-            None => group.element(Origin::path(name)),
-        };
+        let group = Group::with_title(Level::ERROR.primary_title(&diagnostic.message));
         let help = diagnostic.help.as_deref().map(|help| Level::HELP.message(help));
-        Failure::render(group.elements(help))
+        Failure::render(group.element(place(name, &text, diagnostic)).elements(help))
+    }
+
+    /// Several errors, one after the other.
+    pub(super) fn all(groups: Vec<Group<'_>>) -> Failure {
+        Failure { status: REFUSED, text: groups.into_iter().map(|group| Failure::render(group).text).collect() }
+    }
+
+    /// A program that we ran has failed, and has said why.
+    pub(super) fn already_told() -> Failure {
+        Failure { status: REFUSED, text: String::new() }
+    }
+
+    pub(super) fn with_note(mut self, note: impl Display) -> Failure {
+        self.text += &Failure::render(Group::with_title(Level::NOTE.primary_title(note.to_string()))).text;
+        self
     }
 
     fn render(group: Group<'_>) -> Failure {
@@ -69,6 +75,19 @@ impl Failure {
 impl<E: std::error::Error> From<E> for Failure {
     fn from(error: E) -> Failure {
         Failure::new(error)
+    }
+}
+
+/// Points at the place of a diagnostic in `text`, whose lines end in line feeds.
+pub(super) fn place<'a>(name: &'a str, text: &'a str, diagnostic: &Diagnostic) -> Element<'a> {
+    let (number, column) = (diagnostic.line as usize, diagnostic.column as usize);
+    match number.checked_sub(1).and_then(|index| text.lines().nth(index)) {
+        Some(line) => {
+            let span = AnnotationKind::Primary.span(word_at(line, column));
+            Snippet::source(line).path(name).line_start(number).annotation(span).into()
+        }
+        None if number > 0 => Origin::path(name).line(number).char_column(column.max(1)).into(),
+        None => Origin::path(name).into(),
     }
 }
 

@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::Failure;
 use super::options::TargetArgs;
+use super::{Failure, refusals};
 use crate::llvm;
 use crate::rtl::{self, Module};
 use crate::source::{self, Diagnostic, Kind, MAX_FILE_SIZE};
@@ -87,15 +87,26 @@ impl Input {
         let asked = args.asked()?;
         let source = Source::read(path)?;
         let kind = source::kind_of(&source.text).map_err(|error| source.failure(&error))?;
-        let parsed = match kind {
-            Kind::Llvm if positions == Positions::FromText => {
-                llvm::import_with(&source.text, &llvm::Options { file: Some(&source.name), ..options })
+        let file = (positions == Positions::FromText).then_some(source.name.as_str());
+        let module = match (kind, file) {
+            (Kind::Llvm, _) => llvm::import_reporting_all(&source.text, &llvm::Options { file, ..options })
+                .map_err(|error| refusals::in_ir(&source, &error))?,
+            (Kind::Rtl, Some(file)) => {
+                rtl::parse_with_origins(&source.text, file).map_err(|error| source.failure(&error))?
             }
-            Kind::Llvm => llvm::import_with(&source.text, &options),
-            Kind::Rtl if positions == Positions::FromText => rtl::parse_with_origins(&source.text, &source.name),
-            Kind::Rtl => rtl::parse(&source.text),
+            (Kind::Rtl, None) => rtl::parse(&source.text).map_err(|error| source.failure(&error))?,
         };
-        let mut module = parsed.map_err(|error| source.failure(&error))?;
+        Input::new(source, module, kind, asked, args)
+    }
+
+    /// Checks a module that has been read from `source`.
+    pub(super) fn new(
+        source: Source,
+        mut module: Module,
+        kind: Kind,
+        asked: Option<Target>,
+        args: &TargetArgs,
+    ) -> Result<Input, Failure> {
         if kind == Kind::Llvm {
             rtl::verify(&module)
                 .map_err(|error| source.failure(&Diagnostic::whole(format!("the IR is not valid {error}"))))?;

@@ -1,5 +1,6 @@
 //! The `loophoist` command: a module per subcommand, and what they share. `docs/cli.md` describes it.
 
+mod cc;
 mod check;
 mod compile;
 mod explain;
@@ -11,10 +12,12 @@ mod options;
 mod output;
 mod passes;
 mod reduce;
+mod refusals;
 mod run;
 mod targets;
 mod test;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -26,13 +29,14 @@ type Status = Result<ExitCode, Failure>;
 
 const EXAMPLES: &str = "\
 Examples:
+  loophoist cc -O2 prog.c -o prog              stand in for the C compiler
   loophoist run --cost examples/blur.ll        optimise, interpret, and compare costs
   loophoist compile prog.ll -o prog.s          then link with `cc prog.s`
   loophoist opt prog.rtl --passes licm,dce     run two passes and print the RTL
   loophoist explain prog.ll                    what left each loop, what stayed and why
 
 IN is LLVM IR text or RTL text; `-` is standard input. Make LLVM IR with
-  clang -O1 -fno-vectorize -fno-slp-vectorize -S -emit-llvm prog.c
+  clang -O1 -S -emit-llvm prog.c
 RUST_LOG=loophoist=debug traces every decision.";
 
 /// A loop optimiser at the register-transfer level
@@ -45,6 +49,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Stand in for `cc`: clang parses, loophoist optimises, the system links
+    Cc(cc::Args),
+    /// The same for `c++`
+    #[command(name = "c++")]
+    Cxx(cc::Args),
     /// Optimise a program and write assembly
     Compile(compile::Args),
     /// Optimise a program and write RTL
@@ -74,12 +83,14 @@ enum Command {
 
 /// Does what the process's arguments ask.
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let command = command_by_name().unwrap_or_else(|| Cli::parse().command);
     // File tests read the log, so that subcommand installs a logger of its own.
     if !matches!(command, Command::Test(_)) {
         logger().init();
     }
     let status = match command {
+        Command::Cc(args) => cc::run(&args, cc::Language::C),
+        Command::Cxx(args) => cc::run(&args, cc::Language::Cxx),
         Command::Compile(args) => compile::run(&args),
         Command::Opt(args) => opt::run(&args),
         Command::Run(args) => run::run(&args),
@@ -93,6 +104,18 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => completions(shell),
     };
     status.unwrap_or_else(Failure::report)
+}
+
+/// A link to this program that is named as a compiler is one, for tools that take a single word.
+fn command_by_name() -> Option<Command> {
+    let mut arguments = std::env::args_os();
+    let program = PathBuf::from(arguments.next()?);
+    let args = cc::Args { arguments: arguments.collect() };
+    match program.file_name()?.to_str()?.rsplit('-').next()? {
+        "cc" => Some(Command::Cc(args)),
+        "c++" => Some(Command::Cxx(args)),
+        _ => None,
+    }
 }
 
 fn logger() -> env_logger::Builder {

@@ -19,17 +19,23 @@ mod machine;
 mod metadata;
 mod parse;
 mod provenance;
+mod refusals;
 mod source_types;
 mod subjects;
 mod syntax;
 mod types;
 mod unit;
 
-use crate::rtl::Module;
+use crate::rtl::{Function, Module};
 use crate::source::{Diagnostic, MAX_FILE_SIZE};
+
+#[cfg(feature = "cli")]
+pub(crate) use fault::quoted_symbol;
+pub use refusals::{ImportError, Occurrence, Refusal};
 
 use fault::{Fault, Result};
 use parse::Parser;
+use refusals::Refusals;
 use unit::{Lines, Unit};
 
 /// How deeply types and constants may nest.
@@ -79,24 +85,40 @@ pub struct Options<'a> {
 
 /// As [`import`], with options.
 pub fn import_with(text: &str, options: &Options<'_>) -> std::result::Result<Module, Diagnostic> {
+    import_reporting_all(text, options).map_err(|error| error.first)
+}
+
+/// As [`import_with`], but the error lists every construct that is refused, and not just the first.
+pub fn import_reporting_all(text: &str, options: &Options<'_>) -> std::result::Result<Module, ImportError> {
     if text.len() > MAX_FILE_SIZE {
-        return Err(crate::source::too_large());
+        return Err(crate::source::too_large().into());
     }
     let mut unit = Unit::new(text);
     unit.keeps_builtins = options.builtins;
     unit.lines = options.file.map(|file| Lines::new(text, unit.globals.intern_name(file)));
-    translate(unit).map_err(|fault| fault.into_diagnostic(text))
+    let (mut parser, mut refusals) = (Parser::new(unit), Refusals::default());
+    let functions = translate(&mut parser, &mut refusals);
+    // A fault that follows a refusal may be only its consequence, so the refusals come first.
+    if let Some(error) = refusals.into_error(&parser.unit) {
+        return Err(error);
+    }
+    functions.and_then(|functions| parser.unit.finish(functions)).map_err(|fault| fault.into_diagnostic(text).into())
 }
 
-fn translate(unit: Unit) -> Result<Module> {
-    let mut parser = Parser::new(unit);
-    let definitions = parser.module()?;
+fn translate(parser: &mut Parser<'_>, refusals: &mut Refusals) -> Result<Vec<Function>> {
+    let definitions = parser.module(refusals)?;
     let mut functions = Vec::with_capacity(definitions.len());
     for (symbol, offset) in definitions {
         let lowered = parser
             .definition(offset)
             .and_then(|(header, requests)| lower::function(&mut parser.unit, &header, &requests, &parser.body));
-        functions.push(lowered.map_err(|fault| fault.in_function(parser.unit.globals[symbol].name()))?);
+        match lowered {
+            Ok(func) => functions.push(func),
+            Err(fault) => {
+                refusals.note(fault.in_function(parser.unit.globals[symbol].name()), offset)?;
+                parser.survey(offset, refusals);
+            }
+        }
     }
-    parser.unit.finish(functions)
+    Ok(functions)
 }

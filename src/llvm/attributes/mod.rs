@@ -91,7 +91,7 @@ impl<'a> Attribute<'a> {
             (Some(&(.., treatment)), _) => Ok(treatment),
             (None, Place::Feature | Place::Attachment) => Ok(Treatment::Promise),
             (None, _) => {
-                let help = "check its spelling; if the program is right without it, take it out";
+                let help = "take it out if the program is right without it, or build this file with another compiler";
                 Err(Fault::with_help(format!("{self} is not known"), help).at(self.offset))
             }
         }

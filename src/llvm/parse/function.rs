@@ -113,7 +113,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads an instruction or a debug record, and tells whether it ends the block.
-    fn statement(&mut self, block: &mut BasicBlock) -> Result<bool> {
+    pub(super) fn statement(&mut self, block: &mut BasicBlock) -> Result<bool> {
         let token = self.lexer.token;
         let name: Option<Token<'a>> = match token.kind {
             Kind::Local => {

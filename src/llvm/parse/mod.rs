@@ -6,6 +6,7 @@ mod constant;
 mod function;
 mod instruction;
 mod module;
+mod survey;
 
 use std::borrow::Cow;
 use std::rc::Rc;

@@ -8,6 +8,7 @@ use crate::llvm::lexer::{Kind, Token, unescape_text};
 use crate::llvm::linkage::{Prefix, section_attribute};
 use crate::llvm::machine::Machine;
 use crate::llvm::metadata::Node;
+use crate::llvm::refusals::Refusals;
 use crate::llvm::syntax::{Operand, Value};
 use crate::llvm::unit::{Alias, Structor};
 use crate::llvm::{Fault, MAX_OBJECT_SIZE, Result, data};
@@ -25,26 +26,36 @@ struct Outline<'a> {
 
 impl<'a> Parser<'a> {
     /// Reads all but the function bodies, and gives the symbol and offset of each of those.
-    pub(in crate::llvm) fn module(&mut self) -> Result<Vec<(SymbolId, u32)>> {
+    pub(in crate::llvm) fn module(&mut self, refusals: &mut Refusals) -> Result<Vec<(SymbolId, u32)>> {
         let mut outline = Outline::default();
         while self.lexer.token.kind != Kind::End {
             let offset = self.lexer.token.offset;
-            self.top_level(&mut outline).map_err(|fault| fault.at(offset))?;
+            if let Err(fault) = self.top_level(&mut outline) {
+                refusals.note(fault, offset)?;
+                self.restart_at(offset);
+                self.lexer.skip_statement()?;
+            }
         }
         let Outline { triple, layout, flags, globals, functions } = outline;
         self.unit.types.machine = Machine::new(triple.map(|token| token.text), layout.map(|token| token.text))
             .map_err(|fault| fault.at(triple.or(layout).map_or(0, |token| token.offset)))?;
         self.unit.requests = Requests::new(self.unit.types.machine);
         for flag in flags.map_or(Ok(Vec::new()), |offset| self.unit.metadata.module_flags(offset))? {
-            self.unit.requests.add(flag)?;
+            self.unit.requests.add(flag).or_else(|fault| refusals.note(fault, flag.offset))?;
         }
         for offset in globals {
             self.restart_at(offset);
-            self.global().map_err(|fault| fault.at(offset))?;
+            self.global().or_else(|fault| refusals.note(fault, offset))?;
         }
         let mut definitions = Vec::new();
         for offset in functions {
-            definitions.extend(self.declaration(offset)?.map(|symbol| (symbol, offset)));
+            match self.declaration(offset) {
+                Ok(defined) => definitions.extend(defined.map(|symbol| (symbol, offset))),
+                Err(fault) => {
+                    refusals.note(fault, offset)?;
+                    self.survey(offset, refusals);
+                }
+            }
         }
         Ok(definitions)
     }

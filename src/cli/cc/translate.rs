@@ -1,0 +1,121 @@
+//! Does the job that makes assembly: clang's front end writes IR that no pass has touched, and we do the rest.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use clap::Parser;
+
+use super::job::Job;
+use super::{Log, OWN_OPTION, Session};
+use crate::cli::input::{Input, Positions, Source};
+use crate::cli::options::PipelineArgs;
+use crate::cli::{Failure, compile, output, refusals};
+use crate::llvm;
+use crate::source::Kind;
+
+/// The options of `loophoist compile` that stand for a job's flags, and then the user's own.
+#[derive(Parser)]
+#[command(no_binary_name = true, disable_help_flag = true)]
+struct OwnOptions {
+    #[command(flatten)]
+    pipeline: PipelineArgs,
+}
+
+pub(super) fn run(session: &Session<'_>, job: &Job, log: &mut Log) -> Result<(), Failure> {
+    let pipeline = pipeline_args(session, job)?;
+    let options = pipeline.options()?;
+    let file = Path::new(job.arguments.last().map_or(OsStr::new("-"), |last| last));
+    let is_ir_text = job.value("-x") == Some("ir".as_ref()) && file.extension().is_some_and(|end| end == "ll");
+    let Input { mut module, target, source } = if is_ir_text {
+        let positions = if pipeline.shows_positions() { Positions::FromText } else { Positions::AsWritten };
+        Input::load_to_compile(file, &pipeline.target, positions)?
+    } else {
+        parse(session, job, file, &pipeline, log)?
+    };
+    let Source { name, text } = source;
+    drop(text);
+    let assembly = compile::assembly(&mut module, &target, &pipeline, options)
+        .map_err(|failure| failure.with_note(format_args!("while compiling `{name}`")))?;
+    let assembly = file_directive(job.value("-main-file-name").unwrap_or(file.as_os_str())) + &assembly;
+    output::write(job.value("-o").map(Path::new), assembly.as_bytes()).map(drop)
+}
+
+fn pipeline_args(session: &Session<'_>, job: &Job) -> Result<PipelineArgs, Failure> {
+    let triple = job.value("-triple").unwrap_or_default().to_string_lossy();
+    let machine = triple.split('-').next().unwrap_or_default();
+    if !["x86_64", "aarch64", "riscv64"].contains(&machine) {
+        let failure = Failure::new(format_args!("the target `{triple}` is not supported"));
+        return Err(failure.with_note("loophoist makes code for x86_64, aarch64 and riscv64 Linux"));
+    }
+    let mut words = vec!["--target", machine];
+    let levels = ["-O0", "-O1", "-O2", "-O3", "-Ofast", "-Og", "-Os", "-Oz"];
+    match job.words().rfind(|word| levels.contains(word)) {
+        // Clang marks every function `noinline` here, but for those that must be inlined.
+        None | Some("-O0") => words.extend(["-O0", "--passes=inline,dead-functions"]),
+        Some("-O1" | "-Og") => words.push("-O1"),
+        Some("-Os" | "-Oz") => words.push("-Os"),
+        Some(_) => words.push("-O2"),
+    }
+    if !job.has("-vectorize-loops") {
+        words.push("--disable=vectorize,vectorize-outer");
+    }
+    if !job.has("-vectorize-slp") {
+        words.push("--disable=slp");
+    }
+    words.extend(&session.own_options);
+    let parsed = OwnOptions::try_parse_from(words).map_err(|error| {
+        let text = error.to_string();
+        let cause = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
+        Failure::usage(format_args!("in `{OWN_OPTION}`: {cause}")).with_note("`loophoist compile --help` lists the options")
+    })?;
+    Ok(parsed.pipeline)
+}
+
+fn parse(
+    session: &Session<'_>,
+    job: &Job,
+    file: &Path,
+    pipeline: &PipelineArgs,
+    log: &mut Log,
+) -> Result<Input, Failure> {
+    let name = if file == Path::new("-") { "<stdin>".to_owned() } else { file.display().to_string() };
+    let options = llvm::Options { builtins: true, ..llvm::Options::default() };
+    // Debug information takes time and only messages use it, so a file that can be read again first goes without.
+    let has_lines = pipeline.shows_positions() || !file.is_file();
+    let text = front_end(session, job, has_lines, log)?;
+    let error = match llvm::import_reporting_all(&text, &options) {
+        Ok(module) => {
+            return Input::new(Source { name, text: String::new() }, module, Kind::Llvm, pipeline.target.asked()?, &pipeline.target);
+        }
+        Err(error) if has_lines => error,
+        // Clang's warnings have been shown already.
+        Err(error) => {
+            let text = front_end(session, job, true, &mut Log::new())?;
+            llvm::import_reporting_all(&text, &options).err().unwrap_or(error)
+        }
+    };
+    Err(refusals::in_source(&name, &error))
+}
+
+/// The job's file as IR. The level stays, as it decides macros, type tags and the marks of lifetimes.
+fn front_end(session: &Session<'_>, job: &Job, has_lines: bool, log: &mut Log) -> Result<String, Failure> {
+    let ir = tempfile::NamedTempFile::new_in(session.folder);
+    let ir = ir.map_err(|error| Failure::io("make a temporary file", &error))?;
+    let mut job = job.without(|flag| flag == "-S" || flag.starts_with("-debug-info-kind="));
+    job.arguments.extend(["-emit-llvm", "-disable-llvm-passes", "-o"].map(Into::into));
+    job.arguments.push(ir.path().into());
+    if has_lines {
+        job.arguments.push("-debug-info-kind=constructor".into());
+    }
+    job.run(session, log)?;
+    Ok(Source::read(ir.path())?.text)
+}
+
+/// Names the source in the object. Without it the linker would record the name of a temporary file.
+fn file_directive(name: &OsStr) -> String {
+    let escape = |&byte: &u8| match byte {
+        b' '..=b'~' if byte != b'"' && byte != b'\\' => char::from(byte).to_string(),
+        _ => format!("\\{byte:03o}"),
+    };
+    format!("\t.file \"{}\"\n", name.as_encoded_bytes().iter().map(escape).collect::<String>())
+}
