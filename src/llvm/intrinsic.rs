@@ -19,6 +19,8 @@ pub(super) enum Intrinsic {
     DeclareScopes(Option<Node>),
     /// The first argument.
     Identity,
+    /// The first argument, which is likely to equal the second.
+    Expect,
     /// Empty inline assembly.
     Assembly(Assembly),
     /// Zero: nothing is known to be a constant.
@@ -130,7 +132,8 @@ impl Intrinsic {
             "prefetch" => (Prefetch, 4),
             "sideeffect" => (Assembly(super::assembly::Assembly::new("", false, true)?), 0),
             "experimental" if second == "noalias" => (DeclareScopes(None), 0),
-            "expect" | "threadlocal" | "launder" | "strip" | "annotation" | "ptr" | "ssa" => (Identity, 1),
+            "expect" => (Expect, 2),
+            "threadlocal" | "launder" | "strip" | "annotation" | "ptr" | "ssa" => (Identity, 1),
             "is" if second == "constant" => (IsConstant, 1),
             "is" if second == "fpclass" => (FloatClass, 2),
             "objectsize" => (ObjectSize, 2),

@@ -78,7 +78,8 @@ pub struct Options<'a> {
     /// The name of the text, as for [`import_with_origins`].
     pub file: Option<&'a str>,
     /// Keep prefetches and empty assembly as opaque instructions, which our own backend knows, and tests of overflow
-    /// as one operation each. Mark the lifetimes of slots too, for the module stage.
+    /// as one operation each. Mark the lifetimes of slots too, and keep `available_externally` bodies, for the
+    /// module stage.
     /// Otherwise the RTL suits any backend: prefetches are dropped, and assembly hides no value.
     pub builtins: bool,
 }
@@ -114,6 +115,10 @@ fn translate(parser: &mut Parser<'_>, refusals: &mut Refusals) -> Result<Vec<Fun
             .and_then(|(header, requests)| lower::function(&mut parser.unit, &header, &requests, &parser.body));
         match lowered {
             Ok(func) => functions.push(func),
+            // The definition in another module will serve.
+            Err(fault) if fault.as_refusal().is_some() && parser.unit.globals[symbol].attributes.inline_only => {
+                parser.unit.globals[symbol].forget_inline_copy();
+            }
             Err(fault) => {
                 refusals.note(fault.in_function(parser.unit.globals[symbol].name()), offset)?;
                 parser.survey(offset, refusals);

@@ -9,7 +9,7 @@ use crate::passes::module::{dead_functions, private, tail_recursion};
 use crate::passes::scalar::copy_prop::TIDY;
 use crate::passes::scalar::{const_prop, cse, flatten, fold, short_copies, simplify_cfg, split_slots};
 use crate::passes::{Changed, Context, Pass, Remark};
-use crate::rtl::{BulkOp, Function, Id, InstId, Module};
+use crate::rtl::{BulkOp, Function, Id, InstId, Module, Symbol};
 
 /// Inlining may make more calls direct, or give them constants. This many rounds follow that up in one function.
 const MOST_ROUNDS: usize = 5;
@@ -66,6 +66,25 @@ impl Compilation<'_> {
         }
         self.graph = Some(graph);
         Ok(())
+    }
+
+    /// Drops the bodies that were only there for the inliner, whether or not it has run.
+    pub(super) fn drop_inline_only(&mut self, module: &mut Module) {
+        let is_kept: Vec<bool> =
+            module.functions.iter().map(|func| !module.globals[func.symbol].attributes.inline_only).collect();
+        if is_kept.contains(&false) {
+            self.keep_only(module, is_kept, Symbol::forget_inline_copy);
+            self.graph = self.call_graph(module);
+        }
+    }
+
+    fn keep_only(&mut self, module: &mut Module, is_kept: Vec<bool>, make_declaration: fn(&mut Symbol)) {
+        let places = (0..is_kept.len()).filter(|&place| is_kept[place]);
+        self.input_places = places.map(|place| self.input_places.get(place).copied().unwrap_or(place)).collect();
+        let mut is_kept = is_kept.into_iter();
+        for func in module.functions.extract_if(.., |_| is_kept.next() == Some(false)) {
+            make_declaration(&mut module.globals[func.symbol]);
+        }
     }
 
     /// Drops functions and changes parameters. The module keeps its meaning, but an internal function need not.
@@ -173,11 +192,7 @@ impl Compilation<'_> {
         if !is_allowed {
             is_live.fill(true);
         }
-        self.input_places = (0..functions.len()).filter(|&place| is_live[place]).collect();
-        let mut is_live = is_live.into_iter();
-        for func in functions.extract_if(.., |_| is_live.next() == Some(false)) {
-            dead_functions::make_declaration(&mut globals[func.symbol]);
-        }
+        self.keep_only(module, is_live, dead_functions::make_declaration);
         Ok(())
     }
 

@@ -75,6 +75,8 @@ pub struct FunctionAttributes {
     pub one_definition: bool,
     /// Each module that uses it defines it, so it may be dropped from one that does not.
     pub discardable: bool,
+    /// Another module defines it. The body here is a copy for the inliner, after which it is dropped.
+    pub inline_only: bool,
     /// Something that no pass can see refers to it, so it keeps its body and its signature.
     pub used: bool,
 }
@@ -103,6 +105,7 @@ impl FunctionAttributes {
             ("inline_hint", &mut self.inline_hint),
             ("one_definition", &mut self.one_definition),
             ("discardable", &mut self.discardable),
+            ("inline_only", &mut self.inline_only),
             ("used", &mut self.used),
         ]
         .into_iter()

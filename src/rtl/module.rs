@@ -184,6 +184,12 @@ impl Symbol {
         self.linkage == Linkage::Weak || self.interposable
     }
 
+    /// Makes a plain declaration of an `inline_only` function whose body has gone.
+    pub(crate) fn forget_inline_copy(&mut self) {
+        self.attributes = FunctionAttributes { no_plt: self.attributes.no_plt, ..FunctionAttributes::default() };
+        self.interposable = false;
+    }
+
     /// Its definition, if it is a datum defined here that no other definition can replace.
     pub fn final_data(&self) -> Option<&Data> {
         match &self.kind {

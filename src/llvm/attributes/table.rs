@@ -60,6 +60,7 @@ pub(super) const TABLE: &[(Place, &str, Treatment)] = &[
     (Function, "uwtable, personality, strictfp, no-stack-arg-probe", Met),
     (Function, "naked, prefix, prologue, gc, partition, addrspace, jumptable", Refused(BUILD_ELSEWHERE)),
     (Function, "interrupt, no_caller_saved_registers, no_callee_saved_registers", Refused(BUILD_ELSEWHERE)),
+    (Function, "presplitcoroutine", Refused(BUILD_ELSEWHERE)),
     (Function, "split-stack, indirect-tls-seg-refs", Refused(USUAL_MACHINE)),
     (Function, "safestack, shadowcallstack, hw-shadow-stack, sanitize_memtag, ptrauth-*", Refused(NO_HARDENING)),
     (Function, "speculative_load_hardening, fn_ret_thunk_extern, zero-call-used-regs", Refused(NO_HARDENING)),

@@ -89,8 +89,10 @@ impl Lowering<'_, '_> {
     pub(super) fn terminator(&mut self, block: usize, instruction: &Instruction) -> Result<()> {
         self.feed_phis(block)?;
         self.note_loop_hints(block)?;
-        let weights =
-            self.body.blocks[block].weights.map_or_else(Vec::new, |node| self.unit.metadata.branch_weights(node));
+        let weights = match self.body.blocks[block].weights {
+            Some(node) => self.unit.metadata.branch_weights(node),
+            None => super::expect::weights(self.body, instruction).unwrap_or_default(),
+        };
         match (instruction.opcode, self.body.operands_of(instruction)) {
             (Opcode::Return, value) => self.leave(value.first().copied())?,
             (Opcode::Branch, &[label]) => self.out.push(Inst::jump(self.target(label)?)),

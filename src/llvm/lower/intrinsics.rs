@@ -35,7 +35,7 @@ impl Lowering<'_, '_> {
                 self.scopes.declarations.extend(list.map(|list| (self.out.block, list)));
                 Parts::new()
             }
-            Intrinsic::Identity => {
+            Intrinsic::Identity | Intrinsic::Expect => {
                 let value = self.value(operands[0])?;
                 return Ok((value, if ty == operands[0].ty { self.folded(operands[0]) } else { None }));
             }

@@ -7,6 +7,7 @@ mod bits;
 mod call;
 mod control;
 mod emit;
+mod expect;
 mod float;
 mod integer;
 mod intrinsics;

@@ -30,12 +30,18 @@ impl<'a> Parser<'a> {
                 requests.map_err(|fault| fault.in_function(self.unit.globals[header.symbol].name()))?.code.clone();
             (attributes.one_definition, attributes.discardable) = (prefix.one_definition, prefix.discardable);
             attributes.used = self.unit.facts[header.symbol].is_used;
+        } else if has_body && self.unit.keeps_builtins && let Ok(requests) = self.requests(&trailer) {
+            attributes = requests.code.clone();
+            (attributes.inline_only, attributes.one_definition) = (true, true);
+            // The calls that stay reach another body, so nothing may be inferred from this one.
+            self.unit.globals[header.symbol].interposable = true;
         }
+        let has_code = defined || attributes.inline_only;
         attributes.no_plt = trailer.find("nonlazybind").is_some();
         let symbol = &mut self.unit.globals[header.symbol];
         (symbol.function_align, symbol.attributes) = (trailer.align.unwrap_or(1), attributes);
         self.unit.facts[header.symbol].promises = header.promises;
-        Ok(defined.then_some(header.symbol))
+        Ok(has_code.then_some(header.symbol))
     }
 
     /// Reads up to the body. An intrinsic is no symbol, and gives nothing.

@@ -194,3 +194,23 @@ fn metadata_gives_tags_weights_hints_and_positions() {
     assert_eq!((&globals[origin.file.unwrap()], origin.line, origin.column), ("a.c", 33, 5));
     assert_eq!(&globals[origin.subject.unwrap()], "p->width");
 }
+
+#[test]
+fn an_expected_value_gives_weights() {
+    let weights = |call: &str, exit: &str| {
+        let module =
+            import(&format!("define void @f(i64 %x) {{\n%e = call i64 {call}\n{exit}\na: ret void\nb: ret void\n}}"));
+        let func = &module.functions[0];
+        match &func[func.terminator(func.entry())].kind {
+            InstKind::Branch { weights, .. } => weights.unwrap().to_vec(),
+            InstKind::Switch(switch) => switch.weights.clone(),
+            other => panic!("{other:?}"),
+        }
+    };
+    let branch = |cond| format!("%c = icmp {cond} i64 %e, 0\nbr i1 %c, label %a, label %b");
+    assert_eq!(weights("@llvm.expect.i64(i64 %x, i64 0)", &branch("ne")), [1, 2000]);
+    assert_eq!(weights("@llvm.expect.i64(i64 %x, i64 0)", &branch("eq")), [2000, 1]);
+    assert_eq!(weights("@llvm.expect.with.probability.i64(i64 %x, i64 1, double 0.75)", &branch("ne")), [750_000, 250_000]);
+    let switch = "switch i64 %e, label %a [i64 4, label %b i64 5, label %b]";
+    assert_eq!(weights("@llvm.expect.i64(i64 %x, i64 5)", switch), [1, 2000, 1]);
+}

@@ -101,3 +101,22 @@ fn any_number_of_threads_inlines_alike() {
     assert_eq!(with(1), with(4));
     assert!(!with(1).contains("call @g30"));
 }
+
+#[test]
+fn a_copy_of_another_modules_function_is_inlined_and_never_emitted() {
+    let optimised_with = |code: &str, level| {
+        let text = format!(
+            "define available_externally i32 @g(i32 %x) {{\n{code}\nret i32 %x\n}}
+            define i32 @f(i32 %x) {{\n  %r = call i32 @g(i32 %x)\n  ret i32 %r\n}}"
+        );
+        assert!(import(&text).function("g").is_none());
+        let mut reading = llvm::Options::default();
+        reading.builtins = true;
+        let module = optimised(llvm::import_with(&text, &reading).unwrap(), &Options::at_level(level));
+        assert!(module.function("g").is_none() && !module.to_string().contains("inline_only"));
+        module.to_string()
+    };
+    assert!(!optimised_with("", Level::O2).contains("call @g"));
+    assert!(optimised_with("", Level::O0).contains("call @g"));
+    assert!(optimised_with("%w = zext i32 %x to i4096", Level::O2).contains("call @g"));
+}

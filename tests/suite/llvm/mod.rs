@@ -7,6 +7,7 @@ mod forms;
 mod inlining;
 mod meaning;
 mod refusals;
+mod report;
 
 use loophoist::interp::{Interpreter, Options, Value};
 use loophoist::rtl::{Mode, Module};
