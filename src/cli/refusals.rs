@@ -50,7 +50,7 @@ fn describe<'a>(error: &'a ImportError, place_of: impl Fn(&Occurrence) -> Elemen
     Failure::all(groups)
 }
 
-fn whereabouts(occurrence: &Occurrence) -> Option<Message<'static>> {
+fn whereabouts<'a>(occurrence: &Occurrence) -> Option<Message<'a>> {
     let mut text = format!("in {}", occurrence.symbol.as_ref()?);
     if let Some((file, line)) = &occurrence.source {
         text += &format!(", at {file}:{line}");
@@ -58,7 +58,7 @@ fn whereabouts(occurrence: &Occurrence) -> Option<Message<'static>> {
     Some(Level::NOTE.message(text))
 }
 
-fn and_more(count: usize) -> Option<Message<'static>> {
+fn and_more<'a>(count: usize) -> Option<Message<'a>> {
     (count > 0).then(|| Level::NOTE.message(format!("and in {count} more")))
 }
 

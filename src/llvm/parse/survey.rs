@@ -4,7 +4,6 @@ use super::Parser;
 use crate::llvm::lexer::{Kind, Lexer};
 use crate::llvm::refusals::Refusals;
 use crate::llvm::syntax::{BasicBlock, Local, Span};
-use crate::rtl::Id;
 
 impl Parser<'_> {
     /// Reads each line of the function at `function` by itself. A line that makes no sense so is passed over.
