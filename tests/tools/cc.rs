@@ -94,7 +94,7 @@ fn the_code_is_ours_and_the_front_end_sees_the_level() {
     let assembly = |flags| shell.run(&format!("$CC --target=x86_64-linux-gnu {flags} -S add.c -o -"));
     let wide = assembly("-O2 -march=x86-64-v3");
     assert!(wide.contains("%ymm") && !wide.contains("twice") && !wide.contains("clang"), "{wide}");
-    assert!(!assembly("-O2 -fno-vectorize").contains("%xmm"));
+    assert!(!assembly("-O2 -fno-vectorize -fno-slp-vectorize").contains("%xmm"));
     assert!(assembly("-O2 -Xloophoist=--disable=inline").contains("twice"));
 }
 

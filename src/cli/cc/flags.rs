@@ -32,12 +32,19 @@ const REFUSED: &[(&str, &str, &str)] = &[
     ("-fprofile-sample-use=", "-fprofile-sample-use", READS_PROFILE),
     ("-fpass-plugin=", "-fpass-plugin", FOR_LLVM),
     ("-Rpass", "-Rpass", "it is about LLVM's passes; `-Xloophoist=--remarks=FILE` records ours"),
-    ("-opt-record-file", "-fsave-optimization-record", "it is about LLVM's passes; `-Xloophoist=--remarks=FILE` records ours"),
+    (
+        "-opt-record-file",
+        "-fsave-optimization-record",
+        "it is about LLVM's passes; `-Xloophoist=--remarks=FILE` records ours",
+    ),
     ("-stack-usage-file", "-fstack-usage", FOR_LLVM),
     ("-x86-asm-syntax=intel", "-masm=intel", "loophoist writes AT&T syntax"),
-    ("-x86-branches-within-32B-boundaries", "-mbranches-within-32B-boundaries", "give it to the assembler, with `-Wa,`"),
+    (
+        "-x86-branches-within-32B-boundaries",
+        "-mbranches-within-32B-boundaries",
+        "give it to the assembler, with `-Wa,`",
+    ),
     ("-femulated-tls", "-femulated-tls", "thread-local variables use the ELF models"),
-    ("-enable-tlsdesc", "-mtls-dialect", "loophoist uses each machine's usual dialect"),
     ("-mtls-size=", "-mtls-size", "loophoist uses each machine's usual sequences"),
     ("-fno-use-init-array", "-fno-use-init-array", LAYS_OUT),
     ("-fno-zero-initialized-in-bss", "-fno-zero-initialized-in-bss", LAYS_OUT),
@@ -96,10 +103,17 @@ pub(super) fn check_job(job: &Job) -> Result<(), Failure> {
             return Err(refusal(written, why));
         }
     }
+    if job.has("-enable-tlsdesc") && !job.triple().starts_with("aarch64") {
+        return Err(refusal("-mtls-dialect", "loophoist uses descriptors on AArch64 only"));
+    }
     for pair in job.arguments.windows(2).filter(|pair| pair[0] == "-mllvm") {
         if !HARMLESS_FOR_LLVM.iter().any(|harmless| pair[1] == *harmless) {
             return Err(refusal(&format!("-mllvm {}", pair[1].display()), FOR_LLVM));
         }
     }
-    if writes_ir { Err(refusal("-emit-llvm", "loophoist writes no LLVM IR; run clang itself for that")) } else { Ok(()) }
+    if writes_ir {
+        Err(refusal("-emit-llvm", "loophoist writes no LLVM IR; run clang itself for that"))
+    } else {
+        Ok(())
+    }
 }

@@ -41,6 +41,10 @@ impl Job {
         self.arguments.iter().filter_map(|argument| argument.to_str())
     }
 
+    pub fn triple(&self) -> &str {
+        self.value("-triple").and_then(OsStr::to_str).unwrap_or_default()
+    }
+
     pub fn is_front_end(&self) -> bool {
         self.arguments.first().is_some_and(|first| first == "-cc1")
     }
@@ -71,7 +75,9 @@ impl Job {
         let mut command = Command::new(&self.program);
         let response_file = self.response_file(session.folder).map_err(cannot_run)?;
         match &response_file {
-            Some(file) => command.arg(&self.arguments[0]).arg([OsStr::new("@"), file.path().as_ref()].join("".as_ref())),
+            Some(file) => {
+                command.arg(&self.arguments[0]).arg([OsStr::new("@"), file.path().as_ref()].join("".as_ref()))
+            }
             None => command.args(&self.arguments),
         };
         let output = command.stdin(Stdio::inherit()).stdout(Stdio::inherit()).output().map_err(cannot_run)?;

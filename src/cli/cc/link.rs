@@ -31,7 +31,8 @@ fn is_cxx_object(file: File) -> bool {
                 name.rsplit_once('.').is_some_and(|(_, extension)| CXX_EXTENSIONS.contains(&extension))
             } else {
                 // Rust's names start as C++'s do, but none is in `std::` or is an operator `new` or `delete`.
-                symbol.is_undefined() && ["_ZSt", "_ZNSt", "_ZNKSt", "_Zn", "_Zd", "__gxx_"].iter().any(|it| name.starts_with(it))
+                symbol.is_undefined()
+                    && ["_ZSt", "_ZNSt", "_ZNKSt", "_Zn", "_Zd", "__gxx_"].iter().any(|it| name.starts_with(it))
             }
         })
 }

@@ -41,7 +41,7 @@ pub(super) fn run(session: &Session<'_>, job: &Job, log: &mut Log) -> Result<(),
 }
 
 fn pipeline_args(session: &Session<'_>, job: &Job) -> Result<PipelineArgs, Failure> {
-    let triple = job.value("-triple").unwrap_or_default().to_string_lossy();
+    let triple = job.triple();
     let machine = triple.split('-').next().unwrap_or_default();
     if !["x86_64", "aarch64", "riscv64"].contains(&machine) {
         let failure = Failure::new(format_args!("the target `{triple}` is not supported"));
@@ -66,7 +66,8 @@ fn pipeline_args(session: &Session<'_>, job: &Job) -> Result<PipelineArgs, Failu
     let parsed = OwnOptions::try_parse_from(words).map_err(|error| {
         let text = error.to_string();
         let cause = text.lines().next().unwrap_or_default().trim_start_matches("error: ");
-        Failure::usage(format_args!("in `{OWN_OPTION}`: {cause}")).with_note("`loophoist compile --help` lists the options")
+        Failure::usage(format_args!("in `{OWN_OPTION}`: {cause}"))
+            .with_note("`loophoist compile --help` lists the options")
     })?;
     Ok(parsed.pipeline)
 }
@@ -85,7 +86,13 @@ fn parse(
     let text = front_end(session, job, has_lines, log)?;
     let error = match llvm::import_reporting_all(&text, &options) {
         Ok(module) => {
-            return Input::new(Source { name, text: String::new() }, module, Kind::Llvm, pipeline.target.asked()?, &pipeline.target);
+            return Input::new(
+                Source { name, text: String::new() },
+                module,
+                Kind::Llvm,
+                pipeline.target.asked()?,
+                &pipeline.target,
+            );
         }
         Err(error) if has_lines => error,
         // Clang's warnings have been shown already.

@@ -30,7 +30,10 @@ impl<'a> Parser<'a> {
                 requests.map_err(|fault| fault.in_function(self.unit.globals[header.symbol].name()))?.code.clone();
             (attributes.one_definition, attributes.discardable) = (prefix.one_definition, prefix.discardable);
             attributes.used = self.unit.facts[header.symbol].is_used;
-        } else if has_body && self.unit.keeps_builtins && let Ok(requests) = self.requests(&trailer) {
+        } else if has_body
+            && self.unit.keeps_builtins
+            && let Ok(requests) = self.requests(&trailer)
+        {
             attributes = requests.code.clone();
             (attributes.inline_only, attributes.one_definition) = (true, true);
             // The calls that stay reach another body, so nothing may be inferred from this one.

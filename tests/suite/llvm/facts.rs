@@ -210,7 +210,10 @@ fn an_expected_value_gives_weights() {
     let branch = |cond| format!("%c = icmp {cond} i64 %e, 0\nbr i1 %c, label %a, label %b");
     assert_eq!(weights("@llvm.expect.i64(i64 %x, i64 0)", &branch("ne")), [1, 2000]);
     assert_eq!(weights("@llvm.expect.i64(i64 %x, i64 0)", &branch("eq")), [2000, 1]);
-    assert_eq!(weights("@llvm.expect.with.probability.i64(i64 %x, i64 1, double 0.75)", &branch("ne")), [750_000, 250_000]);
+    assert_eq!(
+        weights("@llvm.expect.with.probability.i64(i64 %x, i64 1, double 0.75)", &branch("ne")),
+        [750_000, 250_000]
+    );
     let switch = "switch i64 %e, label %a [i64 4, label %b i64 5, label %b]";
     assert_eq!(weights("@llvm.expect.i64(i64 %x, i64 5)", switch), [1, 2000, 1]);
 }

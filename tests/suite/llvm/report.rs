@@ -54,5 +54,8 @@ fn many_refusals_make_a_short_report() {
     let command = crate::cli::loophoist(&["compile", "-"]).stdin((0..1500).map(function).collect::<String>());
     let report = String::from_utf8(command.assert().code(1).get_output().stderr.clone()).unwrap();
     assert!((0..15).all(|n| report.contains(&format!("`llvm.unknown.{n}` is not supported"))), "{report}");
-    assert!(report.contains("in `f15`") && report.contains("and in 97 more") && report.lines().count() < 150, "{report}");
+    assert!(
+        report.contains("in `f15`") && report.contains("and in 97 more") && report.lines().count() < 150,
+        "{report}"
+    );
 }
