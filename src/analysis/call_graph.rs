@@ -193,11 +193,11 @@ fn is_needed_outside(func: &Function, globals: &Globals) -> bool {
         || func.layout().iter().any(|&block| func[block].label.is_some())
 }
 
-/// The symbols that data, attributes and the lists of constructors name.
+/// The symbols that data, aliases, attributes and the lists of constructors name.
 fn named_outside_code(globals: &Globals) -> Vec<SymbolId> {
     let mut named: Vec<SymbolId> = globals.constructors.iter().chain(&globals.destructors).map(|row| row.1).collect();
     for symbol in globals.symbols().map(|id| &globals[id]) {
-        named.extend(symbol.attributes.symbols());
+        named.extend(symbol.attributes.symbols().chain(symbol.defined_by()));
         if let SymbolKind::Data(data) = &symbol.kind {
             named.extend(data.relocations.iter().flat_map(|entry| entry.minus.into_iter().chain([entry.symbol])));
         }

@@ -90,6 +90,16 @@ pub(super) fn write(out: &mut String, unit: &Unit<'_>, constants: &BTreeSet<Cons
                 write_visibility(out, symbol, name);
             }
             SymbolKind::Data(data) => write_datum(out, unit, id, data),
+            SymbolKind::Alias(alias) => {
+                // The assembler copies the target's type, and its size unless one is given.
+                write_linkage(out, unit, id);
+                put!(out, ".set {name},{}{:+}", unit.names.of(alias.target), alias.offset);
+                alias.size.into_iter().for_each(|size| put!(out, ".size {name},{size}"));
+            }
+            &SymbolKind::Indirect(resolver) => {
+                write_linkage(out, unit, id);
+                put!(out, ".type {name},@gnu_indirect_function; .set {name},{}", unit.names.of(resolver));
+            }
             _ => {}
         }
     }

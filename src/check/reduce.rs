@@ -253,6 +253,7 @@ fn used_symbols(module: &Module) -> HashSet<SymbolId> {
     let mut used: HashSet<SymbolId> =
         globals.constructors.iter().chain(&globals.destructors).map(|entry| entry.1).collect();
     for symbol in globals.symbols() {
+        used.extend(globals[symbol].defined_by().into_iter().flat_map(|target| [symbol, target]));
         if let SymbolKind::Data(data) = &globals[symbol].kind {
             used.extend(
                 data.relocations.iter().flat_map(|relocation| [relocation.symbol].into_iter().chain(relocation.minus)),

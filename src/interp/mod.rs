@@ -291,6 +291,7 @@ impl<'a> Interpreter<'a> {
                     None => Some(Callee::Unknown(id)),
                 },
                 (SymbolKind::Label, _) => None,
+                (SymbolKind::Indirect(_), _) => Some(Callee::Unknown(id)),
                 _ => continue,
             };
             self.addresses[id] = CODE_START + CODE_SPACING * self.callees.len() as u64;
@@ -320,6 +321,11 @@ impl<'a> Interpreter<'a> {
                 }
                 _ => continue,
             };
+        }
+        for &id in &self.symbols {
+            if let SymbolKind::Alias(alias) = self.globals[id].kind {
+                self.addresses[id] = self.addresses[alias.target].wrapping_add_signed(alias.offset);
+            }
         }
         for &id in &self.symbols {
             let SymbolKind::Data(data) = &self.globals[id].kind else { continue };
@@ -372,12 +378,26 @@ impl<'a> Interpreter<'a> {
         let environment = argv + (vector.len() - width) as u64;
         let count = Value::int(Mode::I32, arguments.len() as i64);
         let values = [count, Value::from_bits(pointer, argv), Value::from_bits(pointer, environment)];
+        self.resolve_indirect_functions()?;
         self.state.library.at_exit = self.by_priority(&self.globals.destructors);
         for constructor in self.by_priority(&self.globals.constructors) {
             self.run_address(constructor, &values)?;
         }
         let status = self.call("main", &values)?.first().map_or(Some(0), |status| status.bits());
         Ok(status.ok_or(Cause::Poison("the exit status"))? as i32)
+    }
+
+    /// Calls each resolver as a loader would, on a processor without any optional feature.
+    fn resolve_indirect_functions(&mut self) -> Result<(), Stop> {
+        let globals = self.globals;
+        for id in globals.symbols() {
+            let SymbolKind::Indirect(resolver) = globals[id].kind else { continue };
+            let results = self.call(globals[resolver].name(), &[Value::from_bits(self.state.pointer_mode, 0); 3])?;
+            let address = results.first().and_then(|result| result.bits()).ok_or(Cause::Poison("an address"))?;
+            let index = (self.addresses[id] - CODE_START) / CODE_SPACING;
+            self.callees[index as usize] = Some(self.callee_at(address)?);
+        }
+        Ok(())
     }
 
     fn by_priority(&self, functions: &[(u32, SymbolId)]) -> Vec<u64> {

@@ -5,6 +5,7 @@
 //! are. Each function is then parsed into a flat list (`syntax`), analysed (`flow`, `frame`,
 //! `provenance`) and lowered. Metadata is read only when an instruction refers to it.
 
+mod aliases;
 mod assembly;
 mod attributes;
 mod data;

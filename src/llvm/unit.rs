@@ -1,5 +1,6 @@
 //! What is known about the whole module while its functions are translated.
 
+use super::aliases::Alias;
 use super::attributes::Requests;
 use super::fault::{BUILD_ELSEWHERE, quoted};
 use super::lexer::Token;
@@ -32,15 +33,10 @@ pub(super) struct SymbolFacts {
     pub escapes: bool,
     /// It is listed in `llvm.compiler.used`.
     pub is_used: bool,
+    /// For an alias that is certain to be this symbol plus this offset, which code then names instead.
+    pub stands_for: Option<(SymbolId, i64)>,
     /// Its `!dbg`.
     pub variable: Option<Node>,
-}
-
-/// A second name for a function.
-pub(super) struct Alias {
-    pub name: SymbolId,
-    pub function: SymbolId,
-    pub offset: u32,
 }
 
 /// An entry in the list of constructors or of destructors.
@@ -157,7 +153,9 @@ impl<'a> Unit<'a> {
         if let Some(offset) = self.wanted_labels.values().flatten().map(|(block, _)| block.offset).min() {
             return Err(Fault::unsupported("the address of a block of another function", BUILD_ELSEWHERE).at(offset));
         }
-        self.copy_aliased(&mut functions)?;
+        if !self.keeps_builtins {
+            self.copy_aliased(&mut functions);
+        }
         self.list_structors(&mut functions)?;
         // The IR does not say whether `-ffunction-sections` or `-fdata-sections` was given, so both are assumed.
         self.globals.separate_sections = !self.globals.symbols().any(|symbol| self.holds_foreign_distance(symbol));
@@ -204,33 +202,5 @@ impl<'a> Unit<'a> {
             list.push((entry.priority, entry.function));
         }
         Ok(())
-    }
-
-    /// rustc merges equal functions into aliases whose address does not matter: a copy serves.
-    fn copy_aliased(&mut self, functions: &mut Vec<Function>) -> Result<()> {
-        let mut bodies: IdMap<SymbolId, Option<usize>> = IdMap::default();
-        functions.iter().enumerate().for_each(|(index, func)| bodies[func.symbol] = Some(index));
-        for alias in &self.aliases {
-            let has_no_label = |func: &&Function| func.layout().iter().all(|&block| func[block].label.is_none());
-            let Some(original) = bodies[alias.function].map(|index| &functions[index]).filter(has_no_label) else {
-                return Err(Alias::refusal().at(alias.offset));
-            };
-            let mut copy = original.clone();
-            copy.symbol = alias.name;
-            let original = self.globals[alias.function].clone();
-            let symbol = &mut self.globals[alias.name];
-            (symbol.section, symbol.comdat) = (original.section, original.comdat);
-            (symbol.attributes, symbol.function_align) = (original.attributes, original.function_align);
-            // The alias has a linkage of its own.
-            (symbol.attributes.one_definition, symbol.attributes.discardable) = (false, false);
-            functions.push(copy);
-        }
-        Ok(())
-    }
-}
-
-impl Alias {
-    pub fn refusal() -> Fault {
-        Fault::unsupported("an `alias` or `ifunc`", "use the symbol's first name, or write a function that calls it")
     }
 }

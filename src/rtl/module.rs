@@ -4,7 +4,8 @@ use std::ops::{Index, IndexMut};
 
 use super::expr::Interner;
 use super::{
-    AliasType, Function, FunctionAttributes, HashMap, Id, IdMap, Mode, NameId, Protections, Regions, SymbolId, TypeId,
+    AliasType, Function, FunctionAttributes, HashMap, Id, IdMap, Mode, NameId, Protections, Regions, SymbolAlias,
+    SymbolId, TypeId,
 };
 
 /// Who else can see a symbol.
@@ -103,6 +104,10 @@ pub enum SymbolKind {
     ExternalData,
     /// The block that has this symbol as its [`label`](super::Block::label).
     Label,
+    /// Another name for something that is defined here.
+    Alias(SymbolAlias),
+    /// The function whose address this one, its resolver, returns when the program is loaded: ELF's `ifunc`.
+    Indirect(SymbolId),
 }
 
 /// A named address.
@@ -169,7 +174,8 @@ impl Symbol {
 
     /// Whether code can reach it relative to itself, without the global offset table.
     pub fn is_near(&self) -> bool {
-        self.dso_local || self.linkage == Linkage::Internal || self.kind == SymbolKind::Label
+        let is_local = self.dso_local || self.linkage == Linkage::Internal || self.kind == SymbolKind::Label;
+        is_local && !matches!(self.kind, SymbolKind::Indirect(_))
     }
 
     /// The model of a thread-local symbol. One that states none is taken to be used by an executable.

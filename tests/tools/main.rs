@@ -1,6 +1,7 @@
 //! The tests that need clang, LLVM, qemu, cross compilers or Chromium. `.ci/run` installs those; a
 //! test fails when its tool is missing. Run them with `cargo test --test tools`.
 
+mod aliases;
 mod backend;
 mod cc;
 mod collector;

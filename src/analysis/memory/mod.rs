@@ -100,9 +100,9 @@ impl<'a> Alias<'a> {
     }
 
     /// The object that a base is the start of.
-    fn object_at(func: &Function, base: Option<ExprId>) -> Object {
+    fn object_at(&self, func: &Function, base: Option<ExprId>) -> Object {
         match base.map(|base| func[base].op) {
-            Some(Op::Symbol(symbol)) => Object::Symbol(symbol),
+            Some(Op::Symbol(symbol)) => self.globals.object_of(symbol),
             Some(Op::Slot(slot)) => Object::Slot(slot),
             _ => Object::Unknown,
         }
@@ -116,7 +116,7 @@ impl<'a> Alias<'a> {
                 let index = func.signature.params.iter().position(|param| param.reg == reg);
                 index.map_or(Object::Unknown, |index| Object::Argument(index as u32))
             }
-            _ => Self::object_at(func, base),
+            _ => self.object_at(func, base),
         }
     }
 
@@ -125,7 +125,7 @@ impl<'a> Alias<'a> {
         let (base, offset) = self.split(func, access.address);
         let mut mem = func[access.mem];
         if mem.object == Object::Unknown {
-            mem.object = Self::object_at(func, base);
+            mem.object = self.object_at(func, base);
         }
         if let Object::Symbol(symbol) = mem.object {
             mem.read_only |= self.globals[symbol].final_data().is_some_and(|data| data.constant);
@@ -255,7 +255,7 @@ impl<'a> Alias<'a> {
             InstKind::Frame(_) => matches!(at.mem.object, Object::Unknown | Object::Allocation(_)),
             // A fill or a copy stands for the function's own accesses, so nothing is hidden from it.
             _ if let Some(addresses) = inst.bulk_addresses() => addresses.iter().any(|&address| {
-                match (Self::object_at(func, self.split(func, address).0), at.mem.object) {
+                match (self.object_at(func, self.split(func, address).0), at.mem.object) {
                     (Object::Unknown, _) | (_, Object::Unknown | Object::Argument(_) | Object::Allocation(_)) => true,
                     (first, second) => first == second,
                 }

@@ -79,7 +79,7 @@ fn add_call(side: &mut Option<Vec<Region>>, func: &Function, globals: &Globals, 
         let object = match object {
             Object::Argument(index) => match func[func.split_offset(call.arguments[index as usize].value).0].op {
                 Op::Slot(_) => continue,
-                Op::Symbol(symbol) => Object::Symbol(symbol),
+                Op::Symbol(symbol) => globals.object_of(symbol),
                 _ => Object::Unknown,
             },
             object => object,

@@ -158,6 +158,9 @@ fn with_symbols_of<'a>(own: &'a Globals, other: &Globals) -> Cow<'a, Globals> {
             data.relocations.clear();
             data.unescaped = true;
         }
+        if symbol.defined_by().is_some() {
+            symbol.kind = SymbolKind::Function;
+        }
         globals.to_mut().declare(symbol);
     }
     globals

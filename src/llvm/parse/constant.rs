@@ -53,7 +53,9 @@ impl<'a> Parser<'a> {
             }
             Kind::Global if ty == Ty::POINTER => {
                 let token = self.lexer.take();
-                Ok(Value::Address(self.symbol(token)?, 0))
+                let symbol = self.symbol(token)?;
+                let (symbol, offset) = self.unit.facts[symbol].stands_for.unwrap_or((symbol, 0));
+                Ok(Value::Address(symbol, offset))
             }
             Kind::Mark(b'[' | b'{' | b'<') => self.nested(|parser| parser.aggregate(ty)),
             Kind::Word if ty != Ty::LABEL => self.nested(|parser| parser.keyword_constant(ty)),

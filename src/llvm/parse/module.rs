@@ -2,6 +2,8 @@
 
 use super::Parser;
 use super::attributes::Trailer;
+use super::constant::starts_constant;
+use crate::llvm::aliases::Alias;
 use crate::llvm::attributes::{Attribute, Requests};
 use crate::llvm::fault::{BUILD_ELSEWHERE, quoted};
 use crate::llvm::lexer::{Kind, Token, unescape_text};
@@ -10,9 +12,10 @@ use crate::llvm::machine::Machine;
 use crate::llvm::metadata::Node;
 use crate::llvm::refusals::Refusals;
 use crate::llvm::syntax::{Operand, Value};
-use crate::llvm::unit::{Alias, Structor};
+use crate::llvm::types::{Ty, Type};
+use crate::llvm::unit::Structor;
 use crate::llvm::{Fault, MAX_OBJECT_SIZE, Result, data};
-use crate::rtl::{Data, Linkage, SymbolId, SymbolKind, TlsModel};
+use crate::rtl::{Data, Linkage, SymbolAlias, SymbolId, SymbolKind, TlsModel};
 
 /// Where the statements are that must wait for the target, the types or the attribute groups.
 #[derive(Default)]
@@ -57,6 +60,7 @@ impl<'a> Parser<'a> {
                 }
             }
         }
+        self.unit.resolve_aliases(definitions.iter().map(|definition| definition.0))?;
         Ok(definitions)
     }
 
@@ -229,8 +233,7 @@ impl<'a> Parser<'a> {
         let constant = match self.lexer.word() {
             "global" => false,
             "constant" => !prefix.externally_initialised,
-            "alias" if prefix.address_is_insignificant => return self.alias(name, &prefix),
-            "alias" | "ifunc" => return Err(Alias::refusal()),
+            "alias" | "ifunc" => return self.alias(name, &prefix),
             "addrspace" => return Err(Fault::unsupported("an address space", BUILD_ELSEWHERE)),
             _ => return Err(self.lexer.expected("`global` or `constant`")),
         };
@@ -259,18 +262,28 @@ impl<'a> Parser<'a> {
         self.declare(symbol, &prefix, &trailer, SymbolKind::Data(data), true)
     }
 
+    /// An `alias` or an `ifunc`.
     fn alias(&mut self, name: Token<'a>, prefix: &Prefix) -> Result<()> {
-        self.lexer.advance();
-        self.ty()?;
+        let is_indirect = self.lexer.take().text == "ifunc";
+        let ty = self.ty()?;
         self.lexer.expect(b',')?;
-        let Ok(Operand { value: Value::Address(function, 0), .. }) = self.operand() else {
-            return Err(Alias::refusal());
+        // A constant expression stands here without its type.
+        let written = if starts_constant(self.lexer.word()) { Ty::POINTER } else { self.ty()? };
+        let kind = match self.nested(|parser| parser.value(written))?.value {
+            Value::Address(resolver, 0) if is_indirect => SymbolKind::Indirect(resolver),
+            Value::Address(target, offset) if !is_indirect => {
+                let has_size = !matches!(self.unit.types[ty], Type::Function { .. } | Type::Unsized(_));
+                let size = if has_size { Some(self.unit.types.layout(ty)?.size) } else { None };
+                SymbolKind::Alias(SymbolAlias { target, offset, size })
+            }
+            _ => return Err(Fault::unsupported("an alias of what is no symbol", "name a symbol, with an offset if need be")),
         };
         let trailer = self.global_attributes()?;
         self.requests(&trailer)?;
         let symbol = self.symbol(name)?;
-        self.unit.aliases.push(Alias { name: symbol, function, offset: name.offset });
-        self.declare(symbol, prefix, &trailer, SymbolKind::Function, true)
+        let address_is_insignificant = prefix.address_is_insignificant;
+        self.unit.aliases.push(Alias { name: symbol, address_is_insignificant, offset: name.offset });
+        self.declare(symbol, prefix, &trailer, kind, true)
     }
 
     /// The lists by which a module speaks to the compiler and the linker.

@@ -123,7 +123,7 @@ pub(crate) fn rewrite_callee(func: &mut Function, cx: &mut Context<'_>, fates: &
                 let value = func.intern(*leaf);
                 edits.prepend(func, entry, Inst::set(param.reg, value));
                 if let Op::Symbol(symbol) = leaf.op {
-                    object = Object::Symbol(symbol);
+                    object = cx.globals.object_of(symbol);
                 }
                 ("constant", "is the same constant in every call")
             }

@@ -123,6 +123,12 @@ pub enum VerifyErrorKind {
         /// The mode of what is beside it, or else `i32`.
         mode: Mode,
     },
+    /// An alias or an indirect function is defined by something unfit.
+    #[error(
+        "a resolver must be a function with a body; an alias needs one, or a datum that is neither `common` nor \
+         `unescaped`, and thread-local just if the alias is"
+    )]
+    AliasTarget,
     /// A masked address is used as a value.
     #[error("`masked` can only be the whole address of a load or a store")]
     MaskedValue,

@@ -50,7 +50,10 @@ impl Verifier<'_> {
         exists(id, self.func.mems.values.len(), "memory description")?;
         let mem = &self.func[id];
         match mem.object {
-            Object::Symbol(symbol) => symbol_exists(self.globals, symbol)?,
+            Object::Symbol(symbol) => {
+                symbol_exists(self.globals, symbol)?;
+                ensure(self.globals.object_of(symbol) != Object::Unknown, Fault::SymbolKind("an object, not an alias"))?;
+            }
             Object::Slot(slot) => exists(slot, self.func.slots().len(), "slot")?,
             _ => {}
         }

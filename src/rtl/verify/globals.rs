@@ -1,7 +1,7 @@
 //! Checks data, types and the lists of constructors.
 
 use super::{Checked, Place, VerifyError, VerifyErrorKind as Fault, alignment, ensure, exists, symbol_exists};
-use crate::rtl::{Data, Globals, Id, SymbolKind};
+use crate::rtl::{Data, Globals, Id, Symbol, SymbolId, SymbolKind};
 
 pub(super) fn check(globals: &Globals) -> Result<(), VerifyError> {
     types(globals).map_err(|kind| VerifyError::in_globals(globals, Place::Module, kind))?;
@@ -21,6 +21,19 @@ pub(super) fn check(globals: &Globals) -> Result<(), VerifyError> {
         }
     }
     Ok(())
+}
+
+/// Checks what an alias or an indirect function is defined by, given which functions have a body.
+pub(super) fn alias(globals: &Globals, symbol: &Symbol, has_body: impl Fn(SymbolId) -> bool) -> Checked {
+    let Some(id) = symbol.defined_by() else { return Ok(()) };
+    symbol_exists(globals, id)?;
+    let (target, is_alias) = (&globals[id], matches!(symbol.kind, SymbolKind::Alias(_)));
+    let suits = match &target.kind {
+        SymbolKind::Function => has_body(id),
+        SymbolKind::Data(data) => is_alias && !data.unescaped && !target.common,
+        _ => false,
+    };
+    ensure(suits && target.thread_local == symbol.thread_local, Fault::AliasTarget)
 }
 
 fn types(globals: &Globals) -> Checked {

@@ -36,6 +36,10 @@ pub fn verify(module: &Module) -> Result<(), VerifyError> {
             }
         }
     }
+    for id in globals.symbols() {
+        globals::alias(globals, &globals[id], |function| defined[function])
+            .map_err(|kind| VerifyError::in_globals(globals, Place::Symbol(id), kind))?;
+    }
     Ok(())
 }
 

@@ -32,7 +32,8 @@ fn unsupported_constructs_name_the_function_the_line_and_a_way_round() {
         assert!(error.line == 3 && error.help.as_ref().is_some_and(|text| text.contains(help)), "{error}");
     }
     assert!(refusal("target triple = \"arm64-apple-macosx\"").help.unwrap().contains("--target"));
-    assert!(refusal("@a = global i32 0\n@b = alias i32, ptr @a").message.contains("alias"));
+    assert!(refusal("@a = external global i32\n@b = alias i32, ptr @a").message.contains("needs a definition"));
+    assert!(refusal("@a = alias i32, ptr @b\n@b = alias i32, ptr @a").message.contains("cycle"));
 }
 
 #[test]

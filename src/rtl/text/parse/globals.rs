@@ -6,15 +6,17 @@ use super::{Parsed, Parser};
 use crate::rtl::text::spelling::unescape;
 use crate::rtl::text::token::Kind;
 use crate::rtl::{
-    AliasType, Data, Features, Linkage, Mode, Relocation, Symbol, SymbolId, SymbolKind, TlsModel, TypeId,
+    AliasType, Data, Features, Linkage, Mode, Relocation, Symbol, SymbolAlias, SymbolId, SymbolKind, TlsModel, TypeId,
 };
 use crate::source::MAX_FILE_SIZE;
 
-const KEYWORDS: [&str; 11] = [
+const KEYWORDS: [&str; 13] = [
     "function",
     "declare",
     "data",
     "extern",
+    "alias",
+    "ifunc",
     "label",
     "type",
     "target",
@@ -37,7 +39,7 @@ impl Parser<'_> {
                 let kind = match pair[0].text {
                     "call" if calls => SymbolKind::Function,
                     "function" | "declare" if !calls => SymbolKind::Function,
-                    "data" | "extern" if !calls => SymbolKind::ExternalData,
+                    "data" | "extern" | "alias" | "ifunc" if !calls => SymbolKind::ExternalData,
                     "label" if !calls => SymbolKind::Label,
                     _ => continue,
                 };
@@ -96,6 +98,7 @@ impl Parser<'_> {
             "protection" => self.protection()?,
             "type" => self.type_declaration()?,
             "data" => self.data()?,
+            keyword @ ("alias" | "ifunc") => self.alias(keyword == "ifunc")?,
             keyword @ ("constructor" | "destructor") => {
                 let symbol = self.symbol()?;
                 let priority = if self.cursor.eat("priority") { self.cursor.unsigned()? } else { DEFAULT_PRIORITY };
@@ -177,6 +180,21 @@ impl Parser<'_> {
         }
         self.cursor.next();
         Ok(true)
+    }
+
+    fn alias(&mut self, is_indirect: bool) -> Parsed<()> {
+        let symbol = self.new_symbol()?;
+        while self.symbol_attribute(symbol)? {}
+        self.cursor.expect("=")?;
+        let target = self.symbol()?;
+        if is_indirect {
+            self.globals[symbol].kind = SymbolKind::Indirect(target);
+            return Ok(());
+        }
+        let offset = if self.cursor.eat("+") { self.cursor.integer(Mode::I64)? } else { 0 };
+        let size = if self.cursor.eat("size") { Some(self.cursor.unsigned()?) } else { None };
+        self.globals[symbol].kind = SymbolKind::Alias(SymbolAlias { target, offset, size });
+        Ok(())
     }
 
     fn data(&mut self) -> Parsed<()> {

@@ -92,9 +92,20 @@ fn symbol(out: &mut Formatter<'_>, globals: &Globals, symbol: &Symbol) -> fmt::R
         SymbolKind::Data(_) => "data",
         SymbolKind::ExternalData => "extern",
         SymbolKind::Label => "label",
+        SymbolKind::Alias(_) => "alias",
+        SymbolKind::Indirect(_) => "ifunc",
     };
     write!(out, "{keyword} {}", Spelled::Symbol(symbol.name()))?;
     symbol_attributes(out, globals, symbol)?;
+    if let Some(target) = symbol.defined_by() {
+        write!(out, " = {}", Spelled::Symbol(globals[target].name()))?;
+    }
+    if let SymbolKind::Alias(alias) = symbol.kind {
+        if alias.offset != 0 {
+            write!(out, " + {}", alias.offset)?;
+        }
+        alias.size.map_or(Ok(()), |size| write!(out, " size {size}"))?;
+    }
     if let SymbolKind::Data(data) = &symbol.kind {
         flag(out, data.constant, "constant")?;
         flag(out, data.unescaped, "unescaped")?;
