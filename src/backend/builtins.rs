@@ -14,6 +14,7 @@ impl Lowering<'_> {
         let is_well_formed = match builtin {
             Builtin::Assembly => outputs.len() <= inputs.len() && outputs.iter().zip(inputs).all(is_copy),
             Builtin::Breakpoint => inputs.is_empty() && outputs.is_empty(),
+            Builtin::X87(_) => false,
             Builtin::ReturnAddress => {
                 inputs.is_empty() && matches!(outputs[..], [Dest::Reg(only)] if func[only].mode() == Mode::I64)
             }

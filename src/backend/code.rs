@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use regalloc2::{Block, Inst, InstRange, Operand, PRegSet, RegClass, VReg};
 
+use super::float_steps::FloatStep;
 use crate::rtl::{Builtin, Function, Mode, PoolId, SlotId, SymbolId};
 use crate::target::RuleId;
 
@@ -98,6 +99,7 @@ pub(super) enum Kind {
         offset: i32,
     },
     Builtin(Builtin),
+    FloatStep(FloatStep),
     SaveStack,
     RestoreStack,
     Jump,

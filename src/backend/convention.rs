@@ -98,7 +98,7 @@ impl<'a> Assigner<'a> {
         if convention.floats_use_integers && (!is_named || self.taken[class] >= registers.arguments[class].len()) {
             class = RegClass::Int as usize;
         }
-        let size = u64::from(mode.bytes());
+        let size = u64::from(mode.bytes().min(passing.format.map_or(u32::MAX, |format| format.bits() / 8)));
         if self.parts_on_stack > 0 {
             self.parts_on_stack -= 1;
             return self.on_stack(size, if convention.overflow == Overflow::Exhausts { size } else { 8 });
@@ -107,7 +107,7 @@ impl<'a> Assigner<'a> {
             (PassingKind::ByValue { size, align }, _) => return self.on_stack(size.into(), align.max(8).into()),
             (PassingKind::StructReturn, Some(register)) => return Location::Register(register),
             (PassingKind::Group { parts, align }, _) => {
-                if align >= 16 && !mode.is_float() && convention.even_pairs[usize::from(!is_named)] {
+                if align >= 16 && class_of(mode) == RegClass::Int && convention.even_pairs[usize::from(!is_named)] {
                     self.taken[class] = self.taken[class].next_multiple_of(2);
                 }
                 let left = registers.arguments[class].len().saturating_sub(self.taken[class]);

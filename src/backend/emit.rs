@@ -320,6 +320,8 @@ impl Emitter<'_> {
         match &code.insts[inst.index()].kind {
             Kind::Define | Kind::Builtin(Builtin::Assembly) => return,
             Kind::Builtin(Builtin::Bulk(_)) => unreachable!("it is lowered as a call"),
+            Kind::Builtin(Builtin::X87(_)) => unreachable!("it is lowered as a step"),
+            Kind::FloatStep(step) => step.emit(out, machine, register),
             Kind::Builtin(Builtin::Breakpoint) => machine.breakpoint(out),
             &Kind::Builtin(Builtin::Prefetch { for_write, locality, offset }) => {
                 machine.prefetch(out, Address { base: register(0), offset: offset.into() }, for_write, locality.into());

@@ -4,6 +4,7 @@ use regalloc2::{Block, Operand, OperandConstraint, OperandKind, OperandPos, PReg
 use smallvec::SmallVec;
 
 use super::code::{Callee, Code, CodeBlock, Exit, Kind, MachineInst, since};
+use super::float_steps::FloatStep;
 use super::instrument::THREAD_GUARD;
 use super::pairs::{Fate, Pairs};
 use super::prepare::Prepared;
@@ -377,6 +378,9 @@ impl Lowering<'_> {
             },
             InstKind::Call(call) => self.call(id, call, false)?,
             InstKind::Opaque(opaque) if opaque.name == THREAD_GUARD => self.thread_guard(id),
+            InstKind::Opaque(opaque) if let Some(step) = FloatStep::named(&opaque.name) => {
+                self.float_step(id, step, opaque)?;
+            }
             InstKind::Opaque(opaque) if let Some(builtin) = Builtin::named(&opaque.name) => {
                 self.builtin(id, builtin, opaque)?;
             }
@@ -437,7 +441,7 @@ impl Lowering<'_> {
     /// A virtual register with the value of a leaf.
     pub(super) fn leaf(&mut self, id: InstId, tree: ExprId) -> Result<VReg, Refusal> {
         let expr = &self.func[tree];
-        if !expr.is_leaf() || !(expr.mode.is_int() || expr.mode.is_float()) {
+        if !expr.is_leaf() || !(expr.mode.is_int() || expr.mode.is_float() || expr.mode == super::float_steps::QUAD) {
             return Err(self.no_instruction(id));
         }
         match self.values.read(id, tree) {

@@ -11,6 +11,7 @@ mod convention;
 mod data;
 mod emit;
 mod flags;
+mod float_steps;
 mod frame;
 mod hardening;
 mod instrument;

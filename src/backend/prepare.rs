@@ -3,6 +3,8 @@
 //! Stack arguments become accesses to two slots that the frame puts in the right places. Most
 //! functions need none of this, and are not copied.
 
+mod float_formats;
+
 use std::borrow::Cow;
 
 use regalloc2::{PReg, RegClass};
@@ -16,7 +18,7 @@ use super::{Refusal, Unit};
 use crate::cfg::Flow;
 use crate::dataflow::Liveness;
 use crate::rtl::{
-    Argument, BlockId, Call, Effects, ExprId, Extension, FrameOp, Function, HashMap, IdMap, Inst, InstId, InstKind,
+    Argument, BlockId, Builtin, Call, Effects, ExprId, Extension, FrameOp, Function, HashMap, IdMap, Inst, InstId, InstKind,
     Mem, Mode, Op, Opaque, PassingKind, Reg, Root, SlotId,
 };
 use crate::target::LARGEST_ADDEND;
@@ -56,6 +58,7 @@ struct Preparer<'a, 'f> {
     named: Assigner<'a>,
     saved_arguments: Option<SlotId>,
     struct_address: Option<Reg>,
+    float_scratch: Option<SlotId>,
 }
 
 impl<'f> Prepared<'f> {
@@ -68,6 +71,7 @@ impl<'f> Prepared<'f> {
         if !func.references.is_empty() {
             return Err("its references are not listed at its safepoints; run the pipeline on it".into());
         }
+        float_formats::check(unit, func)?;
         let out = Prepared {
             func: Cow::Borrowed(func),
             params: Vec::new(),
@@ -81,7 +85,7 @@ impl<'f> Prepared<'f> {
             vector_arguments: Vec::new(),
         };
         let (before, after, named) = (Vec::new(), Vec::new(), Assigner::new(unit));
-        let mut this = Preparer { unit, out, before, after, named, saved_arguments: None, struct_address: None };
+        let mut this = Preparer { unit, out, before, after, named, saved_arguments: None, struct_address: None, float_scratch: None };
         let liveness = func.calls_returns_twice().then(|| Liveness::new(func, flow));
         this.parameters(func);
         if this.named.stack_size() > LARGEST_FRAME {
@@ -226,7 +230,10 @@ fn same_size_integer(mode: Mode) -> Mode {
 /// The convention.
 impl Preparer<'_, '_> {
     fn parameters(&mut self, func: &Function) {
-        for param in &func.signature.params {
+        for (index, param) in func.signature.params.iter().enumerate() {
+            if self.float_parameter(&func.signature.params, index) {
+                continue;
+            }
             let mode = func[param.reg].mode();
             match self.named.place(mode, param.passing, true) {
                 Location::Register(register) => {
@@ -312,10 +319,14 @@ impl Preparer<'_, '_> {
         match &func[id].kind {
             InstKind::Call(call) => self.call(id, call),
             InstKind::Frame(FrameOp::VaStart(list)) => self.va_start(*list),
+            InstKind::Opaque(opaque) if let Some(Builtin::X87(op)) = Builtin::named(&opaque.name) => {
+                self.x87_operation(id, op, opaque);
+            }
             InstKind::Return(values) => {
                 let results = values.iter().zip(&func.signature.results);
                 let mut new: SmallVec<[ExprId; 4]> =
                     results.map(|(&value, result)| self.extend(value, result.1)).collect();
+                self.return_floats(&mut new, &func.signature.result_formats);
                 new.extend(self.struct_address.map(|reg| self.out.func.reg(reg)));
                 if new[..] != values[..] {
                     self.func()[id].kind = InstKind::Return(new[..].into());
@@ -330,6 +341,9 @@ impl Preparer<'_, '_> {
         let mut assigner = Assigner::new(self.unit);
         let mut in_registers: SmallVec<[Argument; 8]> = SmallVec::new();
         for (index, &Argument { value, passing }) in call.arguments.iter().enumerate() {
+            if self.float_argument(call, index, &mut assigner, &mut in_registers) {
+                continue;
+            }
             let (mode, is_named) =
                 (self.mode_of(value), call.named_arguments.is_none_or(|named| index < named as usize));
             let mut value = self.extend(value, passing.extension);
@@ -362,7 +376,7 @@ impl Preparer<'_, '_> {
         // Only a lone result is ever widened.
         let is_extended = call.results.len() == 1 && call.result_extension == Extension::Sign;
         let register = self.unit.registers.results[0][0];
-        let mut results: SmallVec<[Reg; 2]> = call.results[..].into();
+        let mut results = self.float_results(call);
         for result in &mut results {
             if !is_extended && self.out.func[*result].mode() == Mode::I32 {
                 let (raw, conversion) = self.receive(*result, register, false);

@@ -19,8 +19,6 @@ struct Details {
 pub(super) const NO_VECTORS: &str = "compile with `-fno-vectorize -fno-slp-vectorize` (rustc: `-C no-vectorize-loops \
      -C no-vectorize-slp`), and keep vector types in a file that another compiler builds";
 pub(super) const NO_EXCEPTIONS: &str = "compile with `-fno-exceptions` (rustc: `-C panic=abort`)";
-pub(super) const ONLY_DOUBLE: &str =
-    "use `float` or `double`, or keep this code in a file that another compiler builds";
 pub(super) const BUILD_ELSEWHERE: &str =
     "move it into a function in a file that another compiler builds, and call that";
 

@@ -100,6 +100,10 @@ impl Machine {
         self.name != Some("i386")
     }
 
+    pub fn has_x87(&self) -> bool {
+        matches!(self.name, None | Some("x86_64" | "i386"))
+    }
+
     pub fn has_prefetch(&self, features: &Features) -> bool {
         self.has_backend() && (self.name != Some("riscv64") || features.get("zicbop") == Some(true))
     }

@@ -9,6 +9,7 @@ mod aliases;
 mod assembly;
 mod attributes;
 mod data;
+mod encoding;
 mod fault;
 mod flow;
 mod frame;

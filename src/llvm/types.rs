@@ -2,10 +2,10 @@
 
 use smallvec::SmallVec;
 
-use super::fault::{BUILD_ELSEWHERE, NO_VECTORS, ONLY_DOUBLE};
+use super::fault::{BUILD_ELSEWHERE, NO_VECTORS};
 use super::machine::Machine;
 use super::{Fault, MAX_INTEGER_BITS, MAX_NESTING, MAX_VALUE_MEMBERS, Result};
-use crate::rtl::{HashMap, Id, Mode, dense_id};
+use crate::rtl::{FloatFormat, HashMap, Id, Mode, dense_id};
 
 dense_id! {
     /// An interned type. All pointer types are one.
@@ -264,7 +264,20 @@ impl<'a> Types<'a> {
             Type::Pointer => Ok(Scalar::Int(self.machine.pointer.bits())),
             Type::Float { bits: 32, .. } => Ok(Scalar::Float(Mode::F32)),
             Type::Float { bits: 64, .. } => Ok(Scalar::Float(Mode::F64)),
+            Type::Float { bits, .. } if self.float_format(ty).is_some() => Ok(Scalar::Int(bits)),
             _ => Err(self.refusal(ty)),
+        }
+    }
+
+    /// The format, if it is a float that has no mode. Its scalar is the integer of its bits.
+    #[inline]
+    pub fn float_format(&self, ty: Ty) -> Option<FloatFormat> {
+        match self[ty] {
+            Type::Float { name: "half", .. } => Some(FloatFormat::Half),
+            Type::Float { name: "bfloat", .. } => Some(FloatFormat::BFloat),
+            Type::Float { name: "x86_fp80", .. } if self.machine.has_x87() => Some(FloatFormat::X87),
+            Type::Float { name: "fp128", .. } => Some(FloatFormat::Quad),
+            _ => None,
         }
     }
 
@@ -276,8 +289,8 @@ impl<'a> Types<'a> {
                 format_args!("`i{bits}`, over the limit of {MAX_INTEGER_BITS} bits,"),
                 BUILD_ELSEWHERE,
             ),
-            Type::Float { name, .. } if ty != Ty::FLOAT && ty != Ty::DOUBLE => {
-                Fault::unsupported(format_args!("the type `{name}`"), ONLY_DOUBLE)
+            Type::Float { name, .. } if ty != Ty::FLOAT && ty != Ty::DOUBLE && self.float_format(ty).is_none() => {
+                Fault::unsupported(format_args!("the type `{name}`, which this machine lacks,"), "use `fp128`")
             }
             Type::Vector(count, _) => {
                 Fault::unsupported(format_args!("this use of a vector of {count} elements"), NO_VECTORS)

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Dest, ExprId, Mode, Reg};
+use super::{Dest, ExprId, FloatFormat, Mode, Reg, ResultFormats, X87Op};
 
 /// What a call or an opaque instruction may do besides giving its results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -119,6 +119,8 @@ pub struct Passing {
     pub kind: PassingKind,
     /// How it is widened.
     pub extension: Extension,
+    /// It holds the bits of such a float, with the next scalar if that takes two, and travels as the float does.
+    pub format: Option<FloatFormat>,
 }
 
 /// A value handed to a call.
@@ -161,6 +163,8 @@ pub struct Call {
     pub results: Vec<Reg>,
     /// How the callee widens a lone result.
     pub result_extension: Extension,
+    /// The results that travel as floats without a mode do.
+    pub result_formats: ResultFormats,
     /// It must not become a jump, even if it ends its function.
     pub no_tail: bool,
     /// The callee may lack a landing pad, so x86-64 must not look for one.
@@ -186,6 +190,7 @@ impl Call {
             named_arguments: None,
             results: results.to_vec(),
             result_extension: Extension::None,
+            result_formats: Vec::new(),
             no_tail: false,
             no_track: false,
             no_inline: false,
@@ -235,6 +240,8 @@ pub(crate) enum Builtin {
     Prefetch { for_write: bool, locality: u8, offset: u16 },
     /// Calls the C library. Its inputs are an address, a second address or a byte as an `i32`, and a length.
     Bulk(BulkOp),
+    /// Works on x86's `long double`.
+    X87(X87Op),
 }
 
 /// A function of the C library that works on a block of memory.
@@ -269,6 +276,7 @@ impl Builtin {
             "asm" => Some(Builtin::Assembly),
             "breakpoint" => Some(Builtin::Breakpoint),
             "return_address" => Some(Builtin::ReturnAddress),
+            other if let Some(op) = other.strip_prefix("x87.") => X87Op::named(op).map(Builtin::X87),
             other if let Some(op) = BulkOp::ALL.into_iter().find(|op| op.library_name() == other) => {
                 Some(Builtin::Bulk(op))
             }
@@ -293,6 +301,7 @@ impl fmt::Display for Builtin {
             Builtin::Assembly => out.write_str("loophoist.asm"),
             Builtin::Breakpoint => out.write_str("loophoist.breakpoint"),
             Builtin::ReturnAddress => out.write_str("loophoist.return_address"),
+            Builtin::X87(op) => write!(out, "loophoist.x87.{}", op.name()),
             Builtin::Bulk(op) => write!(out, "loophoist.{}", op.library_name()),
             Builtin::Prefetch { for_write, locality, offset } => {
                 write!(out, "loophoist.prefetch.{}{locality}.{offset}", if for_write { 'w' } else { 'r' })
@@ -333,4 +342,6 @@ pub struct Signature {
     pub variadic: bool,
     /// The mode of each result, and how it is widened.
     pub results: Vec<(Mode, Extension)>,
+    /// The results that travel as floats without a mode do.
+    pub result_formats: ResultFormats,
 }

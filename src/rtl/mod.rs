@@ -10,6 +10,7 @@ mod call;
 mod elementwise;
 mod eval;
 mod expr;
+mod float_format;
 mod function;
 mod ids;
 mod inst;
@@ -35,6 +36,8 @@ pub(crate) use call::{Builtin, BulkOp};
 pub(crate) use elementwise::{ScalarCode, by_elements};
 pub use eval::{Evaluated, evaluate, saturate};
 pub use expr::{Expr, MAX_TREE_SIZE};
+pub(crate) use float_format::X87Op;
+pub use float_format::{FloatFormat, ResultFormats};
 pub use function::{Block, Function, LoopHints, RegInfo, Slot, UnrollHint, VectorHint};
 pub use ids::{
     BlockId, ClobberSet, ElementsId, ExprId, Id, IdMap, InstId, MemId, NameId, PoolId, Reg, SlotId, SymbolId, TypeId,

@@ -153,6 +153,7 @@ impl Formatter<'_, '_> {
                 let address = self.argument(pointer)?;
                 self.memory.store(address, Value::int(mode, self.out.len() as i64))?;
             }
+            b'L' => return Err(Cause::Other("the interpreter cannot print a `long double`, which is asked for").into()),
             _ => return Err(Cause::Other("`printf` has a conversion that the interpreter does not know").into()),
         }
         Ok(())

@@ -119,6 +119,7 @@ impl<'a> Requests<'a> {
             counts_in_vector || expr.mode.is_float() || expr.operands().iter().any(|&each| func[each].mode.is_float())
         };
         let needs_floats = func.regs().any(|reg| func[reg].mode().is_float())
+            || func.has_float_format(|_| true)
             || func.all_insts().any(|(_, id)| {
                 // `va_start` saves the float registers that may hold arguments.
                 matches!(func[id].kind, InstKind::Frame(FrameOp::VaStart(_))) || func[id].any_tree(is_float_code)

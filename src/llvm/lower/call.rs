@@ -57,7 +57,7 @@ impl Lowering<'_, '_> {
         Ok(items)
     }
 
-    fn travel_modes(&mut self, ty: Ty) -> Result<SmallVec<[Mode; 8]>> {
+    pub(super) fn travel_modes(&mut self, ty: Ty) -> Result<SmallVec<[Mode; 8]>> {
         let runs = self.items(ty)?.into_iter().map(Item::travels_as);
         Ok(runs.flat_map(|(mode, count)| std::iter::repeat_n(mode, count)).collect())
     }
@@ -120,7 +120,10 @@ impl Lowering<'_, '_> {
             let align = self.unit.types.layout(ty)?.align.min(16) as u8;
             first = group(parts, align.max(attributes.stack_align));
         }
-        Ok([first].into_iter().chain(std::iter::repeat(Passing::default())))
+        let formats = self.travel_formats(ty)?;
+        let format_at = move |index| formats.iter().find(|start| start.0 == index).map(|start| start.1);
+        let passings = [first].into_iter().chain(std::iter::repeat(Passing::default())).enumerate();
+        Ok(passings.map(move |(index, passing)| Passing { format: format_at(index), ..passing }))
     }
 
     /// Makes the function's signature and defines its parameters. Gives those that are pointers.
@@ -153,6 +156,7 @@ impl Lowering<'_, '_> {
         let extension = header.result_attributes.passing.extension;
         self.out.func.signature.results =
             self.travel_modes(header.result)?.into_iter().map(|mode| (mode, extension)).collect();
+        self.out.func.signature.result_formats = self.travel_formats(header.result)?.to_vec();
         self.out.func.signature.variadic = header.variadic;
         Ok(roots)
     }
@@ -190,6 +194,7 @@ impl Lowering<'_, '_> {
         call.named_arguments = site.named_arguments.map(|_| named);
         let results = self.arrival_regs(ty)?;
         (call.results, call.result_extension) = (results.to_vec(), site.result.passing.extension);
+        call.result_formats = self.travel_formats(ty)?.to_vec();
         self.out.push(InstKind::Call(Box::new(call)));
         self.receive(ty, site.result.passing.extension, &results)
     }

@@ -104,7 +104,7 @@ impl Lowering<'_, '_> {
         Ok((parts, None))
     }
 
-    fn builtin(&mut self, builtin: Builtin, inputs: &[ExprId], outputs: &[Mode], effects: Effects) -> Parts {
+    pub(super) fn builtin(&mut self, builtin: Builtin, inputs: &[ExprId], outputs: &[Mode], effects: Effects) -> Parts {
         let outputs: Vec<Reg> = outputs.iter().map(|&mode| self.out.new_reg(mode)).collect();
         let cost = if builtin == Builtin::Assembly { 0 } else { INSTRUCTION_COST };
         self.out.push(InstKind::Opaque(Box::new(Opaque::new(builtin.to_string(), inputs, &outputs, effects, cost))));

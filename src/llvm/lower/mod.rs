@@ -9,6 +9,8 @@ mod control;
 mod emit;
 mod expect;
 mod float;
+mod float_bits;
+mod float_formats;
 mod integer;
 mod intrinsics;
 mod memory;

@@ -22,6 +22,9 @@ impl<'l> Lowering<'l, '_> {
     }
 
     pub(super) fn compute(&mut self, instruction: &Instruction, operands: &[Operand]) -> Result<Outcome> {
+        if let Some(outcome) = self.formatted_operation(instruction, operands)? {
+            return Ok(outcome);
+        }
         let &Instruction { opcode, ty, flags, .. } = instruction;
         let parts = match opcode {
             Opcode::IntBinary(op) => return self.int_binary(op, flags, operands),

@@ -1,12 +1,13 @@
 //! Operands: locals, literals, aggregates and constant expressions.
 
 use super::Parser;
+use crate::llvm::encoding::literal_bits;
 use crate::llvm::fault::{BUILD_ELSEWHERE, quoted};
 use crate::llvm::lexer::{Kind, Token, unescape};
 use crate::llvm::syntax::{Opcode, Operand, Span, Value};
 use crate::llvm::types::{Scalar, Ty, Type};
 use crate::llvm::{Fault, MAX_VALUE_MEMBERS, Result};
-use crate::rtl::{Linkage, Mode, Op, Symbol, SymbolKind};
+use crate::rtl::{FloatFormat, Linkage, Mode, Op, Symbol, SymbolKind};
 
 /// Whether a word after a type starts the value, rather than being an attribute.
 pub(super) fn starts_constant(word: &str) -> bool {
@@ -45,6 +46,7 @@ impl<'a> Parser<'a> {
             Kind::Number => {
                 let text = self.lexer.take().text;
                 let value = match self.unit.types.scalar(ty)? {
+                    _ if let Some(format) = self.unit.types.float_format(ty) => self.formatted_float(text, format),
                     Scalar::Int(bits) if ty != Ty::POINTER => self.integer(text, bits),
                     Scalar::Int(_) => None,
                     Scalar::Float(mode) => float_bits(text, mode).map(Value::Float),
@@ -91,6 +93,16 @@ impl<'a> Parser<'a> {
         }
         let start = self.body.limbs.len();
         self.body.limbs.extend(limbs);
+        Some(Value::Wide(Span::new(start..self.body.limbs.len())))
+    }
+
+    /// The integer of its bits.
+    fn formatted_float(&mut self, text: &str, format: FloatFormat) -> Option<Value> {
+        let (bits, start) = (literal_bits(text, format)?, self.body.limbs.len());
+        if !format.is_wide() {
+            return Some(Value::Int((bits as i16).into()));
+        }
+        self.body.limbs.extend([bits as u64, (bits >> 64) as u64]);
         Some(Value::Wide(Span::new(start..self.body.limbs.len())))
     }
 

@@ -17,7 +17,7 @@ use crate::analysis::memory::{Pointers, Root};
 use crate::cfg::EditCursor;
 use crate::passes::{Changed, Context, Pass, Remark};
 use crate::rtl::{
-    Argument, Call, Expr, ExprId, Function, Globals, Id, IdMap, Inst, InstId, InstKind, Linkage, Mem, Mode, Object, Op,
+    Argument, Call, Expr, ExprId, FloatFormat, Function, Globals, Id, IdMap, Inst, InstId, InstKind, Linkage, Mem, Mode, Object, Op,
     Param, Passing, PassingKind, Reg,
 };
 
@@ -41,7 +41,9 @@ pub(crate) enum Fate {
 /// Whether a function's signature is this module's own affair, given that it is only called directly.
 pub(crate) fn may_change(func: &Function, globals: &Globals) -> bool {
     let symbol = &globals[func.symbol];
-    let is_grouped = |param: &Param| matches!(param.passing.kind, PassingKind::Group { .. });
+    let is_grouped = |param: &Param| {
+        matches!(param.passing.kind, PassingKind::Group { .. }) || param.passing.format.is_some_and(FloatFormat::is_wide)
+    };
     symbol.linkage == Linkage::Internal
         && !is_instrumented(&symbol.attributes)
         && !func.selected

@@ -129,6 +129,9 @@ pub enum VerifyErrorKind {
          `unescaped`, and thread-local just if the alias is"
     )]
     AliasTarget,
+    /// What is said to hold a float does not have the modes for it.
+    #[error("`half` and `bfloat` must mark an `i16` value, and `x87` and `quad` the first of two `i64` values")]
+    FloatFormat,
     /// A masked address is used as a value.
     #[error("`masked` can only be the whole address of a load or a store")]
     MaskedValue,

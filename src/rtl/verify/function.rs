@@ -89,6 +89,7 @@ impl<'a> Verifier<'a> {
             self.set_once(param.reg)?;
             passing(param.passing, func[param.reg].mode(), params.len() - index - 1)?;
         }
+        super::float_formats::signature(func)?;
         for &reg in &func.references {
             exists(reg, func.reg_bound(), "register")?;
             integer("a reference", func[reg].mode())?;
@@ -189,6 +190,7 @@ impl<'a> Verifier<'a> {
                     integer("a reference", func[root.after].mode())?;
                     same(func[root.after].mode(), func[root.before].mode)?;
                 }
+                super::float_formats::call(func, call)?;
                 let arguments = call.arguments.len();
                 let named_exist = call.named_arguments.is_none_or(|named| named as usize <= arguments);
                 ensure(named_exist, Fault::OutOfRange("the number of named arguments"))?;

@@ -12,6 +12,7 @@
 
 mod error;
 mod expr;
+mod float_formats;
 mod function;
 mod globals;
 

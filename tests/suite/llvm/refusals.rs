@@ -15,8 +15,7 @@ fn in_function(code: &str) -> Diagnostic {
 fn unsupported_constructs_name_the_function_the_line_and_a_way_round() {
     for (code, construct, help) in [
         ("%v = load <4 x i32>, ptr %p", "vector", "-fno-vectorize"),
-        ("store x86_fp80 0xK3FFF8000000000000000, ptr %p", "x86_fp80", "double"),
-        ("%h = sitofp i32 %n to half", "half", "double"),
+        ("%h = sitofp i32 %n to ppc_fp128", "ppc_fp128", "fp128"),
         ("%v = load atomic i32, ptr %p seq_cst, align 4", "atomic", "another compiler"),
         ("%v = atomicrmw add ptr %p, i32 1 seq_cst", "atomicrmw", "another compiler"),
         ("invoke void @g() to label %a unwind label %b", "invoke", "panic=abort"),

@@ -8,7 +8,7 @@ use super::{Parsed, Parser};
 use crate::rtl::text::infer::ADDRESS;
 use crate::rtl::text::spelling::is_number;
 use crate::rtl::text::token::{Kind, Token};
-use crate::rtl::{
+use crate::rtl::{FloatFormat, ResultFormats, 
     BlockId, Extension, Function, HashMap, IdMap, InstId, Mode, NameId, Param, Passing, PassingKind, Reg, SlotId,
     UnrollHint, VectorHint,
 };
@@ -194,6 +194,7 @@ impl<'a> Body<'_, 'a> {
             let result = (self.outer.cursor.mode()?, self.extension());
             self.func.signature.results.push(result);
         }
+        self.func.signature.result_formats = self.result_formats()?;
         loop {
             if self.outer.cursor.eat("selected") {
                 self.func.selected = true;
@@ -238,10 +239,27 @@ impl<'a> Body<'_, 'a> {
             "group" => {
                 passing.kind = PassingKind::Group { parts: cursor.keyed("group")?, align: cursor.keyed("align")? }
             }
+            word if let Some(&(format, _)) = FloatFormat::WORDS.iter().find(|known| known.1 == word) => {
+                cursor.next();
+                passing.format = Some(format);
+            }
             _ if cursor.eat("struct_return") => passing.kind = PassingKind::StructReturn,
             _ => return Ok(false),
         }
         Ok(true)
+    }
+
+    /// Any number of `result INDEX FORMAT`.
+    pub(super) fn result_formats(&mut self) -> Parsed<ResultFormats> {
+        let (cursor, mut formats) = (&mut self.outer.cursor, Vec::new());
+        while cursor.eat("result") {
+            let index = cursor.unsigned()?;
+            let Some((format, _)) = FloatFormat::WORDS.into_iter().find(|known| cursor.eat(known.1)) else {
+                return Err(cursor.unknown("a format of floats", FloatFormat::WORDS.map(|known| known.1)));
+            };
+            formats.push((index, format));
+        }
+        Ok(formats)
     }
 
     pub(super) fn interned_string(&mut self) -> Parsed<NameId> {

@@ -229,6 +229,7 @@ impl<'a> Body<'_, 'a> {
             }
         });
         call.result_extension = self.extension();
+        call.result_formats = self.result_formats()?;
         Ok(InstKind::Call(Box::new(call)))
     }
 

@@ -136,6 +136,7 @@ impl Show<'_> {
         })?;
         out.write_char(')')?;
         super::extension(out, call.result_extension)?;
+        super::result_formats(out, &call.result_formats)?;
         super::flag(out, call.no_tail, "no_tail")?;
         super::flag(out, call.no_track, "no_track")?;
         super::flag(out, call.no_inline, "no_inline")?;

@@ -12,7 +12,7 @@ pub use names::Names;
 
 use super::VERSION;
 use super::spelling::Spelled;
-use crate::rtl::{
+use crate::rtl::{FloatFormat, 
     BlockId, Dest, ExprId, Extension, Function, Globals, Id, Inst, InstId, Module, NameId, Passing, PassingKind, Reg,
     UnrollHint, VectorHint,
 };
@@ -146,6 +146,7 @@ impl<'a> Show<'a> {
             write!(out, "{mode}")?;
             extension(out, widening)
         })?;
+        result_formats(out, &signature.result_formats)?;
         globals::symbol_attributes(out, self.globals, symbol)?;
         flag(out, self.func.runs_once, "runs_once")?;
         flag(out, self.func.selected, "selected")?;
@@ -251,5 +252,10 @@ fn passing(out: &mut Formatter<'_>, passing: Passing) -> fmt::Result {
         PassingKind::StructReturn => out.write_str(" struct_return")?,
         PassingKind::Group { parts, align } => write!(out, " group {parts} align {align}")?,
     }
+    passing.format.map_or(Ok(()), |format| write!(out, " {}", format.word()))?;
     extension(out, passing.extension)
+}
+
+fn result_formats(out: &mut Formatter<'_>, formats: &[(usize, FloatFormat)]) -> fmt::Result {
+    formats.iter().try_for_each(|(index, format)| write!(out, " result {index} {}", format.word()))
 }
