@@ -89,6 +89,8 @@ impl Instrumenter {
             let (found, guard) = (self.load(canary), self.guard(protector));
             self.insert_at_end(block);
             let (intact, exit) = (self.func.new_block(), self.func.terminator(block));
+            let tail = self.exit_place(block)..self.func[block].insts.len() - 1;
+            self.func[intact].insts = self.func[block].insts.drain(tail).collect();
             self.func.push(intact, self.func[exit].clone());
             let condition = self.func.cmp(Cond::Ne, found, guard);
             self.func[exit] = Inst::branch(condition, smashed, intact);
@@ -148,7 +150,13 @@ impl Instrumenter {
     }
 
     fn insert_at_end(&mut self, block: BlockId) {
-        self.insert(block, self.func[block].insts.len() - 1);
+        self.insert(block, self.exit_place(block));
+    }
+
+    /// The place at which a block leaves the function: that of its return, or of a call that must be a jump.
+    fn exit_place(&self, block: BlockId) -> usize {
+        let insts = &self.func[block].insts;
+        insts.iter().position(|&id| self.func[id].must_tail()).unwrap_or(insts.len() - 1)
     }
 }
 

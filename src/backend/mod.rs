@@ -36,6 +36,7 @@ mod sections;
 mod shrink_wrap;
 mod simd;
 mod spills;
+mod tail_calls;
 mod values;
 
 use std::cell::RefCell;
@@ -206,7 +207,8 @@ impl<'a> Unit<'a> {
         func: &Function,
     ) -> Result<Compiled, Refusal> {
         self.machine.hardening().check(&self.globals[func.symbol].attributes)?;
-        let (func, canary) = instrument::instrument(self, func)?;
+        let func = tail_calls::isolate(func)?;
+        let (func, canary) = instrument::instrument(self, &func)?;
         let flow = Flow::new(&func);
         let prepared = prepare::Prepared::new(self, &func, &flow, canary)?;
         let func = &*prepared.func;

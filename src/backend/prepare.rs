@@ -4,6 +4,7 @@
 //! functions need none of this, and are not copied.
 
 mod float_formats;
+mod tail_calls;
 
 use std::borrow::Cow;
 
@@ -59,6 +60,7 @@ struct Preparer<'a, 'f> {
     saved_arguments: Option<SlotId>,
     struct_address: Option<Reg>,
     float_scratch: Option<SlotId>,
+    refusal: Option<Refusal>,
 }
 
 impl<'f> Prepared<'f> {
@@ -85,7 +87,7 @@ impl<'f> Prepared<'f> {
             vector_arguments: Vec::new(),
         };
         let (before, after, named) = (Vec::new(), Vec::new(), Assigner::new(unit));
-        let mut this = Preparer { unit, out, before, after, named, saved_arguments: None, struct_address: None, float_scratch: None };
+        let mut this = Preparer { unit, out, before, after, named, saved_arguments: None, struct_address: None, float_scratch: None, refusal: None };
         let liveness = func.calls_returns_twice().then(|| Liveness::new(func, flow));
         this.parameters(func);
         if this.named.stack_size() > LARGEST_FRAME {
@@ -121,7 +123,7 @@ impl<'f> Prepared<'f> {
         if this.out.outgoing.is_some_and(is_overaligned) && func.all_insts().any(allocates) {
             return Err("it both allocates on the stack and passes by value what is aligned above 16 bytes".into());
         }
-        Ok(this.out)
+        this.refusal.map_or(Ok(this.out), Err)
     }
 }
 
@@ -317,6 +319,7 @@ impl Preparer<'_, '_> {
 
     fn instruction(&mut self, func: &Function, id: InstId) {
         match &func[id].kind {
+            InstKind::Call(call) if call.must_tail => self.must_tail_call(id, call),
             InstKind::Call(call) => self.call(id, call),
             InstKind::Frame(FrameOp::VaStart(list)) => self.va_start(*list),
             InstKind::Opaque(opaque) if let Some(Builtin::X87(op)) = Builtin::named(&opaque.name) => {
@@ -372,6 +375,9 @@ impl Preparer<'_, '_> {
                     self.store(address, value);
                 }
             }
+        }
+        if call.must_tail {
+            self.check_room(call, &assigner);
         }
         // Only a lone result is ever widened.
         let is_extended = call.results.len() == 1 && call.result_extension == Extension::Sign;

@@ -72,9 +72,11 @@ impl Interpreter<'_> {
             }
             let memory = &mut self.state.memory;
             match *action {
-                Action::Call { callee, ref passing, ref results, effects, .. } => {
+                Action::Call { callee, ref passing, ref results, effects, must_tail, .. } => {
                     let callee = defined(cells[callee as usize], "the address of a call")?;
-                    self.call_address(callee, &mut values, passing, results, effects)?;
+                    if !must_tail || !self.jump_to(callee, &values, passing)? {
+                        self.call_address(callee, &mut values, passing, results, effects)?;
+                    }
                 }
                 Action::Opaque { ref name, .. } if let Some(op) = BulkOp::of_opaque(name) => self.bulk(op, &values)?,
                 Action::Opaque { ref name, ref outputs, effects, .. } => {
@@ -235,6 +237,27 @@ impl Interpreter<'_> {
                 }
             }
         }
+    }
+
+    /// Makes a call that must be a jump, unless an ordinary call serves. The frame stays if arguments are in it, or if it is
+    /// the outermost, which the checker watches.
+    fn jump_to(&mut self, address: u64, arguments: &[Value], passing: &[Passing]) -> Result<bool, Stop> {
+        let depth = self.frames.len() - 1;
+        let Frame { function, unnamed, .. } = self.frames[depth];
+        let is_variadic = self.functions[function].signature.variadic;
+        let callee = match self.callee_at(address)? {
+            Callee::Defined(callee) => callee,
+            _ if is_variadic => return Err(Cause::Other("unnamed arguments are passed on to a library function").into()),
+            _ => return Ok(false),
+        };
+        if depth > 0 && !is_variadic && !passing.iter().any(|each| matches!(each.kind, PassingKind::ByValue { .. })) {
+            self.unwind(depth);
+        }
+        self.enter(callee, arguments, passing)?;
+        if is_variadic {
+            self.frames[depth + 1].unnamed = unnamed;
+        }
+        Ok(true)
     }
 
     fn bulk(&mut self, op: BulkOp, inputs: &[Value]) -> Result<(), Stop> {

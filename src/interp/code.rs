@@ -161,7 +161,7 @@ impl Operand {
 /// A step that needs more than the cells and memory.
 #[derive(Clone, Debug)]
 pub(super) enum Action {
-    Call { callee: At, arguments: Vec<Operand>, passing: Vec<Passing>, results: Vec<Operand>, effects: Effects },
+    Call { callee: At, arguments: Vec<Operand>, passing: Vec<Passing>, results: Vec<Operand>, effects: Effects, must_tail: bool },
     Opaque { name: String, inputs: Vec<Operand>, outputs: Vec<Operand>, effects: Effects },
     Allocate { to: At, size: At, align: u32 },
     Save(At),

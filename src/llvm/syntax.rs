@@ -265,6 +265,7 @@ pub(super) struct CallSite {
     pub promises: Promises,
     pub named_arguments: Option<u32>,
     pub no_tail: bool,
+    pub must_tail: bool,
     pub no_track: bool,
     pub no_inline: bool,
     pub always_inline: bool,

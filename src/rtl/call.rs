@@ -167,6 +167,9 @@ pub struct Call {
     pub result_formats: ResultFormats,
     /// It must not become a jump, even if it ends its function.
     pub no_tail: bool,
+    /// It must become a jump, whatever `no_tail` and its function's attributes say. All that follows it is the return of
+    /// its results. Its function's slots are gone when the callee starts, and its unnamed arguments are passed on.
+    pub must_tail: bool,
     /// The callee may lack a landing pad, so x86-64 must not look for one.
     pub no_track: bool,
     /// The callee must not be inlined here.
@@ -192,6 +195,7 @@ impl Call {
             result_extension: Extension::None,
             result_formats: Vec::new(),
             no_tail: false,
+            must_tail: false,
             no_track: false,
             no_inline: false,
             always_inline: false,

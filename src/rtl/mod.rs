@@ -25,6 +25,7 @@ mod pool;
 mod simd;
 mod swizzle;
 mod symbol_alias;
+mod tail_call;
 mod text;
 mod verify;
 mod walk;

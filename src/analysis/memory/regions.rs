@@ -96,8 +96,8 @@ fn of_call<'a>(
     touch: Touch,
 ) -> Option<impl Iterator<Item = Region> + use<'a>> {
     let InstKind::Call(call) = &inst.kind else { return None };
-    // At a safepoint the collector may touch anything.
-    if call.safepoint.is_some() {
+    // At a safepoint the collector may touch anything, and no store may sink past a call that must be a jump.
+    if call.safepoint.is_some() || call.must_tail {
         return None;
     }
     let regions = globals.regions[func.direct_callee(inst)?].side(touch)?;

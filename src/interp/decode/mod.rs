@@ -165,6 +165,7 @@ impl Decoder<'_> {
                     passing: call.arguments.iter().map(|argument| argument.passing).collect(),
                     results: call.results.iter().map(|&reg| self.register(reg)).collect(),
                     effects: call.effects,
+                    must_tail: call.must_tail,
                 };
                 match &call.safepoint {
                     Some(roots) => self.safepoint(action, roots),

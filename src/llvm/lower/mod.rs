@@ -17,6 +17,7 @@ mod memory;
 mod operation;
 mod pair;
 mod scopes;
+mod tail_calls;
 mod wide;
 
 use std::ops::Range;
@@ -118,6 +119,7 @@ pub(super) fn function<'a>(
     if has_stray_lifetime {
         func.remove_lifetimes();
     }
+    tail_calls::check(body, &func)?;
     requests.finish_frame(unit, &mut func)?;
     requests.check_function(&func)?;
     Ok(func)

@@ -20,9 +20,7 @@ impl Parser<'_> {
     /// Reads a call from its first word. Calls that only carry debug information give no instruction.
     pub(super) fn call(&mut self) -> Result<Option<Instruction>> {
         let offset = self.lexer.token.offset;
-        if self.lexer.word() == "musttail" {
-            return Err(Fault::unsupported("`musttail`", "remove the `musttail` attribute, or write a loop"));
-        }
+        let must_tail = self.lexer.eat_word("musttail");
         let no_tail = !self.lexer.eat_word("tail") && self.lexer.eat_word("notail");
         self.lexer.expect_word("call")?;
         let flags = self.flags()?;
@@ -81,6 +79,7 @@ impl Parser<'_> {
                     promises,
                     named_arguments,
                     no_tail,
+                    must_tail,
                     no_track,
                     no_inline,
                     always_inline,
@@ -134,6 +133,10 @@ impl Parser<'_> {
         let (mut least_align, mut metadata) = (None, None);
         self.lexer.expect(b'(')?;
         self.list(b')', |parser| {
+            // A `musttail` call passes on the unnamed arguments of its function.
+            if parser.lexer.eat_word("...") {
+                return Ok(());
+            }
             let ty = parser.ty()?;
             if ty == Ty::METADATA {
                 return parser.metadata_reference().map(|node| metadata = node);

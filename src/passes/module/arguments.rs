@@ -48,6 +48,7 @@ pub(crate) fn may_change(func: &Function, globals: &Globals) -> bool {
         && !is_instrumented(&symbol.attributes)
         && !func.selected
         && !func.has_hard_regs()
+        && !func.has_must_tail()
         && !func.signature.params.is_empty()
         && !func.signature.params.iter().any(is_grouped)
 }
@@ -91,7 +92,7 @@ fn plain_call<'a>((caller, id): (&'a Function, InstId), callee: &Function) -> Op
     let Inst { kind: InstKind::Call(call), precise: false, .. } = &caller[id] else { return None };
     let is_plain =
         !caller.selected && !caller[id].any_tree(|tree| caller.has_volatile(tree) || caller.has_freeze(tree));
-    (is_plain && suits(caller, call, callee)).then_some((caller, call))
+    (is_plain && !call.must_tail && suits(caller, call, callee)).then_some((caller, call))
 }
 
 /// The fields of a by-value parameter that the function reads, if they are few, and it needs no more than them.

@@ -45,6 +45,10 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let only_reads = only_reads(func) && flow.loops.is_empty() && !flow.loops.has_irreducible();
     let mut tails: Vec<TailCall> =
         calls.iter().filter_map(|&(block, place)| follow(func, block, place, only_reads)).collect();
+    if func.has_must_tail() {
+        // An accumulator would be applied after such a call.
+        tails.retain(|tail| tail.combination.is_none());
+    }
     let Some(first) = tails.first().map(|tail| tail.call) else { return Changed::Nothing };
     if let Err(why) = check_frame(func, cx) {
         cx.remark(func, || Remark::declined("needs-frame", why).about(func, globals, first));

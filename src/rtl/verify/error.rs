@@ -132,6 +132,9 @@ pub enum VerifyErrorKind {
     /// What is said to hold a float does not have the modes for it.
     #[error("`half` and `bfloat` must mark an `i16` value, and `x87` and `quad` the first of two `i64` values")]
     FloatFormat,
+    /// A call that must be a jump breaks this rule.
+    #[error("a `must_tail` call must {0}")]
+    TailCall(&'static str),
     /// A masked address is used as a value.
     #[error("`masked` can only be the whole address of a load or a store")]
     MaskedValue,

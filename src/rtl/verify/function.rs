@@ -76,7 +76,9 @@ impl<'a> Verifier<'a> {
             ensure(insts.last().is_some_and(|&last| func[last].is_terminator()), Fault::NoTerminator)
                 .map_err(at_block)?;
         }
-        Ok(())
+        func.must_tail_calls().try_for_each(|(block, place)| {
+            func.check_must_tail(block, place).map_err(|rule| (Place::Inst(func[block].insts[place]), Fault::TailCall(rule)))
+        })
     }
 
     fn header(&mut self) -> Checked {

@@ -79,6 +79,8 @@ struct Copier<'a> {
     next_allocation: u64,
     /// Those of the call.
     roots: Vec<Root>,
+    /// Whether the call must be a jump. If not, the caller's frame outlasts the copy's last calls as it would have the callee's.
+    must_tail: bool,
     regs: IdMap<Reg, Option<Reg>>,
     slots: IdMap<SlotId, Option<SlotId>>,
     mems: IdMap<MemId, Option<MemId>>,
@@ -104,6 +106,7 @@ impl<'a> Copier<'a> {
             origin,
             next_allocation,
             roots: Vec::new(),
+            must_tail: false,
             regs: IdMap::default(),
             slots: IdMap::default(),
             mems: IdMap::default(),
@@ -115,6 +118,7 @@ impl<'a> Copier<'a> {
     /// Ends `block` with the way into a copy of the callee, and gives the block in which the caller goes on.
     fn inline(&mut self, block: BlockId, call: &Call) -> BlockId {
         let callee = self.callee;
+        self.must_tail = call.must_tail;
         let mut slots = self.pass_arguments(block, call);
         // The caller's references live across every safepoint of the copy.
         let mut moved = Vec::new();
@@ -235,7 +239,10 @@ impl<'a> Copier<'a> {
         match &mut inst.kind {
             InstKind::Set { dest, .. } => restate(dest),
             InstKind::Parallel(sets) => sets.iter_mut().for_each(|(dest, _)| restate(dest)),
-            InstKind::Call(call) => call.no_tail |= keeps_calls,
+            InstKind::Call(call) => {
+                call.no_tail |= keeps_calls;
+                call.must_tail &= self.must_tail;
+            }
             _ => {}
         }
         inst

@@ -26,7 +26,7 @@ const KEYWORDS: [&str; 13] = [
     "call",
     "opaque",
 ];
-const ATTRIBUTES: [&str; 14] = [
+const ATTRIBUTES: [&str; 15] = [
     "precise",
     "safepoint",
     "clobbers",
@@ -38,6 +38,7 @@ const ATTRIBUTES: [&str; 14] = [
     "pure",
     "effects",
     "no_tail",
+    "must_tail",
     "no_track",
     "no_inline",
     "always_inline",
@@ -302,6 +303,7 @@ impl<'a> Body<'_, 'a> {
                 *weights = Some(two.map_err(|_| self.outer.cursor.error_at(token.offset, "a branch has two weights"))?);
             }
             ("no_tail", InstKind::Call(call)) => call.no_tail = true,
+            ("must_tail", InstKind::Call(call)) => call.must_tail = true,
             ("no_track", InstKind::Call(call)) => call.no_track = true,
             ("no_inline", InstKind::Call(call)) => call.no_inline = true,
             ("always_inline", InstKind::Call(call)) => call.always_inline = true,

@@ -138,6 +138,7 @@ impl Show<'_> {
         super::extension(out, call.result_extension)?;
         super::result_formats(out, &call.result_formats)?;
         super::flag(out, call.no_tail, "no_tail")?;
+        super::flag(out, call.must_tail, "must_tail")?;
         super::flag(out, call.no_track, "no_track")?;
         super::flag(out, call.no_inline, "no_inline")?;
         super::flag(out, call.always_inline, "always_inline")?;
