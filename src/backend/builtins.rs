@@ -5,7 +5,7 @@ use regalloc2::{Operand, VReg};
 use super::Refusal;
 use super::code::{Callee, Kind};
 use super::lower::Lowering;
-use crate::rtl::{Builtin, BulkOp, Dest, ExprId, InstId, Mode, Opaque};
+use crate::rtl::{Builtin, BulkOp, Dest, ExprId, InstId, Mode, Opaque, Query};
 
 impl Lowering<'_> {
     pub(super) fn builtin(&mut self, id: InstId, builtin: Builtin, opaque: &Opaque) -> Result<(), Refusal> {
@@ -15,6 +15,11 @@ impl Lowering<'_> {
             Builtin::Assembly => outputs.len() <= inputs.len() && outputs.iter().zip(inputs).all(is_copy),
             Builtin::Breakpoint => inputs.is_empty() && outputs.is_empty(),
             Builtin::X87(_) => false,
+            Builtin::Query(query) => {
+                let frames: &[Mode] = if query == Query::ReturnAddressOf { &[Mode::I64] } else { &[] };
+                inputs.iter().map(|&input| func[input].mode).eq(frames.iter().copied())
+                    && matches!(outputs[..], [Dest::Reg(only)] if func[only].mode() == Mode::I64)
+            }
             Builtin::ReturnAddress => {
                 inputs.is_empty() && matches!(outputs[..], [Dest::Reg(only)] if func[only].mode() == Mode::I64)
             }
@@ -32,6 +37,10 @@ impl Lowering<'_> {
         let inputs: Vec<VReg> = inputs.iter().map(|&input| self.leaf(id, input)).collect::<Result<_, _>>()?;
         if let Builtin::Bulk(op) = builtin {
             self.library_call(Callee::Library(op.library_name().into()), &inputs, None);
+            return Ok(());
+        }
+        if let Builtin::Query(query) = builtin {
+            self.query(query, self.only_output(id), &inputs);
             return Ok(());
         }
         let mut operands = Vec::new();

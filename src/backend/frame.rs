@@ -22,7 +22,7 @@ use super::probes::Probes;
 use super::registers::WORD;
 use super::spills::Spills;
 use super::{Refusal, Unit};
-use crate::rtl::{Builtin, IdMap, SlotId};
+use crate::rtl::{Builtin, IdMap, Query, SlotId};
 
 /// What the stack pointer is a multiple of at each call.
 pub(super) const STACK_ALIGN: u64 = 16;
@@ -77,7 +77,7 @@ impl Frame {
         let (func, registers, convention) = (&*prepared.func, &unit.registers, unit.machine.convention());
         let (attributes, calls) = (&unit.globals[func.symbol].attributes, code.calls());
         let saves_link =
-            calls || pointers.has_record || code.has(|kind| matches!(kind, Kind::Builtin(Builtin::ReturnAddress)));
+            calls || pointers.has_record || code.has(|kind| matches!(kind, Kind::Builtin(Builtin::ReturnAddress))) || code.asks(&[Query::ReturnAddressSlot, Query::ReturnAddressOf]);
         let link = if saves_link { registers.link } else { None };
         let written = written_registers(code, allocation) & registers.preserved;
         let saved: Vec<PReg> = link.into_iter().chain(pointers.in_use()).chain(written).collect();

@@ -103,6 +103,7 @@ pub(super) fn lower(
         allows_tail_calls: may_jump
             && [prepared.incoming, prepared.outgoing, prepared.canary] == [None; 3]
             && func.used_slots().is_empty()
+            && !super::queries::exposes_frame(func)
             && !values.chains.calls_returns_twice()
             && !func.all_insts().any(grows_stack),
     };
@@ -420,7 +421,7 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    fn only_output(&self, id: InstId) -> VReg {
+    pub(super) fn only_output(&self, id: InstId) -> VReg {
         self.vreg(self.values.outputs(id).next().expect("this instruction sets a register"))
     }
 

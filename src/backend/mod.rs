@@ -29,6 +29,7 @@ mod prepare;
 mod print;
 mod probes;
 mod prologue;
+mod queries;
 mod redundant_moves;
 mod registers;
 mod relax;

@@ -7,7 +7,7 @@ use super::code::{Code, Kind};
 use super::frame::STACK_ALIGN;
 use super::registers::FEWEST_REGISTERS;
 use super::{Refusal, Unit};
-use crate::rtl::Function;
+use crate::rtl::{Function, Query};
 
 #[derive(Clone, Copy)]
 pub(super) struct Pointers {
@@ -34,7 +34,8 @@ impl Pointers {
         let aligns = code.slots().map(|slot| func[slot].align).chain(attributes.align_stack);
         let align = aligns.map(u64::from).fold(least_align, u64::max);
         let is_realigned = align > STACK_ALIGN || attributes.align_stack.is_some();
-        let (has_record, stack_moves) = (attributes.frame_pointer.covers(code.calls()), grows || is_realigned);
+        let has_record = attributes.frame_pointer.covers(code.calls()) || code.asks(&[Query::FrameAddress]);
+        let stack_moves = grows || is_realigned;
         let mut pointers = Pointers {
             frame: (has_record || stack_moves).then_some(registers.frame_pointer),
             has_record,

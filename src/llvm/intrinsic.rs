@@ -3,7 +3,7 @@
 use super::assembly::Assembly;
 use super::metadata::Node;
 use super::syntax::Operand;
-use crate::rtl::{Lifetime, Op};
+use crate::rtl::{self, Lifetime, Op};
 
 /// Copies and fills of up to this many pieces become loads and stores.
 const MAX_INLINE_PIECES: i64 = 12;
@@ -76,11 +76,15 @@ pub(super) enum Intrinsic {
     },
     LoadRelative,
     PointerMask,
-    ReturnAddress,
+    /// Those for a return address and a frame address take a depth.
+    Query(rtl::Query),
+    ClearCache,
     StackSave,
     StackRestore,
     VaStart,
     VaCopy,
+    /// The instruction of that name.
+    VaArg,
 }
 
 const LIBRARY: &[&str] = &[
@@ -126,8 +130,8 @@ impl Intrinsic {
             _ => None,
         };
         Some(match stem {
-            "lifetime" if second == "start" => (Lifetime(crate::rtl::Lifetime::Start), 1),
-            "lifetime" => (Lifetime(crate::rtl::Lifetime::End), 1),
+            "lifetime" if second == "start" => (Lifetime(rtl::Lifetime::Start), 1),
+            "lifetime" => (Lifetime(rtl::Lifetime::End), 1),
             "invariant" | "assume" | "va_end" | "donothing" | "var" | "fake" | "pseudoprobe" => (Ignored, 0),
             "prefetch" => (Prefetch, 4),
             "sideeffect" => (Assembly(super::assembly::Assembly::new("", false, true)?), 0),
@@ -173,7 +177,12 @@ impl Intrinsic {
             "memset" => (MemSet { may_call: second != "inline", align: 1 }, 4),
             "load" if second == "relative" => (LoadRelative, 2),
             "ptrmask" => (PointerMask, 2),
-            "returnaddress" => (ReturnAddress, 1),
+            "returnaddress" => (Query(rtl::Query::ReturnAddressOf), 1),
+            "frameaddress" => (Query(rtl::Query::FrameAddress), 1),
+            "addressofreturnaddress" => (Query(rtl::Query::ReturnAddressSlot), 0),
+            "thread" if second == "pointer" => (Query(rtl::Query::ThreadPointer), 0),
+            "readcyclecounter" => (Query(rtl::Query::CycleCounter), 0),
+            "clear_cache" => (ClearCache, 2),
             "stacksave" => (StackSave, 0),
             "stackrestore" => (StackRestore, 1),
             "va_start" => (VaStart, 1),

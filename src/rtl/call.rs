@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Dest, ExprId, FloatFormat, Mode, Reg, ResultFormats, X87Op};
+use super::{Dest, ExprId, FloatFormat, Mode, Query, Reg, ResultFormats, X87Op};
 
 /// What a call or an opaque instruction may do besides giving its results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -246,6 +246,7 @@ pub(crate) enum Builtin {
     Bulk(BulkOp),
     /// Works on x86's `long double`.
     X87(X87Op),
+    Query(Query),
 }
 
 /// A function of the C library that works on a block of memory.
@@ -281,6 +282,7 @@ impl Builtin {
             "breakpoint" => Some(Builtin::Breakpoint),
             "return_address" => Some(Builtin::ReturnAddress),
             other if let Some(op) = other.strip_prefix("x87.") => X87Op::named(op).map(Builtin::X87),
+            other if let Some(query) = Query::named(other) => Some(Builtin::Query(query)),
             other if let Some(op) = BulkOp::ALL.into_iter().find(|op| op.library_name() == other) => {
                 Some(Builtin::Bulk(op))
             }
@@ -306,6 +308,7 @@ impl fmt::Display for Builtin {
             Builtin::Breakpoint => out.write_str("loophoist.breakpoint"),
             Builtin::ReturnAddress => out.write_str("loophoist.return_address"),
             Builtin::X87(op) => write!(out, "loophoist.x87.{}", op.name()),
+            Builtin::Query(query) => write!(out, "loophoist.{}", query.name()),
             Builtin::Bulk(op) => write!(out, "loophoist.{}", op.library_name()),
             Builtin::Prefetch { for_write, locality, offset } => {
                 write!(out, "loophoist.prefetch.{}{locality}.{offset}", if for_write { 'w' } else { 'r' })

@@ -6,7 +6,6 @@ use super::emit::Parts;
 use super::integer::Int;
 use super::{Lowering, Outcome};
 use crate::llvm::assembly::Assembly;
-use crate::llvm::fault::BUILD_ELSEWHERE;
 use crate::llvm::intrinsic::Intrinsic;
 use crate::llvm::syntax::{Access, Instruction, Operand, Value};
 use crate::llvm::types::Ty;
@@ -69,10 +68,9 @@ impl Lowering<'_, '_> {
                 limbs.push(self.out.leaf(overflowed));
                 return Ok((limbs, Some(overflowed)));
             }
-            Intrinsic::ReturnAddress if operands[0].as_int() != Some(0) => {
-                return Err(Fault::unsupported("`llvm.returnaddress` for a caller's frame", BUILD_ELSEWHERE));
-            }
-            Intrinsic::ReturnAddress => self.builtin(Builtin::ReturnAddress, &[], &[self.pointer], Effects::NONE),
+            Intrinsic::Query(query) => self.query(query, operands)?,
+            Intrinsic::ClearCache => self.clear_cache(operands)?,
+            Intrinsic::VaArg => self.va_arg(operands[0], ty)?,
             Intrinsic::StackSave => {
                 let mark = self.out.new_reg(self.pointer);
                 self.out.push(InstKind::Frame(FrameOp::Save(mark)));

@@ -11,6 +11,7 @@ mod expect;
 mod float;
 mod float_bits;
 mod float_formats;
+mod frames;
 mod integer;
 mod intrinsics;
 mod memory;
@@ -18,6 +19,7 @@ mod operation;
 mod pair;
 mod scopes;
 mod tail_calls;
+mod va_arg;
 mod wide;
 
 use std::ops::Range;

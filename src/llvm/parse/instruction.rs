@@ -2,6 +2,7 @@
 
 use super::Parser;
 use crate::llvm::fault::{BUILD_ELSEWHERE, NO_EXCEPTIONS, quoted};
+use crate::llvm::intrinsic::Intrinsic;
 use crate::llvm::lexer::Kind;
 use crate::llvm::syntax::{Access, Instruction, Opcode, Operand, Value};
 use crate::llvm::types::{Ty, Type};
@@ -220,6 +221,11 @@ impl Parser<'_> {
             }
             "fneg" => (Opcode::Float(Op::FNeg), self.push_operand()?.ty),
             "freeze" => (Opcode::Freeze, self.push_operand()?.ty),
+            "va_arg" => {
+                self.push_typed(Ty::POINTER)?;
+                self.lexer.expect(b',')?;
+                (Opcode::Intrinsic(Intrinsic::VaArg), self.ty()?)
+            }
             "alloca" => (self.alloca()?, Ty::POINTER),
             "ret" => {
                 let ty = self.ty()?;
@@ -384,7 +390,7 @@ fn refusal(word: &str) -> Fault {
         "invoke" | "landingpad" | "catchswitch" | "catchpad" | "catchret" | "cleanuppad" | "cleanupret" => {
             NO_EXCEPTIONS
         }
-        "atomicrmw" | "cmpxchg" | "fence" | "callbr" | "va_arg" | "addrspacecast" => BUILD_ELSEWHERE,
+        "atomicrmw" | "cmpxchg" | "fence" | "callbr" | "addrspacecast" => BUILD_ELSEWHERE,
         _ => return Fault::new(format!("{} is not an instruction", quoted(word))),
     };
     Fault::unsupported(format_args!("`{word}`"), help)

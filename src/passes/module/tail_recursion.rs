@@ -85,7 +85,7 @@ fn only_reads(func: &Function) -> bool {
 fn check_frame(func: &Function, cx: &mut Context<'_>) -> Result<(), &'static str> {
     let attributes = &cx.globals[func.symbol].attributes;
     let knows_frame = |inst: &Inst| match &inst.kind {
-        InstKind::Opaque(opaque) => Builtin::named(&opaque.name) == Some(Builtin::ReturnAddress),
+        InstKind::Opaque(opaque) => Builtin::named(&opaque.name).is_some_and(Builtin::knows_frame),
         kind => matches!(kind, InstKind::Frame(_)),
     };
     let is_copied = |kind: PassingKind| matches!(kind, PassingKind::ByValue { .. });

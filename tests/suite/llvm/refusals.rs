@@ -21,7 +21,6 @@ fn unsupported_constructs_name_the_function_the_line_and_a_way_round() {
         ("invoke void @g() to label %a unwind label %b", "invoke", "panic=abort"),
         ("call void asm \"nop\", \"\"()", "inline assembly", "another compiler"),
         ("call x86_vectorcallcc void @g()", "x86_vectorcallcc", "another compiler"),
-        ("%a = call ptr @llvm.returnaddress(i32 1)", "llvm.returnaddress", "another compiler"),
         ("%w = zext i32 %n to i4096", "1024 bits", "another compiler"),
         ("%w = load [1000000000 x {}], ptr %p", "256 members", "memcpy"),
     ] {

@@ -152,7 +152,7 @@ fn check_body(func: &Function, globals: &Globals, target: &Target) -> Result<(),
     let attributes = &globals[func.symbol].attributes;
     let any = |test: &dyn Fn(&Inst) -> bool| func.all_insts().any(|(_, id)| test(&func[id]));
     let knows_frame = |inst: &Inst| match &inst.kind {
-        InstKind::Opaque(opaque) => Builtin::named(&opaque.name) == Some(Builtin::ReturnAddress),
+        InstKind::Opaque(opaque) => Builtin::named(&opaque.name).is_some_and(Builtin::knows_frame),
         kind => matches!(kind, InstKind::Frame(FrameOp::VaStart(_))),
     };
     let is_large =
