@@ -76,8 +76,10 @@ impl Frame {
     ) -> Result<Frame, Refusal> {
         let (func, registers, convention) = (&*prepared.func, &unit.registers, unit.machine.convention());
         let (attributes, calls) = (&unit.globals[func.symbol].attributes, code.calls());
-        let saves_link =
-            calls || pointers.has_record || code.has(|kind| matches!(kind, Kind::Builtin(Builtin::ReturnAddress))) || code.asks(&[Query::ReturnAddressSlot, Query::ReturnAddressOf]);
+        let saves_link = calls
+            || pointers.has_record
+            || code.has(|kind| matches!(kind, Kind::Builtin(Builtin::ReturnAddress)))
+            || code.asks(&[Query::ReturnAddressSlot, Query::ReturnAddressOf]);
         let link = if saves_link { registers.link } else { None };
         let written = written_registers(code, allocation) & registers.preserved;
         let saved: Vec<PReg> = link.into_iter().chain(pointers.in_use()).chain(written).collect();

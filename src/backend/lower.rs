@@ -354,7 +354,9 @@ impl Lowering<'_> {
             self.is_crossed = self.crossed_by_wide_values.contains(&id);
             chains.defs(id).take(func[func[id].clobbers].len()).for_each(|value| self.undefined(value));
             match &func[id].kind {
-                InstKind::Call(call) if call.must_tail || self.is_tail_call(id, call, &func[block].insts[place + 1..]) => {
+                InstKind::Call(call)
+                    if call.must_tail || self.is_tail_call(id, call, &func[block].insts[place + 1..]) =>
+                {
                     self.current().exit = Exit::Leave;
                     return self.call(id, call, true);
                 }
@@ -503,7 +505,8 @@ impl Lowering<'_> {
             Op::Symbol(symbol) if is_called_by_name(&self.unit.globals[symbol]) => Callee::Symbol(symbol),
             _ => {
                 // An epilogue, or a count of float arguments, would overwrite some registers first.
-                let is_fixed = call.must_tail || (is_tail || call.named_arguments.is_some()) && self.has_callee_register;
+                let is_fixed =
+                    call.must_tail || (is_tail || call.named_arguments.is_some()) && self.has_callee_register;
                 let address = self.leaf(id, call.callee)?;
                 operands.push(if is_fixed {
                     Operand::reg_fixed_use(address, registers.callee)

@@ -18,7 +18,8 @@ impl Names {
         functions: impl Iterator<Item = SymbolId>,
         target: &Target,
     ) -> Result<Names, BackendError> {
-        let defines_itself = |id: SymbolId| !matches!(globals[id].kind, SymbolKind::Function | SymbolKind::ExternalData);
+        let defines_itself =
+            |id: SymbolId| !matches!(globals[id].kind, SymbolKind::Function | SymbolKind::ExternalData);
         let mut defined: Vec<bool> = globals.symbols().map(defines_itself).collect();
         functions.for_each(|symbol| defined[symbol.index()] = true);
         let spell = |id: SymbolId| {

@@ -19,8 +19,8 @@ use super::{Refusal, Unit};
 use crate::cfg::Flow;
 use crate::dataflow::Liveness;
 use crate::rtl::{
-    Argument, BlockId, Builtin, Call, Effects, ExprId, Extension, FrameOp, Function, HashMap, IdMap, Inst, InstId, InstKind,
-    Mem, Mode, Op, Opaque, PassingKind, Reg, Root, SlotId,
+    Argument, BlockId, Builtin, Call, Effects, ExprId, Extension, FrameOp, Function, HashMap, IdMap, Inst, InstId,
+    InstKind, Mem, Mode, Op, Opaque, PassingKind, Reg, Root, SlotId,
 };
 use crate::target::LARGEST_ADDEND;
 
@@ -87,7 +87,17 @@ impl<'f> Prepared<'f> {
             vector_arguments: Vec::new(),
         };
         let (before, after, named) = (Vec::new(), Vec::new(), Assigner::new(unit));
-        let mut this = Preparer { unit, out, before, after, named, saved_arguments: None, struct_address: None, float_scratch: None, refusal: None };
+        let mut this = Preparer {
+            unit,
+            out,
+            before,
+            after,
+            named,
+            saved_arguments: None,
+            struct_address: None,
+            float_scratch: None,
+            refusal: None,
+        };
         let liveness = func.calls_returns_twice().then(|| Liveness::new(func, flow));
         this.parameters(func);
         if this.named.stack_size() > LARGEST_FRAME {

@@ -43,7 +43,13 @@ impl Lowering<'_> {
 }
 
 /// `register` gives the register of each operand.
-pub(super) fn emit(out: &mut Assembly<'_>, unit: &Unit<'_>, frame: &Frame, query: Query, register: impl Fn(usize) -> PReg) {
+pub(super) fn emit(
+    out: &mut Assembly<'_>,
+    unit: &Unit<'_>,
+    frame: &Frame,
+    query: Query,
+    register: impl Fn(usize) -> PReg,
+) {
     let (machine, to) = (unit.machine, register(0));
     match (query, unit.target.abi()) {
         (Query::FrameAddress, _) => machine.copy(out, to, unit.registers.frame_pointer, Mode::I64),

@@ -247,7 +247,9 @@ impl Interpreter<'_> {
         let is_variadic = self.functions[function].signature.variadic;
         let callee = match self.callee_at(address)? {
             Callee::Defined(callee) => callee,
-            _ if is_variadic => return Err(Cause::Other("unnamed arguments are passed on to a library function").into()),
+            _ if is_variadic => {
+                return Err(Cause::Other("unnamed arguments are passed on to a library function").into());
+            }
             _ => return Ok(false),
         };
         if depth > 0 && !is_variadic && !passing.iter().any(|each| matches!(each.kind, PassingKind::ByValue { .. })) {

@@ -161,9 +161,25 @@ impl Operand {
 /// A step that needs more than the cells and memory.
 #[derive(Clone, Debug)]
 pub(super) enum Action {
-    Call { callee: At, arguments: Vec<Operand>, passing: Vec<Passing>, results: Vec<Operand>, effects: Effects, must_tail: bool },
-    Opaque { name: String, inputs: Vec<Operand>, outputs: Vec<Operand>, effects: Effects },
-    Allocate { to: At, size: At, align: u32 },
+    Call {
+        callee: At,
+        arguments: Vec<Operand>,
+        passing: Vec<Passing>,
+        results: Vec<Operand>,
+        effects: Effects,
+        must_tail: bool,
+    },
+    Opaque {
+        name: String,
+        inputs: Vec<Operand>,
+        outputs: Vec<Operand>,
+        effects: Effects,
+    },
+    Allocate {
+        to: At,
+        size: At,
+        align: u32,
+    },
     Save(At),
     Restore(At),
     VaStart(At),

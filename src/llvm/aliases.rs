@@ -44,7 +44,9 @@ impl Unit<'_> {
         };
         if !is_defined || target.thread_local != alias.thread_local {
             let (name, target) = (quoted(alias.name()), quoted(target.name()));
-            return Err(Fault::new(format!("{name} needs a definition of its own kind in this file: {target} is none")));
+            return Err(Fault::new(format!(
+                "{name} needs a definition of its own kind in this file: {target} is none"
+            )));
         }
         // Where the linker or the loader may bind either name to something else, each use must keep its name.
         let is_final = [alias, target].iter().all(|symbol| symbol.is_near() && !symbol.is_replaceable());

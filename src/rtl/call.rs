@@ -241,7 +241,11 @@ pub(crate) enum Builtin {
     ReturnAddress,
     /// Starts to bring the data at an address plus an offset into the caches. With a locality of 3 they go into the
     /// nearest, and with 0 they will be used only once.
-    Prefetch { for_write: bool, locality: u8, offset: u16 },
+    Prefetch {
+        for_write: bool,
+        locality: u8,
+        offset: u16,
+    },
     /// Calls the C library. Its inputs are an address, a second address or a byte as an `i32`, and a length.
     Bulk(BulkOp),
     /// Works on x86's `long double`.

@@ -50,7 +50,9 @@ impl Function {
             return Ok(());
         };
         let results = call.results.iter().map(|&reg| self[reg].mode());
-        if !results.eq(signature.results.iter().map(|result| result.0)) || call.result_formats != signature.result_formats {
+        if !results.eq(signature.results.iter().map(|result| result.0))
+            || call.result_formats != signature.result_formats
+        {
             Err("have the results of its function")
         } else if call.named_arguments != signature.variadic.then_some(call.arguments.len() as u32) {
             Err("end its arguments with `...` just if its function is variadic")

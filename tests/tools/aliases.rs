@@ -53,7 +53,11 @@ fn an_alias_may_have_an_offset_or_be_in_a_comdat() {
     for (machine, build) in MACHINES.map(|machine| (machine, Build::new(machine))) {
         build.write("main.c", main);
         build.ours("a.ll", "-O0", ir);
-        build.ours("b.ll", "-O0", &ir.lines().filter(|line| line.contains("group") || line.contains("@base")).collect::<Vec<_>>().join("\n"));
+        build.ours(
+            "b.ll",
+            "-O0",
+            &ir.lines().filter(|line| line.contains("group") || line.contains("@base")).collect::<Vec<_>>().join("\n"),
+        );
         assert_eq!(build.run("main.c b.ll.s a.ll.s"), "40 2 40 7", "{machine}");
     }
 }

@@ -39,6 +39,15 @@ impl Build {
         assembly
     }
 
+    /// Compiles the IR of the last call of [`Build::ours`] with other options.
+    pub fn ours_again(&self, options: &str) {
+        stdout_of(&mut self.command(LOOPHOIST, &format!("compile in.ll {options}")));
+    }
+
+    pub fn clang(&self, flags: &str) {
+        stdout_of(&mut self.command("clang-22", &format!("--target={}-linux-gnu -w {flags}", self.machine)));
+    }
+
     /// Runs gcc, which must not even warn.
     pub fn gcc(&self, flags: &str) {
         let mut gcc = self.command(&format!("{}-linux-gnu-gcc", self.machine), flags);

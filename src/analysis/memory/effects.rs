@@ -35,7 +35,11 @@ fn narrow_calls(func: &mut Function, globals: &Globals, known: &IdMap<SymbolId, 
         for position in 0..func[block].insts.len() {
             let id = func[block].insts[position];
             // A call that must be a jump keeps the effects that hold it in its place.
-            let inferred = if func[id].must_tail() { None } else { func.direct_callee(&func[id]).and_then(|callee| known[callee]) };
+            let inferred = if func[id].must_tail() {
+                None
+            } else {
+                func.direct_callee(&func[id]).and_then(|callee| known[callee])
+            };
             if let (Some(inferred), InstKind::Call(call)) = (inferred, &mut func[id].kind) {
                 call.effects = narrowed(call.effects, inferred);
             }

@@ -90,7 +90,8 @@ impl Preparer<'_, '_> {
         let Some(format) = self.unlike_integers(arguments[index].passing.format) else {
             return index > 0 && self.takes_next(arguments[index - 1].passing);
         };
-        let parts: SmallVec<[ExprId; 2]> = arguments[index..][..format.modes().len()].iter().map(|it| it.value).collect();
+        let parts: SmallVec<[ExprId; 2]> =
+            arguments[index..][..format.modes().len()].iter().map(|it| it.value).collect();
         let (mode, passing) = as_one_value(format, arguments[index].passing);
         match assigner.place(mode, passing, call.named_arguments.is_none_or(|named| index < named as usize)) {
             Location::Register(register) => {

@@ -43,7 +43,8 @@ impl Preparer<'_, '_> {
     /// Hands on each register that may hold an unnamed argument. Those on the stack stay where they are.
     fn pass_on_unnamed(&mut self, id: InstId) {
         let ([integers, floats], va_list) = (&self.unit.registers.arguments, self.unit.machine.convention().va_list);
-        let mut unnamed: Vec<(PReg, Mode)> = integers.iter().skip(self.named.taken[0]).map(|&it| (it, Mode::I64)).collect();
+        let mut unnamed: Vec<(PReg, Mode)> =
+            integers.iter().skip(self.named.taken[0]).map(|&it| (it, Mode::I64)).collect();
         if va_list != VaList::Pointer {
             unnamed.extend(floats.iter().skip(self.named.taken[1]).map(|&register| (register, QUAD)));
         }

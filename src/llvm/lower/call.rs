@@ -191,7 +191,8 @@ impl Lowering<'_, '_> {
         }
         (call.no_tail, call.no_track) = (site.no_tail, site.no_track);
         if site.must_tail {
-            (call.must_tail, call.effects) = (true, Effects { returns_twice: call.effects.returns_twice, ..Effects::UNKNOWN });
+            (call.must_tail, call.effects) =
+                (true, Effects { returns_twice: call.effects.returns_twice, ..Effects::UNKNOWN });
         }
         (call.no_inline, call.always_inline) = (site.no_inline, site.always_inline);
         call.named_arguments = site.named_arguments.map(|_| named);

@@ -60,13 +60,15 @@ impl Emitter<'_> {
             return self.fit(zero, Mode::I32);
         }
         let exponent = self.exponent_field(value);
-        let (needs_one, lacks_one) = (self.truth(Cond::Ne, exponent, zero), self.truth(Cond::Ge, value.bits.low(), zero));
+        let (needs_one, lacks_one) =
+            (self.truth(Cond::Ne, exponent, zero), self.truth(Cond::Ge, value.bits.low(), zero));
         self.binary(Op::And, needs_one, lacks_one)
     }
 
     pub fn is_nan(&mut self, value: &FloatBits) -> ExprId {
         let magnitude = self.magnitude(value);
-        let (is_above, is_malformed) = (self.holds(Cond::Gtu, &magnitude, value.encoding.infinity()), self.is_malformed(value));
+        let (is_above, is_malformed) =
+            (self.holds(Cond::Gtu, &magnitude, value.encoding.infinity()), self.is_malformed(value));
         self.binary(Op::Or, is_above, is_malformed)
     }
 
@@ -80,7 +82,8 @@ impl Emitter<'_> {
         for (range, class_bits) in bounds.windows(2).zip([[6, 5], [7, 4], [8, 3], [9, 2], [0, 0], [1, 1]]) {
             let [positive, negative] = class_bits.map(|bit| self.func.int(Mode::I32, classes >> bit & 1));
             let distance = self.combine_wide(Op::Sub, &magnitude, range[0]);
-            let (is_inside, is_wanted) = (self.holds(Cond::Ltu, &distance, range[1] - range[0]), self.select(is_negative, negative, positive));
+            let (is_inside, is_wanted) =
+                (self.holds(Cond::Ltu, &distance, range[1] - range[0]), self.select(is_negative, negative, positive));
             let counts = self.binary(Op::And, is_inside, is_wanted);
             found = self.binary(Op::Or, found, counts);
         }
@@ -117,7 +120,8 @@ impl Emitter<'_> {
             None => self.func.int(Mode::I32, (!if_unordered).into()),
         };
         let (first, second) = (self.is_nan(left), self.is_nan(right));
-        let (is_unordered, if_unordered) = (self.binary(Op::Or, first, second), self.func.int(Mode::I32, if_unordered.into()));
+        let (is_unordered, if_unordered) =
+            (self.binary(Op::Or, first, second), self.func.int(Mode::I32, if_unordered.into()));
         self.select(is_unordered, if_unordered, if_ordered)
     }
 
@@ -142,7 +146,8 @@ impl Emitter<'_> {
         let at_least_one = self.with_int(Op::UMax, field, 1);
         let whole = self.extend(&value.bits, encoding.bits.next_multiple_of(64), false);
         let stored = self.combine_wide(Op::And, &whole, (1 << encoding.exponent_shift()) - 1);
-        let (normal, is_normal) = (self.combine_wide(Op::Or, &stored, 1 << encoding.fraction), self.test_int(Cond::Ne, field, 0));
+        let (normal, is_normal) =
+            (self.combine_wide(Op::Or, &stored, 1 << encoding.fraction), self.test_int(Cond::Ne, field, 0));
         (self.with_int(Op::Sub, at_least_one, encoding.bias()), self.choose(is_normal, &normal, &stored))
     }
 
@@ -201,7 +206,8 @@ impl Emitter<'_> {
 
         // The leading bit will add the last one to the exponent field. Below the normal range, more bits are dropped.
         let field = self.with_int(Op::Add, exponent, to.bias() - 1);
-        let (shortfall, usual) = (self.with_int(Op::SMin, field, 0), self.func.int(Mode::I64, (LEADING - to.fraction).into()));
+        let (shortfall, usual) =
+            (self.with_int(Op::SMin, field, 0), self.func.int(Mode::I64, (LEADING - to.fraction).into()));
         let dropped = self.binary(Op::Sub, usual, shortfall);
         let dropped = self.with_int(Op::UMin, dropped, 63);
         let rounded = self.shift_to_nearest(significand, dropped);

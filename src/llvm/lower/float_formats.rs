@@ -27,7 +27,11 @@ type Passed = (Parts, Option<FloatFormat>);
 impl Lowering<'_, '_> {
     /// Does an instruction that computes with such floats. Gives nothing for any other.
     #[inline]
-    pub(super) fn formatted_operation(&mut self, instruction: &Instruction, operands: &[Operand]) -> Result<Option<Outcome>> {
+    pub(super) fn formatted_operation(
+        &mut self,
+        instruction: &Instruction,
+        operands: &[Operand],
+    ) -> Result<Option<Outcome>> {
         let types = &self.unit.types;
         let first = operands.first().and_then(|operand| types.float_format(operand.ty));
         match (instruction.opcode, first) {
@@ -39,7 +43,12 @@ impl Lowering<'_, '_> {
         }
     }
 
-    fn in_format(&mut self, format: FloatFormat, instruction: &Instruction, operands: &[Operand]) -> Result<Option<Parts>> {
+    fn in_format(
+        &mut self,
+        format: FloatFormat,
+        instruction: &Instruction,
+        operands: &[Operand],
+    ) -> Result<Option<Parts>> {
         let ty = instruction.ty;
         let intrinsic = match instruction.opcode {
             Opcode::Intrinsic(intrinsic) => intrinsic,
@@ -71,7 +80,9 @@ impl Lowering<'_, '_> {
             Intrinsic::SaturatingCast { signed } => self.saturate(&first, self.int_bits(ty)?, signed).limbs,
             Intrinsic::Library(name) => self.formatted_call(&self.maths_name(name, format), ty, operands)?,
             Intrinsic::LibraryWithOutput(name) => self.formatted_call_with_output(name, format, ty, operands[0])?,
-            Intrinsic::PowerOfInt => self.formatted_call(&format!("__powi{}2", support_suffix(format)), ty, operands)?,
+            Intrinsic::PowerOfInt => {
+                self.formatted_call(&format!("__powi{}2", support_suffix(format)), ty, operands)?
+            }
             Intrinsic::SinCos => {
                 let mut parts = self.formatted_call(&self.maths_name("sin", format), operands[0].ty, operands)?;
                 parts.extend(self.formatted_call(&self.maths_name("cos", format), operands[0].ty, operands)?);
@@ -85,7 +96,10 @@ impl Lowering<'_, '_> {
         if operands.iter().any(|operand| operand.ty != operands[0].ty) {
             return Err(Fault::new("these operands must have one type"));
         }
-        operands.iter().map(|&operand| Ok(FloatBits { encoding: Encoding::of(format), bits: self.int(operand)? })).collect()
+        operands
+            .iter()
+            .map(|&operand| Ok(FloatBits { encoding: Encoding::of(format), bits: self.int(operand)? }))
+            .collect()
     }
 
     fn formatted_arithmetic(&mut self, format: FloatFormat, op: Op, values: &[FloatBits]) -> Result<Int> {
@@ -94,7 +108,8 @@ impl Lowering<'_, '_> {
             Op::FNeg => return Ok(self.out.combine_wide(Op::Xor, &first.bits, sign)),
             Op::FAbs => return Ok(self.out.magnitude(first)),
             Op::CopySign => {
-                let (magnitude, sign) = (self.out.magnitude(first), self.out.combine_wide(Op::And, &values[1].bits, sign));
+                let (magnitude, sign) =
+                    (self.out.magnitude(first), self.out.combine_wide(Op::And, &values[1].bits, sign));
                 return Ok(self.out.combine(Op::Or, &magnitude, &sign));
             }
             Op::FMin | Op::FMax => return Ok(self.out.extreme(op, first, &values[1], false)),
@@ -118,7 +133,8 @@ impl Lowering<'_, '_> {
                 self.x87(x87, &inputs)
             }
             _ => {
-                let arguments: Vec<Passed> = values.iter().map(|value| (value.bits.limbs.clone(), Some(format))).collect();
+                let arguments: Vec<Passed> =
+                    values.iter().map(|value| (value.bits.limbs.clone(), Some(format))).collect();
                 self.call_with_formats(&name, &arguments, format.modes(), Some(format), Effects::NONE)
             }
         };
@@ -150,7 +166,9 @@ impl Lowering<'_, '_> {
         let ((least, greatest), zero) = (self.out.limits(bits, signed), self.out.int(bits, 0));
         let past_greatest = encoding.power_of_two(i64::from(bits) - i64::from(signed));
         let lowest = if signed { encoding.sign() | past_greatest } else { 0 };
-        for (cond, bound, replacement) in [(Cond::FGe, past_greatest, greatest), (Cond::FLe, lowest, least), (Cond::FUno, 0, zero)] {
+        for (cond, bound, replacement) in
+            [(Cond::FGe, past_greatest, greatest), (Cond::FLe, lowest, least), (Cond::FUno, 0, zero)]
+        {
             let bound = FloatBits { encoding, bits: self.out.wide_constant(encoding.bits, bound) };
             let applies = self.out.compare_floats(cond, value, &bound);
             result = self.out.choose(applies, &replacement, &result);
@@ -181,7 +199,9 @@ impl Lowering<'_, '_> {
                 self.out.float_bits_to_int(&FloatBits { encoding: Encoding::of(from), bits }, after.bits()).limbs
             }
             (Op::FExt, ..) if are_floats && before.bits() < after.bits() => self.widen(bits, from, to, after.mode()),
-            (Op::FNarrow, ..) if are_floats && before.bits() > after.bits() => self.narrow(bits, from, to, after.mode()),
+            (Op::FNarrow, ..) if are_floats && before.bits() > after.bits() => {
+                self.narrow(bits, from, to, after.mode())
+            }
             _ => return Err(Fault::new("this conversion does not suit its types")),
         }))
     }
@@ -190,7 +210,13 @@ impl Lowering<'_, '_> {
     fn widen(&mut self, value: Int, from: Option<FloatFormat>, to: Option<FloatFormat>, mode: Mode) -> Parts {
         let native = match from {
             Some(FloatFormat::X87) => {
-                return self.call_with_formats("__extendxftf2", &[(value.limbs, from)], &[Mode::I64; 2], to, Effects::NONE);
+                return self.call_with_formats(
+                    "__extendxftf2",
+                    &[(value.limbs, from)],
+                    &[Mode::I64; 2],
+                    to,
+                    Effects::NONE,
+                );
             }
             Some(narrow) => self.out.widen_to_f32(&FloatBits { encoding: Encoding::of(narrow), bits: value }),
             None => value.low(),
@@ -284,7 +310,13 @@ impl Lowering<'_, '_> {
     }
 
     /// `frexp` and `modf`, whose second result comes back through a slot.
-    fn formatted_call_with_output(&mut self, stem: &str, format: FloatFormat, ty: Ty, operand: Operand) -> Result<Parts> {
+    fn formatted_call_with_output(
+        &mut self,
+        stem: &str,
+        format: FloatFormat,
+        ty: Ty,
+        operand: Operand,
+    ) -> Result<Parts> {
         const WIDEST: u32 = 16;
         let (_, second) = self.unit.types.member(ty, 1)?;
         let slot = self.out.func.new_slot(WIDEST.into(), WIDEST);

@@ -19,13 +19,21 @@ impl Lowering<'_, '_> {
             }
             Query::ReturnAddressOf => {
                 let frame = self.frame_address(operands[0])?;
-                self.builtin(builtin, &[frame], &address, Effects { reads_memory: true, may_fail: true, ..Effects::NONE })
+                self.builtin(
+                    builtin,
+                    &[frame],
+                    &address,
+                    Effects { reads_memory: true, may_fail: true, ..Effects::NONE },
+                )
             }
             Query::ReturnAddressSlot | Query::ThreadPointer => self.builtin(builtin, &[], &address, Effects::NONE),
             // It keeps its place among the accesses that it may be timing.
-            Query::CycleCounter => {
-                self.builtin(builtin, &[], &[Mode::I64], Effects { reads_memory: true, writes_memory: true, ..Effects::NONE })
-            }
+            Query::CycleCounter => self.builtin(
+                builtin,
+                &[],
+                &[Mode::I64],
+                Effects { reads_memory: true, writes_memory: true, ..Effects::NONE },
+            ),
         })
     }
 
@@ -47,7 +55,8 @@ impl Lowering<'_, '_> {
 
     /// `llvm.clear_cache`. x86 keeps its instruction cache true by itself.
     pub(super) fn clear_cache(&mut self, operands: &[Operand]) -> Result<Parts> {
-        let (start, end, all_threads) = (self.word(operands[0])?, self.word(operands[1])?, self.out.func.int(self.pointer, 0));
+        let (start, end, all_threads) =
+            (self.word(operands[0])?, self.word(operands[1])?, self.out.func.int(self.pointer, 0));
         Ok(match self.unit.types.machine.name {
             Some("aarch64") => self.library_call("__clear_cache", &[&[start], &[end]], &[], Effects::UNKNOWN),
             Some("riscv64") => {

@@ -28,7 +28,8 @@ impl Lowering<'_, '_> {
             _ => return Err(Fault::unsupported("`va_arg` of this type", "read the argument's members one at a time")),
         };
         let (word, layout) = (i64::from(self.pointer.bytes()), types.layout(ty)?);
-        let (size, align) = ((layout.size as i64).max(word), if word == 4 { word } else { word.max(layout.align.into()) });
+        let (size, align) =
+            ((layout.size as i64).max(word), if word == 4 { word } else { word.max(layout.align.into()) });
         let wanted = Wanted { is_float: format.is_some() || matches!(scalar, Scalar::Float(_)), size, align };
         let list = self.word(list)?;
         let address = match self.unit.types.machine.name {
@@ -62,7 +63,8 @@ impl Lowering<'_, '_> {
         let (fits, used_up) = (self.out.test_int(Cond::Le, next, 0), self.out.func.int(Mode::I32, 0));
         let next = self.out.select(fits, next, used_up);
         self.set_list_field(list, field, next);
-        let (top, offset) = (self.list_field(list, top, self.pointer), self.out.convert(Op::SExt, self.pointer, offset));
+        let (top, offset) =
+            (self.list_field(list, top, self.pointer), self.out.convert(Op::SExt, self.pointer, offset));
         let saved = self.out.binary(Op::Add, top, offset);
         self.next_on_stack(list, 0, wanted, Some((fits, saved)))
     }
@@ -81,7 +83,7 @@ impl Lowering<'_, '_> {
 
     /// The value is a multiple of the size of an address already.
     fn round_up(&mut self, value: ExprId, align: i64) -> ExprId {
-        if align == self.pointer.bytes().into() {
+        if align == i64::from(self.pointer.bytes()) {
             return value;
         }
         let raised = self.out.with_int(Op::Add, value, align - 1);

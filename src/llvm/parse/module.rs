@@ -276,7 +276,12 @@ impl<'a> Parser<'a> {
                 let size = if has_size { Some(self.unit.types.layout(ty)?.size) } else { None };
                 SymbolKind::Alias(SymbolAlias { target, offset, size })
             }
-            _ => return Err(Fault::unsupported("an alias of what is no symbol", "name a symbol, with an offset if need be")),
+            _ => {
+                return Err(Fault::unsupported(
+                    "an alias of what is no symbol",
+                    "name a symbol, with an offset if need be",
+                ));
+            }
         };
         let trailer = self.global_attributes()?;
         self.requests(&trailer)?;

@@ -17,8 +17,8 @@ use crate::analysis::memory::{Pointers, Root};
 use crate::cfg::EditCursor;
 use crate::passes::{Changed, Context, Pass, Remark};
 use crate::rtl::{
-    Argument, Call, Expr, ExprId, FloatFormat, Function, Globals, Id, IdMap, Inst, InstId, InstKind, Linkage, Mem, Mode, Object, Op,
-    Param, Passing, PassingKind, Reg,
+    Argument, Call, Expr, ExprId, FloatFormat, Function, Globals, Id, IdMap, Inst, InstId, InstKind, Linkage, Mem,
+    Mode, Object, Op, Param, Passing, PassingKind, Reg,
 };
 
 pub(crate) const PASS: Pass =
@@ -42,7 +42,8 @@ pub(crate) enum Fate {
 pub(crate) fn may_change(func: &Function, globals: &Globals) -> bool {
     let symbol = &globals[func.symbol];
     let is_grouped = |param: &Param| {
-        matches!(param.passing.kind, PassingKind::Group { .. }) || param.passing.format.is_some_and(FloatFormat::is_wide)
+        matches!(param.passing.kind, PassingKind::Group { .. })
+            || param.passing.format.is_some_and(FloatFormat::is_wide)
     };
     symbol.linkage == Linkage::Internal
         && !is_instrumented(&symbol.attributes)

@@ -52,7 +52,10 @@ impl Verifier<'_> {
         match mem.object {
             Object::Symbol(symbol) => {
                 symbol_exists(self.globals, symbol)?;
-                ensure(self.globals.object_of(symbol) != Object::Unknown, Fault::SymbolKind("an object, not an alias"))?;
+                ensure(
+                    self.globals.object_of(symbol) != Object::Unknown,
+                    Fault::SymbolKind("an object, not an alias"),
+                )?;
             }
             Object::Slot(slot) => exists(slot, self.func.slots().len(), "slot")?,
             _ => {}

@@ -77,7 +77,8 @@ impl<'a> Verifier<'a> {
                 .map_err(at_block)?;
         }
         func.must_tail_calls().try_for_each(|(block, place)| {
-            func.check_must_tail(block, place).map_err(|rule| (Place::Inst(func[block].insts[place]), Fault::TailCall(rule)))
+            func.check_must_tail(block, place)
+                .map_err(|rule| (Place::Inst(func[block].insts[place]), Fault::TailCall(rule)))
         })
     }
 

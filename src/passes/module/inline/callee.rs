@@ -130,7 +130,10 @@ impl Callee {
             Err(("special-call", "the call may return twice, or has been selected"))
         } else if !suits(caller, call, func) {
             Err(("mismatch", "the call does not suit the callee's signature"))
-        } else if call.must_tail && func.has_must_tail() && (self.allocates || func.signature.results.len() != call.results.len()) {
+        } else if call.must_tail
+            && func.has_must_tail()
+            && (self.allocates || func.signature.results.len() != call.results.len())
+        {
             Err(("needs-frame", "the callee's own `must_tail` calls would no longer end the function"))
         } else if !can_host(&callers.attributes, &own.attributes) {
             Err(("attributes", "the callee is compiled for another processor, or under other rules"))

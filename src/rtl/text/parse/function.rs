@@ -8,9 +8,9 @@ use super::{Parsed, Parser};
 use crate::rtl::text::infer::ADDRESS;
 use crate::rtl::text::spelling::is_number;
 use crate::rtl::text::token::{Kind, Token};
-use crate::rtl::{FloatFormat, ResultFormats, 
-    BlockId, Extension, Function, HashMap, IdMap, InstId, Mode, NameId, Param, Passing, PassingKind, Reg, SlotId,
-    UnrollHint, VectorHint,
+use crate::rtl::{
+    BlockId, Extension, FloatFormat, Function, HashMap, IdMap, InstId, Mode, NameId, Param, Passing, PassingKind, Reg,
+    ResultFormats, SlotId, UnrollHint, VectorHint,
 };
 
 const DEFAULT_SLOT_ALIGN: u32 = 16;

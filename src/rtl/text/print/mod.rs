@@ -12,9 +12,9 @@ pub use names::Names;
 
 use super::VERSION;
 use super::spelling::Spelled;
-use crate::rtl::{FloatFormat, 
-    BlockId, Dest, ExprId, Extension, Function, Globals, Id, Inst, InstId, Module, NameId, Passing, PassingKind, Reg,
-    UnrollHint, VectorHint,
+use crate::rtl::{
+    BlockId, Dest, ExprId, Extension, FloatFormat, Function, Globals, Id, Inst, InstId, Module, NameId, Passing,
+    PassingKind, Reg, UnrollHint, VectorHint,
 };
 
 /// Something that [`Function::show`] can display. Each converts from what it holds.
