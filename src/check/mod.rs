@@ -19,3 +19,8 @@ pub use patterns::missing_patterns;
 pub use prove::{Kinship, Unproved, prove};
 pub use reduce::reduce;
 pub use validate::{Refutation, Tally, Validation, optimise_validated, prove_module};
+
+#[cfg(test)]
+pub(crate) mod algebra;
+#[cfg(test)]
+pub(crate) use random::Random;

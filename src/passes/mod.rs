@@ -17,6 +17,7 @@ pub(crate) mod vector;
 pub(crate) use framework::context::Work;
 pub use framework::context::{Context, Statistics};
 pub use framework::remark::{Choice, ChoiceNode, ClassPressure, InstSite, LoopSite, Remark, Verdict};
+pub(crate) use framework::rule;
 pub use framework::setting::{Setting, SettingKind, Settings};
 pub use loops::body::Refusal;
 pub use loops::{peel, unroll, unswitch};

@@ -58,6 +58,8 @@ pub(crate) use query::Query;
 pub(crate) use swizzle::Pick;
 pub use symbol_alias::SymbolAlias;
 pub use text::{Item, Names, Show, parse, parse_with_origins};
+#[cfg(test)]
+pub(crate) use verify::allowed_flags;
 pub(crate) use verify::modes_suit;
 pub use verify::{Place, VerifyError, VerifyErrorKind, verify, verify_function};
 pub use walk::Access;

@@ -3,4 +3,5 @@
 mod cache;
 pub(super) mod context;
 pub(super) mod remark;
+pub(crate) mod rule;
 pub(super) mod setting;

@@ -11,6 +11,7 @@
 use super::constant::exact_log2;
 use crate::analysis::induction::odd_inverse;
 use crate::cfg::EditCursor;
+use crate::passes::rule::{Named, Rewrite, rule, sub_rule};
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{Expr, ExprId, Flags, Function, Inst, InstId, Mode, Op};
 use crate::target::{Cost, Target};
@@ -41,7 +42,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         let Sequence { mut insts, cost, .. } = code;
         let old = cx.target.op_cost(expr.op, expr.mode);
         let cheaper = if cx.for_size { cost.size <= old.size } else { cost.speed < old.speed || insts.is_empty() };
-        if let Some(mut src) = result
+        if let Some(mut src) = result.map(Named::apply)
             && cheaper
             && cx.allow(expr.op.name())
         {
@@ -111,13 +112,16 @@ impl Sequence<'_> {
     }
 
     /// Either extension suits a value that is not negative, so take the one that costs nothing.
-    fn free_extension(&mut self, expr: &Expr) -> Option<ExprId> {
+    fn free_extension(&mut self, expr: &Expr) -> Rewrite {
         let is_free = |op| self.target.extension_is_free(op, self.func[expr.operand(0)].mode, expr.mode);
-        (is_free(Op::SExt) && !is_free(Op::ZExt)).then(|| self.func.convert(Op::SExt, expr.mode, expr.operand(0)))
+        if !is_free(Op::SExt) || is_free(Op::ZExt) {
+            return None;
+        }
+        rule("the extension that is free", self.func.convert(Op::SExt, expr.mode, expr.operand(0)))
     }
 
     /// A product as one shift and one addition or subtraction.
-    fn product(&mut self, cx: &Context<'_>, expr: &Expr) -> Option<ExprId> {
+    fn product(&mut self, cx: &Context<'_>, expr: &Expr) -> Rewrite {
         let (mode, value, factor) = (expr.mode, expr.operand(0), self.func.as_int(expr.operand(1))?);
         let (op, count) = [(Op::Add, factor.wrapping_sub(1)), (Op::Sub, factor.wrapping_add(1))]
             .into_iter()
@@ -127,10 +131,10 @@ impl Sequence<'_> {
         let fused = self.target.is_legal(self.func, cx.globals, &Inst::set(self.func.as_reg(value)?, whole));
         // A second instruction is worth it only where multiplying is slow, so it counts three times.
         let shifted = self.emit(shifted, if fused { Cost::ZERO } else { self.target.op_cost(Op::Shl, mode) * 3 });
-        Some(self.binary(op, shifted, value))
+        rule("x * (2^n ± 1)", self.binary(op, shifted, value))
     }
 
-    fn division(&mut self, expr: &Expr) -> Option<ExprId> {
+    fn division(&mut self, expr: &Expr) -> Rewrite {
         let (mode, dividend, divisor) = (expr.mode, expr.operand(0), self.func.as_int(expr.operand(1))?);
         let signed = matches!(expr.op, Op::SDiv | Op::SRem);
         let magnitude = if signed { divisor.unsigned_abs() } else { mode.unsigned(divisor) };
@@ -140,9 +144,9 @@ impl Sequence<'_> {
         let twos = magnitude.trailing_zeros();
         let quotient = if expr.flags.contains(Flags::EXACT) {
             let odd_part = self.shift(if signed { Op::AShr } else { Op::LShr }, dividend, twos);
-            self.with_int(Op::Mul, odd_part, odd_inverse(magnitude >> twos) as i64)
+            rule("exact division", self.with_int(Op::Mul, odd_part, odd_inverse(magnitude >> twos) as i64))
         } else if !signed {
-            self.unsigned_quotient(dividend, magnitude)?
+            self.unsigned_quotient(dividend, magnitude)
         } else if magnitude.is_power_of_two() {
             // A negative dividend is raised by `magnitude - 1`, so that the shift rounds towards zero.
             let sign = if twos == 1 { dividend } else { self.shift(Op::AShr, dividend, mode.bits() - 1) };
@@ -150,20 +154,20 @@ impl Sequence<'_> {
             let raised = self.binary(Op::Add, dividend, bias);
             if expr.op == Op::SRem {
                 let multiple = self.with_int(Op::And, raised, (magnitude as i64).wrapping_neg());
-                return Some(self.binary(Op::Sub, dividend, multiple));
+                return rule("signed x % 2^n", self.binary(Op::Sub, dividend, multiple));
             }
-            self.shift(Op::AShr, raised, twos)
+            rule("signed x / 2^n", self.shift(Op::AShr, raised, twos))
         } else {
-            self.signed_quotient(dividend, magnitude)?
+            self.signed_quotient(dividend, magnitude)
         };
-        Some(match expr.op {
+        Some(quotient?.map(|quotient| match expr.op {
             Op::SRem | Op::URem => {
                 let multiple = self.with_int(Op::Mul, quotient, magnitude as i64);
-                self.binary(Op::Sub, dividend, multiple)
+                sub_rule("x % c from x / c", self.binary(Op::Sub, dividend, multiple))
             }
-            _ if divisor < 0 => self.unary(Op::Neg, mode, quotient),
+            _ if divisor < 0 => sub_rule("x / -c", self.unary(Op::Neg, mode, quotient)),
             _ => quotient,
-        })
+        }))
     }
 
     /// A mode in which the product of two values of `mode` fits, if the machine has one.
@@ -173,7 +177,7 @@ impl Sequence<'_> {
     }
 
     /// `value * factor`, less its low half and `shift` more bits. The factor is unsigned and fits the mode.
-    fn high_product(&mut self, value: ExprId, factor: u128, shift: u32, signed: bool) -> Option<ExprId> {
+    fn high_product(&mut self, value: ExprId, factor: u128, shift: u32, signed: bool) -> Rewrite {
         let mode = self.func[value].mode;
         let (extend, multiply, shift_down) =
             if signed { (Op::SExt, Op::SMulHigh, Op::AShr) } else { (Op::ZExt, Op::UMulHigh, Op::LShr) };
@@ -181,49 +185,49 @@ impl Sequence<'_> {
             let value = self.unary(extend, wide, value);
             let product = self.with_int(Op::Mul, value, factor as i64);
             let high = self.shift(shift_down, product, mode.bits() + shift);
-            return Some(self.unary(Op::Trunc, mode, high));
+            return rule("a multiplier in a double mode", self.unary(Op::Trunc, mode, high));
         }
         let mut high = self.target.has_op(multiply, mode).then(|| self.with_int(multiply, value, factor as i64))?;
         if signed && mode.wrap(factor as i64) < 0 {
-            high = self.binary(Op::Add, high, value);
+            high = sub_rule("a multiplier that reads as negative", self.binary(Op::Add, high, value));
         }
-        Some(self.shift(shift_down, high, shift))
+        rule("a multiplier in a high product", self.shift(shift_down, high, shift))
     }
 
-    fn signed_quotient(&mut self, dividend: ExprId, divisor: u64) -> Option<ExprId> {
+    fn signed_quotient(&mut self, dividend: ExprId, divisor: u64) -> Rewrite {
         let bits = self.func[dividend].mode.bits();
         let (factor, shift) = multiplier(divisor, bits, bits - 1);
-        let floor = self.high_product(dividend, factor, shift, true)?;
+        let floor = self.high_product(dividend, factor, shift, true)?.apply();
         let is_negative = self.shift(Op::LShr, dividend, bits - 1);
-        Some(self.binary(Op::Add, floor, is_negative))
+        rule("signed x / c", self.binary(Op::Add, floor, is_negative))
     }
 
-    fn unsigned_quotient(&mut self, dividend: ExprId, divisor: u64) -> Option<ExprId> {
+    fn unsigned_quotient(&mut self, dividend: ExprId, divisor: u64) -> Rewrite {
         let (mode, twos) = (self.func[dividend].mode, divisor.trailing_zeros());
         let bits = mode.bits();
         if divisor.is_power_of_two() {
-            return Some(self.shift(Op::LShr, dividend, twos));
+            return rule("unsigned x / 2^n, late", self.shift(Op::LShr, dividend, twos));
         }
         let (factor, shift) = multiplier(divisor, bits, bits);
         if factor >> bits == 0 {
-            return self.high_product(dividend, factor, shift, false);
+            return rule("unsigned x / c", self.high_product(dividend, factor, shift, false)?.apply());
         }
         if let Some(wide) = self.double_mode(mode).filter(|&wide| self.target.has_op(Op::UMulHigh, wide)) {
             // A reciprocal of twice the width is exact without a shift.
             let dividend = self.unary(Op::ZExt, wide, dividend);
             let quotient = self.with_int(Op::UMulHigh, dividend, (wide.mask() / divisor + 1) as i64);
-            return Some(self.unary(Op::Trunc, mode, quotient));
+            return rule("unsigned x / c by a long reciprocal", self.unary(Op::Trunc, mode, quotient));
         }
         if twos > 0 {
             let (factor, shift) = multiplier(divisor >> twos, bits, bits - twos);
             let odd_part = self.shift(Op::LShr, dividend, twos);
-            return self.high_product(odd_part, factor, shift, false);
+            return rule("unsigned x / even c", self.high_product(odd_part, factor, shift, false)?.apply());
         }
         // The multiplier's top bit adds the dividend once more, halved so that the sum fits.
-        let high = self.high_product(dividend, factor - (1 << bits), 0, false)?;
+        let high = self.high_product(dividend, factor - (1 << bits), 0, false)?.apply();
         let difference = self.binary(Op::Sub, dividend, high);
         let half = self.shift(Op::LShr, difference, 1);
         let sum = self.binary(Op::Add, half, high);
-        Some(self.shift(Op::LShr, sum, shift - 1))
+        rule("unsigned x / c by a multiplier with one bit more", self.shift(Op::LShr, sum, shift - 1))
     }
 }

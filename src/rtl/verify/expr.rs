@@ -192,7 +192,7 @@ pub(crate) fn modes_suit(op: Op, result: Mode, operands: [Mode; 3]) -> bool {
     }
 }
 
-fn allowed_flags(expr: &Expr, first_operand: Mode) -> Flags {
+pub(crate) fn allowed_flags(expr: &Expr, first_operand: Mode) -> Flags {
     let own = match expr.op {
         Op::Add | Op::Sub | Op::Mul | Op::Shl | Op::Trunc => Flags::NSW | Flags::NUW,
         Op::Neg | Op::Abs => Flags::NSW,

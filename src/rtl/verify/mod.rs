@@ -66,3 +66,6 @@ fn symbol_exists(globals: &Globals, symbol: SymbolId) -> Checked {
 fn alignment(align: u32) -> Checked {
     ensure(align.is_power_of_two(), VerifyErrorKind::Alignment(align))
 }
+
+#[cfg(test)]
+pub(crate) use expr::allowed_flags;

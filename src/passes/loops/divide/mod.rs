@@ -13,6 +13,8 @@
 
 mod counter;
 mod reciprocal;
+#[cfg(test)]
+mod tests;
 
 use self::counter::{Movement, Window, WrappingCounter};
 use self::reciprocal::{Code, Method, Reciprocal};

@@ -10,6 +10,7 @@
 //! cannot fail even for that.
 
 use crate::analysis::induction::Emitter;
+use crate::passes::rule::sub_rule;
 use crate::rtl::{Cond, ExprId, Function, Mode, Op};
 
 /// How a quotient of `x` is found.
@@ -95,7 +96,7 @@ impl Code<'_> {
         let (mode, zeros) = (self.func[divisor].mode, self.unary(Op::Clz, divisor));
         let shifted = self.op(Op::Shl, divisor, zeros);
         if mode == word {
-            return self.long_division(shifted);
+            return sub_rule("a reciprocal by long division", self.long_division(shifted));
         }
         let wide = self.resized(shifted, word, false);
         let quotient = self.int_op(Op::UDiv, -1, wide);
@@ -199,27 +200,27 @@ impl Reciprocal {
             Method::WideUnsigned => {
                 let wide = code.resized(x, word, false);
                 let raised = code.op_int(Op::Add, wide, 1);
-                code.op(Op::UMulHigh, raised, factor)
+                sub_rule("a wide unsigned reciprocal", code.op(Op::UMulHigh, raised, factor))
             }
             Method::WideSigned => {
                 let wide = code.resized(x, word, true);
                 let product = code.op(Op::Mul, wide, factor);
                 let (floor, sign) = (code.op(Op::AShr, product, shift), code.sign(product));
-                code.op(Op::Sub, floor, sign)
+                sub_rule("a wide signed reciprocal", code.op(Op::Sub, floor, sign))
             }
             Method::Unsigned => {
                 let high = code.op(Op::UMulHigh, x, factor);
                 let difference = code.op(Op::Sub, x, high);
                 let half = code.op(Op::LShr, difference, extra);
                 let sum = code.op(Op::Add, half, high);
-                code.op(Op::LShr, sum, shift)
+                sub_rule("an unsigned reciprocal", code.op(Op::LShr, sum, shift))
             }
             Method::Signed => {
                 let high = code.op(Op::SMulHigh, x, factor);
                 let sum = code.op(Op::Add, high, x);
                 let (floor, sign) = (code.op(Op::AShr, sum, shift), code.sign(x));
                 let quotient = code.op(Op::Sub, floor, sign);
-                code.with_sign(quotient, extra)
+                sub_rule("a signed reciprocal", code.with_sign(quotient, extra))
             }
         };
         code.resized(quotient, mode, false)
@@ -233,10 +234,10 @@ impl Reciprocal {
             let (wide, rounded_up) = (code.resized(x, word, false), code.op_int(Op::Add, self.factor, 1));
             let (fraction, divisor) = (code.op(Op::Mul, wide, rounded_up), code.resized(self.divisor, word, false));
             let remainder = code.op(Op::UMulHigh, fraction, divisor);
-            return code.resized(remainder, mode, false);
+            return sub_rule("a remainder from the fraction", code.resized(remainder, mode, false));
         }
         let quotient = self.quotient(code, x);
         let multiple = code.op(Op::Mul, quotient, self.divisor);
-        code.op(Op::Sub, x, multiple)
+        sub_rule("a remainder from the reciprocal quotient", code.op(Op::Sub, x, multiple))
     }
 }

@@ -2,6 +2,7 @@
 //! operation would not have.
 
 use super::legalise::Legaliser;
+use crate::passes::rule::{Rewrite, rule, sub_rule};
 use crate::rtl::{Cond, Expr, ExprId, Flags, Mode, Op, Shape};
 
 /// A byte, repeated across 64 bits.
@@ -11,7 +12,7 @@ const fn bytes_of(byte: u8) -> i64 {
 
 impl Legaliser<'_> {
     /// The value of a node over leaves, if it is an integer operation that can be expanded.
-    pub(super) fn expand_int(&mut self, expr: &Expr) -> Option<ExprId> {
+    pub(super) fn expand_int(&mut self, expr: &Expr) -> Rewrite {
         let (mode, x) = (expr.mode, expr.operand(0));
         let y = expr.operands().get(1).copied().unwrap_or(x);
         if let Op::Cmp(cond) = expr.op {
@@ -22,35 +23,37 @@ impl Legaliser<'_> {
             return None;
         }
         let width = i64::from(mode.bits());
-        Some(match expr.op {
+        match expr.op {
             Op::RotL | Op::RotR => self.rotate(expr.op, x, y),
-            Op::Bswap => self.swap_bytes(x),
+            Op::Bswap => rule("bswap by shifts", self.swap_bytes(x)),
             Op::SMulHigh | Op::UMulHigh => {
-                let Some(wide) = self.wider(mode) else { return Some(self.high_product(expr.op, x, y)) };
+                let Some(wide) = self.wider(mode) else {
+                    return rule("high product by halves", self.high_product(expr.op, x, y));
+                };
                 let [x, y] = [x, y].map(|operand| self.resize(extension_for(expr.op), wide, operand));
                 let product = self.binary(Op::Mul, x, y);
                 let high = self.with_int(if expr.op == Op::SMulHigh { Op::AShr } else { Op::LShr }, product, width);
-                self.resize(Op::ZExt, mode, high)
+                rule("high product in a wider mode", self.resize(Op::ZExt, mode, high))
             }
-            _ if mode < Mode::I32 && expr.op.shape() != Shape::Convert => self.widen(expr)?,
-            Op::SMin => self.choose(Cond::Lt, [x, y], x, y),
-            Op::SMax => self.choose(Cond::Gt, [x, y], x, y),
-            Op::UMin => self.choose(Cond::Ltu, [x, y], x, y),
-            Op::UMax => self.choose(Cond::Gtu, [x, y], x, y),
+            _ if mode < Mode::I32 && expr.op.shape() != Shape::Convert => self.widen(expr),
+            Op::SMin => rule("smin by select", self.choose(Cond::Lt, [x, y], x, y)),
+            Op::SMax => rule("smax by select", self.choose(Cond::Gt, [x, y], x, y)),
+            Op::UMin => rule("umin by select", self.choose(Cond::Ltu, [x, y], x, y)),
+            Op::UMax => rule("umax by select", self.choose(Cond::Gtu, [x, y], x, y)),
             Op::Abs => {
                 let sign = self.with_int(Op::AShr, x, width - 1);
                 let flipped = self.binary(Op::Xor, x, sign);
-                self.binary(Op::Sub, flipped, sign)
+                rule("abs by the sign", self.binary(Op::Sub, flipped, sign))
             }
-            Op::Not => self.with_int(Op::Xor, x, -1),
+            Op::Not => rule("not by xor", self.with_int(Op::Xor, x, -1)),
             Op::Neg => {
                 let flipped = self.unary(Op::Not, x);
-                self.with_int(Op::Add, flipped, 1)
+                rule("neg by not", self.with_int(Op::Add, flipped, 1))
             }
             Op::SRem | Op::URem => {
                 let quotient = self.binary(if expr.op == Op::SRem { Op::SDiv } else { Op::UDiv }, x, y);
                 let whole = self.binary(Op::Mul, quotient, y);
-                self.binary(Op::Sub, x, whole)
+                rule("remainder by division", self.binary(Op::Sub, x, whole))
             }
             Op::Clz | Op::Ctz if self.counts_by_floats => self.count_zeros_by_float(expr),
             Op::Clz => {
@@ -59,21 +62,21 @@ impl Legaliser<'_> {
                     self.binary(Op::Or, bits, shifted)
                 });
                 let leading = self.unary(Op::Not, smeared);
-                self.unary(Op::Popcount, leading)
+                rule("clz by popcount", self.unary(Op::Popcount, leading))
             }
             Op::Ctz => {
                 let (flipped, borrowed) = (self.unary(Op::Not, x), self.with_int(Op::Add, x, -1));
                 let trailing = self.binary(Op::And, flipped, borrowed);
-                self.unary(Op::Popcount, trailing)
+                rule("ctz by popcount", self.unary(Op::Popcount, trailing))
             }
-            Op::Popcount => self.count_bits(x),
-            Op::UDiv => self.divide_by_constant(x, y).or_else(|| self.widen(expr))?,
-            _ => self.widen(expr)?,
-        })
+            Op::Popcount => rule("popcount by fields", self.count_bits(x)),
+            Op::UDiv => self.divide_by_constant(x, y).or_else(|| self.widen(expr)),
+            _ => self.widen(expr),
+        }
     }
 
     /// Does an operation in the next wider mode.
-    fn widen(&mut self, expr: &Expr) -> Option<ExprId> {
+    fn widen(&mut self, expr: &Expr) -> Rewrite {
         let (op, mode) = (expr.op, expr.mode);
         if !matches!(op.shape(), Shape::IntUnary | Shape::IntBinary) {
             return None;
@@ -87,36 +90,38 @@ impl Legaliser<'_> {
         if self.precise && matches!(op, Op::SDiv | Op::SRem) {
             // `MIN / -1` overflows in the wider mode only with the dividend at its top.
             let top = self.with_int(Op::Shl, operands.operand(0), (wide.bits() - mode.bits()).into());
-            self.binary(Op::SDiv, top, operands.operand(1));
+            sub_rule("a precise division in a wider mode", self.binary(Op::SDiv, top, operands.operand(1)));
         } else if op == Op::Ctz {
-            operands.operands_mut()[0] = self.with_int(Op::Or, operands.operand(0), 1 << mode.bits());
+            let stopped = self.with_int(Op::Or, operands.operand(0), 1 << mode.bits());
+            operands.operands_mut()[0] = sub_rule("ctz in a wider mode", stopped);
         }
         let mut result = self.op(op, wide, operands.operands());
         if op == Op::Clz {
-            result = self.with_int(Op::Sub, result, (wide.bits() - mode.bits()).into());
+            result =
+                sub_rule("clz in a wider mode", self.with_int(Op::Sub, result, (wide.bits() - mode.bits()).into()));
         }
-        Some(self.resize(Op::ZExt, mode, result))
+        rule("an operation in a wider mode", self.resize(Op::ZExt, mode, result))
     }
 
-    fn expand_comparison(&mut self, cond: Cond, mode: Mode, x: ExprId, y: ExprId) -> Option<ExprId> {
+    fn expand_comparison(&mut self, cond: Cond, mode: Mode, x: ExprId, y: ExprId) -> Rewrite {
         let from = self.func[x].mode;
         if mode != Mode::I32 {
             let holds = self.compare(cond, x, y);
-            Some(self.resize(Op::ZExt, mode, holds))
+            rule("a truth value in another mode", self.resize(Op::ZExt, mode, holds))
         } else if self.target.has_pattern(Op::Cmp(cond.inverse()), mode, from) {
             let fails = self.compare(cond.inverse(), x, y);
-            Some(self.with_int(Op::Xor, fails, 1))
+            rule("comparison by its inverse", self.with_int(Op::Xor, fails, 1))
         } else if let Some(wide) = self.wider(from) {
             let extension = if cond.is_signed() { Op::SExt } else { Op::ZExt };
             let [x, y] = [x, y].map(|operand| self.resize(extension, wide, operand));
-            Some(self.compare(cond, x, y))
+            rule("comparison in a wider mode", self.compare(cond, x, y))
         } else {
             None
         }
     }
 
     /// Picks by masking. Both arms are frozen, since a select passes on the poison of only one.
-    fn expand_select(&mut self, condition: ExprId, then: ExprId, otherwise: ExprId) -> Option<ExprId> {
+    fn expand_select(&mut self, condition: ExprId, then: ExprId, otherwise: ExprId) -> Rewrite {
         let mode = self.func[then].mode;
         let bits = self.bits_mode(mode)?;
         let mut holds = self.emit(condition);
@@ -132,7 +137,7 @@ impl Legaliser<'_> {
         let (mask, difference) = (self.unary(Op::Neg, holds), self.binary(Op::Xor, then, otherwise));
         let change = self.binary(Op::And, difference, mask);
         let picked = self.binary(Op::Xor, otherwise, change);
-        Some(if mode == bits { picked } else { self.op(Op::Bitcast, mode, &[picked]) })
+        rule("select by masking", if mode == bits { picked } else { self.op(Op::Bitcast, mode, &[picked]) })
     }
 
     /// Long multiplication, with half of the mode as a digit. No partial sum overflows.
@@ -158,22 +163,22 @@ impl Legaliser<'_> {
 
     /// Passes divide trip counts by constants, which must work on a machine that cannot divide. This is
     /// the one sequence of Granlund and Montgomery that suits every divisor; `expand` knows shorter ones.
-    fn divide_by_constant(&mut self, x: ExprId, divisor: ExprId) -> Option<ExprId> {
+    fn divide_by_constant(&mut self, x: ExprId, divisor: ExprId) -> Rewrite {
         let mode = self.func[x].mode;
         let divisor = u128::from(mode.unsigned(self.func.as_int(divisor)?));
         let log = divisor.next_power_of_two().ilog2();
         if divisor.is_power_of_two() {
-            return Some(self.with_int(Op::LShr, x, log.into()));
+            return rule("udiv by 2^n without a divider", self.with_int(Op::LShr, x, log.into()));
         }
         let multiplier = (((1 << log) - divisor) << mode.bits()).checked_div(divisor)? + 1;
         let high = self.with_int(Op::UMulHigh, x, multiplier as i64);
         let difference = self.binary(Op::Sub, x, high);
         let half = self.with_int(Op::LShr, difference, 1);
         let sum = self.binary(Op::Add, half, high);
-        Some(self.with_int(Op::LShr, sum, (log - 1).into()))
+        rule("udiv by c without a divider", self.with_int(Op::LShr, sum, (log - 1).into()))
     }
 
-    fn rotate(&mut self, op: Op, x: ExprId, count: ExprId) -> ExprId {
+    fn rotate(&mut self, op: Op, x: ExprId, count: ExprId) -> Rewrite {
         let mode = self.func[x].mode;
         let (opposite, shifts) =
             if op == Op::RotL { (Op::RotR, [Op::Shl, Op::LShr]) } else { (Op::RotL, [Op::LShr, Op::Shl]) };
@@ -184,10 +189,10 @@ impl Legaliser<'_> {
         };
         let (forth, back) = (reduced(count), reduced(back));
         if self.target.has_pattern(opposite, mode, mode) {
-            return self.binary(opposite, x, back);
+            return rule("rotation the other way", self.binary(opposite, x, back));
         }
         let (kept, wrapped) = (self.binary(shifts[0], x, forth), self.binary(shifts[1], x, back));
-        self.binary(Op::Or, kept, wrapped)
+        rule("rotation by shifts", self.binary(Op::Or, kept, wrapped))
     }
 
     /// Exchanges neighbouring bytes, then neighbouring pairs of them, and last the two halves.
@@ -205,7 +210,7 @@ impl Legaliser<'_> {
 
     /// The exponent of an `f64` is the place of the highest bit. Every conversion here is exact, so none
     /// depends on the rounding mode or raises an exception.
-    fn count_zeros_by_float(&mut self, expr: &Expr) -> ExprId {
+    fn count_zeros_by_float(&mut self, expr: &Expr) -> Rewrite {
         const FRACTION_BITS: i64 = 52;
         const BIAS: i64 = 1023;
         let (mode, x, may_be_zero) = (expr.mode, expr.operand(0), !expr.flags.contains(Flags::NONZERO));
@@ -220,19 +225,19 @@ impl Legaliser<'_> {
             let negated = self.unary(Op::Neg, x);
             let lowest = self.binary(Op::And, x, negated);
             let biased = exponent(self, lowest);
-            self.with_int(Op::Sub, biased, BIAS)
+            rule("ctz by an exponent", self.with_int(Op::Sub, biased, BIAS))
         } else if mode == Mode::I32 {
             let (most, biased) = (self.func.int(mode, BIAS + width - 1), exponent(self, x));
-            self.binary(Op::Sub, most, biased)
+            rule("clz by an exponent", self.binary(Op::Sub, most, biased))
         } else {
             let high = self.with_int(Op::LShr, x, width / 2);
             let half = self.choose(Cond::Ne, [high, zero], high, x);
             let [in_high, in_low] = [width / 2, width].map(|bits| self.func.int(mode, BIAS + bits - 1));
             let (most, biased) = (self.choose(Cond::Ne, [high, zero], in_high, in_low), exponent(self, half));
-            self.binary(Op::Sub, most, biased)
+            rule("clz by the exponent of a half", self.binary(Op::Sub, most, biased))
         };
         let all = self.func.int(mode, width);
-        if may_be_zero { self.choose(Cond::Eq, [x, zero], all, count) } else { count }
+        Some(count?.map(|count| if may_be_zero { self.choose(Cond::Eq, [x, zero], all, count) } else { count }))
     }
 
     /// Sums bits in fields of two, four and eight, then all the bytes by a multiplication.

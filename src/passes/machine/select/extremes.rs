@@ -2,6 +2,7 @@
 //! a search for the least element and its place. One comparison then serves both.
 
 use crate::passes::Context;
+use crate::passes::rule::sub_rule;
 use crate::rtl::{Cond, ExprId, Function, Inst, InstId, Op};
 
 /// How far apart the two may be.
@@ -27,7 +28,8 @@ pub(super) fn share_comparisons(func: &mut Function, cx: &mut Context<'_>) -> bo
     }
     rewrites.retain(|_| cx.allow("shared comparisons"));
     for &(id, dest, [condition, then, otherwise]) in &rewrites {
-        func[id].kind = Inst::set(dest, func.select(condition, then, otherwise)).kind;
+        let select = sub_rule("an extremum that shares a comparison", func.select(condition, then, otherwise));
+        func[id].kind = Inst::set(dest, select).kind;
     }
     !rewrites.is_empty()
 }

@@ -5,6 +5,7 @@ use crate::analysis::facts::{Connective, tested_against_zero};
 use crate::cfg::EditCursor;
 use crate::dataflow::Chains;
 use crate::passes::Context;
+use crate::passes::rule::sub_rule;
 use crate::rtl::{ExprId, Function, IdMap, Inst, InstId, Mode, Op, Reg};
 
 /// Returns whether anything changed.
@@ -36,7 +37,11 @@ pub(super) fn split(func: &mut Function, cx: &mut Context<'_>) -> bool {
         };
         let (partial, inner) = (func.new_reg(func[src].mode), func.select(second, then, otherwise));
         edits.insert_before(func, id, Inst::set(partial, inner).at(func[id].origin));
-        let arms = if deciding { [then, func.reg(partial)] } else { [func.reg(partial), otherwise] };
+        let arms = if deciding {
+            sub_rule("select on a or b", [then, func.reg(partial)])
+        } else {
+            sub_rule("select on a and b", [func.reg(partial), otherwise])
+        };
         func[id].kind = Inst::set(dest, func.select(first, arms[0], arms[1])).kind;
         cx.count("selects split", 1);
     }

@@ -5,6 +5,7 @@
 use std::cmp::Ordering;
 
 use crate::passes::Context;
+use crate::passes::rule::{Named, rule, sub_rule};
 use crate::passes::scalar::overflow;
 use crate::rtl::{
     Cond, Dest, Evaluated, Expr, ExprId, Flags, Function, IdMap, Inst, InstId, InstKind, Mode, Op, Origin, Reg,
@@ -185,8 +186,10 @@ impl Legaliser<'_> {
         }
         if self.shadows.is_some() {
             match expr.op {
-                Op::Compare => return self.outcome(expr.operand(0), expr.operand(1)),
-                Op::Test(cond) => return self.test_outcome(cond, expr.mode, expr.operand(0)),
+                Op::Compare => return sub_rule("flags as an integer", self.outcome(expr.operand(0), expr.operand(1))),
+                Op::Test(cond) => {
+                    return sub_rule("a test of that integer", self.test_outcome(cond, expr.mode, expr.operand(0)));
+                }
                 _ if expr.mode == Mode::Flags => expr.mode = Mode::I32,
                 _ => {}
             }
@@ -195,7 +198,7 @@ impl Legaliser<'_> {
             && !(self.keeps_overflow && self.is_native(&expr))
             && let Some(spelt) = self.func.spell_overflow(&expr, self.target.widest_int())
         {
-            return self.flat(spelt);
+            return sub_rule("overflow by comparison", self.flat(spelt));
         }
         let simplest = self.simplified(expr);
         if simplest == self.func[tree] && self.is_native(&simplest) { tree } else { self.native(simplest) }
@@ -256,31 +259,43 @@ impl Legaliser<'_> {
     }
 
     /// The one spelling that patterns are written for.
-    fn simplified(&mut self, mut expr: Expr) -> Expr {
+    fn simplified(&mut self, expr: Expr) -> Expr {
+        self.respelt(expr).map_or(expr, Named::apply)
+    }
+
+    fn respelt(&mut self, mut expr: Expr) -> Option<Named<Expr>> {
         let func = &mut *self.func;
         let &[left, right] = expr.operands() else {
             let is_signed_too = expr.flags.contains(Flags::NNEG);
             let from = func[expr.operand(0)].mode;
             return match expr.op {
                 Op::ZExt if is_signed_too && self.target.extension_is_free(Op::SExt, from, expr.mode) => {
-                    Expr::new(Op::SExt, expr.mode, expr.operands())
+                    rule("zext.nneg as sext", Expr::new(Op::SExt, expr.mode, expr.operands()))
                 }
-                Op::UToF if is_signed_too => Expr::new(Op::SToF, expr.mode, expr.operands()),
-                _ => expr,
+                Op::UToF if is_signed_too => rule("utof.nneg as stof", Expr::new(Op::SToF, expr.mode, expr.operands())),
+                _ => None,
             };
         };
         if expr.op.is_commutative() && func.as_int(left).is_some() && func.as_int(right).is_none() {
             expr.operands_mut().reverse();
-            return self.simplified(expr);
+            return rule("an immediate goes to the right", self.simplified(expr));
         }
         match (expr.op, func.as_int(right)) {
-            (Op::Or, _) if expr.flags.contains(Flags::DISJOINT) => Expr::new(Op::Add, expr.mode, &[left, right]),
-            (Op::Sub, Some(value)) => Expr::new(Op::Add, expr.mode, &[left, func.int(expr.mode, value.wrapping_neg())]),
-            (Op::Sub, _) if func.as_int(left) == Some(0) => Expr::new(Op::Neg, expr.mode, &[right]),
-            (Op::Mul, Some(value)) if expr.mode.unsigned(value).is_power_of_two() => {
-                Expr::new(Op::Shl, expr.mode, &[left, func.int(expr.mode, value.trailing_zeros().into())])
+            (Op::Or, _) if expr.flags.contains(Flags::DISJOINT) => {
+                rule("or.disjoint as add", Expr::new(Op::Add, expr.mode, &[left, right]))
             }
-            _ => expr,
+            (Op::Sub, Some(value)) => rule(
+                "sub of c as add",
+                Expr::new(Op::Add, expr.mode, &[left, func.int(expr.mode, value.wrapping_neg())]),
+            ),
+            (Op::Sub, _) if func.as_int(left) == Some(0) => {
+                rule("sub from 0 as neg", Expr::new(Op::Neg, expr.mode, &[right]))
+            }
+            (Op::Mul, Some(value)) if expr.mode.unsigned(value).is_power_of_two() => {
+                let count = func.int(expr.mode, value.trailing_zeros().into());
+                rule("mul by 2^n as shl", Expr::new(Op::Shl, expr.mode, &[left, count]))
+            }
+            _ => None,
         }
     }
 
@@ -331,7 +346,7 @@ impl Legaliser<'_> {
         self.expansions += 1;
         let expanded = self.expand_int(&expr).or_else(|| self.expand_float(&expr));
         self.depth -= 1;
-        let Some(leaf) = expanded else { return self.func.intern(expr) };
+        let Some(leaf) = expanded.map(Named::apply) else { return self.func.intern(expr) };
         // The last step can write straight to the destination.
         match self.out.last().and_then(|&last| Some((last, self.func[last].as_plain_set()?))) {
             Some((last, (reg, src))) if self.func.reg(reg) == leaf && self.out.len() > start => {

@@ -2,13 +2,14 @@
 
 use super::Folder;
 use super::arithmetic::other_operand;
+use crate::passes::rule::{Rewrite, rule};
 use crate::rtl::{Expr, ExprId, Flags, Op};
 
 impl Folder<'_> {
-    pub(super) fn logic(&mut self, expr: Expr) -> Option<ExprId> {
+    pub(super) fn logic(&mut self, expr: Expr) -> Rewrite {
         let (op, mode, left, right) = (expr.op, expr.mode, expr.operand(0), expr.operand(1));
         if left == right {
-            return Some(if op == Op::Xor { self.func.int(mode, 0) } else { left });
+            return rule("logic on equal operands", if op == Op::Xor { self.func.int(mode, 0) } else { left });
         }
         for (one, other) in [(left, right), (right, left)] {
             let (ours, theirs) = (self.known(one), self.known(other));
@@ -18,10 +19,10 @@ impl Folder<'_> {
                 _ => theirs.possible(mode),
             };
             if changed == 0 {
-                return Some(one);
+                return rule("logic that changes no bit", one);
             }
             if let Some(rest) = other_operand(&self.view(one), op, other) {
-                return Some(if op == Op::Xor { rest } else { one });
+                return rule("logic with one operand twice", if op == Op::Xor { rest } else { one });
             }
         }
         match self.int(right) {
@@ -31,32 +32,36 @@ impl Folder<'_> {
         }
     }
 
-    fn logic_with_constant(&mut self, expr: Expr, constant: i64) -> Option<ExprId> {
+    fn logic_with_constant(&mut self, expr: Expr, constant: i64) -> Rewrite {
         let (op, mode, left) = (expr.op, expr.mode, expr.operand(0));
         let inner = self.view(left);
         let first = inner.operands().get(1).and_then(|&operand| self.int(operand));
         let merged = match (op, inner.op, first) {
-            (Op::Xor, _, _) if constant == -1 => return Some(self.unary(Op::Not, mode, left)),
+            (Op::Xor, _, _) if constant == -1 => return rule("x ^ -1", self.unary(Op::Not, mode, left)),
             (Op::Xor, Op::Cmp(cond), _) if constant == 1 && self.is_worth_repeating(left) => {
-                return Some(self.build(Expr::new(Op::Cmp(cond.inverse()), mode, inner.operands())));
+                return rule("comparison ^ 1", self.build(Expr::new(Op::Cmp(cond.inverse()), mode, inner.operands())));
             }
-            (Op::And, Op::And, Some(first)) => first & constant,
-            (Op::Or, Op::Or, Some(first)) => first | constant,
-            (Op::Xor, Op::Xor, Some(first)) => first ^ constant,
-            (Op::And, Op::Or | Op::Xor, Some(first)) if first & constant == 0 => constant,
+            (Op::And, Op::And, Some(first)) => rule("(x & c) & d", first & constant),
+            (Op::Or, Op::Or, Some(first)) => rule("(x | c) | d", first | constant),
+            (Op::Xor, Op::Xor, Some(first)) => rule("(x ^ c) ^ d", first ^ constant),
+            (Op::And, Op::Or | Op::Xor, Some(first)) if first & constant == 0 => {
+                rule("a mask that hides a change", constant)
+            }
             // As a sum it joins addresses and counters.
             (Op::Or, _, _) if self.target.is_legal_immediate(Op::Add, mode, constant) && constant > 0 => {
                 let disjoint = self.known(left).possible(mode) & mode.unsigned(constant) == 0;
-                return (disjoint || expr.flags.contains(Flags::DISJOINT))
-                    .then(|| self.with_int(Op::Add, Flags::NSW | Flags::NUW, left, constant));
+                if !disjoint && !expr.flags.contains(Flags::DISJOINT) {
+                    return None;
+                }
+                return rule("disjoint x | c", self.with_int(Op::Add, Flags::NSW | Flags::NUW, left, constant));
             }
-            _ => return None,
+            _ => None,
         };
-        Some(self.with_int(op, Flags::NONE, inner.operand(0), merged))
+        Some(merged?.map(|merged| self.with_int(op, Flags::NONE, inner.operand(0), merged)))
     }
 
     /// `high | low` as a rotation, if they are opposite shifts of one value.
-    fn rotation(&mut self, high: ExprId, low: ExprId) -> Option<ExprId> {
+    fn rotation(&mut self, high: ExprId, low: ExprId) -> Rewrite {
         let (high, low) = (self.view(high), self.view(low));
         if (high.op, low.op) != (Op::Shl, Op::LShr) || high.operand(0) != low.operand(0) {
             return None;
@@ -80,9 +85,13 @@ impl Folder<'_> {
                 _ => self.int(count).zip(self.int(other)).is_some_and(|(a, b)| a.wrapping_add(b) == width),
             }
         };
-        let (op, count) =
-            if complements(up, down) { (Op::RotL, up) } else { complements(down, up).then_some((Op::RotR, down))? };
-        Some(self.binary(op, value, unmasked(count)))
+        if complements(up, down) {
+            rule("shifts that rotate left", self.binary(Op::RotL, value, unmasked(up)))
+        } else if complements(down, up) {
+            rule("shifts that rotate right", self.binary(Op::RotR, value, unmasked(down)))
+        } else {
+            None
+        }
     }
 
     /// The count of a shift, if it is a constant below the width.
@@ -90,72 +99,86 @@ impl Folder<'_> {
         u32::try_from(self.int(shift.operand(1))?).ok().filter(|&count| count < shift.mode.bits())
     }
 
-    pub(super) fn shift(&mut self, expr: Expr) -> Option<ExprId> {
+    pub(super) fn shift(&mut self, expr: Expr) -> Rewrite {
         let (op, mode, left) = (expr.op, expr.mode, expr.operand(0));
         if self.int(left) == Some(0) || self.int(expr.operand(1)) == Some(0) {
-            return Some(left);
+            return rule("a shift of 0 or by 0", left);
         }
         if op == Op::AShr && self.is_non_negative(left) {
-            return Some(self.build(Expr::new(Op::LShr, mode, expr.operands()).with_flags(expr.flags)));
+            return rule(
+                "ashr of a natural number",
+                self.build(Expr::new(Op::LShr, mode, expr.operands()).with_flags(expr.flags)),
+            );
         }
         let (count, inner) = (self.shift_count(&expr)?, self.view(left));
         if (op, inner.op) == (Op::Shl, Op::Mul) && count + 1 < mode.bits() {
-            return self.merge_factors(left, 1 << count, expr.flags);
+            return rule("(x * c) << d", self.merge_factors(left, 1 << count, expr.flags)?.apply());
         }
         if !matches!(inner.op, Op::Shl | Op::LShr | Op::AShr) {
             return None;
         }
         let (value, first) = (inner.operand(0), self.shift_count(&inner)?);
-        let (lossless, kept) = match (inner.op, op) {
+        let round_trip = match (inner.op, op) {
             (Op::Shl, Op::Shl) | (Op::LShr, Op::LShr) | (Op::AShr, Op::AShr) => {
                 return match first + count {
                     combined if combined < mode.bits() => {
-                        Some(self.with_int(op, expr.flags & inner.flags, value, combined.into()))
+                        rule("two shifts one way", self.with_int(op, expr.flags & inner.flags, value, combined.into()))
                     }
-                    _ if op == Op::AShr => Some(self.with_int(op, Flags::NONE, value, (mode.bits() - 1).into())),
-                    _ => Some(self.func.int(mode, 0)),
+                    _ if op == Op::AShr => rule(
+                        "two shifts that leave the sign",
+                        self.with_int(op, Flags::NONE, value, (mode.bits() - 1).into()),
+                    ),
+                    _ => rule("two shifts that leave nothing", self.func.int(mode, 0)),
                 };
             }
-            _ if first != count => return None,
-            (Op::Shl, Op::AShr) => (Flags::NSW, None),
-            (Op::Shl, Op::LShr) => (Flags::NUW, Some((mode.mask() >> count) as i64)),
-            (_, Op::Shl) => (Flags::EXACT, Some(-1 << count)),
-            _ => return None,
+            _ if first != count => None,
+            (Op::Shl, Op::AShr) => rule("signed (x << c) >> c", (Flags::NSW, None)),
+            (Op::Shl, Op::LShr) => rule("unsigned (x << c) >> c", (Flags::NUW, Some((mode.mask() >> count) as i64))),
+            (_, Op::Shl) => rule("(x >> c) << c", (Flags::EXACT, Some(-1 << count))),
+            _ => None,
         };
+        let (lossless, kept) = round_trip?.apply();
         if inner.flags.contains(lossless) {
-            return Some(value);
+            return rule("opposite shifts that lose no bit", value);
         }
         let mask = kept.filter(|&mask| self.target.is_legal_immediate(Op::And, mode, mode.wrap(mask)))?;
-        Some(self.with_int(Op::And, Flags::NONE, value, mask))
+        rule("opposite shifts as a mask", self.with_int(Op::And, Flags::NONE, value, mask))
     }
 
-    pub(super) fn convert(&mut self, expr: Expr) -> Option<ExprId> {
+    pub(super) fn convert(&mut self, expr: Expr) -> Rewrite {
         let (op, mode, operand) = (expr.op, expr.mode, expr.operand(0));
         let inner = self.view(operand);
         let source = inner.operands().first().copied().unwrap_or(operand);
         let source_mode = self.func[source].mode;
         let resized = |extension: Op| if source_mode > mode { Op::Trunc } else { extension };
-        let (op, flags) = match (op, inner.op) {
-            (Op::Bitcast, Op::Bitcast) | (Op::FNarrow, Op::FExt) => return Some(source),
-            (Op::SExt | Op::ZExt, Op::ZExt) => (Op::ZExt, inner.flags),
-            (Op::SExt, Op::SExt) | (Op::Trunc, Op::Trunc) => (op, expr.flags & inner.flags),
-            (Op::Trunc, Op::SExt | Op::ZExt) if source_mode > mode => (Op::Trunc, Flags::NONE),
-            (Op::Trunc, Op::SExt | Op::ZExt) => (inner.op, inner.flags),
+        let direct = match (op, inner.op) {
+            (Op::Bitcast, Op::Bitcast) | (Op::FNarrow, Op::FExt) => return rule("a conversion undone", source),
+            (Op::SExt | Op::ZExt, Op::ZExt) => rule("extension of zext", (Op::ZExt, inner.flags)),
+            (Op::SExt, Op::SExt) | (Op::Trunc, Op::Trunc) => {
+                rule("sext or trunc twice", (op, expr.flags & inner.flags))
+            }
+            (Op::Trunc, Op::SExt | Op::ZExt) if source_mode > mode => {
+                rule("trunc below an extension", (Op::Trunc, Flags::NONE))
+            }
+            (Op::Trunc, Op::SExt | Op::ZExt) => rule("trunc within an extension", (inner.op, inner.flags)),
             (Op::Trunc, Op::And) if self.int(inner.operand(1)).is_some_and(|mask| mode.wrap(mask) == -1) => {
-                (Op::Trunc, Flags::NONE)
+                rule("trunc of a wider mask", (Op::Trunc, Flags::NONE))
             }
             (Op::SExt | Op::ZExt, Op::Trunc) if self.undoes(&expr, &inner).is_some() => {
-                (resized(self.undoes(&expr, &inner)?), Flags::NONE)
+                rule("extension of a lossless trunc", (resized(self.undoes(&expr, &inner)?), Flags::NONE))
             }
             (Op::SExt | Op::ZExt, _) if expr.flags.is_empty() && self.is_non_negative(operand) => {
-                return Some(self.func.intern(Expr::new(Op::ZExt, mode, &[operand]).with_flags(Flags::NNEG)));
+                let extension = Expr::new(Op::ZExt, mode, &[operand]).with_flags(Flags::NNEG);
+                return rule("extension of a natural number", self.func.intern(extension));
             }
             (Op::UToF, _) if expr.flags.contains(Flags::NNEG) || self.is_non_negative(operand) => {
-                return Some(self.unary(Op::SToF, mode, operand));
+                return rule("utof of a natural number", self.unary(Op::SToF, mode, operand));
             }
-            _ => return None,
+            _ => None,
         };
-        Some(if source_mode == mode { source } else { self.build(Expr::new(op, mode, &[source]).with_flags(flags)) })
+        Some(direct?.map(|(op, flags)| {
+            if source_mode == mode { source } else { self.build(Expr::new(op, mode, &[source]).with_flags(flags)) }
+        }))
     }
 
     /// If `extension` puts back just the bits that `truncation` dropped, the kind of extension that does.

@@ -3,6 +3,7 @@
 use super::Folder;
 use super::known_bits::KnownBits;
 use crate::dataflow::ValueId;
+use crate::passes::rule::{Rewrite, rule, sub_rule};
 use crate::rtl::{ExprId, Flags, InstId, InstKind, Op, Reg};
 
 /// The longest chain of additions that is followed from a counter to its next value.
@@ -31,12 +32,12 @@ impl Folder<'_> {
             }
             (leaf, step) = (base, step.wrapping_add(added));
         }
-        (self.merge_of(leaf)? == merge).then(|| start.below(step.trailing_zeros()))
+        (self.merge_of(leaf)? == merge).then(|| sub_rule("low bits of a counter", start.below(step.trailing_zeros())))
     }
 
     /// For a register that always holds a counter's previous value, that counter less its step.
     /// Inverting `for (i = 0; i + 4 <= n; i += 4)` leaves such a pair.
-    pub(super) fn trailing_counter(&mut self, copy: InstId, reg: Reg) -> Option<ExprId> {
+    pub(super) fn trailing_counter(&mut self, copy: InstId, reg: Reg) -> Rewrite {
         let (func, chains) = (&*self.func, self.chains);
         let trailing = chains.merge_behind(func, reg)?;
         let (start, counter) = self.merged_leaves(trailing)?;
@@ -60,6 +61,6 @@ impl Folder<'_> {
         let flags = starts_apart? & func[increment].flags;
         let phi_reg = chains.is_available(func, self.flow, leading, copy).then_some(chains[leading].reg)?;
         self.regs[phi_reg].known = KnownBits::NONE;
-        Some(self.with_int(Op::Add, flags, self.func.reg(phi_reg), -step))
+        rule("a counter one step behind", self.with_int(Op::Add, flags, self.func.reg(phi_reg), -step))
     }
 }

@@ -2,6 +2,7 @@
 //! accesses share one address, and reads constant data.
 
 use super::Folder;
+use crate::passes::rule::{Rewrite, rule, sub_rule};
 use crate::rtl::{Expr, ExprId, Flags, MemId, Mode, Op, Reg};
 use crate::target::AddressShape;
 
@@ -17,13 +18,13 @@ impl Folder<'_> {
         }
         let simpler = self.simplify(base);
         if let Some(value) = self.int(simpler) {
-            return self.func.int(self.func[base].mode, value.wrapping_add(offset));
+            return sub_rule("[c + d]", self.func.int(self.func[base].mode, value.wrapping_add(offset)));
         }
         let (inner, more) = self.func.split_offset(self.definition(simpler));
         let combined = self.func[base].mode.wrap(offset.wrapping_add(more));
         let fits = || self.target.is_legal_address(AddressShape { offset: combined, scale: 0 }, access);
         if more != 0 && !self.is_increment(simpler) && (!self.func.has_register(inner) || fits()) {
-            self.func.with_offset(inner, combined)
+            sub_rule("[(x + c) + d]", self.func.with_offset(inner, combined))
         } else if simpler == base {
             address
         } else {
@@ -32,7 +33,7 @@ impl Folder<'_> {
     }
 
     /// For a sum that is used only as an address, the same value as `rest + constant`.
-    pub(super) fn expose_offset(&mut self, reg: Reg, sum: ExprId) -> Option<ExprId> {
+    pub(super) fn expose_offset(&mut self, reg: Reg, sum: ExprId) -> Rewrite {
         let (expr, facts) = (self.func[sum], self.regs[reg]);
         if expr.op != Op::Add
             || self.int(expr.operand(1)).is_some()
@@ -46,7 +47,7 @@ impl Folder<'_> {
             return None;
         }
         let rest = self.without_offset(expr, DEPTH);
-        Some(self.func.with_offset(rest, offset))
+        rule("a constant taken out of an address", self.func.with_offset(rest, offset))
     }
 
     /// The definition of an operand, if its constant may be taken out. One from outside the loop
@@ -65,14 +66,18 @@ impl Folder<'_> {
             (Op::Add, &[left, right]) => self.int(right).or_else(|| {
                 [left, right].into_iter().filter_map(|term| self.operand_offset(term, depth)).reduce(i64::wrapping_add)
             }),
-            (Op::Shl, &[left, _]) => Some(self.operand_offset(left, depth)? << self.shift_count(expr)?),
-            (Op::Mul, &[left, right]) => Some(self.int(right)?.wrapping_mul(self.operand_offset(left, depth)?)),
+            (Op::Shl, &[left, _]) => {
+                Some(sub_rule("offset of a shift", self.operand_offset(left, depth)? << self.shift_count(expr)?))
+            }
+            (Op::Mul, &[left, right]) => {
+                Some(sub_rule("offset of a product", self.int(right)?.wrapping_mul(self.operand_offset(left, depth)?)))
+            }
             (Op::SExt | Op::ZExt, &[narrow]) => {
                 let sum = self.open(narrow, depth).filter(|sum| sum.op == Op::Add)?;
                 let constant = self.int(sum.operand(1))?;
                 match extension_over(expr, &sum)? {
-                    Op::SExt => Some(constant),
-                    _ => Some(sum.mode.unsigned(constant) as i64),
+                    Op::SExt => Some(sub_rule("offset of sext", constant)),
+                    _ => Some(sub_rule("offset of zext", sum.mode.unsigned(constant) as i64)),
                 }
             }
             _ => None,
@@ -102,13 +107,13 @@ impl Folder<'_> {
     }
 
     /// The value of a load from a datum that never changes.
-    pub(super) fn load_constant(&mut self, load: Expr, mem: MemId) -> Option<ExprId> {
+    pub(super) fn load_constant(&mut self, load: Expr, mem: MemId) -> Rewrite {
         let (base, offset) = self.func.split_offset(load.operand(0));
         if let Op::Pool(pool) = self.func[base].op {
             let size = i64::from(load.mode.bytes());
             let entry = *self.func.pool(pool).get(usize::try_from(offset / size).ok()?)?;
             let is_whole = offset % size == 0 && self.func[entry].mode == load.mode;
-            return (is_whole && !self.func[mem].volatile).then_some(entry);
+            return if is_whole && !self.func[mem].volatile { rule("a load from a pool", entry) } else { None };
         }
         let Op::Symbol(symbol) = self.func[base].op else { return None };
         let data = self.globals[symbol].final_data().filter(|data| data.constant && !self.func[mem].volatile)?;
@@ -118,14 +123,15 @@ impl Folder<'_> {
             data.relocations.partition_point(|entry| entry.offset + u64::from(entry.mode.bytes()) <= start);
         if let Some(entry) = data.relocations.get(first_after).filter(|entry| entry.offset < end) {
             let whole = (entry.offset, entry.mode, entry.minus) == (start, load.mode, None);
-            return (whole && load.mode == self.target.pointer_mode()).then(|| {
-                let address = self.func.symbol_address(load.mode, entry.symbol);
-                self.func.with_offset(address, entry.addend)
-            });
+            if !whole || load.mode != self.target.pointer_mode() {
+                return None;
+            }
+            let address = self.func.symbol_address(load.mode, entry.symbol);
+            return rule("a load of a constant address", self.func.with_offset(address, entry.addend));
         }
         let byte = |at: u64| usize::try_from(at).ok().and_then(|at| data.bytes.get(at)).copied().unwrap_or(0);
         let bits = (start..end).rev().fold(0, |bits, at| bits << 8 | u64::from(byte(at)));
-        Some(self.func.constant(load.mode, bits))
+        rule("a load of constant bytes", self.func.constant(load.mode, bits))
     }
 }
 

@@ -8,7 +8,8 @@
 //!
 //! One sweep visits definitions before their uses, so each rule sees its operands already
 //! simplified. A rule looks through an SSA register at the operation that set it. Rules keep flat
-//! code flat, and leave what they make dead to `dce`.
+//! code flat, and leave what they make dead to `dce`. Each has a [name](crate::passes::rule), and needs a case in
+//! `check::algebra` that applies it.
 
 mod arithmetic;
 mod bitwise;
@@ -16,6 +17,8 @@ mod compare;
 mod counters;
 mod known_bits;
 mod memory;
+#[cfg(test)]
+mod tests;
 
 use smallvec::SmallVec;
 
@@ -23,6 +26,7 @@ use self::known_bits::KnownBits;
 use super::constant;
 use crate::cfg::{EditCursor, Flow, LoopId};
 use crate::dataflow::{Chains, Def, ValueId};
+use crate::passes::rule::{Named, Rewrite, rule, sub_rule};
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{Cond, Dest, Expr, ExprId, Flags, Function, Globals, IdMap, Inst, InstId, InstKind, Mode, Op, Reg};
 use crate::target::Target;
@@ -160,10 +164,10 @@ impl Folder<'_> {
                 match &mut dest {
                     Dest::Mem { address, .. } => *address = self.address(*address, self.func[src].mode),
                     Dest::Reg(reg) if self.func.as_reg(src).is_some() => {
-                        src = self.trailing_counter(id, *reg).unwrap_or(src)
+                        src = self.trailing_counter(id, *reg).map_or(src, Named::apply)
                     }
                     Dest::Reg(reg) if self.regs[*reg].address_uses > 0 => {
-                        src = self.expose_offset(*reg, src).unwrap_or(src);
+                        src = self.expose_offset(*reg, src).map_or(src, Named::apply);
                     }
                     _ => {}
                 }
@@ -240,7 +244,11 @@ impl Folder<'_> {
                 _ => self.simplify(*operand),
             };
         }
-        self.apply_rules(&mut expr).unwrap_or_else(|| if expr == old { tree } else { self.func.intern(expr) })
+        match self.apply_rules(&mut expr) {
+            Some(simpler) => simpler.apply(),
+            None if expr == old => tree,
+            None => self.func.intern(expr),
+        }
     }
 
     /// A four-lane tree is left to the lane passes, all but the addresses that have become constant.
@@ -271,11 +279,11 @@ impl Folder<'_> {
 
     /// The simplest tree for a node whose operands are simplified.
     fn build(&mut self, mut expr: Expr) -> ExprId {
-        self.apply_rules(&mut expr).unwrap_or_else(|| self.func.intern(expr))
+        self.apply_rules(&mut expr).map_or_else(|| self.func.intern(expr), Named::apply)
     }
 
     /// Puts the node's operands in order, and gives a simpler tree if a rule finds one.
-    fn apply_rules(&mut self, expr: &mut Expr) -> Option<ExprId> {
+    fn apply_rules(&mut self, expr: &mut Expr) -> Rewrite {
         self.fuel = self.fuel.checked_sub(1)?;
         let mut bits = [0; 3];
         let mut constants = [false; 3];
@@ -292,9 +300,10 @@ impl Folder<'_> {
         if let Op::Load(mem) = expr.op {
             return self.load_constant(*expr, mem);
         } else if constants[..arity].iter().all(|&constant| constant) && expr.op != Op::Select {
-            return constant::apply(self.func, expr, &bits[..arity]).map(|bits| self.func.constant(expr.mode, bits));
+            let bits = constant::apply(self.func, expr, &bits[..arity])?;
+            return rule("constant operands", self.func.constant(expr.mode, bits));
         } else if constants[0] && (expr.op.is_commutative() || matches!(expr.op, Op::Cmp(_))) {
-            expr.operands_mut().swap(0, 1);
+            sub_rule("a constant goes to the right", expr.operands_mut()).swap(0, 1);
             expr.op = if let Op::Cmp(cond) = expr.op { Op::Cmp(cond.swapped()) } else { expr.op };
         }
 
@@ -306,7 +315,7 @@ impl Folder<'_> {
             Op::SDiv | Op::UDiv | Op::SRem | Op::URem => self.divide(expr),
             Op::And | Op::Or | Op::Xor => self.logic(expr),
             Op::Shl | Op::LShr | Op::AShr => self.shift(expr),
-            Op::RotL | Op::RotR => (self.int(expr.operand(1)) == Some(0)).then(|| expr.operand(0)),
+            Op::RotL | Op::RotR if self.int(expr.operand(1)) == Some(0) => rule("rotation by 0", expr.operand(0)),
             Op::SMin | Op::SMax | Op::UMin | Op::UMax => self.extremum(expr),
             Op::Neg | Op::Not | Op::Abs | Op::Bswap => self.integer_unary(expr),
             Op::SExt | Op::ZExt | Op::Trunc | Op::Bitcast | Op::FNarrow | Op::UToF => self.convert(expr),
@@ -321,7 +330,7 @@ impl Folder<'_> {
             let loses_bits =
                 matches!(expr.op, Op::And | Op::Mul | Op::Shl | Op::LShr | Op::AShr | Op::Trunc | Op::URem);
             let bits = loses_bits.then(|| self.known_of(&expr))?.as_constant(expr.mode)?;
-            Some(self.func.constant(expr.mode, bits))
+            rule("every bit is known", self.func.constant(expr.mode, bits))
         })
     }
 }

@@ -19,6 +19,7 @@ mod simplify;
 pub(crate) use identities::regrouped;
 pub(crate) use scalars::beside_scratch;
 
+use crate::passes::rule::{Named, Trial};
 use crate::rtl::{Expr, ExprId, Flags, Function, Globals, HashMap, Inst, Mem, Mode, Op, Origin, Reg, SlotId};
 use crate::target::{Action, Cost, Target};
 
@@ -171,8 +172,9 @@ impl<'a> SimdBuilder<'a> {
 
     /// What `build` would cost, if it can do without taking the value apart. No code stays.
     pub(crate) fn trial(&mut self, build: impl FnOnce(&mut Self) -> Option<ExprId>) -> Option<Cost> {
-        let start = self.code.len();
+        let (start, rules) = (self.code.len(), Trial::start());
         let built = build(self);
+        rules.discard();
         let cost = self.code.drain(start..).fold(Cost::ZERO, |sum, each| sum + each.cost);
         built.map(|_| cost)
     }
@@ -187,7 +189,7 @@ impl<'a> SimdBuilder<'a> {
     pub(crate) fn attempt(&mut self, expr: Expr) -> Option<ExprId> {
         let first = self.mode_of(expr.operand(0));
         if let Some(simpler) = self.simplify(expr) {
-            return Some(simpler);
+            return Some(simpler.apply());
         }
         let tree = self.func.intern(expr);
         if let Some(known) = self.known_value(tree) {
@@ -209,7 +211,7 @@ impl<'a> SimdBuilder<'a> {
         let ways = [Self::by_identity, Self::as_integers, Self::doubled, Self::in_halves];
         let value = ways.into_iter().find_map(|way| self.or_roll_back(|builder| way(builder, expr)));
         self.expanding.pop();
-        value
+        value.map(Named::apply)
     }
 
     pub(crate) fn try_op(&mut self, op: Op, mode: Mode, operands: &[ExprId]) -> Option<ExprId> {
@@ -229,11 +231,12 @@ impl<'a> SimdBuilder<'a> {
         self.try_op(Op::Bitcast, mode, &[value])
     }
 
-    fn or_roll_back(&mut self, build: impl FnOnce(&mut Self) -> Option<ExprId>) -> Option<ExprId> {
-        let start = self.code.len();
+    fn or_roll_back<T>(&mut self, build: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let (start, rules) = (self.code.len(), Trial::start());
         let value = build(self);
         if value.is_none() {
             self.code.truncate(start);
+            rules.discard();
         }
         value
     }
