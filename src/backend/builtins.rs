@@ -13,6 +13,7 @@ impl Lowering<'_> {
         let is_copy = |(&output, &input): (&Dest, &ExprId)| matches!(output, Dest::Reg(reg) if func[reg].mode() == func[input].mode);
         let is_well_formed = match builtin {
             Builtin::Assembly => outputs.len() <= inputs.len() && outputs.iter().zip(inputs).all(is_copy),
+            Builtin::Atomic(atomic) => return self.atomic(id, atomic, opaque),
             Builtin::Breakpoint => inputs.is_empty() && outputs.is_empty(),
             Builtin::X87(_) => false,
             Builtin::Query(query) => {

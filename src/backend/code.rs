@@ -100,6 +100,7 @@ pub(super) enum Kind {
     },
     Builtin(Builtin),
     FloatStep(FloatStep),
+    Atomic(super::atomics::Sequence),
     SaveStack,
     RestoreStack,
     Jump,
@@ -202,6 +203,7 @@ impl Code {
             Kind::Pattern { args, .. } => {
                 part(&self.args, args).iter().any(|arg| matches!(arg.meaning, Meaning::Slot(..)))
             }
+            Kind::Atomic(_) => false,
             kind => !matches!(kind, Kind::Define | Kind::TailCall { .. } | Kind::Jump | Kind::Return | Kind::Trap),
         }
     }

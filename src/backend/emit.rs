@@ -323,6 +323,8 @@ impl Emitter<'_> {
             Kind::Builtin(Builtin::X87(_)) => unreachable!("it is lowered as a step"),
             Kind::FloatStep(step) => step.emit(out, machine, register),
             Kind::Builtin(Builtin::Query(query)) => super::queries::emit(out, self.unit, self.frame, *query, register),
+            Kind::Builtin(Builtin::Atomic(_)) => unreachable!("it is lowered as a sequence"),
+            &Kind::Atomic(sequence) => super::atomics::emit(self.unit, out, sequence, places),
             Kind::Builtin(Builtin::Breakpoint) => machine.breakpoint(out),
             &Kind::Builtin(Builtin::Prefetch { for_write, locality, offset }) => {
                 machine.prefetch(out, Address { base: register(0), offset: offset.into() }, for_write, locality.into());

@@ -5,6 +5,7 @@
 
 mod allocate;
 mod assembly;
+mod atomics;
 mod builtins;
 mod code;
 mod convention;

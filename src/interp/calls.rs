@@ -11,7 +11,7 @@ use super::memory::Area;
 use super::value::{Cell, cell_count, lane_mode};
 use super::varargs::{Layout, address_in};
 use super::{Callee, Cause, Effect, Interpreter, Request, State, Stop, Value};
-use crate::rtl::{BulkOp, Effects, Mode, Passing, PassingKind};
+use crate::rtl::{Atomic, Builtin, BulkOp, Effects, Mode, Passing, PassingKind};
 
 const CAME_BACK: &str = "a call that never returns has returned";
 
@@ -79,6 +79,11 @@ impl Interpreter<'_> {
                     }
                 }
                 Action::Opaque { ref name, .. } if let Some(op) = BulkOp::of_opaque(name) => self.bulk(op, &values)?,
+                Action::Opaque { ref name, ref outputs, .. }
+                    if let Some(Builtin::Atomic(atomic)) = Builtin::named(name) =>
+                {
+                    self.atomic(name, atomic, &mut values, outputs)?;
+                }
                 Action::Opaque { ref name, ref outputs, effects, .. } => {
                     self.ask_host(name, false, &mut values, outputs, effects)?;
                 }
@@ -279,6 +284,20 @@ impl Interpreter<'_> {
             BulkOp::Copy | BulkOp::Move => memory.copy(to, address_in(source)?, size)?,
         }
         self.state.burn(size / 64)
+    }
+
+    /// The host hears of it first, with its address, and may do what other threads would have done by then.
+    fn atomic(&mut self, name: &str, atomic: Atomic, inputs: &mut [Value], results: &[Operand]) -> Result<(), Stop> {
+        if atomic.op.is_fence() {
+            return self.ask_host(name, false, inputs, &[], atomic.effects());
+        }
+        self.ask_host(name, false, &mut inputs[..1], &[], atomic.effects())?;
+        let mode = results.first().map_or_else(|| inputs[1].mode(), |result| result.mode);
+        let old = super::atomic::perform(&mut self.state.memory, atomic.op, mode, inputs)?;
+        if let Some(frame) = self.frames.last() {
+            results.iter().zip(old).for_each(|(result, value)| result.write(&mut self.cells[frame.base..], value));
+        }
+        Ok(())
     }
 
     /// Brings floats into the form in which they leave the module.

@@ -5,6 +5,7 @@
 //! functions of the C library; a [`Host`] can provide more. The module must verify.
 //! `docs/interpreter.md` has the details.
 
+mod atomic;
 mod calls;
 mod code;
 mod collector;

@@ -7,6 +7,7 @@
 
 mod aliases;
 mod assembly;
+mod atomic;
 mod attributes;
 mod data;
 mod encoding;

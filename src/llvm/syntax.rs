@@ -2,6 +2,7 @@
 
 use std::ops::{BitAnd, Range};
 
+use super::atomic::AtomicAccess;
 use super::intrinsic::Intrinsic;
 use super::metadata::Node;
 use super::types::Ty;
@@ -122,6 +123,7 @@ pub(super) enum Opcode {
     },
     Load(Access),
     Store(Access),
+    Atomic(AtomicAccess),
     /// The base, then pairs of an index and its constant scale.
     Address {
         offset: i64,

@@ -89,6 +89,8 @@ pub(super) struct Unit<'a> {
     /// For each function, the `blockaddress` symbols still to be bound, with the blocks' names.
     pub wanted_labels: HashMap<SymbolId, Vec<(Token<'a>, SymbolId)>>,
     pub initialised_bytes: u64,
+    /// The functions with an atomic operation that orders other accesses, with repeats.
+    pub synchronising: Vec<SymbolId>,
     helpers: [Option<SymbolId>; 2],
 }
 
@@ -108,6 +110,7 @@ impl<'a> Unit<'a> {
             structors: Vec::new(),
             wanted_labels: HashMap::default(),
             initialised_bytes: 0,
+            synchronising: Vec::new(),
             helpers: [None; 2],
         }
     }
@@ -157,6 +160,8 @@ impl<'a> Unit<'a> {
             self.copy_aliased(&mut functions);
         }
         self.list_structors(&mut functions)?;
+        let synchronising = std::mem::take(&mut self.synchronising);
+        super::atomic::widen_synchronising_calls(&mut functions, self.globals.symbols().len(), synchronising);
         // The IR does not say whether `-ffunction-sections` or `-fdata-sections` was given, so both are assumed.
         self.globals.separate_sections = !self.globals.symbols().any(|symbol| self.holds_foreign_distance(symbol));
         for (symbol, body) in self.helpers.into_iter().zip([InstKind::Return(Box::default()), InstKind::Unreachable]) {

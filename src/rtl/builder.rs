@@ -1,8 +1,8 @@
 //! Builds functions instruction by instruction.
 
 use super::{
-    BlockId, Call, Cond, Dest, Effects, Expr, ExprId, Extension, Flags, Function, Globals, Id, IdMap, Inst, InstId,
-    InstKind, Mem, Mode, Module, Op, Opaque, Origin, Param, Place, Reg, Switch, Symbol, SymbolId, SymbolKind,
+    Atomic, BlockId, Call, Cond, Dest, Effects, Expr, ExprId, Extension, Flags, Function, Globals, Id, IdMap, Inst,
+    InstId, InstKind, Mem, Mode, Module, Op, Opaque, Origin, Param, Place, Reg, Switch, Symbol, SymbolId, SymbolKind,
     VerifyError, VerifyErrorKind, verify_function,
 };
 
@@ -384,6 +384,14 @@ impl Builder<'_> {
     pub fn opaque(&mut self, name: &str, inputs: &[Operand], outputs: &[Reg], effects: Effects, cost: u32) -> InstId {
         let opaque = Opaque::new(name, &self.trees(inputs), outputs, effects, cost);
         self.push(InstKind::Opaque(Box::new(opaque)))
+    }
+
+    /// Adds an atomic operation or a fence. [`AtomicOp`](super::AtomicOp) gives the inputs and results of each.
+    pub fn atomic(&mut self, atomic: Atomic, inputs: &[Operand], results: &[Reg]) -> InstId {
+        let value_mode = results.first().and_then(|&reg| self.mode_of(reg.into()));
+        let modes = std::iter::once(Some(Mode::I64)).chain(std::iter::repeat(value_mode));
+        let inputs: Vec<ExprId> = inputs.iter().zip(modes).map(|(&input, mode)| self.tree(input, mode)).collect();
+        self.push(atomic.inst(&inputs, results))
     }
 
     /// Ends the block with a jump.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Dest, ExprId, FloatFormat, Mode, Query, Reg, ResultFormats, X87Op};
+use super::{Atomic, Dest, ExprId, FloatFormat, Mode, Query, Reg, ResultFormats, X87Op};
 
 /// What a call or an opaque instruction may do besides giving its results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -235,6 +235,8 @@ impl Opaque {
 pub(crate) enum Builtin {
     /// Empty assembly. Each output is the input in the same place, which no pass may know.
     Assembly,
+    /// An atomic operation or a fence.
+    Atomic(Atomic),
     /// Stops in the debugger, which may then go on.
     Breakpoint,
     /// Gives the address that the function will return to.
@@ -283,6 +285,7 @@ impl Builtin {
     pub(crate) fn named(name: &str) -> Option<Builtin> {
         match name.strip_prefix("loophoist.")? {
             "asm" => Some(Builtin::Assembly),
+            other if let Some(name) = other.strip_prefix("atomic.") => Atomic::named(name).map(Builtin::Atomic),
             "breakpoint" => Some(Builtin::Breakpoint),
             "return_address" => Some(Builtin::ReturnAddress),
             other if let Some(op) = other.strip_prefix("x87.") => X87Op::named(op).map(Builtin::X87),
@@ -309,6 +312,7 @@ impl fmt::Display for Builtin {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Builtin::Assembly => out.write_str("loophoist.asm"),
+            Builtin::Atomic(atomic) => write!(out, "loophoist.atomic.{atomic}"),
             Builtin::Breakpoint => out.write_str("loophoist.breakpoint"),
             Builtin::ReturnAddress => out.write_str("loophoist.return_address"),
             Builtin::X87(op) => write!(out, "loophoist.x87.{}", op.name()),

@@ -4,6 +4,7 @@
 //! which set registers or memory from interned [`Expr`]ession trees. It is not SSA: a register may
 //! be set many times. `docs/rtl.md` gives the meaning and the text form.
 
+mod atomic;
 mod attributes;
 mod builder;
 mod call;
@@ -31,6 +32,7 @@ mod text;
 mod verify;
 mod walk;
 
+pub use atomic::{Atomic, AtomicOp, MemoryOrder};
 pub use attributes::{Features, FunctionAttributes, Protections, Scope, StackGuard, StackProtector};
 pub use builder::{Builder, OpenLoop, Operand};
 pub use call::{Argument, Call, Effects, Extension, Opaque, Param, Passing, PassingKind, Root, Signature};

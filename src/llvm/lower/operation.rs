@@ -33,6 +33,7 @@ impl<'l> Lowering<'l, '_> {
             Opcode::Address { offset } => return self.address_arithmetic(flags, offset, operands),
             Opcode::Freeze => return self.freeze(operands[0]),
             Opcode::Intrinsic(intrinsic) => return self.intrinsic(intrinsic, instruction, operands),
+            Opcode::Atomic(access) => return self.atomic(access, instruction, operands),
             Opcode::Load(access) => self.load(access, ty, operands[0])?,
             Opcode::Store(access) => self.store(access, operands[0], operands[1]).map(|()| Parts::new())?,
             Opcode::Phi => self.phi(instruction)?,

@@ -163,6 +163,7 @@ impl<'a> Parser<'a> {
             let written = self.lexer.alignment()?;
             match &mut instruction.opcode {
                 Opcode::Load(access) | Opcode::Store(access) => access.align = written,
+                Opcode::Atomic(access) => access.align = Some(written),
                 Opcode::Alloca { align, .. } => *align = written,
                 _ => {}
             }

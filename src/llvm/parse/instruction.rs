@@ -145,7 +145,7 @@ impl Parser<'_> {
     }
 
     #[inline]
-    fn push_operand(&mut self) -> Result<Operand> {
+    pub(super) fn push_operand(&mut self) -> Result<Operand> {
         self.operand().inspect(|&operand| self.pending.push(operand))
     }
 
@@ -156,7 +156,7 @@ impl Parser<'_> {
 
     /// A type, which must be `ty`, and a value.
     #[inline]
-    fn push_typed(&mut self, ty: Ty) -> Result<Operand> {
+    pub(super) fn push_typed(&mut self, ty: Ty) -> Result<Operand> {
         let offset = self.lexer.token.offset;
         match self.ty()? {
             found if found == ty => self.push_value(ty),
@@ -166,7 +166,7 @@ impl Parser<'_> {
     }
 
     #[inline]
-    fn push_next(&mut self, ty: Ty) -> Result<Operand> {
+    pub(super) fn push_next(&mut self, ty: Ty) -> Result<Operand> {
         self.lexer.expect(b',')?;
         self.push_typed(ty)
     }
@@ -199,6 +199,8 @@ impl Parser<'_> {
     #[inline]
     fn operands(&mut self, word: &str, constant: bool) -> Result<(Opcode, Ty)> {
         Ok(match word {
+            "load" | "store" if self.lexer.eat_word("atomic") => self.atomic(word)?,
+            "atomicrmw" | "cmpxchg" | "fence" if !constant => self.atomic(word)?,
             "load" | "store" => self.access(word == "store")?,
             "getelementptr" => (self.address()?, Ty::POINTER),
             "br" => {
@@ -261,9 +263,6 @@ impl Parser<'_> {
     }
 
     fn access(&mut self, store: bool) -> Result<(Opcode, Ty)> {
-        if self.lexer.word() == "atomic" {
-            return Err(Fault::unsupported("an atomic load or store", BUILD_ELSEWHERE));
-        }
         let volatile = self.lexer.eat_word("volatile");
         let ty = if store { self.push_operand()?.ty } else { self.ty()? };
         if self.unit.types.pair_element(ty) == Some(Ty::I1) {
@@ -390,7 +389,7 @@ fn refusal(word: &str) -> Fault {
         "invoke" | "landingpad" | "catchswitch" | "catchpad" | "catchret" | "cleanuppad" | "cleanupret" => {
             NO_EXCEPTIONS
         }
-        "atomicrmw" | "cmpxchg" | "fence" | "callbr" | "addrspacecast" => BUILD_ELSEWHERE,
+        "callbr" | "addrspacecast" => BUILD_ELSEWHERE,
         _ => return Fault::new(format!("{} is not an instruction", quoted(word))),
     };
     Fault::unsupported(format_args!("`{word}`"), help)

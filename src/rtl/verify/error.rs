@@ -141,6 +141,9 @@ pub enum VerifyErrorKind {
     /// A safepoint's effects rule out a collection.
     #[error("a safepoint must have the effects `reads` and `writes`, without `only_arguments`")]
     NarrowSafepoint,
+    /// An atomic operation or inline assembly breaks this rule.
+    #[error("{0}")]
+    Malformed(&'static str),
 }
 
 /// A fault in the structure of RTL.

@@ -201,6 +201,12 @@ impl<'a> Verifier<'a> {
                     passing(argument.passing, func[argument.value].mode, arguments - index - 1)
                 })
             }
+            InstKind::Opaque(opaque) if let Some(atomic) = opaque.atomic() => {
+                let (inputs, outputs) = atomic.op.arity();
+                count("operands", inputs, opaque.inputs.len())?;
+                count("results", outputs, opaque.outputs.len())?;
+                atomic.check(func, opaque).map_err(Fault::Malformed)
+            }
             InstKind::Opaque(opaque) => {
                 ensure(opaque.outputs.iter().all(|dest| dest.reg().is_some()), Fault::TooManyStores)
             }

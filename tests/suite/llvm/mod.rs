@@ -1,6 +1,7 @@
 //! The importer, judged by the interpreter and by the RTL that it writes.
 
 mod arithmetic;
+mod atomics;
 mod attributes;
 mod facts;
 mod forms;

@@ -16,8 +16,7 @@ fn unsupported_constructs_name_the_function_the_line_and_a_way_round() {
     for (code, construct, help) in [
         ("%v = load <4 x i32>, ptr %p", "vector", "-fno-vectorize"),
         ("%h = sitofp i32 %n to ppc_fp128", "ppc_fp128", "fp128"),
-        ("%v = load atomic i32, ptr %p seq_cst, align 4", "atomic", "another compiler"),
-        ("%v = atomicrmw add ptr %p, i32 1 seq_cst", "atomicrmw", "another compiler"),
+        ("%v = load atomic i256, ptr %p seq_cst, align 32", "atomic", "another compiler"),
         ("invoke void @g() to label %a unwind label %b", "invoke", "panic=abort"),
         ("call void asm \"nop\", \"\"()", "inline assembly", "another compiler"),
         ("call x86_vectorcallcc void @g()", "x86_vectorcallcc", "another compiler"),

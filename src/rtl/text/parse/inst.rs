@@ -11,7 +11,8 @@ use crate::rtl::{
     Passing, Reg, Root, Switch,
 };
 
-const KEYWORDS: [&str; 13] = [
+const KEYWORDS: [&str; 14] = [
+    "atomic",
     "jump",
     "branch",
     "switch",
@@ -92,6 +93,7 @@ impl<'a> Body<'_, 'a> {
             "parallel" => self.parallel()?,
             "stack_restore" => InstKind::Frame(FrameOp::Restore(self.tree(Some(ADDRESS))?)),
             "va_start" => InstKind::Frame(FrameOp::VaStart(self.tree(Some(ADDRESS))?)),
+            "atomic" => self.atomic(&[])?,
             "call" => self.call(Vec::new())?,
             _ => self.opaque(Vec::new())?,
         })
@@ -149,7 +151,7 @@ impl<'a> Body<'_, 'a> {
         }
         self.outer.cursor.expect("=")?;
         let keyword = self.outer.cursor.peek().text;
-        if matches!(keyword, "call" | "opaque" | "allocate" | "stack_save") {
+        if matches!(keyword, "call" | "atomic" | "opaque" | "allocate" | "stack_save") {
             self.outer.cursor.next();
         }
         match (keyword, &dests[..]) {
@@ -160,14 +162,13 @@ impl<'a> Body<'_, 'a> {
                 };
                 self.opaque(dests.iter().map(known).collect::<Parsed<_>>()?)
             }
+            ("atomic", _) => {
+                let results = self.whole_registers(&dests, first, "an atomic operation")?;
+                self.atomic(&results)
+            }
             ("call", _) => {
-                let whole = |&dest: &Written<'a>| match dest {
-                    Written::Whole(token) => self.known_reg(token),
-                    Written::Part(_) => {
-                        Err(self.outer.cursor.error_at(first.offset, "a call sets only whole registers"))
-                    }
-                };
-                self.call(dests.iter().map(whole).collect::<Parsed<_>>()?)
+                let results = self.whole_registers(&dests, first, "a call")?;
+                self.call(results)
             }
             ("allocate", &[Written::Whole(token)]) => {
                 let dest = self.reg_or(token, ADDRESS)?;
@@ -183,6 +184,16 @@ impl<'a> Body<'_, 'a> {
             (_, &[dest]) => self.value_for(dest).map(|(dest, src)| InstKind::Set { dest, src }),
             _ => Err(self.outer.cursor.expected("`call` or `opaque` after several destinations")),
         }
+    }
+
+    fn whole_registers(&self, dests: &[Written<'a>], first: Token<'a>, setter: &str) -> Parsed<Vec<Reg>> {
+        let whole = |&dest: &Written<'a>| match dest {
+            Written::Whole(token) => self.known_reg(token),
+            Written::Part(_) => {
+                Err(self.outer.cursor.error_at(first.offset, format!("{setter} sets only whole registers")))
+            }
+        };
+        dests.iter().map(whole).collect()
     }
 
     /// The register that a token names, which gets this mode if it has none yet.

@@ -6,8 +6,8 @@ use super::{Show, flag, passing, separated};
 use crate::rtl::text::infer::ADDRESS;
 use crate::rtl::text::spelling::{Spelled, effect_words};
 use crate::rtl::{
-    BlockId, Call, ClobberSet, Dest, Effects, ExprId, FrameOp, Inst, InstId, InstKind, Mode, NameId, Opaque, Origin,
-    Reg, Switch,
+    Atomic, BlockId, Call, ClobberSet, Dest, Effects, ExprId, FrameOp, Inst, InstId, InstKind, Mode, NameId, Opaque,
+    Origin, Reg, Switch,
 };
 
 impl Show<'_> {
@@ -43,6 +43,7 @@ impl Show<'_> {
                 })
             }
             InstKind::Call(call) => self.call(out, call, id),
+            InstKind::Opaque(opaque) if let Some(atomic) = opaque.atomic() => self.atomic(out, atomic, opaque, id),
             InstKind::Opaque(opaque) => self.opaque(out, opaque, id),
             InstKind::Frame(op) => self.frame(out, *op, id),
             InstKind::Jump(target) => write!(out, "jump {}", self.part(*target)),
@@ -161,6 +162,17 @@ impl Show<'_> {
         separated(out, &opaque.inputs, |out, &input| self.operand(out, input, None))?;
         write!(out, ") cost {}", opaque.cost)?;
         print_effects(out, opaque.effects, Effects::NONE)
+    }
+
+    fn atomic(&self, out: &mut Formatter<'_>, atomic: Atomic, opaque: &Opaque, id: Option<InstId>) -> fmt::Result {
+        self.results(out, opaque.outputs.iter().copied(), id)?;
+        write!(out, "atomic {} {}", atomic.op.word(), atomic.order.word())?;
+        if !atomic.op.is_fence() {
+            out.write_char('(')?;
+            separated(out, &opaque.inputs, |out, &input| self.operand(out, input, None))?;
+            out.write_char(')')?;
+        }
+        if opaque.cost == atomic.cost() { Ok(()) } else { write!(out, " cost {}", opaque.cost) }
     }
 
     fn frame(&self, out: &mut Formatter<'_>, op: FrameOp, id: Option<InstId>) -> fmt::Result {
