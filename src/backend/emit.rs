@@ -208,7 +208,8 @@ impl Emitter<'_> {
         while let Some((way, label)) = pending.pop() {
             match way {
                 Way::Frameless(node) => {
-                    self.out.items.extend((!falls_in).then_some(Item::Label(label)));
+                    // A branch on floats may also jump to the side that it falls into.
+                    self.out.items.push(Item::Label(label));
                     self.frameless_block(node, &mut pending, |entrance| labels[place_of(entrance)]);
                     falls_in = !node.ways.is_empty();
                     continue;

@@ -185,3 +185,11 @@ fn a_missing_clang_is_named() {
     assert!(shell.errors(&format!("PATH=. LOOPHOIST_CLANG= {LOOPHOIST} cc value.c")).contains("needs clang"));
     assert!(shell.errors("LOOPHOIST_CLANG=./absent $CC value.c").contains("cannot run clang as `./absent`"));
 }
+
+#[test]
+fn an_early_return_may_test_floats_that_are_unordered() {
+    let source = "int puts(const char *);
+        __attribute__((noinline)) int same(double x, double y) { if (x != y) return 0; puts(\"same\"); return 1; }
+        int main(void) { return same(1, 2) + same(__builtin_nan(\"\"), 2) + same(2, 2) - 1; }";
+    assert_eq!(Shell::with(&[("same.c", source)]).run("$CC -O2 same.c; ./a.out"), "same\n");
+}
