@@ -59,6 +59,8 @@ pub(super) struct Convention {
     /// Whether a 16-byte-aligned pair starts at an even register, when named and when not.
     pub(super) even_pairs: [bool; 2],
     pub(super) overflow: Overflow,
+    /// The least room, in bytes, that a SIMD value takes on the stack.
+    pub(super) least_vector: u64,
     pub(super) va_list: VaList,
     /// How many bytes below the stack pointer a function that calls nothing may use.
     pub(super) red_zone: u64,
@@ -80,11 +82,12 @@ pub(super) struct Assigner<'a> {
     end: u64,
     /// How many more parts of a group must go on the stack.
     parts_on_stack: u8,
+    is_variadic: bool,
 }
 
 impl<'a> Assigner<'a> {
-    pub(super) fn new(unit: &'a Unit<'a>) -> Self {
-        Assigner { unit, taken: [0; 2], end: 0, parts_on_stack: 0 }
+    pub(super) fn new(unit: &'a Unit<'a>, is_variadic: bool) -> Self {
+        Assigner { unit, taken: [0; 2], end: 0, parts_on_stack: 0, is_variadic }
     }
 
     /// The bytes of stack arguments so far.
@@ -98,10 +101,18 @@ impl<'a> Assigner<'a> {
         if convention.floats_use_integers && (!is_named || self.taken[class] >= registers.arguments[class].len()) {
             class = RegClass::Int as usize;
         }
-        let size = u64::from(mode.bytes().min(passing.format.map_or(u32::MAX, |format| format.bits() / 8)));
+        let size = match passing.format {
+            Some(format) => u64::from(mode.bytes().min(format.bits() / 8)),
+            None if mode.is_simd() => convention.least_vector.max(mode.bytes().into()),
+            None => mode.bytes().into(),
+        };
+        // A variadic function saves only part of each register, so clang gives it no wider vector in one.
+        if self.is_variadic && size > VECTOR_ARGUMENT as u64 {
+            return self.on_stack(size, size);
+        }
         if self.parts_on_stack > 0 {
             self.parts_on_stack -= 1;
-            return self.on_stack(size, if convention.overflow == Overflow::Exhausts { size } else { 8 });
+            return self.on_stack(size, if convention.overflow == Overflow::Exhausts { size } else { size.max(8) });
         }
         match (passing.kind, registers.struct_return) {
             (PassingKind::ByValue { size, align }, _) => return self.on_stack(size.into(), align.max(8).into()),
@@ -114,12 +125,14 @@ impl<'a> Assigner<'a> {
                 if left == 0 || (left < parts.into() && convention.overflow != Overflow::Straddles) {
                     self.taken[class] += if convention.overflow == Overflow::Exhausts { left } else { 0 };
                     self.parts_on_stack = parts.saturating_sub(1);
-                    return self.on_stack(size, align.clamp(8, 16).into());
+                    return self.on_stack(size, size.max(align.clamp(8, 16).into()));
                 }
             }
             _ => {}
         }
-        let Some(&register) = registers.arguments[class].get(self.taken[class]) else { return self.on_stack(size, 8) };
+        let Some(&register) = registers.arguments[class].get(self.taken[class]) else {
+            return self.on_stack(size, size.max(8));
+        };
         self.taken[class] += 1;
         Location::Register(register)
     }

@@ -444,7 +444,7 @@ impl Lowering<'_> {
     /// A virtual register with the value of a leaf.
     pub(super) fn leaf(&mut self, id: InstId, tree: ExprId) -> Result<VReg, Refusal> {
         let expr = &self.func[tree];
-        if !expr.is_leaf() || !(expr.mode.is_int() || expr.mode.is_float() || expr.mode == super::float_steps::QUAD) {
+        if !expr.is_leaf() || !(expr.mode.is_int() || expr.mode.is_float() || expr.mode.is_simd()) {
             return Err(self.no_instruction(id));
         }
         match self.values.read(id, tree) {

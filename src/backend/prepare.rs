@@ -86,7 +86,7 @@ impl<'f> Prepared<'f> {
             below_incoming: 0,
             vector_arguments: Vec::new(),
         };
-        let (before, after, named) = (Vec::new(), Vec::new(), Assigner::new(unit));
+        let (before, after, named) = (Vec::new(), Vec::new(), Assigner::new(unit, func.signature.variadic));
         let mut this = Preparer {
             unit,
             out,
@@ -220,6 +220,12 @@ impl Preparer<'_, '_> {
         self.address(slot, offset as i64)
     }
 
+    fn align_outgoing(&mut self, align: u32) {
+        if let Some(slot) = self.out.outgoing {
+            self.func()[slot].align = self.out.func[slot].align.max(align);
+        }
+    }
+
     /// A register in which a value arrives, and what must then set `reg` from it.
     fn receive(&mut self, reg: Reg, register: PReg, is_extended: bool) -> (Reg, Option<Inst>) {
         let mode = self.out.func[reg].mode();
@@ -351,7 +357,7 @@ impl Preparer<'_, '_> {
 
     fn call(&mut self, id: InstId, call: &Call) {
         self.out.arguments[id] = self.out.argument_registers.len() as u32;
-        let mut assigner = Assigner::new(self.unit);
+        let mut assigner = Assigner::new(self.unit, call.named_arguments.is_some());
         let mut in_registers: SmallVec<[Argument; 8]> = SmallVec::new();
         for (index, &Argument { value, passing }) in call.arguments.iter().enumerate() {
             if self.float_argument(call, index, &mut assigner, &mut in_registers) {
@@ -370,9 +376,7 @@ impl Preparer<'_, '_> {
                 }
                 (Location::Stack(offset), PassingKind::ByValue { size, align }) => {
                     self.copy_to_stack(offset, value, size, align);
-                    if let Some(slot) = self.out.outgoing {
-                        self.func()[slot].align = self.out.func[slot].align.max(align);
-                    }
+                    self.align_outgoing(align);
                 }
                 (Location::Stack(offset), _) => {
                     if mode == Mode::I32
@@ -381,8 +385,9 @@ impl Preparer<'_, '_> {
                     {
                         value = self.convert(Op::SExt, Mode::I64, value);
                     }
-                    let address = self.outgoing(offset, 8);
+                    let address = self.outgoing(offset, mode.bytes().max(8));
                     self.store(address, value);
+                    self.align_outgoing(mode.bytes());
                 }
             }
         }

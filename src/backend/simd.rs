@@ -4,7 +4,7 @@
 //! the upper half of a `ymm` register slows down SSE code, as a callee or caller may be, until
 //! `vzeroupper` runs.
 
-use regalloc2::{Block, Function as _, Inst, InstOrEdit, Output};
+use regalloc2::{Block, Function as _, Inst, InstOrEdit, Operand, OperandKind, Output};
 
 use super::code::{Code, Kind};
 use super::registers::WORD;
@@ -50,12 +50,16 @@ pub(super) fn exits_with_upper_halves(code: &Code, allocation: &Output, spills: 
                 is_dirty |= moves.next().is_some_and(|&mode| has_upper_half(mode));
                 continue;
             };
+            let is_wide = |operand: &&Operand| has_upper_half(code.modes[operand.vreg().vreg()]);
+            let mut wide = code.inst_operands(inst).iter().filter(is_wide);
             if matches!(code.insts[inst.index()].kind, Kind::Call { .. } | Kind::TailCall { .. } | Kind::Return) {
-                exits.extend(std::mem::take(&mut is_dirty).then_some(inst));
-            } else {
-                is_dirty |=
-                    code.inst_operands(inst).iter().any(|operand| has_upper_half(code.modes[operand.vreg().vreg()]));
+                // Whoever takes a wide argument or result is AVX code too, and needs its upper half.
+                if is_dirty && wide.clone().all(|operand| operand.kind() == OperandKind::Def) {
+                    exits.insert(inst);
+                    is_dirty = false;
+                }
             }
+            is_dirty |= wide.next().is_some();
         }
         for &next in code.block_succs(block) {
             if is_dirty && !std::mem::replace(&mut starts_dirty[next.index()], true) {

@@ -11,8 +11,9 @@ use crate::rtl::{Data, Mode, Op, Relocation, SymbolId};
 pub(super) fn write(unit: &mut Unit, body: &Body, data: &mut Data, offset: u64, constant: Operand) -> Result<()> {
     match constant.value {
         Value::Zero => Ok(()),
-        Value::Aggregate(_) if unit.types.pair_element(constant.ty) == Some(Ty::I1) => {
-            Err(unit.types.refusal(constant.ty))
+        Value::Aggregate(members) if unit.types.is_bit_packed(constant.ty) => {
+            let bytes = packed_bits(unit, body, &body.operands[members.range()])?;
+            write_bytes(unit, data, offset, &bytes)
         }
         Value::Bytes(text) => write_bytes(unit, data, offset, &unescape(&unit.text[text.range()])),
         Value::Aggregate(members) => body.operands[members.range()].iter().zip(0..).try_for_each(|(&member, index)| {
@@ -27,7 +28,7 @@ pub(super) fn write(unit: &mut Unit, body: &Body, data: &mut Data, offset: u64, 
             })
         }
         Value::Float(bits) => write_bits(unit, data, offset, bits, unit.types.scalar(constant.ty)?.bits()),
-        Value::Address(..) | Value::Expression(_) | Value::Local(_) | Value::Lane(..) => {
+        Value::Address(..) | Value::Expression(_) | Value::Local(_) | Value::Leaves(_) => {
             let mode = Mode::int_with_bits(unit.types.scalar(constant.ty)?.bits());
             match (mode, evaluate(unit, body, constant)) {
                 (Some(mode), Some(Sum { plus: None, minus: None, addend })) => {
@@ -44,6 +45,19 @@ pub(super) fn write(unit: &mut Unit, body: &Body, data: &mut Data, offset: u64, 
             }
         }
     }
+}
+
+/// The bytes of a vector whose elements follow each other with no bit between them.
+fn packed_bits(unit: &Unit, body: &Body, lanes: &[Operand]) -> Result<Vec<u8>> {
+    let width = unit.types.scalar(lanes[0].ty)?.bits() as usize;
+    let mut bytes = vec![0; (width * lanes.len()).div_ceil(8)];
+    for place in 0..width * lanes.len() {
+        let (lane, bit) = (lanes[place / width].value, place % width);
+        let limb = body.limb(lane, bit / 64).or((lane == Value::Zero).then_some(0));
+        let limb = limb.ok_or_else(|| Fault::unsupported("this element of a vector", "set the value at run time"))?;
+        bytes[place / 8] |= ((limb >> (bit % 64) & 1) as u8) << (place % 8);
+    }
+    Ok(bytes)
 }
 
 fn write_bits(unit: &mut Unit, data: &mut Data, offset: u64, value: u64, bits: u32) -> Result<()> {

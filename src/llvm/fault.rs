@@ -16,8 +16,6 @@ struct Details {
     function: Option<String>,
 }
 
-pub(super) const NO_VECTORS: &str = "compile with `-fno-vectorize -fno-slp-vectorize` (rustc: `-C no-vectorize-loops \
-     -C no-vectorize-slp`), and keep vector types in a file that another compiler builds";
 pub(super) const NO_EXCEPTIONS: &str = "compile with `-fno-exceptions` (rustc: `-C panic=abort`)";
 pub(super) const BUILD_ELSEWHERE: &str =
     "move it into a function in a file that another compiler builds, and call that";

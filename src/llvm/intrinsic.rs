@@ -3,6 +3,7 @@
 use super::assembly::Assembly;
 use super::metadata::Node;
 use super::syntax::Operand;
+use super::vector::VectorIntrinsic;
 use crate::rtl::{self, Lifetime, Op};
 
 /// Copies and fills of up to this many pieces become loads and stores.
@@ -74,6 +75,7 @@ pub(super) enum Intrinsic {
         may_call: bool,
         align: u32,
     },
+    Vector(VectorIntrinsic),
     LoadRelative,
     PointerMask,
     /// Those for a return address and a frame address take a depth.
@@ -121,6 +123,9 @@ impl Intrinsic {
     /// The intrinsic with this name, less its `llvm.`, and how many arguments it needs at least.
     pub fn named(name: &str) -> Option<(Intrinsic, usize)> {
         use Intrinsic::*;
+        if let Some((intrinsic, needed)) = VectorIntrinsic::named(name) {
+            return Some((Vector(intrinsic), needed));
+        }
         let mut words = name.split('.');
         let (stem, second) = (words.next()?, words.next().unwrap_or_default());
         let signed = stem.starts_with('s');
@@ -197,6 +202,7 @@ impl Intrinsic {
         matches!(self, Library(_) | PowerOfInt | Float(_) | MultiplyAdd | NanPropagating(_) | FloatClass)
             || matches!(self, SaturatingCast { .. } | IntBinary(_) | Abs | CountBits(_) | ByteSwap | BitReverse)
             || matches!(self, FunnelShift { .. } | Saturating { .. } | ThreeWayCompare { .. })
+            || matches!(self, WithOverflow { .. } | LibraryWithOutput(_) | SinCos | PointerMask)
     }
 
     /// The length of a copy or fill that is short enough to do without a call.

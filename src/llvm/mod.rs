@@ -28,6 +28,7 @@ mod subjects;
 mod syntax;
 mod types;
 mod unit;
+mod vector;
 
 use crate::rtl::{Function, Module};
 use crate::source::{Diagnostic, MAX_FILE_SIZE};
@@ -47,6 +48,8 @@ pub const MAX_NESTING: u32 = 200;
 pub const MAX_INTEGER_BITS: u32 = 1024;
 /// The most members, at all levels together, of a struct or array that is used as a value.
 pub const MAX_VALUE_MEMBERS: usize = 256;
+/// The most elements of a vector.
+pub const MAX_VECTOR_ELEMENTS: u32 = 1024;
 /// The largest global or stack variable, in bytes.
 pub const MAX_OBJECT_SIZE: u64 = (1 << 31) - 1;
 /// The most bytes of initialised data in a module. Zeros at the end of a global do not count.
@@ -82,8 +85,9 @@ pub struct Options<'a> {
     pub file: Option<&'a str>,
     /// Keep prefetches and empty assembly as opaque instructions, which our own backend knows, and tests of overflow
     /// as one operation each. Mark the lifetimes of slots too, and keep `available_externally` bodies, for the
-    /// module stage.
-    /// Otherwise the RTL suits any backend: prefetches are dropped, and assembly hides no value.
+    /// module stage. Keep vectors as SIMD values.
+    /// Otherwise the RTL suits any backend: prefetches are dropped, assembly hides no value, and vectors are scalars
+    /// but in calls and machine intrinsics.
     pub builtins: bool,
 }
 

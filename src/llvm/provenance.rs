@@ -104,6 +104,8 @@ impl Provenance {
         match (instruction.opcode, result) {
             // Arithmetic on null makes an address out of an integer.
             (Opcode::Address { .. }, _) if operands[0].value == Value::Zero => {}
+            // The pointer in a vector of one is not followed.
+            (Opcode::Cast(Op::Bitcast), _) if operands[0].ty != Ty::POINTER => {}
             (Opcode::Address { .. }, Some(result)) => return uses.flows.push((operands[0].value, result)),
             (Opcode::Phi | Opcode::Select | Opcode::Freeze | Opcode::Cast(Op::Bitcast), Some(result))
             | (Opcode::Intrinsic(Intrinsic::Identity | Intrinsic::PointerMask), Some(result)) => {

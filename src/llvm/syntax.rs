@@ -35,8 +35,8 @@ impl Span {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Value {
     Local(Local),
-    /// One lane of a local that is a pair. Only lowering makes these.
-    Lane(Local, u8),
+    /// Leaves of RTL that hold a value with no name, such as one lane of a vector. Only lowering makes these.
+    Leaves(Span),
     /// Sign-extended from the width of its type.
     Int(i64),
     /// An integer that needs more than 64 bits, in [`Body::limbs`].
@@ -131,8 +131,10 @@ pub(super) enum Opcode {
     /// The member that starts at this register of the aggregate.
     Extract(u32),
     Insert(u32),
-    /// Two pairs; the lanes of the result come from these of their four.
-    Shuffle([u8; 2]),
+    ExtractElement,
+    InsertElement,
+    /// Two vectors; the lanes of the result are in [`Body::picks`].
+    Shuffle(Span),
     /// The arguments, then the callee. The rest is in [`Body::calls`].
     Call(u32),
     Intrinsic(Intrinsic),
@@ -152,6 +154,7 @@ impl Opcode {
         match self {
             Intrinsic(intrinsic) => intrinsic.is_elementwise(),
             Cast(op) => op != Op::Bitcast,
+            Address { .. } => true,
             _ => matches!(self, IntBinary(_) | Float(_) | FloatRemainder | Compare(_) | Truth(_) | Select),
         }
     }
@@ -339,6 +342,8 @@ pub(super) struct Body<'a> {
     pub constants: Vec<Instruction>,
     pub operands: Vec<Operand>,
     pub limbs: Vec<u64>,
+    /// The masks of shuffles. Any lane will do where there is none.
+    pub picks: Vec<Option<u32>>,
     pub calls: Vec<CallSite>,
     pub argument_attributes: Vec<ValueAttributes>,
     pub locals: Vec<LocalInfo<'a>>,
@@ -354,6 +359,7 @@ impl<'a> Body<'a> {
         self.constants.clear();
         self.operands.clear();
         self.limbs.clear();
+        self.picks.clear();
         self.calls.clear();
         self.argument_attributes.clear();
         self.locals.clear();

@@ -2,8 +2,9 @@
 
 use smallvec::SmallVec;
 
-use super::fault::{BUILD_ELSEWHERE, NO_VECTORS};
+use super::fault::BUILD_ELSEWHERE;
 use super::machine::Machine;
+use super::vector::VectorUnit;
 use super::{Fault, MAX_INTEGER_BITS, MAX_NESTING, MAX_VALUE_MEMBERS, Result};
 use crate::rtl::{FloatFormat, HashMap, Id, Mode, dense_id};
 
@@ -80,6 +81,8 @@ pub(super) struct Layout {
 pub(super) enum Scalar {
     Int(u32),
     Float(Mode),
+    /// A [chunk](super::vector) of a vector.
+    Simd(Mode),
 }
 
 impl Scalar {
@@ -91,7 +94,7 @@ impl Scalar {
             Scalar::Int(16) => Mode::I16,
             Scalar::Int(..=32) => Mode::I32,
             Scalar::Int(_) => Mode::I64,
-            Scalar::Float(mode) => mode,
+            Scalar::Float(mode) | Scalar::Simd(mode) => mode,
         }
     }
 
@@ -99,14 +102,14 @@ impl Scalar {
     pub fn bits(self) -> u32 {
         match self {
             Scalar::Int(bits) => bits,
-            Scalar::Float(mode) => mode.bits(),
+            Scalar::Float(mode) | Scalar::Simd(mode) => mode.bits(),
         }
     }
 
     /// How many registers hold it, the least significant first.
     #[inline]
     pub fn parts(self) -> usize {
-        self.bits().div_ceil(64) as usize
+        if let Scalar::Simd(_) = self { 1 } else { self.bits().div_ceil(64) as usize }
     }
 
     /// How many bytes a store writes.
@@ -120,6 +123,10 @@ pub(super) type Scalars = SmallVec<[(u64, Scalar); 2]>;
 
 pub(super) struct Types<'a> {
     pub machine: Machine,
+    /// That of the function at hand, which decides the registers of a vector.
+    pub vector_unit: VectorUnit,
+    /// Whether any vector type has been seen.
+    pub has_vectors: bool,
     types: Vec<Type>,
     layouts: Vec<Option<Layout>>,
     interned: HashMap<Type, Ty>,
@@ -128,8 +135,8 @@ pub(super) struct Types<'a> {
 
 impl<'a> Types<'a> {
     pub fn new() -> Types<'a> {
-        let (interned, named) = Default::default();
-        let mut types = Types { machine: Machine::default(), types: Vec::new(), layouts: Vec::new(), interned, named };
+        let (machine, vector_unit, has_vectors, types, layouts, interned, named) = Default::default();
+        let mut types = Types { machine, vector_unit, has_vectors, types, layouts, interned, named };
         for common in COMMON {
             types.intern(common);
         }
@@ -137,6 +144,7 @@ impl<'a> Types<'a> {
     }
 
     fn push(&mut self, definition: Type) -> Ty {
+        self.has_vectors |= matches!(definition, Type::Vector(..));
         self.types.push(definition);
         self.layouts.push(None);
         Ty::new(self.types.len() - 1)
@@ -188,12 +196,14 @@ impl<'a> Types<'a> {
             Type::Int(bits) => (bits.div_ceil(8).into(), self.machine.int_align(bits)),
             Type::Float { bits, .. } => ((bits / 8).into(), self.machine.float_align(bits)),
             Type::Pointer => (self.machine.pointer.bytes().into(), self.machine.pointer.bytes()),
-            Type::Array(count, element) | Type::Vector(count, element) => {
+            Type::Array(count, element) => {
                 let element = self.layout_within(element, depth_left)?;
-                let (size, align) = (checked(count.checked_mul(element.size))?, element.align);
                 depth = element.depth;
-                let is_vector = matches!(self[ty], Type::Vector(..));
-                (size, if is_vector { size.next_power_of_two().min(1 << 30) as u32 } else { align })
+                (checked(count.checked_mul(element.size))?, element.align)
+            }
+            Type::Vector(..) => {
+                let bytes = self.total_bits(ty)?.div_ceil(8);
+                (bytes.into(), bytes.checked_next_power_of_two().unwrap_or(1))
             }
             Type::Struct { fields, packed } => {
                 let (mut size, mut align) = (0u64, 1);
@@ -239,24 +249,6 @@ impl<'a> Types<'a> {
         }
     }
 
-    /// Whether it is `<2 x float>`, the only vector that plain C passes to a function.
-    pub fn is_float_pair(&self, ty: Ty) -> bool {
-        self[ty] == Type::Vector(2, Ty::FLOAT)
-    }
-
-    /// The type of the lanes, if it is a vector of two that each fit a register.
-    #[inline]
-    pub fn pair_element(&self, ty: Ty) -> Option<Ty> {
-        use Ty as T;
-        match self[ty] {
-            Type::Vector(
-                2,
-                element @ (T::I1 | T::I8 | T::I16 | T::I32 | T::I64 | T::FLOAT | T::DOUBLE | T::POINTER),
-            ) => Some(element),
-            _ => None,
-        }
-    }
-
     #[inline]
     pub fn scalar(&self, ty: Ty) -> Result<Scalar> {
         match self[ty] {
@@ -292,9 +284,6 @@ impl<'a> Types<'a> {
             Type::Float { name, .. } if ty != Ty::FLOAT && ty != Ty::DOUBLE && self.float_format(ty).is_none() => {
                 Fault::unsupported(format_args!("the type `{name}`, which this machine lacks,"), "use `fp128`")
             }
-            Type::Vector(count, _) => {
-                Fault::unsupported(format_args!("this use of a vector of {count} elements"), NO_VECTORS)
-            }
             _ => Fault::new("a value of this type cannot be used here"),
         }
     }
@@ -313,10 +302,13 @@ impl<'a> Types<'a> {
     }
 
     fn collect_scalars(&mut self, ty: Ty, offset: u64, scalars: &mut Scalars, members: &mut usize) -> Result<()> {
-        // The lanes of `<2 x i1>` share a byte, so it may be a value but no member.
-        let is_pair = self.pair_element(ty).is_some_and(|element| element != Ty::I1 || *members == 0);
-        let is_other_vector = matches!(self[ty], Type::Vector(..)) && !is_pair;
-        let (Some(count), false) = (self.member_count(ty), is_other_vector) else {
+        if let Some(vector) = self.vector(ty) {
+            let earlier = scalars.len();
+            self.collect_vector(vector, offset, scalars)?;
+            *members += scalars.len() - earlier - 1;
+            return Ok(());
+        }
+        let Some(count) = self.member_count(ty) else {
             scalars.push((offset, self.scalar(ty)?));
             return Ok(());
         };

@@ -8,6 +8,7 @@ use super::metadata::{Metadata, Node};
 use super::source_types::SourceTypes;
 use super::syntax::Promises;
 use super::types::Types;
+use super::vector::Processors;
 use super::{Fault, Result};
 use crate::rtl::{
     Call, Effects, Function, Globals, HashMap, IdMap, InstKind, Linkage, Module, NameId, Origin, Symbol, SymbolId,
@@ -91,6 +92,7 @@ pub(super) struct Unit<'a> {
     pub initialised_bytes: u64,
     /// The functions with an atomic operation that orders other accesses, with repeats.
     pub synchronising: Vec<SymbolId>,
+    pub processors: Processors,
     helpers: [Option<SymbolId>; 2],
 }
 
@@ -111,6 +113,7 @@ impl<'a> Unit<'a> {
             wanted_labels: HashMap::default(),
             initialised_bytes: 0,
             synchronising: Vec::new(),
+            processors: Processors::default(),
             helpers: [None; 2],
         }
     }

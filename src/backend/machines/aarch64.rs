@@ -82,6 +82,7 @@ impl Machine for AArch64 {
             floats_use_integers: false,
             even_pairs: [true, true],
             overflow: Overflow::Exhausts,
+            least_vector: WORD,
             va_list: VaList::Tops,
             red_zone: 0,
         }

@@ -32,6 +32,7 @@ impl Machine for RiscV64 {
             floats_use_integers: true,
             even_pairs: [false, true],
             overflow: Overflow::Straddles,
+            least_vector: WORD,
             va_list: VaList::Pointer,
             red_zone: 0,
         }

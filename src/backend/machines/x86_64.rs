@@ -46,6 +46,7 @@ impl Machine for X86_64 {
             floats_use_integers: false,
             even_pairs: [false, false],
             overflow: Overflow::Skips,
+            least_vector: 16,
             va_list: VaList::Offsets,
             red_zone: 128,
         }

@@ -120,6 +120,7 @@ impl<'a> Requests<'a> {
         };
         let needs_floats = func.regs().any(|reg| func[reg].mode().is_float())
             || func.has_float_format(|_| true)
+            || func.has_simd()
             || func.all_insts().any(|(_, id)| {
                 // `va_start` saves the float registers that may hold arguments.
                 matches!(func[id].kind, InstKind::Frame(FrameOp::VaStart(_))) || func[id].any_tree(is_float_code)

@@ -1,7 +1,7 @@
 //! Signatures, calls and returns: how values of LLVM's types cross from one function to another.
 //!
-//! An `i1` travels as a byte, `<2 x float>` as one `f64`, and an array or a wide integer as a
-//! group of scalars that the calling convention keeps together.
+//! An `i1` travels as a byte, and an array or a wide integer as a group of scalars that the calling
+//! convention keeps together. Vectors have rules of their own, in `vector/passing.rs`.
 
 use smallvec::SmallVec;
 
@@ -20,18 +20,12 @@ use crate::rtl::{
 #[derive(Clone, Copy)]
 enum Item {
     Scalar(Scalar),
-    FloatPair,
+    Vector(Ty),
 }
 
-impl Item {
-    /// The mode and number of the registers in which it travels.
-    fn travels_as(self) -> (Mode, usize) {
-        match self {
-            Item::FloatPair => (Mode::F64, 1),
-            Item::Scalar(Scalar::Int(1)) => (Mode::I8, 1),
-            Item::Scalar(scalar) => (scalar.mode(), scalar.parts()),
-        }
-    }
+/// The mode of the registers in which a scalar travels.
+fn travel_mode(scalar: Scalar) -> Mode {
+    if scalar == Scalar::Int(1) { Mode::I8 } else { scalar.mode() }
 }
 
 type Items = SmallVec<[Item; 2]>;
@@ -40,11 +34,8 @@ impl Lowering<'_, '_> {
     fn items(&mut self, ty: Ty) -> Result<Items> {
         // This also checks the limits on size and depth.
         let scalars = self.unit.types.scalars(ty)?;
-        if self.unit.types.is_float_pair(ty) {
-            return Ok(Items::from_slice(&[Item::FloatPair]));
-        }
-        if self.unit.types.pair_element(ty).is_some() {
-            return Err(self.unit.types.refusal(ty));
+        if self.unit.types.vector(ty).is_some() {
+            return Ok(Items::from_slice(&[Item::Vector(ty)]));
         }
         let Some(count) = self.unit.types.member_count(ty) else {
             return Ok(scalars.into_iter().map(|(_, scalar)| Item::Scalar(scalar)).collect());
@@ -58,46 +49,55 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn travel_modes(&mut self, ty: Ty) -> Result<SmallVec<[Mode; 8]>> {
-        let runs = self.items(ty)?.into_iter().map(Item::travels_as);
-        Ok(runs.flat_map(|(mode, count)| std::iter::repeat_n(mode, count)).collect())
+        let mut modes = SmallVec::new();
+        for item in self.items(ty)? {
+            match item {
+                Item::Scalar(scalar) => modes.extend(std::iter::repeat_n(travel_mode(scalar), scalar.parts())),
+                Item::Vector(ty) => modes.extend(self.vector_travel_modes(ty)?),
+            }
+        }
+        Ok(modes)
     }
 
     /// The leaves to hand over for a value.
-    fn send(&mut self, operand: Operand, extension: Extension) -> Result<Parts> {
+    pub(super) fn send(&mut self, operand: Operand, extension: Extension) -> Result<Parts> {
         let (mut parts, mut sent) = (self.value(operand)?.into_iter(), Parts::new());
         for item in self.items(operand.ty)? {
-            let count = if let Item::Scalar(scalar) = item { scalar.parts() } else { 2 };
+            let count = match item {
+                Item::Scalar(scalar) => scalar.parts(),
+                Item::Vector(ty) => self.unit.types.modes(ty)?.len(),
+            };
             let limbs: Parts = parts.by_ref().take(count).collect();
             match item {
-                Item::Scalar(Scalar::Float(_)) => sent.extend(limbs),
-                Item::Scalar(Scalar::Int(bits)) => {
+                Item::Scalar(scalar @ Scalar::Int(bits)) => {
                     let limbs = self.out.filled(&Int { bits, limbs }, extension == Extension::Sign);
-                    sent.extend(limbs.into_iter().map(|limb| self.out.fit(limb, item.travels_as().0)));
+                    sent.extend(limbs.into_iter().map(|limb| self.out.fit(limb, travel_mode(scalar))));
                 }
-                Item::FloatPair => {
-                    let pair = self.out.pack_floats(limbs[0], limbs[1]);
-                    sent.push(self.out.reinterpret(pair, Mode::F64));
-                }
+                Item::Scalar(_) => sent.extend(limbs),
+                Item::Vector(ty) => sent.extend(self.operand(ty, &limbs).and_then(|vector| self.send_vector(vector))?),
             }
         }
         Ok(sent)
     }
 
     /// The value that has arrived in these registers.
-    fn receive(&mut self, ty: Ty, extension: Extension, regs: &[Reg]) -> Result<Parts> {
-        let (mut regs, mut parts) = (regs.iter(), Parts::new());
+    pub(super) fn receive(&mut self, ty: Ty, extension: Extension, regs: &[Reg]) -> Result<Parts> {
+        let (mut regs, mut parts) = (regs, Parts::new());
         for item in self.items(ty)? {
-            let mut limbs: Parts = regs.by_ref().take(item.travels_as().1).map(|&reg| self.out.func.reg(reg)).collect();
+            let count = match item {
+                Item::Scalar(scalar) => scalar.parts(),
+                Item::Vector(ty) => self.vector_travel_modes(ty)?.len(),
+            };
+            let own;
+            (own, regs) = regs.split_at(count);
+            let mut limbs: Parts = own.iter().map(|&reg| self.out.func.reg(reg)).collect();
             parts.extend(match item {
-                Item::Scalar(Scalar::Float(_)) => limbs,
                 Item::Scalar(scalar @ Scalar::Int(bits)) => {
                     limbs[0] = self.out.fit(limbs[0], scalar.mode());
                     if extension == Extension::Zero { limbs } else { self.out.masked(bits, limbs).limbs }
                 }
-                Item::FloatPair => {
-                    let pair = self.out.reinterpret(limbs[0], Mode::I64);
-                    self.out.unpack_floats(pair)
-                }
+                Item::Scalar(_) => limbs,
+                Item::Vector(ty) => self.receive_vector(ty, own)?,
             });
         }
         Ok(parts)
@@ -115,7 +115,7 @@ impl Lowering<'_, '_> {
         count: usize,
     ) -> Result<impl Iterator<Item = Passing> + use<>> {
         let mut first = attributes.passing;
-        if count > 1 && !matches!(self.unit.types[ty], Type::Struct { .. }) {
+        if count > 1 && !matches!(self.unit.types[ty], Type::Struct { .. } | Type::Vector(..)) {
             let parts = u8::try_from(count).map_err(|_| Fault::new("an argument has more than 255 parts"))?;
             let align = self.unit.types.layout(ty)?.align.min(16) as u8;
             first = group(parts, align.max(attributes.stack_align));
@@ -129,6 +129,7 @@ impl Lowering<'_, '_> {
     /// Makes the function's signature and defines its parameters. Gives those that are pointers.
     pub(super) fn signature(&mut self) -> Result<Vec<Root>> {
         let (header, mut roots) = (self.header, Vec::new());
+        let result = self.take_result_address()?;
         for param in &header.params {
             let attributes = &param.attributes;
             let ValueAttributes { no_alias, read_only, dereferenceable, .. } = *attributes;
@@ -155,8 +156,8 @@ impl Lowering<'_, '_> {
         }
         let extension = header.result_attributes.passing.extension;
         self.out.func.signature.results =
-            self.travel_modes(header.result)?.into_iter().map(|mode| (mode, extension)).collect();
-        self.out.func.signature.result_formats = self.travel_formats(header.result)?.to_vec();
+            self.travel_modes(result)?.into_iter().map(|mode| (mode, extension)).collect();
+        self.out.func.signature.result_formats = self.travel_formats(result)?.to_vec();
         self.out.func.signature.variadic = header.variadic;
         Ok(roots)
     }
@@ -166,7 +167,7 @@ impl Lowering<'_, '_> {
             return Err(Fault::new("this does not have the function's result type"));
         }
         let extension = self.header.result_attributes.passing.extension;
-        let results = value.map_or(Ok(Parts::new()), |value| self.send(value, extension))?;
+        let results = self.store_result(value)?.map_or(Ok(Parts::new()), |value| self.send(value, extension))?;
         self.out.push(InstKind::Return(results[..].into()));
         Ok(())
     }
@@ -174,7 +175,8 @@ impl Lowering<'_, '_> {
     pub(super) fn call(&mut self, site: &CallSite, ty: Ty, operands: &[Operand]) -> Result<Parts> {
         let callee = self.word(operands[operands.len() - 1])?;
         let mut call = Call::new(callee, &[], &[], site.promises.effects());
-        let mut named = 0;
+        let buffer = self.pass_result_address(&mut call, site, ty)?;
+        let mut named = call.arguments.len() as u32;
         for (index, (&operand, attributes)) in
             (0..).zip(operands.iter().zip(&self.body.argument_attributes[site.arguments.range()]))
         {
@@ -196,11 +198,15 @@ impl Lowering<'_, '_> {
         }
         (call.no_inline, call.always_inline) = (site.no_inline, site.always_inline);
         call.named_arguments = site.named_arguments.map(|_| named);
-        let results = self.arrival_regs(ty)?;
+        let returned = if buffer.is_some() { Ty::VOID } else { ty };
+        let results = self.arrival_regs(returned)?;
         (call.results, call.result_extension) = (results.to_vec(), site.result.passing.extension);
-        call.result_formats = self.travel_formats(ty)?.to_vec();
+        call.result_formats = self.travel_formats(returned)?.to_vec();
         self.out.push(InstKind::Call(Box::new(call)));
-        self.receive(ty, site.result.passing.extension, &results)
+        match buffer {
+            Some(buffer) => self.load_result(ty, buffer),
+            None => self.receive(ty, site.result.passing.extension, &results),
+        }
     }
 
     /// Calls a function of the C library or the compiler's support library. An argument of two

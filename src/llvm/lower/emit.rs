@@ -15,11 +15,14 @@ pub(super) struct Emitter<'a> {
     pub name: &'a str,
     /// For each limb that only extends the sign of another, that other.
     pub sign_limbs: HashMap<ExprId, ExprId>,
+    /// For each vector of `i1` that was converted to the usual form of its type, what it was before.
+    pub original_masks: HashMap<Parts, Parts>,
 }
 
 impl<'a> Emitter<'a> {
     pub fn new(mut func: Function) -> Emitter<'a> {
-        Emitter { block: func.new_block(), func, origin: Origin::default(), name: "", sign_limbs: HashMap::default() }
+        let (sign_limbs, original_masks) = Default::default();
+        Emitter { block: func.new_block(), func, origin: Origin::default(), name: "", sign_limbs, original_masks }
     }
 
     #[inline]
@@ -147,21 +150,6 @@ impl<'a> Emitter<'a> {
     /// The same bits in a mode of the same size.
     pub fn reinterpret(&mut self, value: ExprId, mode: Mode) -> ExprId {
         if self.mode(value) == mode { value } else { self.convert(Op::Bitcast, mode, value) }
-    }
-
-    /// Two `f32`s as the halves of an `i64`.
-    pub fn pack_floats(&mut self, low: ExprId, high: ExprId) -> ExprId {
-        let [low, high] = [low, high].map(|half| {
-            let bits = self.reinterpret(half, Mode::I32);
-            self.fit(bits, Mode::I64)
-        });
-        let high = self.with_int(Op::Shl, high, 32);
-        self.flagged(Op::Or, Flags::DISJOINT, low, high)
-    }
-
-    pub fn unpack_floats(&mut self, pair: ExprId) -> Parts {
-        let halves = [pair, self.with_int(Op::LShr, pair, 32)].map(|half| self.fit(half, Mode::I32));
-        halves.into_iter().map(|half| self.reinterpret(half, Mode::F32)).collect()
     }
 
     /// Deletes unused arithmetic: comparisons and offsets that were folded into all their users, and

@@ -15,7 +15,7 @@ impl Lowering<'_, '_> {
     pub(super) fn float_mode(&self, ty: Ty) -> Result<Mode> {
         match self.unit.types.scalar(ty)? {
             Scalar::Float(mode) => Ok(mode),
-            Scalar::Int(_) => Err(Fault::new("this needs a float, not an integer")),
+            Scalar::Int(_) | Scalar::Simd(_) => Err(Fault::new("this needs a float, not an integer")),
         }
     }
 

@@ -40,6 +40,7 @@ impl Lowering<'_, '_> {
             }
             Intrinsic::Assembly(assembly) => self.assembly(assembly, operands)?,
             Intrinsic::DebugTrap => self.builtin(Builtin::Breakpoint, &[], &[], Effects::UNKNOWN),
+            Intrinsic::Vector(intrinsic) => self.vector_intrinsic(intrinsic, instruction, operands)?,
             Intrinsic::Prefetch => self.prefetch(operands)?,
             Intrinsic::Trap => {
                 let symbol = self.unit.helper(Helper::Trap);

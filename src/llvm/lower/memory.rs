@@ -18,6 +18,13 @@ pub(super) struct Place {
     mem: Mem,
 }
 
+impl Place {
+    /// The place so many bytes further on.
+    pub fn at(self, offset: u64) -> Place {
+        Place { offset: self.offset.wrapping_add(offset as i64), mem: self.mem.at_offset(offset), ..self }
+    }
+}
+
 /// Where the bytes of a copy or a fill come from.
 #[derive(Clone, Copy)]
 enum Source {
@@ -68,7 +75,7 @@ impl Lowering<'_, '_> {
     }
 
     /// The address and description of the bytes from `offset` on.
-    fn operand_at(&mut self, place: &Place, offset: u64) -> (ExprId, Mem) {
+    pub(super) fn operand_at(&mut self, place: &Place, offset: u64) -> (ExprId, Mem) {
         let address = self.out.func.with_offset(place.base, place.offset.wrapping_add(offset as i64));
         (address, place.mem.at_offset(offset))
     }
@@ -95,7 +102,15 @@ impl Lowering<'_, '_> {
             let phi_regs = self.cell_phi_regs(cell)?;
             return Ok(self.read_phi_regs(phi_regs));
         }
-        let (place, mut parts) = (self.place(pointer, access)?, Parts::new());
+        let place = self.place(pointer, access)?;
+        self.load_at(&place, ty)
+    }
+
+    pub(super) fn load_at(&mut self, &place: &Place, ty: Ty) -> Result<Parts> {
+        if self.has_packed_bits(ty)? {
+            return self.load_packed(&place, ty);
+        }
+        let mut parts = Parts::new();
         for (start, scalar) in self.unit.types.scalars(ty)? {
             let mode = scalar.mode();
             if scalar.bits() == mode.bits() {
@@ -122,7 +137,15 @@ impl Lowering<'_, '_> {
             let phi_regs = self.cell_phi_regs(cell)?;
             return self.write_phi_regs(phi_regs, value);
         }
-        let (parts, place) = (self.value(value)?, self.place(pointer, access)?);
+        let place = self.place(pointer, access)?;
+        self.store_at(&place, value)
+    }
+
+    pub(super) fn store_at(&mut self, &place: &Place, value: Operand) -> Result<()> {
+        if self.has_packed_bits(value.ty)? {
+            return self.store_packed(&place, value);
+        }
+        let parts = self.value(value)?;
         let mut limbs = &parts[..];
         for (start, scalar) in self.unit.types.scalars(value.ty)? {
             if scalar.bits() == scalar.mode().bits() {

@@ -17,10 +17,10 @@ mod integer;
 mod intrinsics;
 mod memory;
 mod operation;
-mod pair;
 mod scopes;
 mod tail_calls;
 mod va_arg;
+mod vector;
 mod wide;
 
 use std::ops::Range;
@@ -73,6 +73,8 @@ struct Lowering<'l, 'a> {
     scopes: Scopes,
     /// Whether a mark of a lifetime has an address that may be that of any slot.
     has_stray_lifetime: bool,
+    /// Where the result goes, if its vectors do not fit in registers.
+    result_address: Option<Operand>,
 }
 
 /// A value, and a tree that stands for its last part.
@@ -99,6 +101,7 @@ pub(super) fn function<'a>(
         provenance: Provenance::default(),
         scopes: Scopes::default(),
         has_stray_lifetime: false,
+        result_address: None,
         variables: Variables::new(body, unit),
         has_debug_information: body.instructions.iter().any(|instruction| instruction.location.is_some()),
         unit,
@@ -223,9 +226,7 @@ impl<'l, 'a> Lowering<'l, 'a> {
     fn value(&mut self, operand: Operand) -> Result<Parts> {
         match operand.value {
             Value::Local(local) => Ok(Parts::from_slice(&self.parts[self.lowered(local)?.parts.range()])),
-            Value::Lane(local, lane) => {
-                Ok(smallvec![self.parts[self.lowered(local)?.parts.range()][usize::from(lane)]])
-            }
+            Value::Leaves(leaves) => Ok(Parts::from_slice(&self.parts[leaves.range()])),
             _ => self.constant(operand),
         }
     }
@@ -247,6 +248,10 @@ impl<'l, 'a> Lowering<'l, 'a> {
                 let bytes = unescape(&self.unit.text[text.range()]);
                 bytes.iter().map(|&byte| out.func.int(Mode::I8, byte.into())).collect()
             }
+            Value::Aggregate(members) if types.vector(operand.ty).is_some() => {
+                let vector = self.vector_from(&body.operands[members.range()])?;
+                self.value(vector)?
+            }
             Value::Aggregate(members) => {
                 types.scalars(operand.ty)?;
                 let mut parts = Parts::new();
@@ -260,7 +265,7 @@ impl<'l, 'a> Lowering<'l, 'a> {
                 self.check_type(operand.ty, &parts)?;
                 parts
             }
-            Value::Zero | Value::Local(_) | Value::Lane(..) => {
+            Value::Zero | Value::Local(_) | Value::Leaves(_) => {
                 types.modes(operand.ty)?.into_iter().map(|mode| out.func.constant(mode, 0)).collect()
             }
         })
@@ -270,7 +275,7 @@ impl<'l, 'a> Lowering<'l, 'a> {
     fn int_bits(&self, ty: Ty) -> Result<u32> {
         match self.unit.types.scalar(ty)? {
             Scalar::Int(bits) => Ok(bits),
-            Scalar::Float(_) => Err(Fault::new("this needs an integer, not a float")),
+            Scalar::Float(_) | Scalar::Simd(_) => Err(Fault::new("this needs an integer, not a float")),
         }
     }
 

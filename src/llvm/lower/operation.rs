@@ -13,12 +13,7 @@ use crate::rtl::{Cond, Effects, Flags, Mode, Op};
 
 impl<'l> Lowering<'l, '_> {
     pub(super) fn operation(&mut self, instruction: &'l Instruction) -> Result<Outcome> {
-        match self.unit.types.pair_element(instruction.ty) {
-            Some(element) if instruction.opcode.is_elementwise() => {
-                Ok((self.lane_by_lane(instruction, element)?, None))
-            }
-            _ => self.compute(instruction, self.body.operands_of(instruction)),
-        }
+        self.compute(instruction, self.body.operands_of(instruction))
     }
 
     pub(super) fn compute(&mut self, instruction: &Instruction, operands: &[Operand]) -> Result<Outcome> {
@@ -26,6 +21,9 @@ impl<'l> Lowering<'l, '_> {
             return Ok(outcome);
         }
         let &Instruction { opcode, ty, flags, .. } = instruction;
+        if let Some(parts) = self.vector_operation(instruction, operands)? {
+            return Ok((parts, None));
+        }
         let parts = match opcode {
             Opcode::IntBinary(op) => return self.int_binary(op, flags, operands),
             Opcode::Compare(cond) => return self.comparison(cond, operands),
@@ -60,10 +58,7 @@ impl<'l> Lowering<'l, '_> {
                 whole[first as usize..][..member.len()].copy_from_slice(&member);
                 whole
             }
-            Opcode::Shuffle(lanes) => {
-                let pairs = [self.value(operands[0])?, self.value(operands[1])?];
-                lanes.iter().map(|&lane| pairs[usize::from(lane / 2)][usize::from(lane % 2)]).collect()
-            }
+            Opcode::ExtractElement | Opcode::InsertElement | Opcode::Shuffle(_) => unreachable!("it has vectors"),
             Opcode::Return | Opcode::Branch | Opcode::Switch | Opcode::IndirectBranch | Opcode::Unreachable => {
                 Parts::new()
             }
@@ -138,9 +133,6 @@ impl<'l> Lowering<'l, '_> {
 
     fn bitcast(&mut self, source: Operand, ty: Ty) -> Result<Parts> {
         let types = &self.unit.types;
-        if types.pair_element(source.ty).or(types.pair_element(ty)).is_some() {
-            return self.bitcast_pair(source, ty);
-        }
         let (from, to) = (types.scalar(source.ty)?, types.scalar(ty)?);
         if from.bits() != to.bits() {
             return Err(Fault::new("a `bitcast` needs two types of one size"));

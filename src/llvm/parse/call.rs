@@ -2,7 +2,7 @@
 
 use super::Parser;
 use crate::llvm::assembly::Assembly;
-use crate::llvm::fault::{BUILD_ELSEWHERE, NO_VECTORS, quoted};
+use crate::llvm::fault::{BUILD_ELSEWHERE, quoted};
 use crate::llvm::intrinsic::Intrinsic;
 use crate::llvm::lexer::Kind;
 use crate::llvm::metadata::Node;
@@ -104,9 +104,7 @@ impl Parser<'_> {
     fn intrinsic(&mut self, name: &str) -> Result<Callee> {
         let token = self.lexer.take();
         let (intrinsic, needed) = Intrinsic::named(name).ok_or_else(|| {
-            let help =
-                if name.starts_with("vector.") || name.starts_with("masked.") { NO_VECTORS } else { BUILD_ELSEWHERE };
-            Fault::unsupported(format_args!("the intrinsic {}", quoted(token.text)), help).at(token.offset)
+            Fault::unsupported(format_args!("the intrinsic {}", quoted(token.text)), BUILD_ELSEWHERE).at(token.offset)
         })?;
         let is_dropped = intrinsic == Intrinsic::Prefetch && !self.keeps_prefetches;
         Ok(Callee::Intrinsic(if is_dropped { Intrinsic::Ignored } else { intrinsic }, needed))

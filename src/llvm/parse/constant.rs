@@ -6,7 +6,7 @@ use crate::llvm::fault::{BUILD_ELSEWHERE, quoted};
 use crate::llvm::lexer::{Kind, Token, unescape};
 use crate::llvm::syntax::{Opcode, Operand, Span, Value};
 use crate::llvm::types::{Scalar, Ty, Type};
-use crate::llvm::{Fault, MAX_VALUE_MEMBERS, Result};
+use crate::llvm::{Fault, Result};
 use crate::rtl::{FloatFormat, Linkage, Mode, Op, Symbol, SymbolKind};
 
 /// Whether a word after a type starts the value, rather than being an attribute.
@@ -48,7 +48,7 @@ impl<'a> Parser<'a> {
                 let value = match self.unit.types.scalar(ty)? {
                     _ if let Some(format) = self.unit.types.float_format(ty) => self.formatted_float(text, format),
                     Scalar::Int(bits) if ty != Ty::POINTER => self.integer(text, bits),
-                    Scalar::Int(_) => None,
+                    Scalar::Int(_) | Scalar::Simd(_) => None,
                     Scalar::Float(mode) => float_bits(text, mode).map(Value::Float),
                 };
                 value.ok_or_else(|| Fault::new(format!("{} is not a number of this type", quoted(text))))
@@ -125,7 +125,7 @@ impl<'a> Parser<'a> {
                 let start = token.offset as usize + 1;
                 Ok(Value::Bytes(Span::new(start..start + token.text.len())))
             }
-            ("splat", &Type::Vector(count, _)) if count <= MAX_VALUE_MEMBERS as u64 => {
+            ("splat", &Type::Vector(count, _)) => {
                 self.lexer.expect(b'(')?;
                 let (first, member) = (self.pending.len(), self.operand()?);
                 self.lexer.expect(b')')?;
@@ -157,7 +157,6 @@ impl<'a> Parser<'a> {
     fn finish_aggregate(&mut self, ty: Ty, first: usize) -> Result<Value> {
         let members = &self.pending[first..];
         let fits = match &self.unit.types[ty] {
-            &Type::Vector(count, Ty::I1) if count != 2 => return Err(self.unit.types.refusal(ty)),
             &Type::Array(count, element) | &Type::Vector(count, element) => {
                 count == members.len() as u64 && members.iter().all(|member| member.ty == element)
             }

@@ -86,6 +86,8 @@ impl<'a> Parser<'a> {
         let requests = self.requests(&trailer)?;
         self.keeps_prefetches =
             self.unit.keeps_builtins && self.unit.types.machine.has_prefetch(&requests.code.features);
+        let (machine, has_backend) = (self.unit.types.machine.name, self.unit.keeps_builtins);
+        self.unit.types.vector_unit = self.unit.processors.vector_unit(machine, &requests.code, has_backend);
         self.lexer.expect(b'{')?;
         self.block()?;
         while !self.lexer.is_at(b'}') {

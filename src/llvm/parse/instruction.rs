@@ -160,7 +160,6 @@ impl Parser<'_> {
         let offset = self.lexer.token.offset;
         match self.ty()? {
             found if found == ty => self.push_value(ty),
-            found if matches!(self.unit.types[found], Type::Vector(..)) => Err(self.unit.types.refusal(found)),
             _ => Err(Fault::new("this operand has the wrong type").at(offset)),
         }
     }
@@ -173,7 +172,7 @@ impl Parser<'_> {
 
     /// Two operands of one type; gives the second.
     #[inline]
-    fn push_pair(&mut self, constant: bool) -> Result<Operand> {
+    pub(super) fn push_pair(&mut self, constant: bool) -> Result<Operand> {
         let ty = self.push_operand()?.ty;
         self.lexer.expect(b',')?;
         if constant { self.push_typed(ty) } else { self.push_value(ty) }
@@ -187,9 +186,8 @@ impl Parser<'_> {
             self.lexer.expect(b'(')?;
         }
         let right = self.push_pair(constant)?;
-        let element = self.unit.types.pair_element(right.ty);
-        self.unit.types.scalar(element.unwrap_or(right.ty))?;
-        let ty = if element.is_some() { self.unit.types.intern(Type::Vector(2, Ty::I1)) } else { Ty::I1 };
+        self.unit.types.scalar(self.unit.types.element(right.ty))?;
+        let ty = self.unit.types.shaped_like(right.ty, Ty::I1);
         match opcode {
             Opcode::Compare(cond) if same_sign => Ok((Opcode::Compare(same_sign_order(cond, right)), ty)),
             _ => Ok((opcode, ty)),
@@ -202,7 +200,7 @@ impl Parser<'_> {
             "load" | "store" if self.lexer.eat_word("atomic") => self.atomic(word)?,
             "atomicrmw" | "cmpxchg" | "fence" if !constant => self.atomic(word)?,
             "load" | "store" => self.access(word == "store")?,
-            "getelementptr" => (self.address()?, Ty::POINTER),
+            "getelementptr" => self.address()?,
             "br" => {
                 let first = self.push_operand()?;
                 if first.ty == Ty::I1 {
@@ -215,11 +213,13 @@ impl Parser<'_> {
             }
             "phi" => (Opcode::Phi, self.phi()?),
             "select" => {
-                let is_pair = self.lexer.is_at(b'<');
-                let condition = if is_pair { self.unit.types.intern(Type::Vector(2, Ty::I1)) } else { Ty::I1 };
-                self.push_typed(condition)?;
+                let condition = self.push_operand()?.ty;
                 self.lexer.expect(b',')?;
-                (Opcode::Select, self.push_pair(true)?.ty)
+                let ty = self.push_pair(true)?.ty;
+                if condition != Ty::I1 && condition != self.unit.types.shaped_like(ty, Ty::I1) {
+                    return Err(Fault::new("the condition must be an `i1`, or one for each lane"));
+                }
+                (Opcode::Select, ty)
             }
             "fneg" => (Opcode::Float(Op::FNeg), self.push_operand()?.ty),
             "freeze" => (Opcode::Freeze, self.push_operand()?.ty),
@@ -247,8 +247,10 @@ impl Parser<'_> {
             "unreachable" => (Opcode::Unreachable, Ty::VOID),
             // With no `invoke` in the function, nothing can be unwinding here.
             "resume" => self.operand().map(|_| (Opcode::Unreachable, Ty::VOID))?,
-            "extractvalue" | "extractelement" => self.member(false)?,
-            "insertvalue" | "insertelement" => self.member(true)?,
+            "extractvalue" => self.member(false)?,
+            "insertvalue" => self.member(true)?,
+            "extractelement" => self.vector_element(false)?,
+            "insertelement" => self.vector_element(true)?,
             "shufflevector" => self.shuffle()?,
             _ => match operator(word) {
                 Some(cast @ Opcode::Cast(_)) => {
@@ -265,9 +267,6 @@ impl Parser<'_> {
     fn access(&mut self, store: bool) -> Result<(Opcode, Ty)> {
         let volatile = self.lexer.eat_word("volatile");
         let ty = if store { self.push_operand()?.ty } else { self.ty()? };
-        if self.unit.types.pair_element(ty) == Some(Ty::I1) {
-            return Err(self.unit.types.refusal(ty));
-        }
         self.push_next(Ty::POINTER)?;
         let access = Access::new(self.unit.types.layout(ty)?.align, volatile);
         Ok(if store { (Opcode::Store(access), Ty::VOID) } else { (Opcode::Load(access), ty) })
@@ -284,31 +283,41 @@ impl Parser<'_> {
         Ok(Opcode::Alloca { element_size: layout.size, align: layout.align, has_array: layout.has_array })
     }
 
-    /// Reduces a `getelementptr` to a base, scaled indices and a constant offset.
-    fn address(&mut self) -> Result<Opcode> {
+    /// Reduces a `getelementptr` to a base, scaled indices and a constant offset. If any is a vector, so is the result.
+    fn address(&mut self) -> Result<(Opcode, Ty)> {
         let mut ty = self.ty()?;
-        self.push_next(Ty::POINTER)?;
+        self.lexer.expect(b',')?;
+        let mut result = self.push_operand()?.ty;
+        if self.unit.types.element(result) != Ty::POINTER {
+            return Err(Fault::new("this needs a pointer, or a vector of them"));
+        }
         let (mut offset, mut outermost) = (0i64, true);
         while self.lexer.eat_operand_comma() {
             self.lexer.eat_word("inrange");
             let index = self.operand()?;
+            if result == Ty::POINTER && self.unit.types.vector(index.ty).is_some() {
+                result = self.unit.types.shaped_like(index.ty, Ty::POINTER);
+                // With a term, it is not taken for a pointer plus a constant.
+                self.pending.extend([Operand::int(0); 2]);
+            }
             match self.unit.types[ty] {
                 _ if std::mem::take(&mut outermost) => {}
                 Type::Array(_, element) | Type::Vector(_, element) => ty = element,
                 _ => {
-                    let field = index.as_int().ok_or_else(|| Fault::new("the index of a field must be a constant"))?;
+                    let field = self.uniform_int(index);
+                    let field = field.ok_or_else(|| Fault::new("the index of a field must be a constant"))?;
                     let (start, member) = self.unit.types.member(ty, field as u64)?;
                     (offset, ty) = (offset.wrapping_add(start as i64), member);
                     continue;
                 }
             }
             let scale = self.unit.types.layout(ty)?.size as i64;
-            match index.as_int() {
+            match self.uniform_int(index) {
                 Some(index) => offset = offset.wrapping_add(index.wrapping_mul(scale)),
                 None => self.pending.extend([index, Operand::int(scale)]),
             }
         }
-        Ok(Opcode::Address { offset })
+        Ok((Opcode::Address { offset }, result))
     }
 
     fn phi(&mut self) -> Result<Ty> {
@@ -345,11 +354,10 @@ impl Parser<'_> {
         let inserted = if insert { Some(self.lexer.expect(b',').and_then(|()| self.push_operand())?.ty) } else { None };
         let (mut ty, mut first) = (whole, 0);
         while self.lexer.eat_operand_comma() {
-            let index = match self.lexer.token.kind {
-                Kind::Number => self.lexer.unsigned()?,
-                _ => self.operand()?.as_int().ok_or_else(|| self.unit.types.refusal(whole))? as u64,
-            };
-            let types = &mut self.unit.types;
+            let (index, types) = (self.lexer.unsigned()?, &mut self.unit.types);
+            if types.vector(ty).is_some() {
+                return Err(Fault::new("the lanes of a vector are not members"));
+            }
             let (_, member) = types.member(ty, index)?;
             for earlier in 0..index {
                 let (_, earlier) = types.member(ty, earlier)?;
@@ -362,24 +370,6 @@ impl Parser<'_> {
             Some(inserted) if inserted == ty => Ok((Opcode::Insert(first), whole)),
             Some(_) => Err(Fault::new("the inserted value does not have the member's type")),
         }
-    }
-
-    fn shuffle(&mut self) -> Result<(Opcode, Ty)> {
-        let ty = self.push_pair(true)?.ty;
-        self.lexer.expect(b',')?;
-        let mask = self.operand()?;
-        let lane =
-            |operand: &Operand| operand.as_int().and_then(|lane| u8::try_from(lane).ok()).filter(|&lane| lane < 4);
-        let lanes = match mask.value {
-            _ if self.unit.types.pair_element(ty).is_none() || self.unit.types.member_count(mask.ty) != Some(2) => None,
-            Value::Zero => Some((0, 0)),
-            Value::Aggregate(members) => match &self.body.operands[members.range()] {
-                [first, second] => lane(first).zip(lane(second)),
-                _ => None,
-            },
-            _ => None,
-        };
-        Ok((Opcode::Shuffle(lanes.ok_or_else(|| self.unit.types.refusal(mask.ty))?.into()), ty))
     }
 }
 

@@ -8,12 +8,13 @@ mod function;
 mod instruction;
 mod module;
 mod survey;
+mod vector;
 
 use std::borrow::Cow;
 use std::rc::Rc;
 
 use super::attributes::{Place, Requests};
-use super::fault::{BUILD_ELSEWHERE, NO_VECTORS, quoted};
+use super::fault::{BUILD_ELSEWHERE, quoted};
 use super::lexer::{Kind, Lexer, Token, unescape};
 use super::syntax::{Body, Definition, Local, LocalInfo, Operand, Span};
 use super::types::{Ty, Type};
@@ -213,7 +214,7 @@ impl<'a> Parser<'a> {
                     packed
                 } else {
                     let (count, element) = self.sequence_type(b'>')?;
-                    Type::Vector(count, element)
+                    self.unit.types.checked_vector(count, element)?
                 }
             }
             _ => {
@@ -227,7 +228,8 @@ impl<'a> Parser<'a> {
 
     fn sequence_type(&mut self, close: u8) -> Result<(u64, Ty)> {
         if self.lexer.word() == "vscale" {
-            return Err(Fault::unsupported("a scalable vector", NO_VECTORS).at(self.lexer.token.offset));
+            let help = "compile without SVE or RISC-V's V extension, or with `-fno-vectorize` if the source has none";
+            return Err(Fault::unsupported("a scalable vector", help).at(self.lexer.token.offset));
         }
         let count = self.lexer.unsigned()?;
         self.lexer.expect_word("x")?;

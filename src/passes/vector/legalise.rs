@@ -32,12 +32,12 @@ pub(crate) fn run(func: &mut Function, cx: &mut Context<'_>) -> bool {
     if !func.has_simd() {
         return false;
     }
-    let has_backend = cx.target.abi().is_some();
-    if let Some(mode) = passed_modes(func).into_iter().find(|&mode| has_backend || !cx.target.holds(mode)) {
-        cx.fail(format!("a value of mode `{mode}` cannot be an argument or a result on this target; pass its address"));
+    let is_scalar_only = cx.globals[func.symbol].attributes.strict_align;
+    if let Some(mode) = passed_modes(func).into_iter().find(|&mode| is_scalar_only || !cx.target.holds(mode)) {
+        let advice = "pass its address, or compile for a processor whose registers hold it, as AVX2 does 32 bytes";
+        cx.fail(format!("a value of mode `{mode}` cannot be an argument or a result on this target; {advice}"));
         return false;
     }
-    let is_scalar_only = cx.globals[func.symbol].attributes.strict_align;
     let mut this =
         Legaliser { is_scalar_only, builder: SimdBuilder::new(func, cx.target, cx.globals), split: HashMap::default() };
     let mut changed = false;
