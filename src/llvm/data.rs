@@ -2,7 +2,7 @@
 
 use super::lexer::unescape;
 use super::syntax::{Body, Opcode, Operand, Value};
-use super::types::{Scalar, Ty};
+use super::types::Scalar;
 use super::unit::Unit;
 use super::{Fault, MAX_INITIALISED_BYTES, Result};
 use crate::rtl::{Data, Mode, Op, Relocation, SymbolId};

@@ -17,6 +17,8 @@ mod programs;
 mod release;
 mod simd;
 mod unwind;
+mod vector_calls;
+mod vectors;
 
 use std::process::Command;
 

@@ -32,7 +32,7 @@ impl Machine for RiscV64 {
             floats_use_integers: true,
             even_pairs: [false, true],
             overflow: Overflow::Straddles,
-            least_vector: WORD,
+            least_vector: 8,
             va_list: VaList::Pointer,
             red_zone: 0,
         }

@@ -240,10 +240,6 @@ impl Lowering<'_, '_> {
         Ok(index.as_int().map(|index| ((index as u64) << unused >> unused).min(u64::from(count) - 1) as u32))
     }
 
-    fn lane(&mut self, operand: Operand, index: u32) -> Result<Operand> {
-        self.extract_element(operand, Operand::int(index.into()))
-    }
-
     fn extract_element(&mut self, operand: Operand, index: Operand) -> Result<Operand> {
         let vector = self.shape(operand.ty)?;
         match (self.constant_lane(index, vector.count)?, vector.chunk) {

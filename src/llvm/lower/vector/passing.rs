@@ -61,7 +61,7 @@ impl Lowering<'_, '_> {
         };
         let bytes = count * element_bits / 8;
         let fills_register = (least..=widest).contains(&bytes) || is_float && bytes < least;
-        if vector.count > 1 && vector.count < count && (is_odd || !fills_register) {
+        if vector.count > 1 && vector.count < count && (is_odd || !fills_register) || is_odd && bytes > widest {
             return Ok(Travel::Lanes);
         }
         let lanes = bytes.min(widest) * 8 / element_bits;
