@@ -125,17 +125,20 @@ fn reshaping_cases(element: &str, bits: u32, count: u32) -> Vec<String> {
         cases.push(format!("<{length} x E>: %r = shufflevector T %a, T %b, <{length} x i32> <{}>", picks.join(", ")));
     }
     let total = bits * count;
-    let views = [1, 8, 12, 64].into_iter().filter(|&each| each != bits && total % each == 0 && total / each <= 64);
+    let views =
+        [1, 8, 12, 64].into_iter().filter(|&each| each != bits && total.is_multiple_of(each) && total / each <= 64);
     for view in views.map(|each| format!("<{} x i{each}>", total / each)).chain([format!("i{total}")]) {
         cases.push(format!("{view}: %r = bitcast T %a to {view}"));
     }
-    cases.push(format!("T: %x = load i{total}, ptr @data; %y = lshr i{total} %x, 1; %r = bitcast i{total} %y to T"));
+    // At other widths, clang 22 itself can get this wrong.
+    if total.is_multiple_of(16) {
+        cases
+            .push(format!("T: %x = load i{total}, ptr @data; %y = lshr i{total} %x, 1; %r = bitcast i{total} %y to T"));
+    }
     for other in [8, 32, 64].into_iter().filter(|&other| element.starts_with('i') && other != bits) {
         let cast = if other < bits { "trunc" } else { ["sext", "zext"][other as usize / 64] };
         cases.push(format!("<N x i{other}>: %r = {cast} T %a to <N x i{other}>"));
     }
-    // A load of an integer that leaves part of a byte over has no fixed value.
-    cases.retain(|case| total % 8 == 0 || !case.contains("load"));
     cases
 }
 
@@ -164,7 +167,7 @@ fn function(number: usize, case: &str, (element, bits, count): (&str, u32, u32))
     };
     let result = expand(result);
     let width = result.rsplit_once('i').and_then(|(_, width)| width.trim_end_matches('>').parse::<u32>().ok());
-    let store = match width.filter(|width| width % 8 != 0) {
+    let store = match width.filter(|width| !width.is_multiple_of(8)) {
         Some(width) => {
             let whole = result.replace(&format!("i{width}"), &format!("i{}", width.next_multiple_of(16)));
             format!("%whole = zext {result} %r to {whole}\nstore {whole} %whole, ptr @out")
@@ -217,7 +220,8 @@ pub fn data() -> String {
 
 /// A module whose `main` runs `@case0` and so on.
 pub fn program(functions: &[String]) -> String {
-    let calls: String = (0..functions.len()).map(|case| format!("call void @case{case}()\ncall void @show()\n")).collect();
+    let calls: String =
+        (0..functions.len()).map(|case| format!("call void @case{case}()\ncall void @show()\n")).collect();
     format!("{SUPPORT}{}{}define i32 @main() {{\n{calls}ret i32 0\n}}\n", data(), functions.concat())
 }
 
@@ -239,14 +243,14 @@ fn every_instruction_gives_what_clang_does() {
     for (element, bits, counts) in TYPES {
         let is_integer = element.starts_with('i');
         for &count in counts {
-        let groups = [
-            (FOR_FOUR_LANES, count == 4 && bits.is_power_of_two()),
-            (FOR_ALL, true),
-            (FOR_WHOLE_BYTES, bits >= 8 && bits.is_power_of_two()),
-            (FOR_INTEGERS, is_integer),
-            (FOR_WIDER_THAN_A_BIT, is_integer && bits > 1),
-            (FOR_FLOATS, !is_integer),
-        ];
+            let groups = [
+                (FOR_FOUR_LANES, count == 4 && bits.is_power_of_two()),
+                (FOR_ALL, true),
+                (FOR_WHOLE_BYTES, bits >= 8 && bits.is_power_of_two()),
+                (FOR_INTEGERS, is_integer),
+                (FOR_WIDER_THAN_A_BIT, is_integer && bits > 1),
+                (FOR_FLOATS, !is_integer),
+            ];
             let listed = groups.iter().filter(|group| group.1).flat_map(|group| group.0).map(|case| case.to_string());
             for case in listed.chain(reshaping_cases(element, bits, count)) {
                 functions.push(function(functions.len(), &case, (element, bits, count)));
@@ -259,7 +263,9 @@ fn every_instruction_gives_what_clang_does() {
     let expected = link_and_run(std::env::consts::ARCH, &[&object]);
     let interpreted = stdout_of(Command::new(LOOPHOIST).args(["run", "-O0"]).arg(&portable));
     let mut faults = differences("interpreted", &functions, &interpreted, &expected);
-    for (machine, cpu) in [("x86_64", "x86-64"), ("x86_64", "x86-64-v3"), ("aarch64", "generic"), ("riscv64", "generic")] {
+    for (machine, cpu) in
+        [("x86_64", "x86-64"), ("x86_64", "x86-64-v3"), ("aarch64", "generic"), ("riscv64", "generic")]
+    {
         let text = text.replace("noinline {", &format!("noinline \"target-cpu\"=\"{cpu}\" {{"));
         let input = write_file(folder.path(), "ours.ll", &format!("target triple = \"{machine}-linux-gnu\"\n{text}"));
         let found = link_and_run(machine, &[&compile(&input, &[])]);

@@ -151,13 +151,6 @@ fn both_lanes_of_a_pair_are_compared_converted_and_selected() {
         }";
     assert_eq!(run(text, 9 << 32 | 0xffff_fffb), 0x2_0005_0002);
     assert_eq!(run(text, -7 << 32 | 3), 0x1_0001_0007);
-    for refused in [
-        "@g = global <2 x i1> <i1 true, i1 true>",
-        "define void @f(ptr %p) {\nstore <2 x i1> zeroinitializer, ptr %p\nret void\n}",
-        "define void @f(<2 x double> %v) {\nret void\n}",
-    ] {
-        assert!(llvm::import(refused).unwrap_err().message.contains("vector"), "{refused}");
-    }
 }
 
 #[test]

@@ -14,7 +14,7 @@ fn in_function(code: &str) -> Diagnostic {
 #[test]
 fn unsupported_constructs_name_the_function_the_line_and_a_way_round() {
     for (code, construct, help) in [
-        ("%v = load <4 x i32>, ptr %p", "vector", "-fno-vectorize"),
+        ("%v = load <vscale x 4 x i32>, ptr %p", "scalable vector", "without SVE"),
         ("%h = sitofp i32 %n to ppc_fp128", "ppc_fp128", "fp128"),
         ("%v = load atomic i256, ptr %p seq_cst, align 32", "atomic", "another compiler"),
         ("invoke void @g() to label %a unwind label %b", "invoke", "panic=abort"),

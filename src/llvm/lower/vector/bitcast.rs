@@ -91,7 +91,8 @@ impl Lowering<'_, '_> {
         if let (Some(from_chunk), Some(to_chunk)) = (from_chunk, to_chunk)
             && from_chunk.bytes() == to_chunk.bytes()
         {
-            let parts: Parts = self.value(source)?.into_iter().map(|part| self.out.reinterpret(part, to_chunk)).collect();
+            let parts: Parts =
+                self.value(source)?.into_iter().map(|part| self.out.reinterpret(part, to_chunk)).collect();
             return self.operand(ty, &parts);
         }
         let mut reader = BitReader { fields: self.fields(source, to_bits)?, next: 0, used: 0 };
@@ -99,7 +100,8 @@ impl Lowering<'_, '_> {
         let parts = match vector.chunk {
             Some(chunk) if vector.is_mask() => {
                 let mode = Scalar::Int(vector.count).mode();
-                let limbs: Parts = limb_widths(vector.count).map(|bits| reader.read(&mut self.out, bits, mode)).collect();
+                let limbs: Parts =
+                    limb_widths(vector.count).map(|bits| reader.read(&mut self.out, bits, mode)).collect();
                 self.mask_from_bits(&limbs, vector.count, chunk)
             }
             Some(chunk) => {
@@ -128,7 +130,8 @@ impl Lowering<'_, '_> {
                 fields.extend(self.scalar_fields(lane)?);
             }
         } else if vector.is_mask() {
-            let mut bits_of = |part| Field { value: self.out.simd(Op::MaskBits, Mode::I32, &[part]), bits: chunk.count() };
+            let mut bits_of =
+                |part| Field { value: self.out.simd(Op::MaskBits, Mode::I32, &[part]), bits: chunk.count() };
             fields.extend(parts.into_iter().map(&mut bits_of));
         } else {
             let word = word_for(chunk, wanted_bits);

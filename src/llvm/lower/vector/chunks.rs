@@ -71,7 +71,8 @@ impl Emitter<'_> {
             let places = parts.iter().flat_map(|&part| (0..held).map(move |index| (part, index)));
             places.map(|(part, index)| self.element(part, index)).collect()
         } else {
-            let halves: Parts = parts.iter().flat_map(|&part| [false, true].map(|high| self.half(part, high))).collect();
+            let halves: Parts =
+                parts.iter().flat_map(|&part| [false, true].map(|high| self.half(part, high))).collect();
             self.regroup(&halves, count)
         }
     }

@@ -31,7 +31,11 @@ const MOST_SELECTED_LANES: u32 = 4;
 impl Lowering<'_, '_> {
     /// The result, if the instruction needs more than the code for scalars and aggregates can do.
     #[inline]
-    pub(super) fn vector_operation(&mut self, instruction: &Instruction, operands: &[Operand]) -> Result<Option<Parts>> {
+    pub(super) fn vector_operation(
+        &mut self,
+        instruction: &Instruction,
+        operands: &[Operand],
+    ) -> Result<Option<Parts>> {
         let (&Instruction { opcode, ty, .. }, types) = (instruction, &self.unit.types);
         if !types.has_vectors {
             return Ok(None);

@@ -29,7 +29,11 @@ enum Travel {
     /// As the `double` with its bits. `<2 x float>` does, so that plain C needs no SIMD.
     Double,
     /// As so many elements of this type, in registers of this mode.
-    Registers { count: u32, element: Ty, mode: Mode },
+    Registers {
+        count: u32,
+        element: Ty,
+        mode: Mode,
+    },
 }
 
 impl Lowering<'_, '_> {
@@ -98,7 +102,8 @@ impl Lowering<'_, '_> {
                 let is_float = matches!(self.unit.types[vector.element], Type::Float { .. });
                 let mut sent = self.convert(if is_float { Op::Bitcast } else { Op::SExt }, operand, element)?;
                 if count > vector.count {
-                    let picks: Vec<Option<u32>> = (0..count).map(|lane| (lane < vector.count).then_some(lane)).collect();
+                    let picks: Vec<Option<u32>> =
+                        (0..count).map(|lane| (lane < vector.count).then_some(lane)).collect();
                     sent = self.shuffle(&[sent], &picks)?;
                 }
                 let parts = self.value(sent)?;
@@ -168,12 +173,20 @@ impl Lowering<'_, '_> {
     }
 
     /// Gives a call without arguments the address for its result, if that goes through memory.
-    pub(in crate::llvm::lower) fn pass_result_address(&mut self, call: &mut Call, site: &CallSite, ty: Ty) -> Result<Option<Operand>> {
+    pub(in crate::llvm::lower) fn pass_result_address(
+        &mut self,
+        call: &mut Call,
+        site: &CallSite,
+        ty: Ty,
+    ) -> Result<Option<Operand>> {
         if !self.is_returned_in_memory(ty)? {
             return Ok(None);
         }
         if site.must_tail {
-            return Err(Fault::unsupported("`musttail` with a result this large", "return the vectors through a pointer"));
+            return Err(Fault::unsupported(
+                "`musttail` with a result this large",
+                "return the vectors through a pointer",
+            ));
         }
         let (buffer, _) = self.temporary(ty, Mode::WIDEST)?;
         call.arguments.push(Argument { value: self.value(buffer)?[0], passing: struct_return() });

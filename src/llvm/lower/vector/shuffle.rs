@@ -17,9 +17,11 @@ use crate::rtl::{ExprId, Mode, Op};
 /// A chunk and one of its elements, or nothing if any value will do.
 type Pick = Option<(ExprId, u32)>;
 
-/// The shuffles that RTL has names for. Each gives, from a place and the number of elements, the element of both
-/// operands together that goes there.
-const NAMED: [(Op, fn(u32, u32) -> u32); 5] = [
+/// From a place and the number of elements, the element of both operands together that goes there.
+type Order = fn(u32, u32) -> u32;
+
+/// The shuffles that RTL has names for.
+const NAMED: [(Op, Order); 5] = [
     (Op::ZipLow, |place, count| place % 2 * count + place / 2),
     (Op::ZipHigh, |place, count| place % 2 * count + (count + place) / 2),
     (Op::Even, |place, _| 2 * place),
@@ -94,7 +96,9 @@ fn named(picks: &[Pick]) -> Option<(Op, [ExprId; 2])> {
     let (&first, &last) = (sources.first()?, sources.last()?);
     let mut candidates = NAMED.into_iter().flat_map(|shuffle| [(shuffle, [first, last]), (shuffle, [last, first])]);
     let ((op, _), operands) = candidates.find(|&((_, element_at), operands)| {
-        follows(picks, |place| (operands[(element_at(place, count) / count) as usize], element_at(place, count) % count))
+        follows(picks, |place| {
+            (operands[(element_at(place, count) / count) as usize], element_at(place, count) % count)
+        })
     })?;
     Some((op, operands))
 }
@@ -175,8 +179,10 @@ impl Shuffler<'_, '_> {
             return None;
         }
         let op = if parity == 0 { Op::Even } else { Op::Odd };
-        let packed: Parts = sources.chunks(2).map(|pair| self.out.simd(op, mode, &[pair[0], pair[pair.len() - 1]])).collect();
-        let picks = remapped(picks, |source, index| (packed[source / 2], (source as u32 % 2 * mode.count() + index) / 2));
+        let packed: Parts =
+            sources.chunks(2).map(|pair| self.out.simd(op, mode, &[pair[0], pair[pair.len() - 1]])).collect();
+        let picks =
+            remapped(picks, |source, index| (packed[source / 2], (source as u32 % 2 * mode.count() + index) / 2));
         Some(self.gather(mode, &picks))
     }
 
