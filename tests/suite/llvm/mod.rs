@@ -4,6 +4,7 @@ mod arithmetic;
 mod atomics;
 mod attributes;
 mod facts;
+mod floats;
 mod forms;
 mod inlining;
 mod meaning;
