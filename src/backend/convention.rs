@@ -4,7 +4,7 @@ use regalloc2::{PReg, RegClass};
 
 use super::Unit;
 use super::registers::class_of;
-use crate::rtl::{Mode, Passing, PassingKind};
+use crate::rtl::{CallingConvention, Mode, Passing, PassingKind};
 
 /// A variadic function saves this many bytes of each float register, which may hold a vector or a `long double`.
 pub(super) const VECTOR_ARGUMENT: usize = 16;
@@ -77,6 +77,7 @@ pub(super) enum Location {
 /// Hands out locations to the arguments of one call, in order.
 pub(super) struct Assigner<'a> {
     unit: &'a Unit<'a>,
+    calling_convention: CallingConvention,
     /// How many registers of each class are taken.
     pub(super) taken: [usize; 2],
     end: u64,
@@ -86,8 +87,8 @@ pub(super) struct Assigner<'a> {
 }
 
 impl<'a> Assigner<'a> {
-    pub(super) fn new(unit: &'a Unit<'a>, is_variadic: bool) -> Self {
-        Assigner { unit, taken: [0; 2], end: 0, parts_on_stack: 0, is_variadic }
+    pub(super) fn new(unit: &'a Unit<'a>, calling_convention: CallingConvention, is_variadic: bool) -> Self {
+        Assigner { unit, calling_convention, taken: [0; 2], end: 0, parts_on_stack: 0, is_variadic }
     }
 
     /// The bytes of stack arguments so far.
@@ -98,6 +99,13 @@ impl<'a> Assigner<'a> {
     pub(super) fn place(&mut self, mode: Mode, passing: Passing, is_named: bool) -> Location {
         let (convention, registers) = (self.unit.machine.convention(), &self.unit.registers);
         let mut class = class_of(mode) as usize;
+        if self.calling_convention == CallingConvention::PreserveNone
+            && mode.is_int()
+            && let Some(register) = super::preserve_none::argument(self.unit, self.taken[class])
+        {
+            self.taken[class] += 1;
+            return Location::Register(register);
+        }
         if convention.floats_use_integers && (!is_named || self.taken[class] >= registers.arguments[class].len()) {
             class = RegClass::Int as usize;
         }

@@ -81,7 +81,7 @@ impl Frame {
             || code.has(|kind| matches!(kind, Kind::Builtin(Builtin::ReturnAddress)))
             || code.asks(&[Query::ReturnAddressSlot, Query::ReturnAddressOf]);
         let link = if saves_link { registers.link } else { None };
-        let written = written_registers(code, allocation) & registers.preserved;
+        let written = written_registers(code, allocation) & super::preserve_none::kept(unit, func.signature.convention);
         let saved: Vec<PReg> = link.into_iter().chain(pointers.in_use()).chain(written).collect();
         // On every machine the return address comes first, whether a call pushes it or the prologue saves it.
         let above_record = prepared.below_incoming.next_multiple_of(STACK_ALIGN);

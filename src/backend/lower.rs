@@ -15,8 +15,8 @@ use super::{Refusal, Unit};
 use crate::analysis::Frequencies;
 use crate::dataflow::{Def, ValueId};
 use crate::rtl::{
-    BlockId, Builtin, BulkOp, Call, ExprId, FrameOp, Function, HashMap, HashSet, Id, IdMap, InstId, InstKind, Mode, Op,
-    Opaque, StackGuard, StackProtector, Symbol,
+    BlockId, Builtin, BulkOp, Call, CallingConvention, ExprId, FrameOp, Function, HashMap, HashSet, Id, IdMap, InstId,
+    InstKind, Mode, Op, Opaque, StackGuard, StackProtector, Symbol,
 };
 use crate::target::Action;
 
@@ -468,7 +468,8 @@ impl Lowering<'_> {
     fn is_tail_call(&self, id: InstId, call: &Call, rest: &[InstId]) -> bool {
         let (func, values) = (self.func, self.values);
         let is_ordinary = self.allows_tail_calls && call.named_arguments.is_none() && !call.no_tail && !call.no_track;
-        if !is_ordinary {
+        let keeps_enough = call.convention == CallingConvention::C || call.convention == func.signature.convention;
+        if !is_ordinary || !keeps_enough {
             return false;
         }
         let Some(&last) = rest.iter().find(|&&next| !values.needs_no_code(next)) else { return false };
@@ -525,7 +526,7 @@ impl Lowering<'_> {
         operands.extend(self.in_result_registers(&results, Operand::reg_fixed_def)?);
         let floats = call.named_arguments.is_some().then_some(floats);
         let (returns_twice, stack_map) = (call.effects.returns_twice, self.prepared.stack_maps.get(&id).copied());
-        self.push_call(Kind::Call { callee, floats, returns_twice, stack_map }, &operands);
+        self.push_call(Kind::Call { callee, floats, returns_twice, stack_map }, &operands, call.convention);
         Ok(())
     }
 
@@ -534,11 +535,16 @@ impl Lowering<'_> {
         let registers = &self.unit.registers;
         let mut operands = in_order(inputs, &registers.arguments, Operand::reg_fixed_use);
         operands.extend(in_order(result.as_slice(), &registers.results, Operand::reg_fixed_def));
-        self.push_call(Kind::Call { callee, floats: None, returns_twice: false, stack_map: None }, &operands);
+        self.push_call(
+            Kind::Call { callee, floats: None, returns_twice: false, stack_map: None },
+            &operands,
+            CallingConvention::C,
+        );
     }
 
-    fn push_call(&mut self, kind: Kind, operands: &[Operand]) {
-        let mut clobbered = self.unit.registers.volatile;
+    fn push_call(&mut self, kind: Kind, operands: &[Operand], convention: CallingConvention) {
+        let mut clobbered = self.unit.registers.volatile | self.unit.registers.preserved;
+        super::preserve_none::kept(self.unit, convention).into_iter().for_each(|register| clobbered.remove(register));
         if self.is_crossed {
             let floats = self
                 .unit

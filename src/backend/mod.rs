@@ -27,6 +27,7 @@ mod pairs;
 mod pinning;
 mod pointers;
 mod prepare;
+mod preserve_none;
 mod print;
 mod probes;
 mod prologue;
@@ -209,6 +210,7 @@ impl<'a> Unit<'a> {
         func: &Function,
     ) -> Result<Compiled, Refusal> {
         self.machine.hardening().check(&self.globals[func.symbol].attributes)?;
+        preserve_none::check(self, func)?;
         let func = tail_calls::isolate(func)?;
         let (func, canary) = instrument::instrument(self, &func)?;
         let flow = Flow::new(&func);

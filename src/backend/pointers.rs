@@ -44,6 +44,7 @@ impl Pointers {
             base: (grows && is_realigned).then_some(registers.base_pointer),
             withheld: PRegSet::empty(),
         };
+        super::preserve_none::check_base_pointer(code, func, pointers.base)?;
         for name in &attributes.reserved_registers {
             let register = registers.named(unit.target, name);
             pointers.withheld.add(register.ok_or_else(|| format!("it reserves {name:?}, which is no register"))?);

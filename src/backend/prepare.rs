@@ -86,7 +86,8 @@ impl<'f> Prepared<'f> {
             below_incoming: 0,
             vector_arguments: Vec::new(),
         };
-        let (before, after, named) = (Vec::new(), Vec::new(), Assigner::new(unit, func.signature.variadic));
+        let (before, after, named) =
+            (Vec::new(), Vec::new(), Assigner::new(unit, func.signature.convention, func.signature.variadic));
         let mut this = Preparer {
             unit,
             out,
@@ -357,7 +358,7 @@ impl Preparer<'_, '_> {
 
     fn call(&mut self, id: InstId, call: &Call) {
         self.out.arguments[id] = self.out.argument_registers.len() as u32;
-        let mut assigner = Assigner::new(self.unit, call.named_arguments.is_some());
+        let mut assigner = Assigner::new(self.unit, call.convention, call.named_arguments.is_some());
         let mut in_registers: SmallVec<[Argument; 8]> = SmallVec::new();
         for (index, &Argument { value, passing }) in call.arguments.iter().enumerate() {
             if self.float_argument(call, index, &mut assigner, &mut in_registers) {

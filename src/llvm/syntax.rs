@@ -6,7 +6,7 @@ use super::atomic::AtomicAccess;
 use super::intrinsic::Intrinsic;
 use super::metadata::Node;
 use super::types::Ty;
-use crate::rtl::{Cond, Effects, Flags, Id, Op, Passing, SymbolId, dense_id};
+use crate::rtl::{CallingConvention, Cond, Effects, Flags, Id, Op, Passing, SymbolId, dense_id};
 
 dense_id! {
     /// A value or a block of one function.
@@ -259,6 +259,8 @@ impl Promises {
 pub(super) struct ValueAttributes {
     pub passing: Passing,
     pub stack_align: u8,
+    /// That of a function or a call, which stands among the attributes of its result.
+    pub convention: CallingConvention,
     pub no_alias: bool,
     pub read_only: bool,
     pub dereferenceable: u64,

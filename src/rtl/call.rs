@@ -86,6 +86,18 @@ pub enum Extension {
     Zero,
 }
 
+/// Which registers pass arguments, and which a callee keeps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum CallingConvention {
+    /// The target's own.
+    #[default]
+    C,
+    /// Clang's `preserve_none`: the callee keeps only the frame pointer, and the first arguments are in registers that C
+    /// functions keep. It suits handlers that chain by tail calls.
+    PreserveNone,
+}
+
 /// The role of an argument in the calling convention.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -155,6 +167,8 @@ impl Root {
 pub struct Call {
     /// The address called.
     pub callee: ExprId,
+    /// That of the callee.
+    pub convention: CallingConvention,
     /// The arguments, in order.
     pub arguments: Vec<Argument>,
     /// For a variadic callee, how many of the arguments are named.
@@ -189,6 +203,7 @@ impl Call {
         let arguments = arguments.iter().map(|&value| Argument { value, passing: Passing::default() }).collect();
         Call {
             callee,
+            convention: CallingConvention::C,
             arguments,
             named_arguments: None,
             results: results.to_vec(),
@@ -355,6 +370,8 @@ pub struct Signature {
     pub params: Vec<Param>,
     /// Whether more arguments may follow.
     pub variadic: bool,
+    /// How it is called.
+    pub convention: CallingConvention,
     /// The mode of each result, and how it is widened.
     pub results: Vec<(Mode, Extension)>,
     /// The results that travel as floats without a mode do.

@@ -35,7 +35,9 @@ mod walk;
 pub use atomic::{Atomic, AtomicOp, MemoryOrder};
 pub use attributes::{Features, FunctionAttributes, Protections, Scope, StackGuard, StackProtector};
 pub use builder::{Builder, OpenLoop, Operand};
-pub use call::{Argument, Call, Effects, Extension, Opaque, Param, Passing, PassingKind, Root, Signature};
+pub use call::{
+    Argument, Call, CallingConvention, Effects, Extension, Opaque, Param, Passing, PassingKind, Root, Signature,
+};
 pub(crate) use call::{Builtin, BulkOp};
 pub(crate) use elementwise::{ScalarCode, by_elements};
 pub use eval::{Evaluated, evaluate, saturate};

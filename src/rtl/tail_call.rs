@@ -54,6 +54,8 @@ impl Function {
             || call.result_formats != signature.result_formats
         {
             Err("have the results of its function")
+        } else if call.convention != signature.convention {
+            Err("have the calling convention of its function")
         } else if call.named_arguments != signature.variadic.then_some(call.arguments.len() as u32) {
             Err("end its arguments with `...` just if its function is variadic")
         } else if !call.effects.writes_memory || call.effects.returns_twice || call.safepoint.is_some() {

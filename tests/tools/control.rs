@@ -52,6 +52,40 @@ fn musttail_passes_on_unnamed_arguments_and_swaps_structs() {
 }
 
 #[test]
+fn preserve_none_works_both_ways_with_clang() {
+    let source = r#"int printf(const char *, ...);
+        typedef __attribute__((preserve_none)) long handler(long n, int a, long b, long c, long d, __int128 e, long f, long g, long h, double x);
+        handler step0, step1;
+        long drive0(long), drive1(long);
+        static handler *volatile next = OTHER(step);
+        __attribute__((preserve_none)) long OWN(step)(long n, int a, long b, long c, long d, __int128 e, long f, long g, long h, double x) {
+            if (n % 400000 == 0) printf("%ld ", a + 2 * b + 3 * c + 4 * d + 5 * (long)(e >> 64) + 6 * f + 7 * g + 8 * h + (long)x);
+            if (n == 0) return a;
+            __attribute__((musttail)) return next(n - 1, a + 1, c, d, b, e, g, h, f, x + 1);
+        }
+        /* Its caller's values, and its own, must outlast the call. */
+        long OWN(drive)(long n) { return n + OTHER(step)(n, 1, 2, 3, 4, (__int128)5 << 64, 6, 7, 8, 9); }
+        #ifdef MAIN
+        int main(int count, char **words) {
+            double scale = count * 1.5;
+            for (long i = count, sum = 0; i < 4; i++) sum += i * drive0(800000 + i) + drive1(i), printf("%g,", sum * scale);
+        }
+        #endif"#;
+    let sides = ["-DOWN(x)=x##0 -DOTHER(x)=x##1 -DMAIN", "-DOWN(x)=x##1 -DOTHER(x)=x##0"];
+    for machine in ["x86_64", "aarch64"] {
+        let build = Build::new(machine);
+        for (side, flags) in sides.into_iter().enumerate() {
+            build.ours(&format!("side{side}.c"), flags, source);
+            build.clang(&format!("-O2 {flags} -c side{side}.c"));
+        }
+        let expected = build.run("side0.o side1.o");
+        for files in ["side0.c.s side1.o", "side0.o side1.c.s", "side0.c.s side1.c.s"] {
+            assert_eq!(build.run(files), expected, "{machine} {files}");
+        }
+    }
+}
+
+#[test]
 fn frames_and_the_thread_are_where_the_other_compiler_finds_them() {
     let ours = r#"void **slot(void) __asm__("llvm.addressofreturnaddress.p0");
         extern void *seen[8];

@@ -30,7 +30,7 @@ impl Homes {
     /// Leaves at least `left` integer registers unpinned.
     pub(super) fn choose(code: &Code, webs: &Webs, registers: Allocatable, left: usize) -> Homes {
         let integers = |set: PRegSet| set.into_iter().filter(|register| register.class() == RegClass::Int);
-        let named = named_registers(code);
+        let named = named_registers(code, registers.preserved);
         let [mut volatile, mut preserved] = [registers.volatile, registers.preserved]
             .map(|set| integers(set).filter(|&register| !named.contains(register)).collect::<Vec<_>>());
         let all = integers(registers.volatile).count() + integers(registers.preserved).count();
@@ -74,8 +74,8 @@ impl Homes {
     }
 }
 
-/// The registers that some instruction needs for itself. Those that a call overwrites are not among them.
-fn named_registers(code: &Code) -> PRegSet {
+/// The registers that some instruction needs for itself. Those that every call overwrites are not among them.
+fn named_registers(code: &Code, preserved: PRegSet) -> PRegSet {
     let mut named = PRegSet::empty();
     for operand in &code.operands {
         if let OperandConstraint::FixedReg(register) = operand.constraint() {
@@ -85,6 +85,7 @@ fn named_registers(code: &Code) -> PRegSet {
     for inst in code.insts.iter().filter(|inst| !matches!(inst.kind, Kind::Call { .. })) {
         named.union_from(code.clobber_sets[inst.clobbers as usize]);
     }
+    code.clobber_sets.iter().for_each(|&clobbered| named.union_from(clobbered & preserved));
     named
 }
 

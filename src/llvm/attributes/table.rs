@@ -24,6 +24,7 @@ pub(super) const TABLE: &[(Place, &str, Treatment)] = &[
     (Value, "readnone, returned, writable, writeonly", Promise),
     // On the supported machines these pass values as C does, or only between local functions.
     (Value, "ccc, fastcc, coldcc, x86_64_sysvcc, inreg, noext", Met),
+    (Value, "preserve_nonecc", Parsed),
     (Value, "inalloca, preallocated, nest, swiftasync, swifterror, swiftself", Refused(BUILD_ELSEWHERE)),
     // Functions and calls: what they promise.
     (Function, "memory, readnone, readonly, writeonly, argmemonly, mustprogress, nounwind", Promise),

@@ -158,6 +158,7 @@ impl Lowering<'_, '_> {
         self.out.func.signature.results =
             self.travel_modes(result)?.into_iter().map(|mode| (mode, extension)).collect();
         self.out.func.signature.result_formats = self.travel_formats(result)?.to_vec();
+        self.out.func.signature.convention = header.result_attributes.convention;
         self.out.func.signature.variadic = header.variadic;
         Ok(roots)
     }
@@ -201,6 +202,7 @@ impl Lowering<'_, '_> {
         let returned = if buffer.is_some() { Ty::VOID } else { ty };
         let results = self.arrival_regs(returned)?;
         (call.results, call.result_extension) = (results.to_vec(), site.result.passing.extension);
+        call.convention = site.result.convention;
         call.result_formats = self.travel_formats(returned)?.to_vec();
         self.out.push(InstKind::Call(Box::new(call)));
         match buffer {

@@ -10,7 +10,7 @@ use crate::llvm::lexer::{Kind, Lexer};
 use crate::llvm::metadata::Node;
 use crate::llvm::syntax::{Promises, Touch, ValueAttributes};
 use crate::llvm::{Fault, MAX_OBJECT_SIZE, Result};
-use crate::rtl::{Extension, PassingKind};
+use crate::rtl::{CallingConvention, Extension, PassingKind};
 
 /// What follows the parameters of a function, the arguments of a call or the value of a global, or
 /// stands in an attribute group.
@@ -73,6 +73,7 @@ impl<'a> Parser<'a> {
                 }
                 "dereferenceable" => attributes.dereferenceable = self.in_brackets(|parser| parser.lexer.unsigned())?,
                 "byval" => by_value = Some(self.in_brackets(Self::ty)?),
+                "preserve_nonecc" => attributes.convention = CallingConvention::PreserveNone,
                 "noundef" => {}
                 _ => Attribute::new(Place::Value, word, offset).admit().map_err(|fault| {
                     if !word.ends_with("cc") && !word.ends_with("_pcs") {

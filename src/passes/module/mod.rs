@@ -16,7 +16,11 @@ fn suits(caller: &Function, call: &Call, callee: &Function) -> bool {
     let taken = callee.signature.params.iter().map(|param| (callee[param.reg].mode(), param.passing.kind));
     let expected = call.results.iter().map(|&reg| caller[reg].mode());
     let given = callee.signature.results.iter().map(|result| result.0).take(call.results.len());
-    call.named_arguments.is_none() && !callee.signature.variadic && passed.eq(taken) && expected.eq(given)
+    call.convention == callee.signature.convention
+        && call.named_arguments.is_none()
+        && !callee.signature.variadic
+        && passed.eq(taken)
+        && expected.eq(given)
 }
 
 /// Whether every call of the function's symbol does what its body here does.

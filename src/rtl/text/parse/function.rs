@@ -9,8 +9,8 @@ use crate::rtl::text::infer::ADDRESS;
 use crate::rtl::text::spelling::is_number;
 use crate::rtl::text::token::{Kind, Token};
 use crate::rtl::{
-    BlockId, Extension, FloatFormat, Function, HashMap, IdMap, InstId, Mode, NameId, Param, Passing, PassingKind, Reg,
-    ResultFormats, SlotId, UnrollHint, VectorHint,
+    BlockId, CallingConvention, Extension, FloatFormat, Function, HashMap, IdMap, InstId, Mode, NameId, Param, Passing,
+    PassingKind, Reg, ResultFormats, SlotId, UnrollHint, VectorHint,
 };
 
 const DEFAULT_SLOT_ALIGN: u32 = 16;
@@ -195,6 +195,7 @@ impl<'a> Body<'_, 'a> {
             self.func.signature.results.push(result);
         }
         self.func.signature.result_formats = self.result_formats()?;
+        self.func.signature.convention = self.convention();
         loop {
             if self.outer.cursor.eat("selected") {
                 self.func.selected = true;
@@ -247,6 +248,10 @@ impl<'a> Body<'_, 'a> {
             _ => return Ok(false),
         }
         Ok(true)
+    }
+
+    pub(super) fn convention(&mut self) -> CallingConvention {
+        if self.outer.cursor.eat("preserve_none") { CallingConvention::PreserveNone } else { CallingConvention::C }
     }
 
     /// Any number of `result INDEX FORMAT`.

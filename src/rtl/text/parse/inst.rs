@@ -242,6 +242,7 @@ impl<'a> Body<'_, 'a> {
         });
         call.result_extension = self.extension();
         call.result_formats = self.result_formats()?;
+        call.convention = self.convention();
         Ok(InstKind::Call(Box::new(call)))
     }
 

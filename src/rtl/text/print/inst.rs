@@ -138,6 +138,7 @@ impl Show<'_> {
         out.write_char(')')?;
         super::extension(out, call.result_extension)?;
         super::result_formats(out, &call.result_formats)?;
+        super::convention(out, call.convention)?;
         super::flag(out, call.no_tail, "no_tail")?;
         super::flag(out, call.must_tail, "must_tail")?;
         super::flag(out, call.no_track, "no_track")?;

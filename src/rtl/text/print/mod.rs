@@ -13,8 +13,8 @@ pub use names::Names;
 use super::VERSION;
 use super::spelling::Spelled;
 use crate::rtl::{
-    BlockId, Dest, ExprId, Extension, FloatFormat, Function, Globals, Id, Inst, InstId, Module, NameId, Passing,
-    PassingKind, Reg, UnrollHint, VectorHint,
+    BlockId, CallingConvention, Dest, ExprId, Extension, FloatFormat, Function, Globals, Id, Inst, InstId, Module,
+    NameId, Passing, PassingKind, Reg, UnrollHint, VectorHint,
 };
 
 /// Something that [`Function::show`] can display. Each converts from what it holds.
@@ -147,6 +147,7 @@ impl<'a> Show<'a> {
             extension(out, widening)
         })?;
         result_formats(out, &signature.result_formats)?;
+        convention(out, signature.convention)?;
         globals::symbol_attributes(out, self.globals, symbol)?;
         flag(out, self.func.runs_once, "runs_once")?;
         flag(out, self.func.selected, "selected")?;
@@ -254,6 +255,10 @@ fn passing(out: &mut Formatter<'_>, passing: Passing) -> fmt::Result {
     }
     passing.format.map_or(Ok(()), |format| write!(out, " {}", format.word()))?;
     extension(out, passing.extension)
+}
+
+fn convention(out: &mut Formatter<'_>, convention: CallingConvention) -> fmt::Result {
+    flag(out, convention == CallingConvention::PreserveNone, "preserve_none")
 }
 
 fn result_formats(out: &mut Formatter<'_>, formats: &[(usize, FloatFormat)]) -> fmt::Result {
