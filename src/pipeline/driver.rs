@@ -118,7 +118,10 @@ impl<'a> Compilation<'a> {
                 module.functions.iter_mut().for_each(list_references);
                 self.graph = self.call_graph(module);
                 self.infer_effects(module);
-                self.inline(module, &mut observer).map(|()| self.drop_inline_only(module))
+                self.inline(module, &mut observer).and_then(|()| {
+                    self.drop_inline_only(module);
+                    self.answer_object_sizes(module)
+                })
             }
             Phase::Interfaces => self.change_interfaces(module, &mut observer).map(|()| self.infer_effects(module)),
             Phase::Functions => self.functions(&module.globals, &mut module.functions, observer, |_, _| ()).map(drop),

@@ -5,7 +5,7 @@ use super::{Form, Level, Stage};
 use crate::analysis::call_graph::CallGraph;
 use crate::passes::module::arguments::{self, Fate};
 use crate::passes::module::inline::{self, Inliner};
-use crate::passes::module::{dead_functions, private, tail_recursion};
+use crate::passes::module::{dead_functions, object_size, private, tail_recursion};
 use crate::passes::scalar::copy_prop::TIDY;
 use crate::passes::scalar::{const_prop, cse, flatten, fold, short_copies, simplify_cfg, split_slots};
 use crate::passes::{Changed, Context, Pass, Remark};
@@ -76,6 +76,25 @@ impl Compilation<'_> {
             self.keep_only(module, is_kept, Symbol::forget_inline_copy);
             self.graph = self.call_graph(module);
         }
+    }
+
+    /// Any answer that is true will do, so this has no meaning to keep, and no observer.
+    pub(super) fn answer_object_sizes(&mut self, Module { globals, functions }: &mut Module) -> Result<(), Stop> {
+        for (place, func) in functions.iter_mut().enumerate().filter(|(_, func)| object_size::has_query(func)) {
+            self.on_function(globals, place, func, &mut None, |run| {
+                run.pass_as(&inline::PASS, &mut object_size::answer)?;
+                if run.options.level > Level::O0 {
+                    clean_up(run)?;
+                    run.pass_as(&inline::PASS, &mut object_size::drop_passing_checks)?;
+                    clean_up(run)?;
+                }
+                Ok(())
+            })?;
+            if let Some(graph) = &mut self.graph {
+                graph.update(place, func);
+            }
+        }
+        Ok(())
     }
 
     fn keep_only(&mut self, module: &mut Module, is_kept: Vec<bool>, make_declaration: fn(&mut Symbol)) {

@@ -238,6 +238,9 @@ pub struct Opaque {
 }
 
 impl Opaque {
+    /// The name of one that gives the bytes from a pointer to the end of its object. The module stage answers it.
+    pub(crate) const OBJECT_SIZE: &str = "loophoist.object_size";
+
     /// An instruction that writes whole registers.
     pub fn new(name: impl Into<String>, inputs: &[ExprId], outputs: &[Reg], effects: Effects, cost: u32) -> Opaque {
         let outputs = outputs.iter().map(|&reg| Dest::Reg(reg)).collect();

@@ -119,6 +119,7 @@ fn the_probes_of_a_configure_script_get_true_answers() {
     let shell = Shell::with(&[("sin.c", &probe("cbrt")), ("bad.c", "int x = ;"), MAIN, VALUE]);
     assert!(shell.errors("$CC -w sin.c").contains("cbrt"));
     shell.run("$CC -w sin.c -lm; $CC -fsyntax-only main.c; test ! -e main.o; $CC -c main.c -o /dev/null");
+    shell.run("$CC -c value.c -o - > piped.o; $CC main.c piped.o; ./a.out");
     shell.errors("$CC -fsyntax-only bad.c");
     shell.errors("$CC -fno-such-flag -c main.c");
     assert!(shell.errors("$CC").contains("no input files"));
@@ -192,4 +193,30 @@ fn an_early_return_may_test_floats_that_are_unordered() {
         __attribute__((noinline)) int same(double x, double y) { if (x != y) return 0; puts(\"same\"); return 1; }
         int main(void) { return same(1, 2) + same(__builtin_nan(\"\"), 2) + same(2, 2) - 1; }";
     assert_eq!(Shell::with(&[("same.c", source)]).run("$CC -O2 same.c; ./a.out"), "same\n");
+}
+
+#[test]
+fn fortified_calls_know_their_buffers_and_go_where_they_cannot_fail() {
+    let source = r#"#include <stdlib.h>
+        #include <string.h>
+        char global[20];
+        long word(const void *from) { long value; memcpy(&value, from, sizeof value); return value; }
+        void *clear(void *to, size_t length) { return memset(to, 0, length); }
+        int main(int argc, char **argv) {
+            char local[16];
+            memcpy(local + 2, global, atoi(argv[1]));
+            memset(global + 4, 0, atoi(argv[2]));
+            return clear(local, 16) != local || word(local);
+        }"#;
+    let shell = Shell::with(&[("copy.c", source)]);
+    let assembly = shell.run("$CC -O2 -D_FORTIFY_SOURCE=2 -Xloophoist=--verify-each -S copy.c; $CC copy.s; cat copy.s");
+    assert_eq!(
+        [assembly.matches("__memcpy_chk").count(), assembly.matches("__memset_chk").count()],
+        [1, 1],
+        "{assembly}"
+    );
+    shell.run("./a.out 14 16");
+    for lengths in ["15 16", "14 17"] {
+        assert!(shell.errors(&format!("./a.out {lengths} || exit 1")).contains("buffer overflow detected"));
+    }
 }

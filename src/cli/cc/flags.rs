@@ -92,6 +92,10 @@ pub(super) fn check_job(job: &Job) -> Result<(), Failure> {
     if !job.makes_assembly() && !job.has("-emit-obj") && !writes_ir {
         return Ok(());
     }
+    if !["x86_64", "aarch64", "riscv64"].contains(&job.machine()) || !job.triple().contains("-linux") {
+        let target = format!("--target={}", job.triple());
+        return Err(refusal(&target, "loophoist makes code for x86_64, aarch64 and riscv64 Linux"));
+    }
     for sanitizer in job.words().filter_map(|word| word.strip_prefix("-fsanitize=")).flat_map(|list| list.split(',')) {
         let matches = |kept: &str| sanitizer == kept || (kept.ends_with('-') && sanitizer.starts_with(kept));
         if !KEPT_SANITIZERS.split(' ').any(matches) {
@@ -103,7 +107,7 @@ pub(super) fn check_job(job: &Job) -> Result<(), Failure> {
             return Err(refusal(written, why));
         }
     }
-    if job.has("-enable-tlsdesc") && !job.triple().starts_with("aarch64") {
+    if job.has("-enable-tlsdesc") && job.machine() != "aarch64" {
         return Err(refusal("-mtls-dialect", "loophoist uses descriptors on AArch64 only"));
     }
     for pair in job.arguments.windows(2).filter(|pair| pair[0] == "-mllvm") {

@@ -45,6 +45,10 @@ impl Job {
         self.value("-triple").and_then(OsStr::to_str).unwrap_or_default()
     }
 
+    pub fn machine(&self) -> &str {
+        self.triple().split('-').next().unwrap_or_default()
+    }
+
     pub fn is_front_end(&self) -> bool {
         self.arguments.first().is_some_and(|first| first == "-cc1")
     }
@@ -85,7 +89,14 @@ impl Job {
         match output.status.code() {
             Some(0) => Ok(()),
             Some(1) if self.is_front_end() => Err(Failure::already_told()),
-            _ => Err(Failure::new(format_args!("`{name}` ended with {}", output.status))),
+            code => {
+                // A program that was killed has not removed what it began to write.
+                let begun = self.value("-o").map(Path::new).filter(|file| code.is_none() && file.is_file());
+                if let Some(file) = begun.filter(|file| !file.is_symlink() && !self.is_front_end()) {
+                    _ = std::fs::remove_file(file);
+                }
+                Err(Failure::new(format_args!("`{name}` ended with {}", output.status)))
+            }
         }
     }
 

@@ -154,13 +154,25 @@ impl Session<'_> {
             if job.makes_assembly() {
                 translate::run(self, job, log)?;
                 is_ours = true;
-            } else if is_ours {
-                // The assembler would describe the lines of a temporary file.
-                job.without(|argument| argument == "-g" || argument.starts_with("-gdwarf")).run(self, log)?;
+                continue;
+            }
+            // The assembler would describe the lines of a temporary file.
+            let job = job.without(|argument| is_ours && (argument == "-g" || argument.starts_with("-gdwarf")));
+            if !job.is_front_end() && job.is_for_one_file() && job.value("-o") == Some("-".as_ref()) {
+                self.assemble_to_standard_output(job, log)?;
             } else {
                 job.run(self, log)?;
             }
         }
         Ok(())
+    }
+
+    /// The assembler needs a file in which it can seek.
+    fn assemble_to_standard_output(&self, mut job: Job, log: &mut Log) -> Result<(), Failure> {
+        let object = self.folder.join("stdout.o");
+        job.arguments.extend(["-o".into(), object.clone().into()]);
+        job.run(self, log)?;
+        let bytes = std::fs::read(&object).map_err(|error| Failure::io("read the object", &error))?;
+        output::write(None, &bytes).map(drop)
     }
 }

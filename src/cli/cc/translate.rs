@@ -41,13 +41,7 @@ pub(super) fn run(session: &Session<'_>, job: &Job, log: &mut Log) -> Result<(),
 }
 
 fn pipeline_args(session: &Session<'_>, job: &Job) -> Result<PipelineArgs, Failure> {
-    let triple = job.triple();
-    let machine = triple.split('-').next().unwrap_or_default();
-    if !["x86_64", "aarch64", "riscv64"].contains(&machine) {
-        let failure = Failure::new(format_args!("the target `{triple}` is not supported"));
-        return Err(failure.with_note("loophoist makes code for x86_64, aarch64 and riscv64 Linux"));
-    }
-    let mut words = vec!["--target", machine];
+    let mut words = vec!["--target", job.machine()];
     let levels = ["-O0", "-O1", "-O2", "-O3", "-Ofast", "-Og", "-Os", "-Oz"];
     match job.words().rfind(|word| levels.contains(word)) {
         // Clang marks every function `noinline` here, but for those that must be inlined.

@@ -12,7 +12,7 @@ use crate::llvm::types::Ty;
 use crate::llvm::unit::Helper;
 use crate::llvm::{Fault, Result};
 use crate::rtl::{
-    Builtin, Effects, ExprId, Flags, FrameOp, Inst, InstKind, Lifetime, Mem, Mode, Object, Op, Opaque, Reg,
+    Builtin, BulkOp, Effects, ExprId, Flags, FrameOp, Inst, InstKind, Lifetime, Mem, Mode, Object, Op, Opaque, Reg,
 };
 
 /// In the units of target files.
@@ -41,6 +41,7 @@ impl Lowering<'_, '_> {
             Intrinsic::Assembly(assembly) => self.assembly(assembly, operands)?,
             Intrinsic::DebugTrap => self.builtin(Builtin::Breakpoint, &[], &[], Effects::UNKNOWN),
             Intrinsic::Vector(intrinsic) => self.vector_intrinsic(intrinsic, instruction, operands)?,
+            Intrinsic::ObjectSize if self.unit.keeps_builtins && ty == Ty::I64 => self.object_size(operands)?,
             Intrinsic::Prefetch => self.prefetch(operands)?,
             Intrinsic::Trap => {
                 let symbol = self.unit.helper(Helper::Trap);
@@ -108,6 +109,18 @@ impl Lowering<'_, '_> {
         let cost = if builtin == Builtin::Assembly { 0 } else { INSTRUCTION_COST };
         self.out.push(InstKind::Opaque(Box::new(Opaque::new(builtin.to_string(), inputs, &outputs, effects, cost))));
         outputs.into_iter().map(|reg| self.out.func.reg(reg)).collect()
+    }
+
+    /// The answer waits for the inliner. Checks that then cannot fail become calls of the plain functions.
+    fn object_size(&mut self, operands: &[Operand]) -> Result<Parts> {
+        for op in BulkOp::ALL {
+            self.unit.library_function(op.library_name());
+        }
+        let wants_minimum = operands[1].as_int() != Some(0);
+        let inputs = [self.word(operands[0])?, self.out.func.int(Mode::I64, if wants_minimum { 0 } else { -1 })];
+        let size = self.out.new_reg(Mode::I64);
+        self.out.push(InstKind::Opaque(Box::new(Opaque::new(Opaque::OBJECT_SIZE, &inputs, &[size], Effects::NONE, 0))));
+        Ok(smallvec![self.out.func.reg(size)])
     }
 
     /// Older IR passes a size before the pointer.

@@ -4,6 +4,7 @@
 pub(crate) mod arguments;
 pub(crate) mod dead_functions;
 pub(crate) mod inline;
+pub(crate) mod object_size;
 pub(crate) mod private;
 pub(crate) mod share_slots;
 pub(crate) mod tail_recursion;
