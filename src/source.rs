@@ -72,7 +72,7 @@ pub enum Kind {
 }
 
 const FROM_C: &str = "run `clang -O1 -S -emit-llvm FILE.c` and pass the `.ll` file, or use `loophoist cc`";
-const FROM_RUST: &str = "run `rustc --emit=llvm-ir -C panic=abort FILE.rs` and pass the `.ll` file";
+const FROM_RUST: &str = "run `rustc --emit=llvm-ir FILE.rs` and pass the `.ll` file";
 const FROM_BITCODE: &str = "run `llvm-dis FILE.bc` and pass the `.ll` file, or give clang `-S` with `-emit-llvm`";
 
 /// The first bytes of binary files that are often passed by mistake.

@@ -54,6 +54,8 @@ impl CallGraph {
     pub(crate) fn update(&mut self, place: usize, func: &Function) {
         let mut edges = Vec::new();
         for (_, id) in func.all_insts() {
+            let personality = func[id].handler().and_then(|handler| self.places[handler.personality]);
+            edges.extend(personality.map(|to| Edge { to, is_call: false }));
             // The address called is the first leaf.
             let mut is_call = func.direct_callee(&func[id]).is_some();
             func.for_each_leaf(&func[id], |leaf| {
@@ -196,6 +198,7 @@ fn is_needed_outside(func: &Function, globals: &Globals) -> bool {
 /// The symbols that data, aliases, attributes and the lists of constructors name.
 fn named_outside_code(globals: &Globals) -> Vec<SymbolId> {
     let mut named: Vec<SymbolId> = globals.constructors.iter().chain(&globals.destructors).map(|row| row.1).collect();
+    named.extend(globals.exception_types());
     for symbol in globals.symbols().map(|id| &globals[id]) {
         named.extend(symbol.attributes.symbols().chain(symbol.defined_by()));
         if let SymbolKind::Data(data) = &symbol.kind {

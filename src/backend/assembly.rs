@@ -6,6 +6,7 @@
 use regalloc2::PReg;
 
 use super::code::{Arg, Span, StackMap, since};
+use super::exceptions::tables::CallSite;
 use super::registers::{Registers, word_mode};
 use crate::rtl::{IndexMap, Mode, PoolId, SymbolId};
 use crate::target::RuleId;
@@ -150,6 +151,7 @@ pub(super) struct Assembly<'a> {
     pub(super) patch_site: Option<Label>,
     /// The return address of each safepoint, and where its roots are.
     pub(super) stack_maps: Vec<(Label, StackMap)>,
+    pub(super) call_sites: Vec<CallSite>,
 }
 
 impl Assembly<'_> {

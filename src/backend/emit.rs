@@ -6,6 +6,7 @@ use regalloc2::{Allocation, Block, Edit, Function as _, Inst, InstOrEdit, Operan
 use super::Unit;
 use super::assembly::{Address, Assembly, Cfi, Item, Label, Operand, Targets};
 use super::code::{Arg, Callee, Code, Exit, Kind, Meaning, part, since};
+use super::exceptions::tables::CallSite;
 use super::flags::{Applied, Flags};
 use super::frame::Frame;
 use super::hardening::Arrival;
@@ -62,6 +63,7 @@ pub(super) fn emit<'a>(
         entry: 0,
         patch_site: None,
         stack_maps: Vec::new(),
+        call_sites: Vec::new(),
     };
     let mut layout = Layout::new(code, allocation);
     let wrap = ShrinkWrap::plan(unit, func, code, allocation, frame, &layout);
@@ -117,8 +119,13 @@ impl Emitter<'_> {
             if edges_into[block] > 0 {
                 self.out.items.push(Item::Label(Label(block)));
             }
-            if indirect_targets[block] && self.has_landing_pads {
+            // The unwinder comes to a pad by an indirect jump.
+            let thrower = code.call_of_pad(block);
+            if (indirect_targets[block] || thrower.is_some()) && self.has_landing_pads {
                 self.unit.machine.landing_pad(&mut self.out, Arrival::Jump);
+            }
+            if let Some((from, call)) = thrower {
+                self.steps(from, Some(call));
             }
             if code.blocks[block].exit == Exit::Table {
                 let entries = self.layout.targets(code, block).map(Label).collect();
@@ -144,12 +151,22 @@ impl Emitter<'_> {
     }
 
     fn block(&mut self, block: usize) {
+        self.steps(block, None);
+    }
+
+    /// Writes a block, or only what is between the instruction `after` and the block's terminator.
+    fn steps(&mut self, block: usize, after: Option<Inst>) {
         let mut next_move = first_move(self.code, self.allocation, Block::new(block));
+        let mut has_started = after.is_none();
         for step in self.allocation.block_insts_and_edits(self.code, Block::new(block)) {
             match step {
+                InstOrEdit::Inst(inst) if !has_started => has_started = after == Some(inst),
+                InstOrEdit::Inst(inst) if after.is_some() && self.code.is_branch(inst) => {}
                 InstOrEdit::Inst(inst) => self.instruction(block, inst),
                 InstOrEdit::Edit(&Edit::Move { from, to }) => {
-                    self.allocator_move(from, to, self.frame.spills.move_modes[next_move]);
+                    if has_started {
+                        self.allocator_move(from, to, self.frame.spills.move_modes[next_move]);
+                    }
                     next_move += 1;
                 }
             }
@@ -169,7 +186,7 @@ impl Emitter<'_> {
         let largest = if target.exit == Exit::Indirect { LARGEST_DISPATCH } else { LARGEST_COPY };
         let is_small = self.layout.sizes[to] + restores <= largest;
         let gains = match target.exit {
-            Exit::Jump => false,
+            Exit::Jump | Exit::Unwind { .. } => false,
             Exit::Leave | Exit::Indirect => true,
             _ => source.loop_depth > 0 && source.loop_depth <= target.loop_depth,
         };
@@ -341,7 +358,16 @@ impl Emitter<'_> {
                 if let Some(floats) = *floats {
                     machine.count_floats(out, floats);
                 }
-                call(out, machine.syntax().call, callee);
+                if let Some((_, handler)) = code.handled_call(block).filter(|handled| handled.0 == inst) {
+                    let (start, end, pad) = (out.new_label(), out.new_label(), Label(code.targets(block)[0].index()));
+                    out.items.push(Item::Label(start));
+                    call(out, machine.syntax().call, callee);
+                    out.items.push(Item::Label(end));
+                    out.call_sites.push(CallSite::Handled { start, end, pad, handler });
+                } else {
+                    call(out, machine.syntax().call, callee);
+                    out.call_sites.push(CallSite::Unhandled);
+                }
                 if let Some(stack_map) = *stack_map {
                     let return_address = out.new_label();
                     out.items.push(Item::Label(return_address));
@@ -370,7 +396,8 @@ impl Emitter<'_> {
             Kind::RestoreStack => machine.copy(out, stack, register(0), Mode::I64),
             Kind::Jump => {
                 self.flags = Flags::Unknown;
-                let to = self.layout.target(code, block, 0);
+                // If there are two targets, only the unwinder goes to the first.
+                let to = self.layout.target(code, block, code.targets(block).len() - 1);
                 if self.is_worth_copying(block, to) { self.block(to) } else { self.jump(to) }
             }
         }

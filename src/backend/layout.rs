@@ -148,6 +148,7 @@ impl Layout {
                         add(if to <= from { Rank::BackEdge } else { forward_rank }, block.frequency * chance, to);
                     }
                 }
+                Exit::Unwind { .. } => add(Rank::SavesJump, block.frequency, self.target(code, from, 1)),
                 _ => {}
             }
         }

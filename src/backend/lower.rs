@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::code::{Callee, Code, CodeBlock, Exit, Kind, MachineInst, since};
 use super::float_steps::FloatStep;
+use super::exceptions::{Handlers, LANDING};
 use super::instrument::THREAD_GUARD;
 use super::pairs::{Fate, Pairs};
 use super::prepare::Prepared;
@@ -43,6 +44,9 @@ enum Side {
 pub(super) struct Lowering<'a> {
     pub(super) unit: &'a Unit<'a>,
     prepared: &'a Prepared<'a>,
+    pub(super) handlers: &'a Handlers,
+    /// For each handler, the values in which its call leaves the exception and the selector.
+    pub(super) arrivals: HashMap<usize, [VReg; 2]>,
     pub(super) func: &'a Function,
     pub(super) values: &'a Values<'a>,
     frequencies: &'a Frequencies,
@@ -69,6 +73,7 @@ pub(super) struct Lowering<'a> {
 pub(super) fn lower(
     unit: &Unit<'_>,
     prepared: &Prepared<'_>,
+    handlers: &Handlers,
     values: &Values<'_>,
     frequencies: &Frequencies,
 ) -> Result<Code, Refusal> {
@@ -83,6 +88,8 @@ pub(super) fn lower(
     let mut this = Lowering {
         unit,
         prepared,
+        handlers,
+        arrivals: HashMap::default(),
         func,
         values,
         frequencies,
@@ -282,6 +289,10 @@ impl Lowering<'_> {
         let current = self.current();
         (current.targets, current.succs, current.exit, current.taken) =
             (start as u32..middle, middle..end, exit, taken);
+        if matches!(exit, Exit::Unwind { .. }) {
+            self.simple(Kind::Jump, &[]);
+            return Ok(());
+        }
         match self.pairs.fate(id) {
             Fate::Hosts(pair) => self.pattern(&pair),
             _ => self.pattern(&[id]),
@@ -380,6 +391,7 @@ impl Lowering<'_> {
                 Fate::Joined => {}
             },
             InstKind::Call(call) => self.call(id, call, false)?,
+            InstKind::Opaque(opaque) if opaque.name == LANDING => self.landing(id),
             InstKind::Opaque(opaque) if opaque.name == THREAD_GUARD => self.thread_guard(id),
             InstKind::Opaque(opaque) if let Some(step) = FloatStep::named(&opaque.name) => {
                 self.float_step(id, step, opaque)?;
@@ -405,6 +417,7 @@ impl Lowering<'_> {
             }
             InstKind::Frame(FrameOp::VaStart(_)) => {}
             InstKind::Jump(to) => self.jump(self.block, *to)?,
+            InstKind::Branch { .. } if let Some(handler) = self.handlers.number(id) => self.branch(id, Exit::Unwind { handler })?,
             InstKind::Branch { .. } => self.branch(id, Exit::Branch)?,
             InstKind::Table { .. } => self.branch(id, Exit::Table)?,
             InstKind::IndirectJump { targets, .. } if !targets.is_empty() => self.branch(id, Exit::Indirect)?,
@@ -524,6 +537,7 @@ impl Lowering<'_> {
         }
         let results: SmallVec<[VReg; 2]> = self.values.outputs(id).map(|value| self.vreg(value)).collect();
         operands.extend(self.in_result_registers(&results, Operand::reg_fixed_def)?);
+        self.define_exception(id, &mut operands);
         let floats = call.named_arguments.is_some().then_some(floats);
         let (returns_twice, stack_map) = (call.effects.returns_twice, self.prepared.stack_maps.get(&id).copied());
         self.push_call(Kind::Call { callee, floats, returns_twice, stack_map }, &operands, call.convention);

@@ -11,6 +11,7 @@ mod code;
 mod convention;
 mod data;
 mod emit;
+mod exceptions;
 mod flags;
 mod float_steps;
 mod frame;
@@ -123,6 +124,8 @@ pub(crate) struct Compiled {
     text: String,
     constants: Vec<data::Constant>,
     imports: Vec<SymbolId>,
+    /// The personality and the types that its exception table names.
+    references: Vec<SymbolId>,
 }
 
 /// GNU assembler text for a module whose functions have all been through `select`. It links as a
@@ -167,7 +170,10 @@ impl<'a> Unit<'a> {
         data::write_header(&mut text, self);
         text.extend(functions.iter().map(|func| func.text.as_str()));
         let constants: BTreeSet<_> = functions.iter().flat_map(|func| &func.constants).copied().collect();
-        data::write_imports(&mut text, self, functions.iter().flat_map(|func| &func.imports).copied());
+        let references = functions.iter().flat_map(|func| &func.references).copied();
+        let imports = functions.iter().flat_map(|func| &func.imports).copied();
+        data::write_imports(&mut text, self, imports.chain(references.clone()));
+        exceptions::tables::write_references(&mut text, self, references.collect());
         hardening::write_property_note(&mut text, self);
         data::write(&mut text, self, &constants);
         text
@@ -212,13 +218,14 @@ impl<'a> Unit<'a> {
         self.machine.hardening().check(&self.globals[func.symbol].attributes)?;
         preserve_none::check(self, func)?;
         let func = tail_calls::isolate(func)?;
-        let (func, canary) = instrument::instrument(self, &func)?;
+        let (mut func, canary) = instrument::instrument(self, &func)?;
+        let handlers = exceptions::Handlers::make_pads(&mut func)?;
         let flow = Flow::new(&func);
         let prepared = prepare::Prepared::new(self, &func, &flow, canary)?;
         let func = &*prepared.func;
         let (chains, frequencies) = (Chains::new(func, &flow), Frequencies::new(func, &flow));
         let values = values::Values::new(self.target, func, &flow, &chains);
-        let mut code = lower::lower(self, &prepared, &values, &frequencies)?;
+        let mut code = lower::lower(self, &prepared, &handlers, &values, &frequencies)?;
         let homes = long_lives::Homes::assign(&mut code);
         let mut pointers = Pointers::needed(self, func, &code, frame::STACK_ALIGN)?;
         let mut spills = allocate::allocate(self, context, &code, &homes, pointers)?;
@@ -232,6 +239,6 @@ impl<'a> Unit<'a> {
         let frame = frame::Frame::new(self, &prepared, &code, allocation, pointers, spills)?;
         let mut assembly = emit::emit(self, func, &code, allocation, &frame);
         relax::relax(self, &mut assembly);
-        Ok(print::print(self, number, func, &assembly))
+        Ok(print::print(self, number, func, &assembly, &handlers.list))
     }
 }

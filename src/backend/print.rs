@@ -5,9 +5,10 @@ use std::fmt::Write;
 use super::assembly::{Address, Assembly, Cfi, Item, Label, Operand, Targets};
 use super::code::{Arg, Span, StackMap, part};
 use super::data::{self, Constant};
+use super::exceptions::tables::Tables;
 use super::machines::put;
 use super::{Compiled, Unit};
-use crate::rtl::{ExprId, Function, FunctionAttributes, Mode, Op, SymbolId};
+use crate::rtl::{ExprId, Function, FunctionAttributes, Handler, Mode, Op, SymbolId};
 use crate::target::{self, Piece, Show};
 
 /// What an enclosing template asks of a form.
@@ -26,10 +27,12 @@ struct Printer<'a> {
     constants: Vec<Constant>,
 }
 
-pub(super) fn print(unit: &Unit<'_>, number: usize, func: &Function, assembly: &Assembly<'_>) -> Compiled {
+pub(super) fn print(unit: &Unit<'_>, number: usize, func: &Function, assembly: &Assembly<'_>, handlers: &[Handler]) -> Compiled {
     let out = String::with_capacity(24 * assembly.items.len() + 256);
     let mut printer = Printer { unit, assembly, number, out, constants: Vec::new() };
-    printer.function(func.symbol);
+    let exceptions = Tables { unit, function: func.symbol, number, handlers, sites: &assembly.call_sites };
+    printer.function(func.symbol, &exceptions);
+    let references = exceptions.write(&mut printer.out);
     printer.tables(func.symbol);
     printer.stack_maps(func.symbol);
     printer.pools(func);
@@ -38,12 +41,12 @@ pub(super) fn print(unit: &Unit<'_>, number: usize, func: &Function, assembly: &
     let operands = assembly.operands.iter().chain(assembly.args.iter().map(|arg| &arg.meaning));
     let named = operands.filter_map(Operand::symbol).chain(pooled);
     let imports = named.filter(|&symbol| !unit.names.is_defined(symbol)).collect();
-    Compiled { text: printer.out, constants: printer.constants, imports }
+    Compiled { text: printer.out, constants: printer.constants, imports, references }
 }
 
 /// Items.
 impl Printer<'_> {
-    fn function(&mut self, symbol: SymbolId) {
+    fn function(&mut self, symbol: SymbolId, exceptions: &Tables<'_>) {
         let (unit, name) = (self.unit, self.unit.names.of(symbol));
         unit.sections.enter(&mut self.out, symbol);
         data::write_linkage(&mut self.out, unit, symbol);
@@ -56,7 +59,9 @@ impl Printer<'_> {
             put!(self.out, ".fill {padding}; .4byte {:#x}, {hash:#x}", FunctionAttributes::TYPE_HASH_MARK);
         }
         self.out.extend([name, ":\n\t.cfi_startproc\n"]);
+        exceptions.write_start(&mut self.out);
         body.iter().for_each(|item| self.item(item));
+        exceptions.write_end(&mut self.out);
         put!(self.out, ".cfi_endproc; .size {name},.-{name}");
         if let Some(site) = self.assembly.patch_site {
             // The flags tie the entry to the function's section and group, so the linker drops both or neither.

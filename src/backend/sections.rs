@@ -82,6 +82,12 @@ impl<'a> Sections<'a> {
         write_directive(out, &name, Kind::default(), self.globals[function].comdat.as_deref(), false);
     }
 
+    /// Switches to the section for a function's exception table, which must be discarded with it.
+    pub(super) fn enter_exception_table(&self, out: &mut String, function: SymbolId) {
+        let name = self.own_section(".gcc_except_table", function);
+        write_directive(out, &name, Kind::default(), self.globals[function].comdat.as_deref(), false);
+    }
+
     /// Switches to the array that lists a constructor or destructor, which must be discarded with it.
     pub(super) fn enter_array(&self, out: &mut String, name: &str, function: SymbolId) {
         let kind = Kind { writable: true, ..Kind::default() };

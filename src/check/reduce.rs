@@ -252,6 +252,7 @@ fn used_symbols(module: &Module) -> HashSet<SymbolId> {
     let globals = &module.globals;
     let mut used: HashSet<SymbolId> =
         globals.constructors.iter().chain(&globals.destructors).map(|entry| entry.1).collect();
+    used.extend(globals.exception_types().chain(module.functions.iter().filter_map(|func| func.personality())));
     for symbol in globals.symbols() {
         used.extend(globals[symbol].defined_by().into_iter().flat_map(|target| [symbol, target]));
         if let SymbolKind::Data(data) = &globals[symbol].kind {

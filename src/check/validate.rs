@@ -202,5 +202,6 @@ pub fn prove_module(before: &Module, after: &Module, target: &Target) -> Result<
 fn same_globals(first: &Globals, second: &Globals) -> bool {
     first.symbols().map(|id| &first[id]).eq(second.symbols().map(|id| &second[id]))
         && first.types().map(|id| &first[id]).eq(second.types().map(|id| &second[id]))
+        && first.exception_types().eq(second.exception_types())
         && (&first.constructors, &first.destructors) == (&second.constructors, &second.destructors)
 }

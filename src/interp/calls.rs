@@ -17,12 +17,12 @@ const CAME_BACK: &str = "a call that never returns has returned";
 
 /// One call of a defined function.
 pub(super) struct Frame {
-    code: Rc<Code>,
-    function: usize,
+    pub(super) code: Rc<Code>,
+    pub(super) function: usize,
     /// The next step.
-    next: usize,
+    pub(super) next: usize,
     /// Where its cells start.
-    base: usize,
+    pub(super) base: usize,
     /// The height of the stack before the call, and after it had its slots.
     marks: [u64; 2],
     /// The address of its unnamed arguments.
@@ -30,7 +30,7 @@ pub(super) struct Frame {
     /// Tells it from earlier calls at the same depth.
     serial: u64,
     /// The `qsort` or `bsearch` that it has called, which waits for a comparison.
-    search: Option<Box<Search>>,
+    pub(super) search: Option<Box<Search>>,
 }
 
 /// The place that `setjmp` has saved.
@@ -75,8 +75,12 @@ impl Interpreter<'_> {
                 Action::Call { callee, ref passing, ref results, effects, must_tail, .. } => {
                     let callee = defined(cells[callee as usize], "the address of a call")?;
                     if !must_tail || !self.jump_to(callee, &values, passing)? {
-                        self.call_address(callee, &mut values, passing, results, effects)?;
+                        self.call_address(callee, &mut values, passing, results, effects).or_else(|stop| self.catch(stop))?;
                     }
+                }
+                Action::Resume(exception) => {
+                    let exception = exception.read(cells);
+                    self.catch(self.resumed(exception))?;
                 }
                 Action::Opaque { ref name, .. } if let Some(op) = BulkOp::of_opaque(name) => self.bulk(op, &values)?,
                 Action::Opaque { ref name, ref outputs, .. }
@@ -85,7 +89,7 @@ impl Interpreter<'_> {
                     self.atomic(name, atomic, &mut values, outputs)?;
                 }
                 Action::Opaque { ref name, ref outputs, effects, .. } => {
-                    self.ask_host(name, false, &mut values, outputs, effects)?;
+                    self.ask_host(name, false, &mut values, outputs, effects).or_else(|stop| self.catch(stop))?;
                 }
                 Action::Allocate { to, size, align } => {
                     let size = defined(cells[size as usize], "the size of an allocation")?;
@@ -170,7 +174,7 @@ impl Interpreter<'_> {
     }
 
     /// Ends calls until `depth` are left.
-    fn unwind(&mut self, depth: usize) {
+    pub(super) fn unwind(&mut self, depth: usize) {
         for frame in self.frames.drain(depth..).rev() {
             self.cells.truncate(frame.base);
             self.state.memory.refund(size_of_val(&frame.code.cells[..]) as u64);
@@ -362,7 +366,7 @@ impl Interpreter<'_> {
         let inputs = &*inputs;
         let is_safepoint = self.frames.last().is_some_and(|frame| frame.code.roots_before(frame.next).is_some());
         let root_cells = if is_safepoint { self.root_cells() } else { None };
-        let mut roots: Vec<u64> = root_cells.iter().flatten().map(|&at| self.cells[at].bits).collect();
+        let mut moved: Vec<u64> = root_cells.iter().flatten().map(|&at| self.cells[at].bits).collect();
         let state = &mut self.state;
         let mut outputs: Vec<Value> = results.iter().map(|result| Value::poison(result.mode)).collect();
         if !inputs.iter().any(|input| input.is_poison()) {
@@ -372,7 +376,7 @@ impl Interpreter<'_> {
                 *output = arbitrary_value(output.mode(), seed.wrapping_add(index));
             }
             let memory = &mut state.memory;
-            let (outputs, roots) = (&mut outputs, root_cells.is_some().then_some(&mut roots[..]));
+            let (outputs, roots) = (&mut outputs, root_cells.is_some().then_some(&mut moved[..]));
             let mut request = Request { name, inputs, outputs, effects, memory, observed: 0, is_safepoint, roots };
             let result = if is_call { self.host.call(&mut request) } else { self.host.opaque(&mut request) };
             let observed = request.observed;
@@ -380,6 +384,8 @@ impl Interpreter<'_> {
                 let effect = || Effect::Request { name: name.to_owned(), inputs: inputs.to_vec(), observed };
                 state.trace.record(state.options.trace_length, effect);
             }
+            // A handler finds the roots moved too.
+            root_cells.into_iter().flatten().zip(moved).for_each(|(at, moved)| self.cells[at].bits = moved);
             result?;
             if effects.never_returns {
                 return Err(Cause::Other(CAME_BACK).into());
@@ -387,7 +393,6 @@ impl Interpreter<'_> {
         } else if effects.is_observable() || effects.may_fail {
             return Err(Cause::Poison("an input of an effect").into());
         }
-        root_cells.into_iter().flatten().zip(roots).for_each(|(at, moved)| self.cells[at].bits = moved);
         if let Some(frame) = self.frames.last() {
             results.iter().zip(outputs).for_each(|(result, value)| result.write(&mut self.cells[frame.base..], value));
         }

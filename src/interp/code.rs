@@ -184,6 +184,8 @@ pub(super) enum Action {
     Restore(At),
     VaStart(At),
     Return(Vec<Operand>),
+    /// Throws again the exception at this address.
+    Resume(Operand),
 }
 
 /// A decoded function.
@@ -202,6 +204,8 @@ pub(super) struct Code {
     pub(super) params: Vec<Operand>,
     /// For each action that is a safepoint, the cells that hold its roots while it runs.
     pub(super) roots: HashMap<u32, Vec<At>>,
+    /// For each step that is a call with a handler, the cells from which the handler's registers are then set.
+    pub(super) handlers: HashMap<usize, [At; 3]>,
     /// The cell with the address of each slot, unless the slot is unused.
     pub(super) slots: IdMap<SlotId, Option<At>>,
 }

@@ -16,6 +16,7 @@ mod host;
 mod library;
 mod memory;
 mod stop;
+mod unwind;
 mod value;
 mod varargs;
 
@@ -32,7 +33,7 @@ pub use stop::{Cause, Fault, Stop};
 pub use value::Value;
 pub(crate) use value::cell_count;
 
-use crate::rtl::{Function, Globals, IdMap, Linkage, Mode, Module, Op, SlotId, SymbolId, SymbolKind};
+use crate::rtl::{Function, Globals, HashMap, IdMap, Linkage, Mode, Module, Op, SlotId, SymbolId, SymbolKind};
 use crate::target::{FloatRules, Target};
 
 /// The distance between the addresses of two functions or labels.
@@ -97,6 +98,8 @@ pub(crate) struct State {
     choices: u64,
     calls: u64,
     landings: Vec<calls::Landing>,
+    /// The type of each exception that has been caught, by its address.
+    exception_kinds: HashMap<u64, Option<SymbolId>>,
     library: library::Private,
     pub(crate) memory: Memory,
     pub(crate) trace: Trace,
@@ -124,6 +127,7 @@ impl State {
             choices: 0,
             calls: 0,
             landings: Vec::new(),
+            exception_kinds: HashMap::default(),
             library: library::Private::default(),
             memory: Memory::new(options.memory, fill),
             trace: Trace::default(),

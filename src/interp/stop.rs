@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Options;
-use crate::rtl::InstId;
+use crate::rtl::{InstId, SymbolId};
 
 /// Why a run did not return.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -15,7 +15,7 @@ pub enum Stop {
     /// The program called `abort`, or an assertion failed.
     #[error("the program aborts")]
     Abort,
-    /// An instruction that traps precisely failed. The program can observe this.
+    /// An instruction that traps precisely failed, or no call caught an exception. The program can observe this.
     #[error("trap: {0}")]
     Trap(Box<Fault>),
     /// The program did something that has no meaning.
@@ -39,6 +39,12 @@ pub enum Stop {
 }
 
 impl Stop {
+    /// What a [`Host`](super::Host) gives in order to throw an exception. The run goes on if a call catches it.
+    pub fn exception(address: u64, kind: Option<SymbolId>) -> Stop {
+        let cause = Cause::Exception { address, kind };
+        Stop::Trap(Box::new(Fault { cause, function: String::new(), inst: None, line: 0 }))
+    }
+
     /// Its message, with the number of the limit if a run under these options met one.
     pub fn with_limit(&self, options: &Options) -> String {
         match self {
@@ -91,6 +97,14 @@ pub enum Cause {
     /// Anything else, as the text says.
     #[error("{0}")]
     Other(&'static str),
+    /// An exception.
+    #[error("an exception")]
+    Exception {
+        /// What a handler gets.
+        address: u64,
+        /// Its type, if the module has a symbol for that.
+        kind: Option<SymbolId>,
+    },
 }
 
 impl From<Cause> for Stop {

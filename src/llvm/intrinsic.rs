@@ -77,6 +77,8 @@ pub(super) enum Intrinsic {
     },
     Vector(VectorIntrinsic),
     LoadRelative,
+    /// The selector of a type of exceptions.
+    TypeSelector,
     PointerMask,
     /// Those for a return address and a frame address take a depth.
     Query(rtl::Query),
@@ -181,6 +183,7 @@ impl Intrinsic {
             "memmove" => (MemCopy { may_overlap: true, may_call: true, align: 1 }, 4),
             "memset" => (MemSet { may_call: second != "inline", align: 1 }, 4),
             "load" if second == "relative" => (LoadRelative, 2),
+            "eh" if second == "typeid" => (TypeSelector, 1),
             "ptrmask" => (PointerMask, 2),
             "returnaddress" => (Query(rtl::Query::ReturnAddressOf), 1),
             "frameaddress" => (Query(rtl::Query::FrameAddress), 1),

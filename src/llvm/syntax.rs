@@ -6,7 +6,7 @@ use super::atomic::AtomicAccess;
 use super::intrinsic::Intrinsic;
 use super::metadata::Node;
 use super::types::Ty;
-use crate::rtl::{CallingConvention, Cond, Effects, Flags, Id, Op, Passing, SymbolId, dense_id};
+use crate::rtl::{CallingConvention, Clause, Cond, Effects, Flags, Id, Op, Passing, SymbolId, dense_id};
 
 dense_id! {
     /// A value or a block of one function.
@@ -138,6 +138,11 @@ pub(super) enum Opcode {
     /// The arguments, then the callee. The rest is in [`Body::calls`].
     Call(u32),
     Intrinsic(Intrinsic),
+    /// Its clauses are in [`Body::landing_pads`].
+    LandingPad(u32),
+    /// What follows the call of an `invoke`: the block to return to, and the block to unwind to.
+    Invoke,
+    Resume,
     Return,
     /// A block, or a condition and two blocks.
     Branch,
@@ -161,6 +166,7 @@ impl Opcode {
 
     pub fn is_terminator(self) -> bool {
         matches!(self, Opcode::Return | Opcode::Branch | Opcode::Switch | Opcode::IndirectBranch | Opcode::Unreachable)
+            || matches!(self, Opcode::Invoke | Opcode::Resume)
     }
 }
 
@@ -276,6 +282,8 @@ pub(super) struct CallSite {
     pub no_track: bool,
     pub no_inline: bool,
     pub always_inline: bool,
+    /// The block that it ends, if it is an `invoke`.
+    pub invoked_in: Option<usize>,
     pub result: ValueAttributes,
     /// In [`Body::argument_attributes`].
     pub arguments: Span,
@@ -296,6 +304,7 @@ pub(super) struct Header {
     pub result_attributes: ValueAttributes,
     pub params: Vec<Parameter>,
     pub variadic: bool,
+    pub personality: Option<SymbolId>,
     pub promises: Promises,
 }
 
@@ -347,6 +356,7 @@ pub(super) struct Body<'a> {
     /// The masks of shuffles. Any lane will do where there is none.
     pub picks: Vec<Option<u32>>,
     pub calls: Vec<CallSite>,
+    pub landing_pads: Vec<Vec<Clause>>,
     pub argument_attributes: Vec<ValueAttributes>,
     pub locals: Vec<LocalInfo<'a>>,
     pub variables: Vec<VariableNote>,
@@ -363,6 +373,7 @@ impl<'a> Body<'a> {
         self.limbs.clear();
         self.picks.clear();
         self.calls.clear();
+        self.landing_pads.clear();
         self.argument_attributes.clear();
         self.locals.clear();
         self.variables.clear();
@@ -394,6 +405,12 @@ impl<'a> Body<'a> {
             Definition::Instruction(index) => Some(&self.instructions[index as usize]),
             _ => None,
         }
+    }
+
+    /// Whether an instruction of this block defines a local.
+    pub fn defines(&self, block: usize, local: Local) -> bool {
+        let range = self.blocks[block].instructions.range();
+        matches!(self.info(local).definition, Definition::Instruction(index) if range.contains(&(index as usize)))
     }
 
     /// The index of the block that an operand names, if it is a label.

@@ -6,7 +6,7 @@ use super::fault::{BUILD_ELSEWHERE, quoted};
 use super::lexer::Token;
 use super::metadata::{Metadata, Node};
 use super::source_types::SourceTypes;
-use super::syntax::Promises;
+use super::syntax::{Operand, Promises, Value};
 use super::types::Types;
 use super::vector::Processors;
 use super::{Fault, Result};
@@ -134,6 +134,19 @@ impl<'a> Unit<'a> {
             symbol.attributes.no_plt = self.requests.code.no_plt;
             self.globals.declare(symbol)
         })
+    }
+
+    /// The type of exceptions that a clause names. Null stands for any.
+    pub fn exception_type(&mut self, operand: Operand) -> Result<Option<SymbolId>> {
+        match operand.value {
+            Value::Zero => Ok(None),
+            Value::Address(symbol, 0) => {
+                self.globals.add_exception_type(symbol);
+                self.facts[symbol].escapes = true;
+                Ok(Some(symbol))
+            }
+            _ => Err(Fault::new("the type of an exception must be a global or null")),
+        }
     }
 
     pub fn helper(&mut self, helper: Helper) -> SymbolId {

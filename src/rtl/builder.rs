@@ -1,6 +1,7 @@
 //! Builds functions instruction by instruction.
 
 use super::{
+Clause, Handler, RESUME,
     Atomic, BlockId, Call, Cond, Dest, Effects, Expr, ExprId, Extension, Flags, Function, Globals, Id, IdMap, Inst,
     InstId, InstKind, Mem, Mode, Module, Op, Opaque, Origin, Param, Place, Reg, Switch, Symbol, SymbolId, SymbolKind,
     VerifyError, VerifyErrorKind, verify_function,
@@ -372,6 +373,42 @@ impl Builder<'_> {
         let callee = self.tree(callee.into(), Some(Mode::I64));
         let call = Call::new(callee, &self.trees(arguments), results, Effects::UNKNOWN);
         self.push(InstKind::Call(Box::new(Call { safepoint: Some(Vec::new()), ..call })))
+    }
+
+    /// A handler with fresh registers, for [`Builder::invoke`]. It declares the types that the clauses name.
+    pub fn handler(&mut self, personality: SymbolId, clauses: &[Clause]) -> Handler {
+        for &symbol in clauses.iter().flat_map(Clause::types) {
+            self.module.globals.add_exception_type(symbol);
+        }
+        Handler::new(&mut self.func, Mode::I64, personality, clauses.to_vec())
+    }
+
+    /// As [`Builder::call`], for a call whose exceptions lead to `thrown`. What follows goes in a new block.
+    pub fn invoke(
+        &mut self,
+        callee: impl Into<Operand>,
+        arguments: &[Operand],
+        results: &[Reg],
+        handler: &Handler,
+        thrown: BlockId,
+    ) -> InstId {
+        let callee = self.tree(callee.into(), Some(Mode::I64));
+        let call = Call::new(callee, &self.trees(arguments), results, Effects::UNKNOWN);
+        let call = self.push(InstKind::Call(Box::new(Call { handler: Some(Box::new(handler.clone())), ..call })));
+        let returned = self.block("returned");
+        self.push(handler.branch(&self.func, thrown, returned));
+        self.switch_to(returned);
+        call
+    }
+
+    /// Ends the block by [resuming](Call::resumes) the exception that a handler has got.
+    pub fn resume(&mut self, handler: &Handler) -> InstId {
+        let routine = self.module.globals.declare(Symbol::new(RESUME, SymbolKind::Function));
+        let callee = self.func.symbol_address(Mode::I64, routine);
+        let [exception, selector] = [handler.exception, handler.selector].map(|reg| self.tree(reg.into(), None));
+        let call = self.push(InstKind::Call(Box::new(Call::resume(callee, exception, selector))));
+        self.push(InstKind::Unreachable);
+        call
     }
 
     /// Says that a register holds a [reference](Function::references), and gives it back.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Atomic, Dest, ExprId, FloatFormat, Mode, Query, Reg, ResultFormats, X87Op};
+use super::{Atomic, Dest, ExprId, FloatFormat, Handler, Mode, Query, Reg, ResultFormats, X87Op};
 
 /// What a call or an opaque instruction may do besides giving its results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -193,6 +193,11 @@ pub struct Call {
     /// If a collector may move objects during it, the references that live across it. A front end can leave
     /// the list empty, and [mark the registers](super::Function::references) instead.
     pub safepoint: Option<Vec<Root>>,
+    /// The exceptions that it catches, if any.
+    pub handler: Option<Box<Handler>>,
+    /// It throws again an exception that this call of the function has got, and that none of its own clauses matched.
+    /// Its arguments are the exception and the selector, which only the inliner needs.
+    pub resumes: bool,
     /// What else it may do.
     pub effects: Effects,
 }
@@ -215,6 +220,8 @@ impl Call {
             no_inline: false,
             always_inline: false,
             safepoint: None,
+            handler: None,
+            resumes: false,
             effects,
         }
     }

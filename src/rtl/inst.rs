@@ -266,10 +266,11 @@ impl Inst {
         }
     }
 
-    /// The effects of a call or an opaque instruction.
+    /// The effects of a call or an opaque instruction. A call with a handler comes back even if its callee never does.
     #[inline]
     pub fn effects(&self) -> Option<Effects> {
         match &self.kind {
+            InstKind::Call(call) if call.handler.is_some() => Some(Effects { never_returns: false, ..call.effects }),
             InstKind::Call(call) => Some(call.effects),
             InstKind::Opaque(opaque) => Some(opaque.effects),
             _ => None,
@@ -337,6 +338,7 @@ impl Inst {
             InstKind::Call(call) => {
                 call.results.iter().for_each(|&reg| visit(Dest::Reg(reg)));
                 call.safepoint.iter().flatten().for_each(|root| visit(Dest::Reg(root.after)));
+                call.handler.iter().flat_map(|handler| handler.regs()).for_each(|reg| visit(Dest::Reg(reg)));
             }
             InstKind::Opaque(opaque) => opaque.outputs.iter().copied().for_each(visit),
             InstKind::Frame(FrameOp::Allocate { dest, .. } | FrameOp::Save(dest)) => visit(Dest::Reg(*dest)),
@@ -352,7 +354,8 @@ impl Inst {
             InstKind::Parallel(sets) => sets.iter_mut().filter_map(|(dest, _)| dest.reg_mut()).for_each(visit),
             InstKind::Call(call) => {
                 let moved = call.safepoint.iter_mut().flatten().map(|root| &mut root.after);
-                call.results.iter_mut().chain(moved).for_each(visit);
+                let caught = call.handler.iter_mut().flat_map(|handler| handler.regs_mut());
+                call.results.iter_mut().chain(moved).chain(caught).for_each(visit);
             }
             InstKind::Opaque(opaque) => opaque.outputs.iter_mut().filter_map(Dest::reg_mut).for_each(visit),
             InstKind::Frame(FrameOp::Allocate { dest, .. } | FrameOp::Save(dest)) => *dest = replace(*dest),

@@ -13,6 +13,7 @@ mod eval;
 mod expr;
 mod float_format;
 mod function;
+mod handler;
 mod ids;
 mod inst;
 mod lanes;
@@ -45,6 +46,8 @@ pub use expr::{Expr, MAX_TREE_SIZE};
 pub(crate) use float_format::X87Op;
 pub use float_format::{FloatFormat, ResultFormats};
 pub use function::{Block, Function, LoopHints, RegInfo, Slot, UnrollHint, VectorHint};
+pub(crate) use handler::RESUME;
+pub use handler::{Clause, Handler};
 pub use ids::{
     BlockId, ClobberSet, ElementsId, ExprId, Id, IdMap, InstId, MemId, NameId, PoolId, Reg, SlotId, SymbolId, TypeId,
     VectorId,

@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use super::expr::Interner;
 use super::{
-    AliasType, Function, FunctionAttributes, HashMap, Id, IdMap, Mode, NameId, Protections, Regions, SymbolAlias,
+    AliasType, Function, FunctionAttributes, HashMap, Id, IdMap, IndexMap, Mode, NameId, Protections, Regions, SymbolAlias,
     SymbolId, TypeId,
 };
 
@@ -220,6 +220,7 @@ pub struct Globals {
     pub protections: Protections,
     /// What each function touches. It is filled only while the passes run, as an edit of the module could make it false.
     pub(crate) regions: IdMap<SymbolId, Regions>,
+    pub(super) exception_types: IndexMap<SymbolId, ()>,
     symbols: Vec<Symbol>,
     by_name: HashMap<String, SymbolId>,
     types: Vec<AliasType>,

@@ -42,6 +42,10 @@ fn narrow_calls(func: &mut Function, globals: &Globals, known: &IdMap<SymbolId, 
             };
             if let (Some(inferred), InstKind::Call(call)) = (inferred, &mut func[id].kind) {
                 call.effects = narrowed(call.effects, inferred);
+                let cannot_throw = !call.effects.may_throw;
+                if let Some(handler) = call.handler.take_if(|_| cannot_throw) {
+                    handler.without_exception(func).into_iter().for_each(|set| _ = edits.insert_after(func, id, set));
+                }
             }
             if func[id].roots().is_some() && func[id].effects().is_some_and(|effects| !effects.may_collect()) {
                 unmark_safepoint(func, &mut edits, id);

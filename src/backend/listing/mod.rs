@@ -14,6 +14,9 @@ pub(super) fn write(module: &Module, target: &Target, rules: &LaneRules) -> Resu
     let mut text = String::new();
     for func in &module.functions {
         let refusal = |cause| BackendError::Function { name: module.globals[func.symbol].name().to_owned(), cause };
+        if func.personality().is_some() {
+            return Err(refusal("a four-lane machine cannot catch exceptions".into()));
+        }
         let places = assign::Places::new(func, &module.globals, target, rules).map_err(refusal)?;
         let constants = constants::Constants::new(func, &module.globals, rules).map_err(refusal)?;
         let gap = if text.is_empty() { "" } else { "\n" };

@@ -169,7 +169,8 @@ impl<'a> Maker<'a> {
             kind => *kind == SymbolKind::ExternalData && !matches!(globals[symbol].name(), "stdout" | "stderr"),
         });
         let exposed = exposed.take(MOST_EXPOSED_DATA).map(|symbol| fresh.addresses()[symbol]).collect();
-        let mock = Mock { exposed, writes: true, harsh: run % 4 == 3, ..Mock::default() };
+        let exception_types = globals.exception_types().collect();
+        let mock = Mock { exposed, exception_types, writes: true, harsh: run % 4 == 3, ..Mock::default() };
         self.input =
             Input { mock, unspecified: if run.is_multiple_of(2) { 0 } else { u64::from(run) + 2 }, ..Input::default() };
         let func = self.program.functions[function];

@@ -4,8 +4,8 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use crate::interp::{CODE_START, Cause, Fault, Host, Memory, MovingCollector, Request, Stop, arbitrary_value, digest};
-use crate::rtl::Mode;
+use crate::interp::{CODE_START, Cause, Host, Memory, MovingCollector, Request, Stop, arbitrary_value, digest};
+use crate::rtl::{Mode, SymbolId};
 
 /// How much of each object is looked at.
 const REACH: usize = 4096;
@@ -25,6 +25,8 @@ pub(super) struct Mock {
     /// How many chances to end the program it has had in this run, and the one that it takes.
     pub(super) chances_to_end: Rc<Cell<u64>>,
     pub(super) ends_at: Option<u64>,
+    /// Those of the module. It throws these, and one more.
+    pub(super) exception_types: Rc<[SymbolId]>,
     pub(super) collector: MovingCollector,
 }
 
@@ -69,14 +71,14 @@ impl Host for Mock {
         if !effects.falls_through() {
             self.chances_to_end.set(self.chances_to_end.get() + 1);
         }
-        let must_end = self.ends_at == Some(self.chances_to_end.get());
+        let must_end = !effects.falls_through() && self.ends_at == Some(self.chances_to_end.get());
         if must_end
             || effects.never_returns
             || self.harsh && request.inputs.first().is_none_or(|input| input.bits() == Some(0))
         {
             if effects.may_throw {
-                let cause = Cause::Other("an exception");
-                return Err(Stop::Trap(Box::new(Fault { cause, function: request.name.into(), inst: None, line: 0 })));
+                let which = digest((request.name, request.inputs)) as usize % (self.exception_types.len() + 1);
+                return Err(Stop::exception(1 + which as u64, self.exception_types.get(which).copied()));
             } else if !effects.always_returns || effects.never_returns {
                 return Err(Stop::Exit(0));
             } else if effects.may_fail && !effects.is_observable() {

@@ -26,6 +26,7 @@ impl Generator<'_> {
             (5, |generator| generator.call_like_self(|helper| helper.statements(3))),
             (3, |generator| generator.call_like_self(Self::any_loop)),
             (3, |generator| generator.call_like_self(Self::accumulate_load)),
+            (2, |generator| generator.call_like_self(Self::throwing_body)),
             (3, Self::recursive_call),
             (3, Self::restricted_calls),
             (3, Self::aggregate),
@@ -95,6 +96,9 @@ impl Generator<'_> {
                 }
             }
             let result = self.call_helper(helper, &arguments, PassingKind::Plain);
+            if self.globals.find("risky").is_some() && self.random.percent(60) {
+                self.catch(result);
+            }
             self.accumulate(result);
             self.simple_statement();
         }

@@ -27,6 +27,7 @@ impl Generator<'_> {
             (2, Self::partial_call),
             (2, Self::call_with_pointer),
             (3, Self::helper_call),
+            (6, Self::protected_call),
             (5, Self::volatile_access),
             (3, Self::precise_division),
             (1, Self::stack_allocation),

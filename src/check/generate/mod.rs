@@ -9,6 +9,7 @@ mod choices;
 mod collector;
 mod effects;
 mod expr;
+mod handlers;
 mod hoisting;
 mod idioms;
 mod kernels;

@@ -5,7 +5,7 @@ mod simd;
 use super::code::{Action, At, Code, Operand, Place, Step};
 use super::value::{Cell, cell_count, lane_mode};
 use crate::rtl::{
-    BlockId, Cond, Dest, ExprId, Flags, FrameOp, Function, Globals, HashMap, Id, IdMap, Inst, InstId, InstKind, Lane,
+    BlockId, Cond, Dest, ExprId, Flags, FrameOp, Function, Globals, Handler, HashMap, Id, IdMap, Inst, InstId, InstKind, Lane,
     LaneMask, MemId, Mode, Op, Reg, Root, Swizzle, SymbolId,
 };
 use crate::target::Target;
@@ -158,6 +158,10 @@ impl Decoder<'_> {
             }
             &InstKind::Set { dest, src } => self.parallel(&[(dest, src)]),
             InstKind::Parallel(sets) => self.parallel(sets),
+            InstKind::Call(call) if call.resumes => {
+                let arguments = self.operands(call.arguments.iter().map(|argument| argument.value));
+                self.act(Action::Resume(arguments[0]));
+            }
             InstKind::Call(call) => {
                 let action = Action::Call {
                     callee: self.scalar(call.callee),
@@ -168,8 +172,8 @@ impl Decoder<'_> {
                     must_tail: call.must_tail,
                 };
                 match &call.safepoint {
-                    Some(roots) => self.safepoint(action, roots),
-                    None => self.act(action),
+                    Some(roots) => self.safepoint(action, roots, inst.handler()),
+                    None => self.call(action, inst.handler()),
                 }
             }
             InstKind::Opaque(opaque) => {
@@ -195,14 +199,26 @@ impl Decoder<'_> {
         self.clobber(inst);
     }
 
-    fn safepoint(&mut self, call: Action, roots: &[Root]) {
+    fn call(&mut self, call: Action, handler: Option<&Handler>) {
+        let Some(handler) = handler else { return self.act(call) };
+        // They start as a return leaves them.
+        let cells = [self.constant(0), self.poison, self.poison].map(|from| self.snapshot(from));
+        self.code.handlers.insert(self.code.steps.len(), cells);
+        self.act(call);
+        for (reg, from) in handler.regs().into_iter().zip(cells) {
+            let to = self.register(reg).cells[0];
+            self.emit(Step::Copy { to, from });
+        }
+    }
+
+    fn safepoint(&mut self, call: Action, roots: &[Root], handler: Option<&Handler>) {
         let mut cells = Vec::new();
         for root in roots {
             let before = self.scalar(root.before);
             cells.push(self.snapshot(before));
         }
         self.code.roots.insert(self.code.actions.len() as u32, cells.clone());
-        self.act(call);
+        self.call(call, handler);
         for (root, from) in roots.iter().zip(cells) {
             let to = self.register(root.after).cells[0];
             self.emit(Step::Copy { to, from });

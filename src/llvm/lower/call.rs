@@ -204,7 +204,7 @@ impl Lowering<'_, '_> {
         (call.results, call.result_extension) = (results.to_vec(), site.result.passing.extension);
         call.convention = site.result.convention;
         call.result_formats = self.travel_formats(returned)?.to_vec();
-        self.out.push(InstKind::Call(Box::new(call)));
+        self.push_call(site, call)?;
         match buffer {
             Some(buffer) => self.load_result(ty, buffer),
             None => self.receive(ty, site.result.passing.extension, &results),

@@ -68,12 +68,14 @@ impl Lowering<'_, '_> {
         }
     }
 
-    fn feed_phis(&mut self, block: usize) -> Result<()> {
+    /// Sets the phi registers of a block's successors, or only those of one.
+    pub(super) fn feed_phis(&mut self, block: usize, only: Option<usize>) -> Result<()> {
         let (label, mut previous) = (self.body.blocks[block].label, None);
         for index in 0..self.blocks.feeds[label].len() {
             let (phi, value) = self.blocks.feeds[label][index];
+            let is_wanted = only.is_none_or(|to| self.body.defines(to, phi));
             // A phi repeats its entry for each case of a switch that leads to it.
-            if previous.replace(phi) != Some(phi) {
+            if is_wanted && previous.replace(phi) != Some(phi) {
                 let phi_regs = self.phi_regs_of(phi.index(), value.ty, phi)?;
                 self.write_phi_regs(phi_regs, value)?;
             }
@@ -81,13 +83,15 @@ impl Lowering<'_, '_> {
         Ok(())
     }
 
-    fn target(&self, label: Operand) -> Result<BlockId> {
+    pub(super) fn target(&self, label: Operand) -> Result<BlockId> {
         let block = self.body.block_named(label).filter(|&block| block != 0).and_then(|block| self.blocks.ids[block]);
         block.ok_or_else(|| Fault::new("no branch may lead to the entry block"))
     }
 
     pub(super) fn terminator(&mut self, block: usize, instruction: &Instruction) -> Result<()> {
-        self.feed_phis(block)?;
+        // The edge to a landing pad has been made with the call.
+        let only = if instruction.opcode == Opcode::Invoke { self.body.block_named(self.body.exits(block)[0]) } else { None };
+        self.feed_phis(block, only)?;
         self.note_loop_hints(block)?;
         let weights = match self.body.blocks[block].weights {
             Some(node) => self.unit.metadata.branch_weights(node),
@@ -95,7 +99,8 @@ impl Lowering<'_, '_> {
         };
         match (instruction.opcode, self.body.operands_of(instruction)) {
             (Opcode::Return, value) => self.leave(value.first().copied())?,
-            (Opcode::Branch, &[label]) => self.out.push(Inst::jump(self.target(label)?)),
+            (Opcode::Resume, &[exception]) => self.resume(exception)?,
+            (Opcode::Branch, &[label]) | (Opcode::Invoke, &[label, _]) => self.out.push(Inst::jump(self.target(label)?)),
             (Opcode::Branch, &[condition, then, otherwise]) => {
                 let targets = [self.target(then)?, self.target(otherwise)?];
                 let condition = self.condition(condition)?;

@@ -87,6 +87,7 @@ impl Lowering<'_, '_> {
             Intrinsic::MemCopy { .. } | Intrinsic::MemSet { .. } | Intrinsic::VaCopy => {
                 self.bulk_memory(intrinsic, operands).map(|()| Parts::new())?
             }
+            Intrinsic::TypeSelector => self.type_selector(operands[0])?,
             Intrinsic::LoadRelative | Intrinsic::PointerMask => {
                 let (pointer, second) = (self.word(operands[0])?, self.int(operands[1])?);
                 let second = self.out.extend(&second, self.pointer.bits(), true).low();

@@ -9,6 +9,7 @@ mod call;
 mod control;
 mod emit;
 mod expect;
+mod exceptions;
 mod float;
 mod float_bits;
 mod float_formats;

@@ -34,6 +34,8 @@ impl<'l> Lowering<'l, '_> {
             Opcode::Atomic(access) => return self.atomic(access, instruction, operands),
             Opcode::Load(access) => self.load(access, ty, operands[0])?,
             Opcode::Store(access) => self.store(access, operands[0], operands[1]).map(|()| Parts::new())?,
+            Opcode::LandingPad(_) => self.landing_pad(instruction)?,
+            Opcode::Invoke | Opcode::Resume => Parts::new(),
             Opcode::Phi => self.phi(instruction)?,
             Opcode::Call(site) => self.call(&self.body.calls[site as usize], ty, operands)?,
             Opcode::Alloca { element_size, align, .. } => smallvec![self.alloca(instruction, element_size, align)?],

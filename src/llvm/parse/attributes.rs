@@ -10,7 +10,7 @@ use crate::llvm::lexer::{Kind, Lexer};
 use crate::llvm::metadata::Node;
 use crate::llvm::syntax::{Promises, Touch, ValueAttributes};
 use crate::llvm::{Fault, MAX_OBJECT_SIZE, Result};
-use crate::rtl::{CallingConvention, Extension, PassingKind};
+use crate::rtl::{CallingConvention, Extension, PassingKind, SymbolId};
 
 /// What follows the parameters of a function, the arguments of a call or the value of a global, or
 /// stands in an attribute group.
@@ -18,6 +18,7 @@ use crate::rtl::{CallingConvention, Extension, PassingKind};
 pub(super) struct Trailer<'a> {
     pub promises: Promises,
     pub align: Option<u32>,
+    pub personality: Option<SymbolId>,
     /// The `!dbg` of a global.
     pub variable: Option<Node>,
     /// Those that ask for something.
@@ -114,7 +115,7 @@ impl<'a> Parser<'a> {
     /// Reads the attributes of a function or a call, up to the end of the line or a mark.
     pub(super) fn function_attributes(&mut self) -> Result<Trailer<'a>> {
         let mut trailer = Trailer::default();
-        while !self.lexer.token.starts_line && self.attribute(Place::Function, &mut trailer)? {}
+        while !self.lexer.token.starts_line && self.lexer.word() != "to" && self.attribute(Place::Function, &mut trailer)? {}
         Ok(trailer)
     }
 
@@ -225,20 +226,13 @@ impl<'a> Parser<'a> {
             "alignstack" if self.lexer.is_at(b'(') => {
                 attribute.value = self.in_brackets(|parser| parser.lexer.expect_kind(Kind::Number, "a number"))?.text;
             }
-            "personality" => self.skip_personality()?,
+            "personality" => trailer.personality = self.personality()?,
             // These take a constant, which is not worth reading.
             "prefix" | "prologue" => attribute.admit()?,
             _ if self.lexer.eat(b'=') => attribute.value = self.lexer.take().text,
             _ => self.lexer.skip_group(b'(')?,
         }
         Ok(attribute)
-    }
-
-    /// Without landing pads, the personality routine is never called.
-    fn skip_personality(&mut self) -> Result<()> {
-        self.ty()?;
-        self.lexer.advance();
-        self.lexer.skip_group(b'(')
     }
 
     /// `memory(read, argmem: readwrite)`: what it allows on the arguments' memory and on all the rest.

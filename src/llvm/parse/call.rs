@@ -22,7 +22,9 @@ impl Parser<'_> {
         let offset = self.lexer.token.offset;
         let must_tail = self.lexer.eat_word("musttail");
         let no_tail = !self.lexer.eat_word("tail") && self.lexer.eat_word("notail");
-        self.lexer.expect_word("call")?;
+        if !self.lexer.eat_word("invoke") {
+            self.lexer.expect_word("call")?;
+        }
         let flags = self.flags()?;
         let (result, _) = self.value_attributes()?;
         let written = self.ty()?;
@@ -83,6 +85,7 @@ impl Parser<'_> {
                     no_track,
                     no_inline,
                     always_inline,
+                    invoked_in: None,
                     result,
                     arguments,
                 });

@@ -74,7 +74,8 @@ impl<'a> Parser<'a> {
         })?;
         let mut trailer = self.function_attributes()?;
         trailer.promises.allocates = result_attributes.no_alias;
-        let header = Header { symbol, offset, result, result_attributes, params, variadic, promises: trailer.promises };
+        let Trailer { promises, personality, .. } = trailer;
+        let header = Header { symbol, offset, result, result_attributes, params, variadic, personality, promises };
         Ok(Some((prefix, header, trailer)))
     }
 
@@ -139,13 +140,15 @@ impl<'a> Parser<'a> {
             Kind::Word => None,
             _ => return Err(self.lexer.expected("an instruction; a block ends with one such as `br` or `ret`")),
         };
+        let is_invoke = self.lexer.word() == "invoke";
         let mut instruction = match self.lexer.word() {
-            "call" | "tail" | "notail" | "musttail" => match self.call().map_err(|fault| fault.at(token.offset))? {
+            "invoke" | "call" | "tail" | "notail" | "musttail" => match self.call().map_err(|fault| fault.at(token.offset))? {
                 Some(call) => call,
                 None => return Ok(false),
             },
             _ => self.operation(false)?,
         };
+        let targets = if is_invoke { Some(self.invoke_targets(&instruction)?) } else { None };
         while self.lexer.eat(b',') {
             self.annotation(&mut instruction, block)?;
         }
@@ -156,7 +159,8 @@ impl<'a> Parser<'a> {
             return Err(Fault::new("this instruction gives no value to name").at(token.offset));
         }
         self.body.instructions.push(instruction);
-        Ok(instruction.opcode.is_terminator())
+        self.body.instructions.extend(targets.map(|targets| Instruction { location: instruction.location, ..targets }));
+        Ok(is_invoke || instruction.opcode.is_terminator())
     }
 
     /// An alignment or a piece of metadata after the operands.

@@ -245,8 +245,8 @@ impl Parser<'_> {
                 (Opcode::IndirectBranch, Ty::VOID)
             }
             "unreachable" => (Opcode::Unreachable, Ty::VOID),
-            // With no `invoke` in the function, nothing can be unwinding here.
-            "resume" => self.operand().map(|_| (Opcode::Unreachable, Ty::VOID))?,
+            "landingpad" => self.landing_pad()?,
+            "resume" => self.push_operand().map(|_| (Opcode::Resume, Ty::VOID))?,
             "extractvalue" => self.member(false)?,
             "insertvalue" => self.member(true)?,
             "extractelement" => self.vector_element(false)?,
@@ -376,7 +376,7 @@ impl Parser<'_> {
 #[cold]
 fn refusal(word: &str) -> Fault {
     let help = match word {
-        "invoke" | "landingpad" | "catchswitch" | "catchpad" | "catchret" | "cleanuppad" | "cleanupret" => {
+        "catchswitch" | "catchpad" | "catchret" | "cleanuppad" | "cleanupret" => {
             NO_EXCEPTIONS
         }
         "callbr" | "addrspacecast" => BUILD_ELSEWHERE,

@@ -4,6 +4,7 @@ mod atomic;
 mod attributes;
 mod call;
 mod constant;
+mod exceptions;
 mod function;
 mod instruction;
 mod module;

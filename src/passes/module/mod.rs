@@ -18,6 +18,7 @@ fn suits(caller: &Function, call: &Call, callee: &Function) -> bool {
     let expected = call.results.iter().map(|&reg| caller[reg].mode());
     let given = callee.signature.results.iter().map(|result| result.0).take(call.results.len());
     call.convention == callee.signature.convention
+        && !call.resumes
         && call.named_arguments.is_none()
         && !callee.signature.variadic
         && passed.eq(taken)

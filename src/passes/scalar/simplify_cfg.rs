@@ -28,7 +28,27 @@ pub(crate) const EARLY: Pass =
     .in_family("simplify-cfg");
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
-    simplify(func, cx, false)
+    let forgot = forget_selectors(func, cx);
+    cx.invalidate(forgot);
+    simplify(func, cx, false).max(forgot)
+}
+
+/// Only the inliner reads the selector of an exception that is resumed, and it uses [`EARLY`].
+fn forget_selectors(func: &mut Function, cx: &mut Context<'_>) -> Changed {
+    let mut changed = false;
+    for place in 0..func.layout().len() {
+        if let [.., id, _] = func[func.layout()[place]].insts[..]
+            && !func[id].any_tree(|tree| !func[tree].is_leaf())
+            && let InstKind::Call(call) = &mut func[id].kind
+            && call.resumes
+            && call.arguments.len() > 1
+            && cx.allow("selectors")
+        {
+            call.arguments.truncate(1);
+            changed = true;
+        }
+    }
+    Changed::Instructions.when(changed)
 }
 
 fn simplify(func: &mut Function, cx: &mut Context<'_>, keeps_assumptions: bool) -> Changed {

@@ -141,7 +141,7 @@ pub enum VerifyErrorKind {
     /// A safepoint's effects rule out a collection.
     #[error("a safepoint must have the effects `reads` and `writes`, without `only_arguments`")]
     NarrowSafepoint,
-    /// An atomic operation or inline assembly breaks this rule.
+    /// An atomic operation, inline assembly or a handler breaks this rule.
     #[error("{0}")]
     Malformed(&'static str),
 }

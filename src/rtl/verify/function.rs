@@ -5,13 +5,15 @@ use fixedbitset::FixedBitSet;
 use super::{Checked, Place, VerifyErrorKind as Fault, alignment, ensure, exists, symbol_exists};
 use crate::rtl::{
     BlockId, Dest, ExprId, FrameOp, Function, Globals, HashSet, Id, IdMap, Inst, InstKind, Mode, Passing, PassingKind,
-    Reg, Switch, SymbolKind,
+    Reg, Switch, SymbolId, SymbolKind,
 };
 
 pub(super) struct Verifier<'a> {
     pub(super) func: &'a Function,
     pub(super) globals: &'a Globals,
     pub(super) sound_trees: FixedBitSet,
+    /// That of the handlers so far.
+    pub(super) personality: Option<SymbolId>,
     /// The number of the last instruction that set each register; the parameters are number 1.
     set_by: IdMap<Reg, u32>,
     number: u32,
@@ -53,7 +55,7 @@ fn passing(passing: Passing, mode: Mode, following: usize) -> Checked {
 impl<'a> Verifier<'a> {
     pub(super) fn new(func: &'a Function, globals: &'a Globals) -> Self {
         let sound_trees = FixedBitSet::with_capacity(func.expr_bound());
-        Verifier { func, globals, sound_trees, set_by: IdMap::filled(func.reg_bound(), 0), number: 1 }
+        Verifier { func, globals, sound_trees, personality: None, set_by: IdMap::filled(func.reg_bound(), 0), number: 1 }
     }
 
     pub(super) fn run(mut self) -> Result<(), (Place, Fault)> {
@@ -122,7 +124,7 @@ impl<'a> Verifier<'a> {
         for name in [inst.origin.file, inst.origin.subject].into_iter().flatten() {
             exists(name, self.globals.name_count(), "string")?;
         }
-        let mut outcome = Ok(());
+        let mut outcome = inst.handler().map_or(Ok(()), |handler| self.handler_ids(handler));
         inst.for_each_tree(|tree| also(&mut outcome, || self.tree_ids(tree)));
         inst.for_each_target(|target| also(&mut outcome, || ensure(func.has_block(target), Fault::Foreign("block"))));
         inst.for_each_dest(|dest| {
@@ -148,6 +150,9 @@ impl<'a> Verifier<'a> {
             inst.for_each_tree(|tree| also(&mut outcome, || self.unmasked(tree)));
         }
         inst.for_each_target(|target| also(&mut outcome, || ensure(target != func.entry(), Fault::EdgeToEntry)));
+        if let InstKind::Call(call) = &inst.kind {
+            also(&mut outcome, || self.exceptions(call));
+        }
         outcome.and_then(|()| self.inst_kind(&inst.kind))
     }
 

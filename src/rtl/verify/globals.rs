@@ -11,6 +11,7 @@ pub(super) fn check(globals: &Globals) -> Result<(), VerifyError> {
         let fault = Fault::SymbolKind("a function, to run before or after `main`");
         ensure(globals[symbol].kind == SymbolKind::Function, fault).map_err(at(symbol))?;
     }
+    globals.exception_types().try_for_each(|symbol| symbol_exists(globals, symbol).map_err(at(symbol)))?;
     for symbol in globals.symbols() {
         alignment(globals[symbol].function_align).map_err(at(symbol))?;
         let attributes = &globals[symbol].attributes;

@@ -15,6 +15,7 @@ mod expr;
 mod float_formats;
 mod function;
 mod globals;
+mod handler;
 
 pub use error::{Place, VerifyError, VerifyErrorKind};
 pub(crate) use expr::modes_suit;

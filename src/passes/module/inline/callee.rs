@@ -1,6 +1,7 @@
 //! What the inliner knows about a function that is called, and whether a call of it can be inlined at all.
 
 use super::Refusal;
+use super::handlers::Throws;
 use crate::analysis::Frequencies;
 use crate::analysis::memory::separate_in_loop;
 use crate::analysis::size::inst_size;
@@ -41,6 +42,7 @@ pub(super) struct Callee {
     pub frame: u64,
     /// Whether it takes stack memory as it goes.
     pub allocates: bool,
+    pub throws: Throws,
     /// For each parameter, how many accesses there are to its object.
     pub accesses: Vec<usize>,
     chains: Option<Chains>,
@@ -63,6 +65,7 @@ impl Callee {
             size: Size::default(),
             frame: slots.chain(copied).fold(0, u64::saturating_add),
             allocates: allocates(func),
+            throws: Throws::new(func),
             accesses: vec![0; func.signature.params.len()],
             chains: None,
             sizes_given: HashMap::default(),

@@ -11,6 +11,7 @@
 
 mod callee;
 mod cost;
+mod handlers;
 mod splice;
 
 use self::callee::Callee;
@@ -75,6 +76,7 @@ impl Inliner {
         let is_recursive = graph.place_of(func.symbol).is_some_and(|place| graph.cycle_size(place) > 0);
         let budget = self.budget.get_or_insert_with(|| Budget::new(func, is_recursive, self.may_grow));
         let (mut chosen, mut refused) = (Vec::new(), Vec::new());
+        let mut personality = func.personality();
         for site in sites {
             let body = &functions[site.callee];
             if !self.is_finished[site.callee] {
@@ -82,7 +84,8 @@ impl Inliner {
                 continue;
             }
             let callee = self.callees[site.callee].get_or_insert_with(|| Callee::new(body, globals, cx.target));
-            if let Err(why) = callee.check_call(body, func, site.call, globals) {
+            let checked = callee.check_call(body, func, site.call, globals);
+            if let Err(why) = checked.and_then(|()| callee.throws.check_call(&func[site.call], personality)) {
                 refused.push((site, why, None));
                 continue;
             }
@@ -90,6 +93,7 @@ impl Inliner {
             match budget.spend(cx, &site, callee, &estimate) {
                 Ok(why) if cx.allow("calls") => {
                     cx.remark(func, || site.remark(Remark::done("inlined", why), func, globals, Some(&estimate)));
+                    personality = personality.or(callee.throws.personality);
                     chosen.push(site);
                 }
                 Ok(_) => {}

@@ -1,10 +1,12 @@
 //! Copies a callee's blocks into its caller, and restates what is known about memory in the caller's terms.
 
 use super::callee::allocates;
+use super::handlers::push_under;
+use crate::cfg::{UnwindEdge, split_unwind_edges};
 use crate::passes::Context;
 use crate::passes::module::beyond_one_call;
 use crate::rtl::{
-    AliasGroup, BlockId, Call, Dest, Expr, ExprId, FrameOp, Function, Globals, HashMap, IdMap, Inst, InstId, InstKind,
+    AliasGroup, BlockId, Call, Dest, Expr, ExprId, FrameOp, Function, Globals, Handler, HashMap, IdMap, Inst, InstId, InstKind,
     Lifetime, Mem, MemId, Mode, Object, Op, Origin, PassingKind, Reg, Root, SlotId, pieces,
 };
 
@@ -35,6 +37,8 @@ pub(super) fn inline_all(func: &mut Function, cx: &mut Context<'_>, calls: Vec<(
             }
         }
     }
+    let edges = split_unwind_edges(func, |id| plans.contains_key(&id));
+    let edges: HashMap<InstId, UnwindEdge> = edges.into_iter().map(|edge| (edge.call, edge)).collect();
     let mut layout = Vec::new();
     for mut block in func.layout().to_vec() {
         layout.push(block);
@@ -46,7 +50,7 @@ pub(super) fn inline_all(func: &mut Function, cx: &mut Context<'_>, calls: Vec<(
             let (origin, first_new) = (func[id].origin, func.layout().len());
             func.free_inst(id);
             let mut copier = Copier::new(func, callee, cx, objects, origin, next_allocation);
-            block = copier.inline(block, &call);
+            block = copier.inline(block, &call, edges.get(&id));
             next_allocation = copier.next_allocation;
             layout.extend_from_slice(&func.layout()[first_new..]);
         }
@@ -116,7 +120,7 @@ impl<'a> Copier<'a> {
     }
 
     /// Ends `block` with the way into a copy of the callee, and gives the block in which the caller goes on.
-    fn inline(&mut self, block: BlockId, call: &Call) -> BlockId {
+    fn inline(&mut self, block: BlockId, call: &Call, edge: Option<&UnwindEdge>) -> BlockId {
         let callee = self.callee;
         self.must_tail = call.must_tail;
         let mut slots = self.pass_arguments(block, call);
@@ -150,21 +154,31 @@ impl<'a> Copier<'a> {
         callee.layout().iter().for_each(|&old| blocks[old] = self.func.new_block());
         let rest = self.func.new_block();
         self.push(block, Inst::jump(blocks[callee.entry()]));
+        let outer = edge.map(|edge| (&edge.handler, self.func.new_block()));
         for &old in callee.layout() {
-            self.copy_block(old, &blocks, &call.results, rest);
+            self.copy_block(old, &blocks, &call.results, rest, outer);
         }
 
-        moved.into_iter().for_each(|copy| self.push(rest, copy));
-        if let Some(height) = height {
-            self.push(rest, InstKind::Frame(FrameOp::Restore(self.func.reg(height))).into());
+        // The call ends in the same way whether it returns or unwinds.
+        for end in [rest].into_iter().chain(outer.map(|(_, unwound)| unwound)) {
+            moved.iter().for_each(|copy| self.push(end, copy.clone()));
+            if let Some(height) = height {
+                self.push(end, InstKind::Frame(FrameOp::Restore(self.func.reg(height))).into());
+            }
+            slots.iter().for_each(|&slot| self.mark(end, Lifetime::End, slot));
         }
-        slots.into_iter().for_each(|slot| self.mark(rest, Lifetime::End, slot));
+        if let (Some(edge), Some((_, unwound))) = (edge, outer) {
+            self.push(unwound, Inst::jump(edge.thrown));
+        }
         rest
     }
 
+    fn placed(&self, inst: Inst) -> Inst {
+        if inst.origin == Origin::default() { inst.at(self.origin) } else { inst }
+    }
+
     fn push(&mut self, block: BlockId, inst: Inst) {
-        let origin = if inst.origin == Origin::default() { self.origin } else { inst.origin };
-        self.func.push(block, inst.at(origin));
+        self.func.push(block, self.placed(inst));
     }
 
     fn mark(&mut self, block: BlockId, mark: Lifetime, slot: SlotId) {
@@ -197,8 +211,9 @@ impl<'a> Copier<'a> {
         copies
     }
 
-    fn copy_block(&mut self, old: BlockId, blocks: &IdMap<BlockId, BlockId>, results: &[Reg], rest: BlockId) {
-        let (callee, new) = (self.callee, blocks[old]);
+    /// `outer` is the handler of the call, and the block to which the callee's exceptions then lead.
+    fn copy_block(&mut self, old: BlockId, blocks: &IdMap<BlockId, BlockId>, results: &[Reg], rest: BlockId, outer: Option<(&Handler, BlockId)>) {
+        let (callee, mut new) = (self.callee, blocks[old]);
         (self.func[new].name, self.func[new].hints) = (callee[old].name.clone(), callee[old].hints);
         self.func[new].hints.alias_domain = callee[old].hints.alias_domain.map(|domain| self.domain(domain));
         for &id in &callee[old].insts {
@@ -219,7 +234,11 @@ impl<'a> Copier<'a> {
                 }
                 inst = Inst::jump(rest).at(inst.origin);
             }
-            self.push(new, inst);
+            let inst = self.placed(inst);
+            match outer {
+                Some((handler, unwound)) => new = push_under(self.func, new, inst, handler, unwound),
+                None => self.push(new, inst),
+            }
         }
     }
 

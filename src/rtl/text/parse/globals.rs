@@ -10,7 +10,7 @@ use crate::rtl::{
 };
 use crate::source::MAX_FILE_SIZE;
 
-const KEYWORDS: [&str; 13] = [
+const KEYWORDS: [&str; 14] = [
     "function",
     "declare",
     "data",
@@ -19,6 +19,7 @@ const KEYWORDS: [&str; 13] = [
     "ifunc",
     "label",
     "type",
+    "exception",
     "target",
     "constructor",
     "destructor",
@@ -99,6 +100,10 @@ impl Parser<'_> {
             "type" => self.type_declaration()?,
             "data" => self.data()?,
             keyword @ ("alias" | "ifunc") => self.alias(keyword == "ifunc")?,
+            "exception" => {
+                let symbol = self.symbol()?;
+                self.globals.add_exception_type(symbol);
+            }
             keyword @ ("constructor" | "destructor") => {
                 let symbol = self.symbol()?;
                 let priority = if self.cursor.eat("priority") { self.cursor.unsigned()? } else { DEFAULT_PRIORITY };

@@ -27,9 +27,11 @@ const KEYWORDS: [&str; 14] = [
     "call",
     "opaque",
 ];
-const ATTRIBUTES: [&str; 15] = [
+const ATTRIBUTES: [&str; 17] = [
     "precise",
     "safepoint",
+    "handler",
+    "resume",
     "clobbers",
     "at",
     "subject",
@@ -197,7 +199,7 @@ impl<'a> Body<'_, 'a> {
     }
 
     /// The register that a token names, which gets this mode if it has none yet.
-    fn reg_or(&mut self, token: Token<'a>, mode: Mode) -> Parsed<Reg> {
+    pub(super) fn reg_or(&mut self, token: Token<'a>, mode: Mode) -> Parsed<Reg> {
         self.find_reg(token).map_or_else(|| self.declare_reg(token, mode), Ok)
     }
 
@@ -320,6 +322,8 @@ impl<'a> Body<'_, 'a> {
             ("no_inline", InstKind::Call(call)) => call.no_inline = true,
             ("always_inline", InstKind::Call(call)) => call.always_inline = true,
             ("safepoint", InstKind::Call(call)) => call.safepoint = Some(self.roots()?),
+            ("handler", InstKind::Call(call)) => call.handler = Some(Box::new(self.handler()?)),
+            ("resume", InstKind::Call(call)) => call.resumes = true,
             ("cost", InstKind::Opaque(opaque)) => opaque.cost = self.outer.cursor.unsigned()?,
             ("pure" | "effects", InstKind::Call(call)) => call.effects = self.effects(token)?,
             ("pure" | "effects", InstKind::Opaque(opaque)) => opaque.effects = self.effects(token)?,

@@ -6,6 +6,7 @@ mod cursor;
 mod expr;
 mod function;
 mod globals;
+mod handler;
 mod inst;
 mod literal;
 mod memory;

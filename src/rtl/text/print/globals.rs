@@ -39,6 +39,9 @@ pub(super) fn declarations(out: &mut Formatter<'_>, module: &Module) -> fmt::Res
     for id in globals.symbols().filter(|&id| !has_body[id]) {
         symbol(out, globals, &globals[id])?;
     }
+    for id in globals.exception_types() {
+        writeln!(out, "exception {}", Spelled::Symbol(globals[id].name()))?;
+    }
     for (word, list) in [("constructor", &globals.constructors), ("destructor", &globals.destructors)] {
         for &(priority, id) in list {
             writeln!(out, "{word} {} priority {priority}", Spelled::Symbol(globals[id].name()))?;

@@ -104,7 +104,7 @@ impl Show<'_> {
     }
 
     /// A register, with its mode if this instruction is the first to set it.
-    fn set_register(&self, out: &mut Formatter<'_>, reg: Reg, id: Option<InstId>) -> fmt::Result {
+    pub(super) fn set_register(&self, out: &mut Formatter<'_>, reg: Reg, id: Option<InstId>) -> fmt::Result {
         self.part(reg).fmt(out)?;
         if id.is_some() && self.names.is_some_and(|names| names.first_set(reg) == id) {
             write!(out, ":{}", self.func[reg].mode())?;
@@ -154,6 +154,8 @@ impl Show<'_> {
             })?;
             out.write_char(')')?;
         }
+        super::flag(out, call.resumes, "resume")?;
+        call.handler.iter().try_for_each(|handler| self.handler(out, handler, id))?;
         print_effects(out, call.effects, Effects::UNKNOWN)
     }
 

@@ -3,6 +3,7 @@
 mod attributes;
 mod expr;
 mod globals;
+mod handler;
 mod inst;
 mod names;
 
