@@ -6,6 +6,7 @@ mod cli;
 mod compare;
 mod division;
 mod docs;
+mod exceptions;
 mod explain;
 mod files;
 mod filetests;

@@ -7,6 +7,7 @@ mod backend;
 mod cc;
 mod collector;
 mod control;
+mod exceptions;
 mod explain;
 mod floats;
 mod frames;

@@ -17,7 +17,7 @@ fn unsupported_constructs_name_the_function_the_line_and_a_way_round() {
         ("%v = load <vscale x 4 x i32>, ptr %p", "scalable vector", "without SVE"),
         ("%h = sitofp i32 %n to ppc_fp128", "ppc_fp128", "fp128"),
         ("%v = load atomic i256, ptr %p seq_cst, align 32", "atomic", "another compiler"),
-        ("invoke void @g() to label %a unwind label %b", "invoke", "panic=abort"),
+        ("%pad = cleanuppad within none []", "cleanuppad", "panic=abort"),
         ("call void asm \"nop\", \"\"()", "inline assembly", "another compiler"),
         ("call x86_vectorcallcc void @g()", "x86_vectorcallcc", "another compiler"),
         ("%w = zext i32 %n to i4096", "1024 bits", "another compiler"),
@@ -37,6 +37,9 @@ fn invalid_functions_are_placed() {
     for (code, cause) in [
         ("%x = add i32 %n, %missing", "never defined"),
         ("%x = add i64 %n, 1", "another type"),
+        ("invoke void @g() to label %a unwind label %a a:", "`landingpad`"),
+        ("%x = landingpad { ptr, i32 } catch ptr %p", "a global or null"),
+        ("resume i32 %n a:", "{ ptr, i32 }"),
         ("%n = add i32 1, 1", "defined twice"),
         ("%x = add i32 %x, 1", "does not define it"),
         ("%x = fadd i32 %n, %n", "needs a float"),
