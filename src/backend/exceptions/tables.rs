@@ -68,57 +68,69 @@ impl Tables<'_> {
         let Some(handler) = self.handlers.first() else { return Vec::new() };
         let [lsda, header, base, sites, chains] =
             ["lsda", "header", "base", "sites", "actions"].map(|name| self.label(name));
-        self.unit.sections.enter_exception_table(out, self.function);
         let mut actions = Actions::default();
-        let mut rows = String::new();
-        // RISC-V's linker shrinks code, and older ones can mend a distance only if its size is fixed.
-        let (encoding, distance) =
-            if self.unit.target.abi() == Some(Abi::Lp64d) { (UDATA4, ".4byte") } else { (ULEB128, ".uleb128") };
-        self.write_call_sites(&mut rows, distance, &mut actions);
-
-        put!(out, ".balign 4; {lsda}:; .byte {OMITTED:#x}");
-        let has_base = !actions.types.is_empty() || !actions.filters.is_empty();
-        if has_base {
-            put!(out, ".byte {INDIRECT:#x}; .uleb128 {base}-{header}; {header}:");
-        } else {
-            put!(out, ".byte {OMITTED:#x}");
+        let rows = self.rows(&mut actions);
+        let (mut encoding, mut distance) = (ULEB128, ".uleb128");
+        let (mut sites_size, mut to_base) = (format!("{chains}-{sites}"), format!("{base}-{header}"));
+        if self.unit.target.abi() == Some(Abi::Lp64d) {
+            // RISC-V's linker shrinks code, so its assembler may refuse any distance between labels in LEB128.
+            let size: usize = rows.iter().map(|row| 3 * 4 + unsigned_size(row.action)).sum();
+            let rest = 1 + unsigned_size(size) + size + actions.chains.len() + actions.types_size();
+            (encoding, distance, sites_size, to_base) = (UDATA4, ".4byte", size.to_string(), rest.to_string());
         }
-        put!(out, ".byte {encoding:#x}; .uleb128 {chains}-{sites}; {sites}:");
-        out.push_str(&rows);
+
+        self.unit.sections.enter_exception_table(out, self.function);
+        put!(out, "{lsda}:; .byte {OMITTED:#x}");
+        if actions.types.is_empty() && actions.filters.is_empty() {
+            put!(out, ".byte {OMITTED:#x}");
+        } else {
+            put!(out, ".byte {INDIRECT:#x}; .uleb128 {to_base}; {header}:");
+        }
+        put!(out, ".byte {encoding:#x}; .uleb128 {sites_size}; {sites}:");
+        let entry = self.label("start");
+        for Row { start, end, pad, action } in &rows {
+            // A pad at the entry stands for none.
+            let pad = pad.as_ref().unwrap_or(&entry);
+            put!(out, "{distance} {start}-{entry}, {end}-{start}, {pad}-{entry}; .uleb128 {action}");
+        }
         put!(out, "{chains}:");
         write_bytes(out, &actions.chains);
-        if has_base {
-            actions.write_types(out);
-            put!(out, "{base}:");
-            write_bytes(out, &actions.filters);
-        }
+        actions.write_types(out);
+        put!(out, "{base}:");
+        write_bytes(out, &actions.filters);
         actions.types.into_values().flatten().chain([handler.personality]).collect()
     }
 
-    fn write_call_sites<'h>(&'h self, out: &mut String, distance: &str, actions: &mut Actions<'h>) {
-        let entry = self.label("start");
-        let mut write_row = |start: &str, end: &str, pad: &str, action: usize| {
-            put!(out, "{distance} {start}-{entry}, {end}-{start}, {pad}; .uleb128 {action}");
-        };
-        // One row covers all the calls between two that have a pad.
-        let (mut covered, mut has_gap) = (entry.clone(), false);
+    fn rows<'h>(&'h self, actions: &mut Actions<'h>) -> Vec<Row> {
+        let mut rows: Vec<Row> = Vec::new();
         for site in self.sites {
-            let &CallSite::Handled { start, end, pad, handler } = site else {
-                has_gap = true;
-                continue;
-            };
-            let [start, end, pad] = [start, end, pad].map(|label| self.label(label.0));
-            if std::mem::take(&mut has_gap) {
-                write_row(&covered, &start, "0", 0);
+            match *site {
+                CallSite::Handled { start, end, pad, handler } => {
+                    let [start, end, pad] = [start, end, pad].map(|label| self.label(label.0));
+                    if let Some(gap) = rows.last_mut().filter(|row| row.pad.is_none()) {
+                        gap.end.clone_from(&start);
+                    }
+                    let action = actions.add(self.unit.globals, &self.handlers[handler].clauses);
+                    rows.push(Row { start, end, pad: Some(pad), action });
+                }
+                // One row covers all the calls between two that have a pad.
+                CallSite::Unhandled if rows.last().is_some_and(|row| row.pad.is_none()) => {}
+                CallSite::Unhandled => {
+                    let start = rows.last().map_or_else(|| self.label("start"), |row| row.end.clone());
+                    rows.push(Row { start, end: self.label("end"), pad: None, action: 0 });
+                }
             }
-            let action = actions.add(self.unit.globals, &self.handlers[handler].clauses);
-            write_row(&start, &end, &format!("{pad}-{entry}"), action);
-            covered = end;
         }
-        if has_gap {
-            write_row(&covered, &self.label("end"), "0", 0);
-        }
+        rows
     }
+}
+
+/// A row of the table of call sites, by its labels.
+struct Row {
+    start: String,
+    end: String,
+    pad: Option<String>,
+    action: usize,
 }
 
 #[derive(Default)]
@@ -175,9 +187,12 @@ impl<'a> Actions<'a> {
         selector.into()
     }
 
+    fn types_size(&self) -> usize {
+        self.types.last_key_value().map_or(0, |(&index, _)| 4 * index as usize)
+    }
+
     /// The entries of the types that only other functions name are zeros, as that of a catch-all is.
     fn write_types(&self, out: &mut String) {
-        put!(out, ".balign 4");
         let mut types = self.types.iter().rev().peekable();
         while let Some((&index, &symbol)) = types.next() {
             match symbol {
@@ -190,6 +205,11 @@ impl<'a> Actions<'a> {
             }
         }
     }
+}
+
+/// How many bytes a number takes in LEB128.
+fn unsigned_size(value: usize) -> usize {
+    value.checked_ilog2().unwrap_or(0) as usize / 7 + 1
 }
 
 fn push_unsigned(bytes: &mut Vec<u8>, mut value: u64) {
