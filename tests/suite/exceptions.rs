@@ -48,7 +48,7 @@ fn an_exception_goes_to_the_innermost_call_that_asks_for_it() {
     catcher(&mut module, ["outer", "inner"], &[Clause::Catch(types[1])]);
     let target = Target::builtin("x86_64").unwrap();
     let mut optimised = module.clone();
-    loophoist::pipeline::optimize(&mut optimised, &target, &Default::default()).unwrap();
+    loophoist::pipeline::optimise(&mut optimised, &target, &Default::default()).unwrap();
     assert!(!optimised.to_string().contains("call @inner"), "{optimised}");
 
     for module in [&module, &optimised] {
