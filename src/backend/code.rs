@@ -127,7 +127,9 @@ pub(super) enum Exit {
     Table,
     Indirect,
     /// To its second target, unless its last call, which has the handler with this number, unwinds to the first.
-    Unwind { handler: usize },
+    Unwind {
+        handler: usize,
+    },
     /// By a return, a tail call or a trap.
     Leave,
 }

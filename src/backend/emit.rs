@@ -161,7 +161,7 @@ impl Emitter<'_> {
         for step in self.allocation.block_insts_and_edits(self.code, Block::new(block)) {
             match step {
                 InstOrEdit::Inst(inst) if !has_started => has_started = after == Some(inst),
-                InstOrEdit::Inst(inst) if after.is_some() && self.code.is_branch(inst) => {}
+                InstOrEdit::Inst(inst) if after.is_some() && !self.code.is_copied_to_pad(inst) => {}
                 InstOrEdit::Inst(inst) => self.instruction(block, inst),
                 InstOrEdit::Edit(&Edit::Move { from, to }) => {
                     if has_started {

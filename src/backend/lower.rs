@@ -4,8 +4,8 @@ use regalloc2::{Block, Operand, OperandConstraint, OperandKind, OperandPos, PReg
 use smallvec::SmallVec;
 
 use super::code::{Callee, Code, CodeBlock, Exit, Kind, MachineInst, since};
-use super::float_steps::FloatStep;
 use super::exceptions::{Handlers, LANDING};
+use super::float_steps::FloatStep;
 use super::instrument::THREAD_GUARD;
 use super::pairs::{Fate, Pairs};
 use super::prepare::Prepared;
@@ -417,7 +417,9 @@ impl Lowering<'_> {
             }
             InstKind::Frame(FrameOp::VaStart(_)) => {}
             InstKind::Jump(to) => self.jump(self.block, *to)?,
-            InstKind::Branch { .. } if let Some(handler) = self.handlers.number(id) => self.branch(id, Exit::Unwind { handler })?,
+            InstKind::Branch { .. } if let Some(handler) = self.handlers.number(id) => {
+                self.branch(id, Exit::Unwind { handler })?
+            }
             InstKind::Branch { .. } => self.branch(id, Exit::Branch)?,
             InstKind::Table { .. } => self.branch(id, Exit::Table)?,
             InstKind::IndirectJump { targets, .. } if !targets.is_empty() => self.branch(id, Exit::Indirect)?,

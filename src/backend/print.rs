@@ -27,7 +27,13 @@ struct Printer<'a> {
     constants: Vec<Constant>,
 }
 
-pub(super) fn print(unit: &Unit<'_>, number: usize, func: &Function, assembly: &Assembly<'_>, handlers: &[Handler]) -> Compiled {
+pub(super) fn print(
+    unit: &Unit<'_>,
+    number: usize,
+    func: &Function,
+    assembly: &Assembly<'_>,
+    handlers: &[Handler],
+) -> Compiled {
     let out = String::with_capacity(24 * assembly.items.len() + 256);
     let mut printer = Printer { unit, assembly, number, out, constants: Vec::new() };
     let exceptions = Tables { unit, function: func.symbol, number, handlers, sites: &assembly.call_sites };

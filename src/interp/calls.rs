@@ -75,7 +75,8 @@ impl Interpreter<'_> {
                 Action::Call { callee, ref passing, ref results, effects, must_tail, .. } => {
                     let callee = defined(cells[callee as usize], "the address of a call")?;
                     if !must_tail || !self.jump_to(callee, &values, passing)? {
-                        self.call_address(callee, &mut values, passing, results, effects).or_else(|stop| self.catch(stop))?;
+                        self.call_address(callee, &mut values, passing, results, effects)
+                            .or_else(|stop| self.catch(stop))?;
                     }
                 }
                 Action::Resume(exception) => {

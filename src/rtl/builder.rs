@@ -1,10 +1,9 @@
 //! Builds functions instruction by instruction.
 
 use super::{
-Clause, Handler, RESUME,
-    Atomic, BlockId, Call, Cond, Dest, Effects, Expr, ExprId, Extension, Flags, Function, Globals, Id, IdMap, Inst,
-    InstId, InstKind, Mem, Mode, Module, Op, Opaque, Origin, Param, Place, Reg, Switch, Symbol, SymbolId, SymbolKind,
-    VerifyError, VerifyErrorKind, verify_function,
+    Atomic, BlockId, Call, Clause, Cond, Dest, Effects, Expr, ExprId, Extension, Flags, Function, Globals, Handler, Id,
+    IdMap, Inst, InstId, InstKind, Mem, Mode, Module, Op, Opaque, Origin, Param, Place, RESUME, Reg, Switch, Symbol,
+    SymbolId, SymbolKind, VerifyError, VerifyErrorKind, verify_function,
 };
 
 /// What the [`Builder`] takes as a value: a [`Reg`], an [`ExprId`], or a number, which gets the mode

@@ -4,8 +4,8 @@ use std::ops::{Index, IndexMut};
 
 use super::expr::Interner;
 use super::{
-    AliasType, Function, FunctionAttributes, HashMap, Id, IdMap, IndexMap, Mode, NameId, Protections, Regions, SymbolAlias,
-    SymbolId, TypeId,
+    AliasType, Function, FunctionAttributes, HashMap, Id, IdMap, IndexMap, Mode, NameId, Protections, Regions,
+    SymbolAlias, SymbolId, TypeId,
 };
 
 /// Who else can see a symbol.

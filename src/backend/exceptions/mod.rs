@@ -21,6 +21,7 @@ use smallvec::SmallVec;
 
 use super::Refusal;
 use super::code::{Code, Exit, Kind};
+use super::float_steps::FloatStep;
 use super::lower::Lowering;
 use crate::cfg::{UnwindEdge, split_unwind_edges};
 use crate::rtl::{self, Effects, Function, Handler, HashMap, InstId, InstKind, Mode, Opaque};
@@ -90,7 +91,8 @@ impl Lowering<'_> {
         let number = self.handlers.number(id).expect("each landing has a call");
         let outputs: SmallVec<[VReg; 2]> = self.values.outputs(id).map(|value| self.vreg(value)).collect();
         let registers = &self.unit.registers.results[0];
-        let uses = self.arrivals[&number].into_iter().zip(registers).map(|(vreg, &at)| Operand::reg_fixed_use(vreg, at));
+        let uses =
+            self.arrivals[&number].into_iter().zip(registers).map(|(vreg, &at)| Operand::reg_fixed_use(vreg, at));
         let defs = outputs.into_iter().zip(registers).map(|(vreg, &at)| Operand::reg_fixed_def(vreg, at));
         let operands: SmallVec<[Operand; 4]> = uses.chain(defs).collect();
         self.simple(Kind::Define, &operands);
@@ -103,6 +105,12 @@ impl Code {
         let Exit::Unwind { handler } = self.blocks[block].exit else { return None };
         let mut insts = self.block_insns(Block::new(block)).iter().rev();
         Some((insts.find(|inst| matches!(self.insts[inst.index()].kind, Kind::Call { .. }))?, handler))
+    }
+
+    /// Whether an instruction after a call runs on the way to its handler too. A callee that throws leaves no result
+    /// on the x87 stack.
+    pub(super) fn is_copied_to_pad(&self, inst: Inst) -> bool {
+        !self.is_branch(inst) && !matches!(self.insts[inst.index()].kind, Kind::FloatStep(FloatStep::Pop))
     }
 
     /// If a block is a pad, the block of its call, and that call.

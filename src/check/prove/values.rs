@@ -338,7 +338,8 @@ fn same_kind(old: &Inst, new: &Inst) -> bool {
         (InstKind::Call(old), InstKind::Call(new)) => {
             (old.effects, old.named_arguments) == (new.effects, new.named_arguments)
                 && old.resumes == new.resumes
-                && old.handler.as_ref().map(|it| (it.personality, &it.clauses)) == new.handler.as_ref().map(|it| (it.personality, &it.clauses))
+                && old.handler.as_ref().map(|it| (it.personality, &it.clauses))
+                    == new.handler.as_ref().map(|it| (it.personality, &it.clauses))
                 && old.safepoint.as_ref().map(Vec::len) == new.safepoint.as_ref().map(Vec::len)
                 && old
                     .arguments

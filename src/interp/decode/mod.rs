@@ -5,8 +5,8 @@ mod simd;
 use super::code::{Action, At, Code, Operand, Place, Step};
 use super::value::{Cell, cell_count, lane_mode};
 use crate::rtl::{
-    BlockId, Cond, Dest, ExprId, Flags, FrameOp, Function, Globals, Handler, HashMap, Id, IdMap, Inst, InstId, InstKind, Lane,
-    LaneMask, MemId, Mode, Op, Reg, Root, Swizzle, SymbolId,
+    BlockId, Cond, Dest, ExprId, Flags, FrameOp, Function, Globals, Handler, HashMap, Id, IdMap, Inst, InstId,
+    InstKind, Lane, LaneMask, MemId, Mode, Op, Reg, Root, Swizzle, SymbolId,
 };
 use crate::target::Target;
 

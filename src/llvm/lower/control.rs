@@ -90,7 +90,8 @@ impl Lowering<'_, '_> {
 
     pub(super) fn terminator(&mut self, block: usize, instruction: &Instruction) -> Result<()> {
         // The edge to a landing pad has been made with the call.
-        let only = if instruction.opcode == Opcode::Invoke { self.body.block_named(self.body.exits(block)[0]) } else { None };
+        let only =
+            if instruction.opcode == Opcode::Invoke { self.body.block_named(self.body.exits(block)[0]) } else { None };
         self.feed_phis(block, only)?;
         self.note_loop_hints(block)?;
         let weights = match self.body.blocks[block].weights {
@@ -100,7 +101,9 @@ impl Lowering<'_, '_> {
         match (instruction.opcode, self.body.operands_of(instruction)) {
             (Opcode::Return, value) => self.leave(value.first().copied())?,
             (Opcode::Resume, &[exception]) => self.resume(exception)?,
-            (Opcode::Branch, &[label]) | (Opcode::Invoke, &[label, _]) => self.out.push(Inst::jump(self.target(label)?)),
+            (Opcode::Branch, &[label]) | (Opcode::Invoke, &[label, _]) => {
+                self.out.push(Inst::jump(self.target(label)?))
+            }
             (Opcode::Branch, &[condition, then, otherwise]) => {
                 let targets = [self.target(then)?, self.target(otherwise)?];
                 let condition = self.condition(condition)?;

@@ -38,7 +38,8 @@ impl Lowering<'_, '_> {
         let clauses = body.landing_pads[clauses as usize].clone();
         let handler = Handler::new(&mut self.out.func, self.pointer, personality, clauses);
         let [thrown, returned] = [(); 2].map(|()| self.out.func.new_block());
-        let (branch, caught) = (handler.branch(&self.out.func, thrown, returned), [handler.exception, handler.selector]);
+        let (branch, caught) =
+            (handler.branch(&self.out.func, thrown, returned), [handler.exception, handler.selector]);
         call.handler = Some(Box::new(handler));
         self.out.push(InstKind::Call(Box::new(call)));
         self.out.push(branch);

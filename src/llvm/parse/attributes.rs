@@ -115,7 +115,10 @@ impl<'a> Parser<'a> {
     /// Reads the attributes of a function or a call, up to the end of the line or a mark.
     pub(super) fn function_attributes(&mut self) -> Result<Trailer<'a>> {
         let mut trailer = Trailer::default();
-        while !self.lexer.token.starts_line && self.lexer.word() != "to" && self.attribute(Place::Function, &mut trailer)? {}
+        while !self.lexer.token.starts_line
+            && self.lexer.word() != "to"
+            && self.attribute(Place::Function, &mut trailer)?
+        {}
         Ok(trailer)
     }
 

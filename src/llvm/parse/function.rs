@@ -142,10 +142,12 @@ impl<'a> Parser<'a> {
         };
         let is_invoke = self.lexer.word() == "invoke";
         let mut instruction = match self.lexer.word() {
-            "invoke" | "call" | "tail" | "notail" | "musttail" => match self.call().map_err(|fault| fault.at(token.offset))? {
-                Some(call) => call,
-                None => return Ok(false),
-            },
+            "invoke" | "call" | "tail" | "notail" | "musttail" => {
+                match self.call().map_err(|fault| fault.at(token.offset))? {
+                    Some(call) => call,
+                    None => return Ok(false),
+                }
+            }
             _ => self.operation(false)?,
         };
         let targets = if is_invoke { Some(self.invoke_targets(&instruction)?) } else { None };

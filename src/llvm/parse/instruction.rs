@@ -376,9 +376,7 @@ impl Parser<'_> {
 #[cold]
 fn refusal(word: &str) -> Fault {
     let help = match word {
-        "catchswitch" | "catchpad" | "catchret" | "cleanuppad" | "cleanupret" => {
-            NO_EXCEPTIONS
-        }
+        "catchswitch" | "catchpad" | "catchret" | "cleanuppad" | "cleanupret" => NO_EXCEPTIONS,
         "callbr" | "addrspacecast" => BUILD_ELSEWHERE,
         _ => return Fault::new(format!("{} is not an instruction", quoted(word))),
     };

@@ -115,7 +115,11 @@ fn follow(func: &Function, block: BlockId, place: usize, moves_loads: bool) -> O
     let Inst { kind: InstKind::Call(call), clobbers: ClobberSet::EMPTY, precise: false, .. } = &func[id] else {
         return None;
     };
-    if call.no_tail || call.handler.is_some() || func[id].roots().is_some_and(|roots| !roots.is_empty()) || !suits(func, call, func) {
+    if call.no_tail
+        || call.handler.is_some()
+        || func[id].roots().is_some_and(|roots| !roots.is_empty())
+        || !suits(func, call, func)
+    {
         return None;
     }
     let mut tail = TailCall { block, call: id, prelude: Vec::new(), combination: None };

@@ -55,7 +55,14 @@ fn passing(passing: Passing, mode: Mode, following: usize) -> Checked {
 impl<'a> Verifier<'a> {
     pub(super) fn new(func: &'a Function, globals: &'a Globals) -> Self {
         let sound_trees = FixedBitSet::with_capacity(func.expr_bound());
-        Verifier { func, globals, sound_trees, personality: None, set_by: IdMap::filled(func.reg_bound(), 0), number: 1 }
+        Verifier {
+            func,
+            globals,
+            sound_trees,
+            personality: None,
+            set_by: IdMap::filled(func.reg_bound(), 0),
+            number: 1,
+        }
     }
 
     pub(super) fn run(mut self) -> Result<(), (Place, Fault)> {

@@ -16,6 +16,7 @@ impl Verifier<'_> {
         }
         let Some(handler) = &call.handler else { return Ok(()) };
         ensure(call.effects.may_throw, Fault::Malformed("a call with a handler must have the effect `may_throw`"))?;
+        ensure(!call.must_tail, Fault::Malformed("a `must_tail` call can have no handler"))?;
         ensure(!handler.clauses.is_empty(), Fault::Empty("the list of clauses"))?;
         let [threw, exception, selector] = handler.regs().map(|reg| self.func[reg].mode());
         ensure(threw == Mode::I32, Fault::Mismatch { expected: Mode::I32, found: threw })?;

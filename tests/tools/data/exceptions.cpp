@@ -17,6 +17,7 @@ struct Pair { long first, second; };
 long raise_if(long kind);
 int narrow(int kind);
 Pair pair(long kind);
+long double extended(long kind);
 double many(long, long, long, long, long, long, long, long, long, Large, double);
 
 // Both halves have this, with its table.
@@ -33,6 +34,7 @@ long raise_if(long kind) {
 }
 int narrow(int kind) { return -int(raise_if(kind)); }
 Pair pair(long kind) { return {shared(kind), 7}; }
+long double extended(long kind) { return raise_if(kind) + 0.25L; }
 double many(long a, long, long, long, long, long, long, long, long i, Large large, double x) {
     return raise_if(a) + i + large.parts[8] + x;
 }
@@ -122,6 +124,9 @@ int main(int argc, char **) {
     try { between(argc + 1); } catch (Derived &error) { printf("%ld\n", error.code); }
     const unsigned char code[] = {0, 1, 2, 1, 0, 2, 9, 1, 0, 2, 1, 1, 3};
     printf("%ld\n", machine(code));
+    long double sum = 0;
+    for (long i = 0; i < 40; i++) try { sum += extended(i % 5); } catch (...) { sum *= 1.5L; }
+    printf("%.3Lf\n", sum);
     std::set_unexpected([] { throw 99; });
     for (long kind = 0; kind < 4; kind++) {
         try { printf("%ld ", specified(kind)); } catch (int n) { printf("%d ", n); } catch (Base &) { printf("base "); }

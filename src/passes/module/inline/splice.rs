@@ -6,8 +6,8 @@ use crate::cfg::{UnwindEdge, split_unwind_edges};
 use crate::passes::Context;
 use crate::passes::module::beyond_one_call;
 use crate::rtl::{
-    AliasGroup, BlockId, Call, Dest, Expr, ExprId, FrameOp, Function, Globals, Handler, HashMap, IdMap, Inst, InstId, InstKind,
-    Lifetime, Mem, MemId, Mode, Object, Op, Origin, PassingKind, Reg, Root, SlotId, pieces,
+    AliasGroup, BlockId, Call, Dest, Expr, ExprId, FrameOp, Function, Globals, Handler, HashMap, IdMap, Inst, InstId,
+    InstKind, Lifetime, Mem, MemId, Mode, Object, Op, Origin, PassingKind, Reg, Root, SlotId, pieces,
 };
 
 /// Inlines each call, given with its callee's body, in one sweep over the function.
@@ -212,7 +212,14 @@ impl<'a> Copier<'a> {
     }
 
     /// `outer` is the handler of the call, and the block to which the callee's exceptions then lead.
-    fn copy_block(&mut self, old: BlockId, blocks: &IdMap<BlockId, BlockId>, results: &[Reg], rest: BlockId, outer: Option<(&Handler, BlockId)>) {
+    fn copy_block(
+        &mut self,
+        old: BlockId,
+        blocks: &IdMap<BlockId, BlockId>,
+        results: &[Reg],
+        rest: BlockId,
+        outer: Option<(&Handler, BlockId)>,
+    ) {
         let (callee, mut new) = (self.callee, blocks[old]);
         (self.func[new].name, self.func[new].hints) = (callee[old].name.clone(), callee[old].hints);
         self.func[new].hints.alias_domain = callee[old].hints.alias_domain.map(|domain| self.domain(domain));
