@@ -8,6 +8,7 @@ pub(crate) fn inst_size(func: &Function, inst: &Inst) -> usize {
         InstKind::Jump(_) => 0,
         InstKind::Call(call) => 2 + call.arguments.len(),
         InstKind::Opaque(opaque) if inst.makes_call() => 2 + opaque.inputs.len(),
+        InstKind::Opaque(_) if let Some(assembly) = inst.assembly() => assembly.statements().count(),
         InstKind::Switch(switch) => 2 + switch.cases.len(),
         InstKind::Table { targets, .. } => 2 + targets.len(),
         _ => match inst.as_set().map(|(_, src)| (func[src].op, func.tree_size(src))) {

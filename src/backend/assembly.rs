@@ -126,6 +126,11 @@ pub(super) enum Item {
         mnemonic: &'static str,
         operands: Span,
     },
+    /// Inline assembly, which may make any amount of code.
+    Text {
+        text: Box<str>,
+        most_instructions: Option<usize>,
+    },
     Jump(Label),
     Label(Label),
     /// The definition of a symbol for the address of a block.

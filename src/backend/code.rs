@@ -99,6 +99,7 @@ pub(super) enum Kind {
         offset: i32,
     },
     Builtin(Builtin),
+    Assembly(std::rc::Rc<super::inline_assembly::Statement>),
     FloatStep(FloatStep),
     Atomic(super::atomics::Sequence),
     SaveStack,
@@ -198,7 +199,12 @@ impl Code {
     }
 
     pub(super) fn calls(&self) -> bool {
-        self.has(|kind| matches!(kind, Kind::Call { .. }))
+        self.has(|kind| matches!(kind, Kind::Call { .. }) || matches!(kind, Kind::Assembly(it) if it.is_like_call))
+    }
+
+    /// Whether a block has inline assembly, which may be of any size and may define labels.
+    pub(super) fn has_assembly(&self, block: usize) -> bool {
+        part(&self.insts, &self.blocks[block].insts).iter().any(|inst| matches!(inst.kind, Kind::Assembly(_)))
     }
 
     /// Whether an instruction calls, or touches the stack.

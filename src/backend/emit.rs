@@ -16,7 +16,7 @@ use super::registers::word_mode;
 use super::shrink_wrap::{Entrance, Node, ShrinkWrap, Step, Way};
 use super::simd::exits_with_upper_halves;
 use super::spills::first_move;
-use crate::rtl::{Builtin, Function, HashSet, IndexMap, Mode};
+use crate::rtl::{Builtin, Function, HashSet, IndexMap, Mode, SymbolId};
 
 /// Tail duplication copies a block in place of a jump to it. This is the most instructions in such a block.
 const LARGEST_COPY: u32 = 4;
@@ -29,6 +29,7 @@ const COPY_SHARE: f64 = 0.05;
 
 struct Emitter<'a> {
     unit: &'a Unit<'a>,
+    function: SymbolId,
     code: &'a Code,
     allocation: &'a Output,
     frame: &'a Frame,
@@ -76,6 +77,7 @@ pub(super) fn emit<'a>(
     let clearing = exits_with_upper_halves(code, allocation, &frame.spills);
     let mut emitter = Emitter {
         unit,
+        function: func.symbol,
         code,
         allocation,
         frame,
@@ -184,7 +186,7 @@ impl Emitter<'_> {
         let (source, target) = (&self.code.blocks[from], &self.code.blocks[to]);
         let restores = if target.exit == Exit::Leave { self.frame.saved.len() as u32 } else { 0 };
         let largest = if target.exit == Exit::Indirect { LARGEST_DISPATCH } else { LARGEST_COPY };
-        let is_small = self.layout.sizes[to] + restores <= largest;
+        let is_small = self.layout.sizes[to] + restores <= largest && !self.code.has_assembly(to);
         let gains = match target.exit {
             Exit::Jump | Exit::Unwind { .. } => false,
             Exit::Leave | Exit::Indirect => true,
@@ -342,6 +344,9 @@ impl Emitter<'_> {
             Kind::FloatStep(step) => step.emit(out, machine, register),
             Kind::Builtin(Builtin::Query(query)) => super::queries::emit(out, self.unit, self.frame, *query, register),
             Kind::Builtin(Builtin::Atomic(_)) => unreachable!("it is lowered as a sequence"),
+            Kind::Assembly(statement) => {
+                super::inline_assembly::write(self.unit, out, self.function, self.frame, statement, places);
+            }
             &Kind::Atomic(sequence) => super::atomics::emit(self.unit, out, sequence, places),
             Kind::Builtin(Builtin::Breakpoint) => machine.breakpoint(out),
             &Kind::Builtin(Builtin::Prefetch { for_write, locality, offset }) => {

@@ -58,6 +58,7 @@ pub(super) fn instrument<'f>(
 fn refuse_opaque(func: &Function) -> Result<(), Refusal> {
     for (_, id) in func.all_insts() {
         if let InstKind::Opaque(opaque) = &func[id].kind
+            && opaque.assembly.is_none()
             && Builtin::named(&opaque.name).is_none()
         {
             return Err(format!("opaque instruction {:?} has no machine code", opaque.name));

@@ -392,6 +392,7 @@ impl Lowering<'_> {
             },
             InstKind::Call(call) => self.call(id, call, false)?,
             InstKind::Opaque(opaque) if opaque.name == LANDING => self.landing(id),
+            InstKind::Opaque(opaque) if opaque.assembly.is_some() => self.inline_assembly(id, opaque)?,
             InstKind::Opaque(opaque) if opaque.name == THREAD_GUARD => self.thread_guard(id),
             InstKind::Opaque(opaque) if let Some(step) = FloatStep::named(&opaque.name) => {
                 self.float_step(id, step, opaque)?;

@@ -16,6 +16,7 @@ mod flags;
 mod float_steps;
 mod frame;
 mod hardening;
+mod inline_assembly;
 mod instrument;
 mod layout;
 mod listing;
@@ -132,6 +133,9 @@ pub(crate) struct Compiled {
 /// position-independent executable. For a four-lane machine it is a listing.
 pub fn compile(module: &Module, target: &Target, options: &BackendOptions) -> Result<String, BackendError> {
     if let (Some(rules), None) = (target.lanes(), target.abi()) {
+        if !module.globals.assembly.is_empty() {
+            return Err(BackendError::Target { target: target.name().into(), cause: "it takes no assembly".into() });
+        }
         return listing::write(module, target, rules);
     }
     let unit = Unit::new(&module.globals, module.functions.iter().map(|func| func.symbol), target, options)?;
@@ -168,6 +172,7 @@ impl<'a> Unit<'a> {
     pub(crate) fn join(&self, functions: &[Compiled]) -> String {
         let mut text = String::with_capacity(functions.iter().map(|func| func.text.len()).sum::<usize>() + 4096);
         data::write_header(&mut text, self);
+        inline_assembly::write_module_level(&mut text, self);
         text.extend(functions.iter().map(|func| func.text.as_str()));
         let constants: BTreeSet<_> = functions.iter().flat_map(|func| &func.constants).copied().collect();
         let references = functions.iter().flat_map(|func| &func.references).copied();

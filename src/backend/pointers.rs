@@ -56,6 +56,14 @@ impl Pointers {
         if attributes.reserve_frame_pointer {
             pointers.withheld.add(registers.frame_pointer);
         }
+        for inst in &code.insts {
+            if let Kind::Assembly(statement) = &inst.kind
+                && let Some(register) = (statement.named & pointers.withheld).into_iter().next()
+            {
+                let name = registers.word_name(register);
+                return Err(format!("its inline assembly needs `{name}`, which is reserved or points to the frame"));
+            }
+        }
         Ok(pointers)
     }
 

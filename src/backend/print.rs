@@ -126,6 +126,7 @@ impl Printer<'_> {
             Item::Pattern { rule, ref args, targets } => self.pattern(&grammar.rule(rule).text, args, targets),
             Item::Setup { rule, ref args } => self.pattern(&grammar.rule(rule).setup, args, Targets::None),
             Item::Inst { mnemonic, ref operands } => self.inst(mnemonic, part(&self.assembly.operands, operands)),
+            Item::Text { ref text, .. } => self.out.extend(["\t", text, "\n"]),
             Item::Jump(to) => self.inst(unit.machine.syntax().jump, &[Operand::Label(to)]),
             Item::Label(label) => {
                 self.label(label);

@@ -73,6 +73,9 @@ fn most_instructions(unit: &Unit<'_>, assembly: &Assembly<'_>, item: &Item) -> u
             with_forms(&grammar.rule(*rule).text, args) + usize::from(may_gain_jump)
         }
         Item::Setup { rule, args } => with_forms(&grammar.rule(*rule).setup, args),
+        Item::Text { most_instructions: Some(most), .. } => *most,
+        // No branch is taken to reach across it.
+        Item::Text { .. } => unit.machine.syntax().reach.map_or(0, |reach| reach.branch / reach.longest_instruction),
         Item::Inst { .. } | Item::Jump(_) => 1,
         // The machines with short branches do not align loops.
         Item::Label(_) | Item::Symbol(_) | Item::AlignLoop | Item::Cfi(_) => 0,

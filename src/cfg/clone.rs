@@ -29,6 +29,9 @@ pub(crate) fn can_clone(func: &Function, blocks: &[BlockId]) -> Result<(), &'sta
         if func[block].insts.iter().any(|&inst| func[inst].effects().is_some_and(|effects| effects.returns_twice)) {
             return Err("it calls a function that returns twice");
         }
+        if func[block].insts.iter().any(|&inst| func[inst].assembly().is_some_and(|text| text.defines_name())) {
+            return Err("it has assembly that defines a name");
+        }
     }
     Ok(())
 }

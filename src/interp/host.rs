@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, Hash};
 use rustc_hash::FxBuildHasher;
 
 use super::{Cause, Memory, Stop, Value};
-use crate::rtl::{BlockId, Builtin, Effects, InstId, MemId, Mode};
+use crate::rtl::{BlockId, Builtin, Effects, InlineAssembly, InstId, MemId, Mode};
 
 /// An opaque instruction, or a call of a function that is not defined, for a [`Host`] to carry out.
 #[non_exhaustive]
@@ -33,8 +33,11 @@ pub struct Request<'a> {
 /// Gives meaning to what the module and the C library leave open.
 pub trait Host {
     /// Carries out an opaque instruction. By default it only gives its outputs, which for `loophoist.asm`
-    /// are its inputs; an operation of the x87 unit stops the run.
+    /// are its inputs; other inline assembly, or an operation of the x87 unit, stops the run.
     fn opaque(&mut self, request: &mut Request<'_>) -> Result<(), Stop> {
+        if request.name.starts_with(InlineAssembly::NAME) {
+            return Err(Cause::Other("the interpreter cannot run inline assembly").into());
+        }
         if matches!(Builtin::named(request.name), Some(Builtin::X87(_))) {
             return Err(Cause::Other("the interpreter cannot compute with `long double`, which is used").into());
         }

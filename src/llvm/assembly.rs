@@ -1,9 +1,21 @@
-//! What empty inline assembly does, by its constraints: each output gets the input that is tied to it.
+//! Inline assembly as it is parsed. What empty assembly does follows from its constraints: each output gets the input
+//! that is tied to it.
+
+use crate::rtl::InlineAssembly;
+
+/// Assembly that is for the backend.
+#[derive(Debug)]
+pub(super) struct AssemblySite {
+    pub assembly: InlineAssembly,
+    pub has_side_effect: bool,
+    /// In [`Body::argument_attributes`](super::syntax::Body::argument_attributes).
+    pub first_argument: usize,
+}
 
 /// The most outputs in memory that may have a tied input.
 const MOST_STORES: usize = 4;
 
-/// Arguments are known by their places.
+/// Empty assembly. Arguments are known by their places.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Assembly {
     pub arguments: u8,

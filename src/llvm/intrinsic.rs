@@ -24,6 +24,8 @@ pub(super) enum Intrinsic {
     Expect,
     /// Empty inline assembly.
     Assembly(Assembly),
+    /// Any other, by its index in [`Body::assemblies`](super::syntax::Body::assemblies).
+    MachineAssembly(u32),
     /// Zero: nothing is known to be a constant.
     IsConstant,
     ObjectSize,

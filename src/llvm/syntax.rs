@@ -2,6 +2,7 @@
 
 use std::ops::{BitAnd, Range};
 
+use super::assembly::AssemblySite;
 use super::atomic::AtomicAccess;
 use super::intrinsic::Intrinsic;
 use super::metadata::Node;
@@ -149,6 +150,8 @@ pub(super) enum Opcode {
     /// The value, the default block, then pairs of a constant and a block.
     Switch,
     IndirectBranch,
+    /// The arguments, the next block, then the labels. The rest is in [`Body::assemblies`].
+    AssemblyGoto(u32),
     Unreachable,
 }
 
@@ -166,7 +169,7 @@ impl Opcode {
 
     pub fn is_terminator(self) -> bool {
         matches!(self, Opcode::Return | Opcode::Branch | Opcode::Switch | Opcode::IndirectBranch | Opcode::Unreachable)
-            || matches!(self, Opcode::Invoke | Opcode::Resume)
+            || matches!(self, Opcode::Invoke | Opcode::Resume | Opcode::AssemblyGoto(_))
     }
 }
 
@@ -270,6 +273,7 @@ pub(super) struct ValueAttributes {
     pub no_alias: bool,
     pub read_only: bool,
     pub dereferenceable: u64,
+    pub element_type: Option<Ty>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -357,6 +361,7 @@ pub(super) struct Body<'a> {
     pub picks: Vec<Option<u32>>,
     pub calls: Vec<CallSite>,
     pub landing_pads: Vec<Vec<Clause>>,
+    pub assemblies: Vec<AssemblySite>,
     pub argument_attributes: Vec<ValueAttributes>,
     pub locals: Vec<LocalInfo<'a>>,
     pub variables: Vec<VariableNote>,
@@ -374,6 +379,7 @@ impl<'a> Body<'a> {
         self.picks.clear();
         self.calls.clear();
         self.landing_pads.clear();
+        self.assemblies.clear();
         self.argument_attributes.clear();
         self.locals.clear();
         self.variables.clear();

@@ -167,6 +167,8 @@ impl<'a> Unit<'a> {
             }
             if let SymbolKind::Data(data) = &mut entry.kind {
                 data.unescaped = entry.linkage == Linkage::Internal && entry.section.is_none() && !facts.escapes;
+                // Assembly may name it.
+                data.unescaped &= !facts.is_used && !entry.retained;
             }
         }
         if let Some(offset) = self.wanted_labels.values().flatten().map(|(block, _)| block.offset).min() {

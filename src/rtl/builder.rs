@@ -2,8 +2,8 @@
 
 use super::{
     Atomic, BlockId, Call, Clause, Cond, Dest, Effects, Expr, ExprId, Extension, Flags, Function, Globals, Handler, Id,
-    IdMap, Inst, InstId, InstKind, Mem, Mode, Module, Op, Opaque, Origin, Param, Place, RESUME, Reg, Switch, Symbol,
-    SymbolId, SymbolKind, VerifyError, VerifyErrorKind, verify_function,
+    IdMap, InlineAssembly, Inst, InstId, InstKind, Mem, Mode, Module, Op, Opaque, Origin, Param, Place, RESUME, Reg,
+    Switch, Symbol, SymbolId, SymbolKind, VerifyError, VerifyErrorKind, verify_function,
 };
 
 /// What the [`Builder`] takes as a value: a [`Reg`], an [`ExprId`], or a number, which gets the mode
@@ -428,6 +428,18 @@ impl Builder<'_> {
         let modes = std::iter::once(Some(Mode::I64)).chain(std::iter::repeat(value_mode));
         let inputs: Vec<ExprId> = inputs.iter().zip(modes).map(|(&input, mode)| self.tree(input, mode)).collect();
         self.push(atomic.inst(&inputs, results))
+    }
+
+    /// Adds inline assembly. If in doubt about its effects, give [`InlineAssembly::VOLATILE`].
+    pub fn assembly(
+        &mut self,
+        assembly: InlineAssembly,
+        inputs: &[Operand],
+        results: &[Reg],
+        effects: Effects,
+    ) -> InstId {
+        let inputs = self.trees(inputs);
+        self.push(assembly.inst(&inputs, results, effects))
     }
 
     /// Ends the block with a jump.

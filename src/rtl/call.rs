@@ -1,8 +1,9 @@
 //! Calls, opaque instructions and function signatures.
 
 use std::fmt;
+use std::sync::Arc;
 
-use super::{Atomic, Dest, ExprId, FloatFormat, Handler, Mode, Query, Reg, ResultFormats, X87Op};
+use super::{Atomic, Dest, ExprId, FloatFormat, Handler, InlineAssembly, Mode, Query, Reg, ResultFormats, X87Op};
 
 /// What a call or an opaque instruction may do besides giving its results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -242,6 +243,8 @@ pub struct Opaque {
     pub effects: Effects,
     /// In the target's units of speed.
     pub cost: u32,
+    /// Its text and constraints, if it is inline assembly.
+    pub assembly: Option<Arc<InlineAssembly>>,
 }
 
 impl Opaque {
@@ -251,7 +254,7 @@ impl Opaque {
     /// An instruction that writes whole registers.
     pub fn new(name: impl Into<String>, inputs: &[ExprId], outputs: &[Reg], effects: Effects, cost: u32) -> Opaque {
         let outputs = outputs.iter().map(|&reg| Dest::Reg(reg)).collect();
-        Opaque { name: name.into(), inputs: inputs.to_vec(), outputs, effects, cost }
+        Opaque { name: name.into(), inputs: inputs.to_vec(), outputs, effects, cost, assembly: None }
     }
 }
 

@@ -4,6 +4,7 @@
 //! which set registers or memory from interned [`Expr`]ession trees. It is not SSA: a register may
 //! be set many times. `docs/rtl.md` gives the meaning and the text form.
 
+mod assembly;
 mod atomic;
 mod attributes;
 mod builder;
@@ -33,6 +34,11 @@ mod text;
 mod verify;
 mod walk;
 
+#[cfg(feature = "backend")]
+pub(crate) use assembly::Fragment;
+pub use assembly::InlineAssembly;
+#[cfg(any(feature = "llvm", feature = "backend"))]
+pub(crate) use assembly::{Constraint, Constraints, Role};
 pub use atomic::{Atomic, AtomicOp, MemoryOrder};
 pub use attributes::{Features, FunctionAttributes, Protections, Scope, StackGuard, StackProtector};
 pub use builder::{Builder, OpenLoop, Operand};

@@ -216,6 +216,8 @@ pub struct Globals {
     pub destructors: Vec<(u32, SymbolId)>,
     /// Each function and datum gets a section of its own, which the linker can drop if it is unused.
     pub separate_sections: bool,
+    /// Lines of assembly that go before all else in its file.
+    pub assembly: Vec<String>,
     /// What its object file is marked with.
     pub protections: Protections,
     /// What each function touches. It is filled only while the passes run, as an edit of the module could make it false.

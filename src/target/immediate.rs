@@ -73,7 +73,7 @@ fn is_half_word(value: i64, mode: Mode) -> bool {
 }
 
 /// Whether the bits are one rotated run of ones, repeated with a period that is a power of two.
-fn is_bitmask(value: i64, mode: Mode) -> bool {
+pub(crate) fn is_bitmask(value: i64, mode: Mode) -> bool {
     let bits = register_mode(mode).unsigned(value);
     let bits = if mode.bits() == 64 { bits } else { bits << 32 | bits };
     let runs = (bits & !bits.rotate_left(1)).count_ones();

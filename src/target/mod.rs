@@ -24,6 +24,8 @@ mod validate;
 
 pub use cost::Cost;
 pub use error::TargetError;
+#[cfg(feature = "backend")]
+pub(crate) use immediate::is_bitmask;
 pub(crate) use lanes::{Flaw, LaneRules, is_presubtraction};
 #[cfg(feature = "backend")]
 pub(crate) use matcher::LARGEST_ADDEND;

@@ -2,6 +2,7 @@
 //! test fails when its tool is missing. Run them with `cargo test --test tools`.
 
 mod aliases;
+mod assembly;
 mod atomics;
 mod backend;
 mod cc;

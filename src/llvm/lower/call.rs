@@ -103,7 +103,7 @@ impl Lowering<'_, '_> {
         Ok(parts)
     }
 
-    fn arrival_regs(&mut self, ty: Ty) -> Result<SmallVec<[Reg; 4]>> {
+    pub(super) fn arrival_regs(&mut self, ty: Ty) -> Result<SmallVec<[Reg; 4]>> {
         Ok(self.travel_modes(ty)?.into_iter().map(|mode| self.out.new_reg(mode)).collect())
     }
 

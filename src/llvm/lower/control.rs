@@ -89,6 +89,13 @@ impl Lowering<'_, '_> {
     }
 
     pub(super) fn terminator(&mut self, block: usize, instruction: &Instruction) -> Result<()> {
+        // Phis may read the outputs of the assembly, so it comes first.
+        if let Opcode::AssemblyGoto(site) = instruction.opcode {
+            let choice = self.assembly_goto(site, instruction)?;
+            self.feed_phis(block, None)?;
+            self.out.push(choice);
+            return self.note_loop_hints(block);
+        }
         // The edge to a landing pad has been made with the call.
         let only =
             if instruction.opcode == Opcode::Invoke { self.body.block_named(self.body.exits(block)[0]) } else { None };

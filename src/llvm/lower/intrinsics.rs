@@ -39,6 +39,7 @@ impl Lowering<'_, '_> {
                 return Ok((value, if ty == operands[0].ty { self.folded(operands[0]) } else { None }));
             }
             Intrinsic::Assembly(assembly) => self.assembly(assembly, operands)?,
+            Intrinsic::MachineAssembly(site) => self.machine_assembly(site, ty, operands)?,
             Intrinsic::DebugTrap => self.builtin(Builtin::Breakpoint, &[], &[], Effects::UNKNOWN),
             Intrinsic::Vector(intrinsic) => self.vector_intrinsic(intrinsic, instruction, operands)?,
             Intrinsic::ObjectSize if self.unit.keeps_builtins && ty == Ty::I64 => self.object_size(operands)?,

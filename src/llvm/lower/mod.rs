@@ -3,6 +3,7 @@
 //! Blocks are lowered in reverse postorder, so every operand is ready when it is needed. A value is
 //! a list of leaves; a cast that changes nothing just shares them.
 
+mod assembly;
 mod atomic;
 mod bits;
 mod call;

@@ -61,6 +61,7 @@ impl<'l> Lowering<'l, '_> {
                 whole
             }
             Opcode::ExtractElement | Opcode::InsertElement | Opcode::Shuffle(_) => unreachable!("it has vectors"),
+            Opcode::AssemblyGoto(_) => Parts::new(),
             Opcode::Return | Opcode::Branch | Opcode::Switch | Opcode::IndirectBranch | Opcode::Unreachable => {
                 Parts::new()
             }

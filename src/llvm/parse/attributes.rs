@@ -75,6 +75,7 @@ impl<'a> Parser<'a> {
                 "dereferenceable" => attributes.dereferenceable = self.in_brackets(|parser| parser.lexer.unsigned())?,
                 "byval" => by_value = Some(self.in_brackets(Self::ty)?),
                 "preserve_nonecc" => attributes.convention = CallingConvention::PreserveNone,
+                "elementtype" => attributes.element_type = Some(self.in_brackets(Self::ty)?),
                 "noundef" => {}
                 _ => Attribute::new(Place::Value, word, offset).admit().map_err(|fault| {
                     if !word.ends_with("cc") && !word.ends_with("_pcs") {

@@ -1,7 +1,6 @@
-//! Calls: of functions, of intrinsics and of empty inline assembly.
+//! Calls: of functions, of intrinsics and of inline assembly.
 
 use super::Parser;
-use crate::llvm::assembly::Assembly;
 use crate::llvm::fault::{BUILD_ELSEWHERE, quoted};
 use crate::llvm::intrinsic::Intrinsic;
 use crate::llvm::lexer::Kind;
@@ -22,7 +21,8 @@ impl Parser<'_> {
         let offset = self.lexer.token.offset;
         let must_tail = self.lexer.eat_word("musttail");
         let no_tail = !self.lexer.eat_word("tail") && self.lexer.eat_word("notail");
-        if !self.lexer.eat_word("invoke") {
+        let has_labels = self.lexer.eat_word("callbr");
+        if !has_labels && !self.lexer.eat_word("invoke") {
             self.lexer.expect_word("call")?;
         }
         let flags = self.flags()?;
@@ -40,7 +40,10 @@ impl Parser<'_> {
                 return self.debug_record(name.ends_with("declare")).map(|()| None);
             }
             Some(name) => self.intrinsic(name)?,
-            None if self.lexer.eat_word("asm") => self.inline_assembly(ty)?,
+            None if self.lexer.eat_word("asm") => {
+                let (assembly, needed) = self.inline_assembly(ty)?;
+                Callee::Intrinsic(assembly, needed)
+            }
             None => Callee::Function(self.value(Ty::POINTER)?),
         };
 
@@ -92,6 +95,7 @@ impl Parser<'_> {
                 Opcode::Call(self.body.calls.len() as u32 - 1)
             }
         };
+        let opcode = if has_labels { self.assembly_labels(opcode)? } else { opcode };
         Ok(Some(Instruction { opcode, ty, result: None, operands: self.commit(first), flags, offset, location: None }))
     }
 
@@ -111,21 +115,6 @@ impl Parser<'_> {
         })?;
         let is_dropped = intrinsic == Intrinsic::Prefetch && !self.keeps_prefetches;
         Ok(Callee::Intrinsic(if is_dropped { Intrinsic::Ignored } else { intrinsic }, needed))
-    }
-
-    /// Empty assembly only hides a value from the optimiser, or is a barrier to it.
-    fn inline_assembly(&mut self, result: Ty) -> Result<Callee> {
-        let mut has_side_effect = false;
-        while self.lexer.token.kind == Kind::Word {
-            has_side_effect |= self.lexer.take().text == "sideeffect";
-        }
-        let template = self.lexer.expect_kind(Kind::String, "assembly text")?.text;
-        self.lexer.expect(b',')?;
-        let constraints = self.lexer.expect_kind(Kind::String, "constraints")?.text;
-        let is_empty = template.trim().is_empty();
-        let assembly = if is_empty { Assembly::new(constraints, result != Ty::VOID, has_side_effect) } else { None };
-        let assembly = assembly.ok_or_else(|| Fault::unsupported("inline assembly", BUILD_ELSEWHERE))?;
-        Ok(Callee::Intrinsic(Intrinsic::Assembly(assembly), assembly.arguments.into()))
     }
 
     /// Reads the arguments, and gives the least alignment that is promised for a pointer among them, and the last

@@ -142,7 +142,7 @@ impl<'a> Parser<'a> {
         };
         let is_invoke = self.lexer.word() == "invoke";
         let mut instruction = match self.lexer.word() {
-            "invoke" | "call" | "tail" | "notail" | "musttail" => {
+            "invoke" | "call" | "callbr" | "tail" | "notail" | "musttail" => {
                 match self.call().map_err(|fault| fault.at(token.offset))? {
                     Some(call) => call,
                     None => return Ok(false),

@@ -377,7 +377,7 @@ impl Parser<'_> {
 fn refusal(word: &str) -> Fault {
     let help = match word {
         "catchswitch" | "catchpad" | "catchret" | "cleanuppad" | "cleanupret" => NO_EXCEPTIONS,
-        "callbr" | "addrspacecast" => BUILD_ELSEWHERE,
+        "addrspacecast" => BUILD_ELSEWHERE,
         _ => return Fault::new(format!("{} is not an instruction", quoted(word))),
     };
     Fault::unsupported(format_args!("`{word}`"), help)

@@ -1,5 +1,6 @@
 //! The parser: its state, names, and types. The other files each add one part of the grammar.
 
+mod assembly;
 mod atomic;
 mod attributes;
 mod call;

@@ -111,7 +111,7 @@ impl<'a> Parser<'a> {
                 *(if is_triple { &mut outline.triple } else { &mut outline.layout }) = Some(value);
                 return Ok(());
             }
-            (Kind::Word, "module") => return Err(Fault::unsupported("assembly at file scope", BUILD_ELSEWHERE)),
+            (Kind::Word, "module") => return self.module_assembly(),
             (Kind::Comdat, _) => return self.comdat(),
             (Kind::Word, "source_filename") => {}
             (Kind::Mark(b'^'), _) => {}

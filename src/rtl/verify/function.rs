@@ -219,6 +219,9 @@ impl<'a> Verifier<'a> {
                 count("results", outputs, opaque.outputs.len())?;
                 atomic.check(func, opaque).map_err(Fault::Malformed)
             }
+            InstKind::Opaque(opaque) if let Some(assembly) = &opaque.assembly => {
+                assembly.check(func, opaque).map_err(Fault::Malformed)
+            }
             InstKind::Opaque(opaque) => {
                 ensure(opaque.outputs.iter().all(|dest| dest.reg().is_some()), Fault::TooManyStores)
             }

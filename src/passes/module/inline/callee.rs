@@ -172,7 +172,7 @@ fn check_body(func: &Function, globals: &Globals, target: &Target) -> Result<(),
     } else if func.signature.variadic || func.has_hard_regs() || func.selected || any(&knows_frame) {
         Err(("needs-frame", "the callee uses variable arguments, hard registers or its return address"))
     } else if can_clone(func, func.layout()).is_err() {
-        Err(("not-copied", "the callee takes the address of a label, or calls a function that returns twice"))
+        Err(("not-copied", "the callee has a label that cannot be copied, or calls a function that returns twice"))
     } else if any(&|inst| func.direct_callee(inst) == Some(func.symbol)) {
         Err(("recursive", "the callee calls itself"))
     } else if func.signature.params.iter().any(|param| is_large(param.passing.kind)) {

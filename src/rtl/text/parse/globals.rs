@@ -10,7 +10,8 @@ use crate::rtl::{
 };
 use crate::source::MAX_FILE_SIZE;
 
-const KEYWORDS: [&str; 14] = [
+const KEYWORDS: [&str; 15] = [
+    "asm",
     "function",
     "declare",
     "data",
@@ -96,6 +97,7 @@ impl Parser<'_> {
         match self.cursor.next().text {
             "target" => self.globals.target = Some(self.cursor.name("a target's name")?.into_owned()),
             "separate_sections" => self.globals.separate_sections = true,
+            "asm" => self.globals.assembly.push(self.cursor.string()?.into_owned()),
             "protection" => self.protection()?,
             "type" => self.type_declaration()?,
             "data" => self.data()?,

@@ -11,7 +11,8 @@ use crate::rtl::{
     Passing, Reg, Root, Switch,
 };
 
-const KEYWORDS: [&str; 14] = [
+const KEYWORDS: [&str; 15] = [
+    "asm",
     "atomic",
     "jump",
     "branch",
@@ -95,6 +96,7 @@ impl<'a> Body<'_, 'a> {
             "parallel" => self.parallel()?,
             "stack_restore" => InstKind::Frame(FrameOp::Restore(self.tree(Some(ADDRESS))?)),
             "va_start" => InstKind::Frame(FrameOp::VaStart(self.tree(Some(ADDRESS))?)),
+            "asm" => self.assembly(&[])?,
             "atomic" => self.atomic(&[])?,
             "call" => self.call(Vec::new())?,
             _ => self.opaque(Vec::new())?,
@@ -153,7 +155,7 @@ impl<'a> Body<'_, 'a> {
         }
         self.outer.cursor.expect("=")?;
         let keyword = self.outer.cursor.peek().text;
-        if matches!(keyword, "call" | "atomic" | "opaque" | "allocate" | "stack_save") {
+        if matches!(keyword, "call" | "asm" | "atomic" | "opaque" | "allocate" | "stack_save") {
             self.outer.cursor.next();
         }
         match (keyword, &dests[..]) {
@@ -163,6 +165,10 @@ impl<'a> Body<'_, 'a> {
                     Written::Part(dest) => Ok(dest),
                 };
                 self.opaque(dests.iter().map(known).collect::<Parsed<_>>()?)
+            }
+            ("asm", _) => {
+                let results = self.whole_registers(&dests, first, "assembly")?;
+                self.assembly(&results)
             }
             ("atomic", _) => {
                 let results = self.whole_registers(&dests, first, "an atomic operation")?;
@@ -252,7 +258,14 @@ impl<'a> Body<'_, 'a> {
         let name = self.outer.cursor.name("an opcode")?.into_owned();
         self.outer.cursor.expect("(")?;
         let inputs = list!(self.outer.cursor, ")", self.tree(None)?);
-        Ok(InstKind::Opaque(Box::new(Opaque { name, inputs, outputs, effects: Effects::NONE, cost: DEFAULT_COST })))
+        Ok(InstKind::Opaque(Box::new(Opaque {
+            name,
+            inputs,
+            outputs,
+            effects: Effects::NONE,
+            cost: DEFAULT_COST,
+            assembly: None,
+        })))
     }
 
     fn next_block(&mut self) -> Parsed<BlockId> {

@@ -1,5 +1,6 @@
 //! Reads RTL text, by recursive descent whose depth the limit on trees bounds.
 
+mod assembly;
 mod atomic;
 mod attributes;
 mod cursor;

@@ -19,6 +19,9 @@ pub(super) fn declarations(out: &mut Formatter<'_>, module: &Module) -> fmt::Res
     if globals.separate_sections {
         writeln!(out, "separate_sections")?;
     }
+    for line in &globals.assembly {
+        writeln!(out, "asm {}", Spelled::String(line))?;
+    }
     let mut protections = globals.protections;
     for (word, _) in protections.switches().into_iter().filter(|switch| *switch.1) {
         writeln!(out, "protection {word}")?;

@@ -6,8 +6,8 @@ use super::{Show, flag, passing, separated};
 use crate::rtl::text::infer::ADDRESS;
 use crate::rtl::text::spelling::{Spelled, effect_words};
 use crate::rtl::{
-    Atomic, BlockId, Call, ClobberSet, Dest, Effects, ExprId, FrameOp, Inst, InstId, InstKind, Mode, NameId, Opaque,
-    Origin, Reg, Switch,
+    Atomic, BlockId, Call, ClobberSet, Dest, Effects, ExprId, FrameOp, InlineAssembly, Inst, InstId, InstKind, Mode,
+    NameId, Opaque, Origin, Reg, Switch,
 };
 
 impl Show<'_> {
@@ -44,6 +44,7 @@ impl Show<'_> {
             }
             InstKind::Call(call) => self.call(out, call, id),
             InstKind::Opaque(opaque) if let Some(atomic) = opaque.atomic() => self.atomic(out, atomic, opaque, id),
+            InstKind::Opaque(opaque) if let Some(text) = &opaque.assembly => self.assembly(out, text, opaque, id),
             InstKind::Opaque(opaque) => self.opaque(out, opaque, id),
             InstKind::Frame(op) => self.frame(out, *op, id),
             InstKind::Jump(target) => write!(out, "jump {}", self.part(*target)),
@@ -176,6 +177,26 @@ impl Show<'_> {
             out.write_char(')')?;
         }
         if opaque.cost == atomic.cost() { Ok(()) } else { write!(out, " cost {}", opaque.cost) }
+    }
+
+    fn assembly(
+        &self,
+        out: &mut Formatter<'_>,
+        text: &InlineAssembly,
+        opaque: &Opaque,
+        id: Option<InstId>,
+    ) -> fmt::Result {
+        self.results(out, opaque.outputs.iter().copied(), id)?;
+        out.write_str("asm")?;
+        flag(out, text.intel_syntax, "intel_syntax")?;
+        flag(out, text.uses_stack, "uses_stack")?;
+        write!(out, " {} {}(", Spelled::String(&text.template), Spelled::String(&text.constraints))?;
+        separated(out, &opaque.inputs, |out, &input| self.operand(out, input, None))?;
+        out.write_char(')')?;
+        if opaque.cost != text.cost() {
+            write!(out, " cost {}", opaque.cost)?;
+        }
+        print_effects(out, opaque.effects, InlineAssembly::VOLATILE)
     }
 
     fn frame(&self, out: &mut Formatter<'_>, op: FrameOp, id: Option<InstId>) -> fmt::Result {
