@@ -14,7 +14,7 @@ use super::{Lowering, Outcome};
 use crate::llvm::encoding::Encoding;
 use crate::llvm::intrinsic::Intrinsic;
 use crate::llvm::syntax::{Instruction, Opcode, Operand};
-use crate::llvm::types::{Scalar, Ty, Type};
+use crate::llvm::types::{Scalar, Ty};
 use crate::llvm::{Fault, Result};
 use crate::rtl::{
     Argument, Builtin, Call, Cond, Effects, ExprId, Extension, Flags, FloatFormat, InstKind, Mem, Mode, Object, Op,
@@ -257,11 +257,13 @@ impl Lowering<'_, '_> {
 impl Lowering<'_, '_> {
     /// Which of the registers in which a value of this type travels start such a float.
     pub(super) fn travel_formats(&mut self, ty: Ty) -> Result<SmallVec<[(usize, FloatFormat); 2]>> {
-        let types = &mut self.unit.types;
-        let is_aggregate = matches!(types[ty], Type::Array(..) | Type::Struct { .. });
-        let (Some(count), true) = (types.member_count(ty), is_aggregate) else {
-            return Ok(types.float_format(ty).map(|format| (0, format)).into_iter().collect());
+        let Some(count) = self.unit.types.member_count(ty) else {
+            return Ok(self.unit.types.float_format(ty).map(|format| (0, format)).into_iter().collect());
         };
+        // A vector has such registers only if it travels as its lanes.
+        if self.unit.types.vector(ty).is_some() && !self.travel_modes(ty)?.iter().all(|mode| mode.is_int()) {
+            return Ok(SmallVec::new());
+        }
         let (mut formats, mut start) = (SmallVec::new(), 0);
         for index in 0..count {
             let (_, member) = self.unit.types.member(ty, index)?;

@@ -39,12 +39,14 @@ OPERATIONS(DECLARE)
 
 typedef struct { wide x, y; } wides;
 typedef struct { half a; long b; } mixed;
+typedef struct { half x, y, z; } halves;
 #define TEN(T) T a, T b, T c, T d, T e, T f, T g, T h, T i, T j
 half last_half(int first, TEN(half), double after);
 quad many_quads(int first, TEN(quad), double after);
 wide many_wides(int first, TEN(wide), int, int, int, int, int, int, int, int, int, int, wide after);
 wides swapped(double, double, double, double, double, double, double, wides pair, wide after);
 mixed stepped(mixed value);
+halves shuffled(halves a, halves b, halves c, half d, _Complex _Float16 e);
 turn rotated(turn value, wide by);
 wide unnamed(const char *kinds, ...);
 
@@ -62,6 +64,7 @@ wides swapped(double a, double b, double c, double d, double e, double f, double
     return (wides){pair.y + g, pair.x + after};
 }
 mixed stepped(mixed value) { return (mixed){value.a, value.b + 1}; }
+halves shuffled(halves a, halves b, halves c, half d, _Complex _Float16 e) { return (halves){b.z, c.y, __imag__ e}; }
 turn rotated(turn value, wide by) { return value * cexpl(by * I); }
 wide unnamed(const char *kinds, ...) {
     va_list list;
@@ -143,6 +146,8 @@ int main(int count, char **words) {
     mixed value = stepped((mixed){1.5, 7});
     turn turned = rotated(1 + 2 * I, strtold("0.7", 0));
     printf("%La %La %x %ld %La %La %La\n", pair.x, pair.y, bits_of(value.a), value.b, creall(turned), cimagl(turned), table[count + 1]);
+    halves three = shuffled((halves){1, 2, 3}, (halves){4, 5, 6}, (halves){7, 8, 9}, 10, __builtin_complex((half)11, (half)12));
+    printf("%x %x %x\n", bits_of(three.x), bits_of(three.y), bits_of(three.z));
     /* A result that is not wanted must still leave the x87 stack. */
     for (int i = 0; i < 20; i++) rotated(i, i), unnamed("");
     printf("%La\n", unnamed("iwqiwqwqwqwqiq", 1, 0.1L, (quad)2, 3, 4.L, (quad)5, 6.L, (quad)7, 8.L, (quad)9, 1.L, (quad)2, 3, (quad)4));
