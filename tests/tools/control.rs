@@ -86,6 +86,24 @@ fn preserve_none_works_both_ways_with_clang() {
 }
 
 #[test]
+fn what_cannot_be_right_is_refused_by_name() {
+    let many = ["i64 1"; 12].join(", ");
+    for (machine, call, cause) in [
+        ("aarch64", format!("musttail call void %g({many})"), "`musttail` call has more arguments on the stack"),
+        ("x86_64", "musttail call preserve_nonecc void %g()".into(), "calling convention of its function"),
+        ("x86_64", format!("call preserve_nonecc void %g({many})"), "up to 10 integers"),
+        ("aarch64", "call preserve_nonecc void %g(i8 1)".into(), "32 or 64 bits"),
+        ("riscv64", "call preserve_nonecc void %g()".into(), "no `preserve_none`"),
+        ("x86_64", "call tailcc void %g()".into(), "`tailcc`"),
+        ("aarch64", "call void %g(x86_fp80 1.0)".into(), "`x86_fp80`"),
+    ] {
+        let output = Build::new(machine).compile_ir(&format!("define void @f(ptr %g) {{\n{call}\nret void\n}}"));
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success() && message.contains(cause), "{call}: {message}");
+    }
+}
+
+#[test]
 fn frames_and_the_thread_are_where_the_other_compiler_finds_them() {
     let ours = r#"void **slot(void) __asm__("llvm.addressofreturnaddress.p0");
         extern void *seen[8];

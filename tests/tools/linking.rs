@@ -68,7 +68,7 @@ impl Build {
         stdout_of(&mut self.command("readelf", &format!("--wide {flags}")))
     }
 
-    fn compile_ir(&self, lines: &str) -> Output {
+    pub fn compile_ir(&self, lines: &str) -> Output {
         self.write("in.ll", &format!("target triple = \"{}-linux-gnu\"\n{lines}", self.machine));
         self.command(LOOPHOIST, "compile in.ll -o in.s").output().unwrap()
     }
