@@ -166,9 +166,16 @@ impl Layouts {
         };
         let joints: usize = shape.accesses.iter().map(joints).sum();
         let can_join = || [Op::Shl, Op::LShr, Op::Or].iter().all(|&op| cx.target.has_op(op, cx.target.widest_int()));
+        // Parts are joined in an integer, and a machine's floats may be wider than any that it has.
+        let lacks_integer = |&(_, start, mode): &(InstId, u64, Mode)| {
+            mode.is_float()
+                && mode.bits() > cx.target.widest_int().bits()
+                && cells.binary_search(&(start, mode)).is_err()
+        };
+        let is_possible = (joints == 0 || can_join()) && !shape.accesses.iter().any(lacks_integer);
         if cells.len() as u64 > cx.setting(&MOST_CELLS) {
             cx.remark(func, || noted(slot, "too-large", "has too many parts").figure("parts", cells.len() as u32));
-        } else if joints * JOINT_COST > ACCESS_COST * shape.accesses.len() || joints > 0 && !can_join() {
+        } else if joints * JOINT_COST > ACCESS_COST * shape.accesses.len() || !is_possible {
             cx.remark(func, || noted(slot, "mixed", "is accessed in parts of different sizes"));
         } else if cx.allow("slots") {
             let message = || format!("slot #{} lives in registers", slot.index());
