@@ -3,7 +3,7 @@
 use super::assembly::Assembly;
 use super::metadata::Node;
 use super::syntax::Operand;
-use super::vector::VectorIntrinsic;
+use super::vector::{MachineIntrinsic, VectorIntrinsic};
 use crate::rtl::{self, Lifetime, Op};
 
 /// Copies and fills of up to this many pieces become loads and stores.
@@ -44,6 +44,11 @@ pub(super) enum Intrinsic {
     /// [`Op::FMin`] or [`Op::FMax`], but NaN if either operand is.
     NanPropagating(Op),
     FloatClass,
+    Canonicalize,
+    ArithmeticFence,
+    SaturatingShift {
+        signed: bool,
+    },
     SaturatingCast {
         signed: bool,
     },
@@ -78,6 +83,7 @@ pub(super) enum Intrinsic {
         align: u32,
     },
     Vector(VectorIntrinsic),
+    Machine(MachineIntrinsic),
     LoadRelative,
     /// The selector of a type of exceptions.
     TypeSelector,
@@ -127,6 +133,9 @@ impl Intrinsic {
     /// The intrinsic with this name, less its `llvm.`, and how many arguments it needs at least.
     pub fn named(name: &str) -> Option<(Intrinsic, usize)> {
         use Intrinsic::*;
+        if MachineIntrinsic::target_of(name).is_some() {
+            return MachineIntrinsic::named(name);
+        }
         if let Some((intrinsic, needed)) = VectorIntrinsic::named(name) {
             return Some((Vector(intrinsic), needed));
         }
@@ -179,6 +188,9 @@ impl Intrinsic {
             "sadd" | "uadd" => checked(Op::Add)?,
             "ssub" | "usub" => checked(Op::Sub)?,
             "smul" | "umul" => checked(Op::Mul)?,
+            "sshl" | "ushl" if second == "sat" => (SaturatingShift { signed }, 2),
+            "canonicalize" => (Canonicalize, 1),
+            "arithmetic" if second == "fence" => (ArithmeticFence, 1),
             "scmp" | "ucmp" => (ThreeWayCompare { signed }, 2),
             "memcpy" | "memmove" | "memset" if matches!(second, "element" | "pattern") => return None,
             "memcpy" => (MemCopy { may_overlap: false, may_call: second != "inline", align: 1 }, 4),

@@ -19,7 +19,7 @@ use crate::passes::scalar::{const_prop, cse, dce, dse, expand, flatten, fold, if
 use crate::passes::scalar::{overflow, simplify_cfg, simplify_cfg::PASS as SIMPLIFY_CFG, split_branch, trim, unselect};
 use crate::passes::scalar::{short_copies, split_slots};
 use crate::passes::switches;
-use crate::passes::vector::{slp, vectorize};
+use crate::passes::vector::{self, slp, vectorize};
 
 /// A shape of RTL. Every pass is right on any function that verifies, but finds less outside its form.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,6 +150,8 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::loops(Split, &[unroll::FULL_PASS]).then(&[COPY_PROP, fold::PASS, SIMPLIFY_CFG]),
     // Full unrolling leaves constant offsets into small arrays.
     Stage::scalar(Split, &[short_copies::PASS, split_slots::PASS]).then(&[TIDY, fold::PASS]),
+    // Scalars that it frees may turn out to be constants, which make more vectors so.
+    Stage::scalar(Split, &[vector::fold::PASS]).then(&[TIDY, fold::PASS, vector::fold::PASS, TIDY]),
     // An inverted test often computes one value twice, and only `tidy` sees that a phi of both is idle.
     Stage::scalar(Split, &[cse::PASS, TIDY, dse::PASS]),
     Stage::scalar(Split, &[prune::PASS]).then(&[TIDY]),

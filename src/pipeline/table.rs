@@ -70,6 +70,7 @@ pub const PASSES: &[Pass] = &[
     collector::polls::PASS,
     collector::prune::PASS,
     loops::distribute::PASS,
+    vector::fold::PASS,
     vector::vectorize::PASS,
     vector::slp::PASS,
     loops::unswitch::PASS,

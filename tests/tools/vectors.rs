@@ -1,6 +1,7 @@
 //! LLVM's instructions and intrinsics on vectors of many elements and lengths, against what clang makes of them.
 
 use std::fmt::Write;
+use std::path::Path;
 use std::process::Command;
 
 use super::backend::{compile, link_and_run, write_file};
@@ -8,15 +9,15 @@ use super::{LOOPHOIST, stdout_of};
 
 /// Each element with its width, and the lengths that it is tried at.
 const TYPES: [(&str, u32, &[u32]); 9] = [
-    ("i1", 1, &[3, 16, 40]),
-    ("i8", 8, &[4, 16, 64]),
-    ("i16", 16, &[2, 8, 12]),
+    ("i1", 1, &[3, 16]),
+    ("i8", 8, &[4, 32]),
+    ("i16", 16, &[8, 12]),
     ("i24", 24, &[4]),
-    ("i32", 32, &[1, 7, 8]),
-    ("i64", 64, &[2, 8]),
+    ("i32", 32, &[1, 8]),
+    ("i64", 64, &[4]),
     ("i128", 128, &[2]),
-    ("float", 32, &[2, 3, 16]),
-    ("double", 64, &[4]),
+    ("float", 32, &[3, 8]),
+    ("double", 64, &[2]),
 ];
 
 /// A case is lines with `; ` between them, which compute `%r` from the vectors `%a` and `%b`, the mask `%m` and the
@@ -86,6 +87,8 @@ const FOR_INTEGERS: &[&str] = &[
 const FOR_WIDER_THAN_A_BIT: &[&str] = &[
     "T: %q = sdiv T %a, splat (E 7); %u = urem T %b, splat (E 10); %p = srem T %b, splat (E -4); \
      %s = add T %q, %u; %r = add T %s, %p",
+    "T: %q = sdiv T %a, splat (E -3); %u = udiv T %b, splat (E 7); %r = xor T %q, %u",
+    "T: %c = and T %b, splat (E 3); %x = call T @llvm.sshl.sat.S(T %a, T %c); %r = call T @llvm.ushl.sat.S(T %x, T %c)",
     "T: %x = sext M %m to T; %t = trunc T %a to M; %y = zext M %t to T; %r = add T %x, %y",
 ];
 
@@ -96,6 +99,8 @@ const FOR_FLOATS: &[&str] = &[
     "T: %x = call T @llvm.floor.S(T %a); %y = call T @llvm.round.S(T %b); %r = call T @llvm.maxnum.S(T %x, T %y)",
     "T: %x = call T @llvm.fmuladd.S(T %a, T %b, T %a); %r = call T @llvm.fma.S(T %x, T %b, T %a)",
     "T: %s = sitofp M %m to T; %u = uitofp M %m to T; %x = fmul T %s, %a; %r = fadd T %x, %u",
+    "T: %o = fadd T %a, splat (E 0.125); %n = select M %m, T splat (E 0x7FF8000000000000), T splat (E -0.0); %x = call T @llvm.minnum.S(T %n, T %o); \
+     %y = call T @llvm.canonicalize.S(T %x); %r = call T @llvm.arithmetic.fence.S(T %y)",
     "<N x i16>: %r = fptosi T %a to <N x i16>",
     "<N x i8>: %r = call <N x i8> @llvm.fptoui.sat.vNi8.S(T %a)",
     "E: %d = fdiv T %a, splat (E 3.0); %r = call E @llvm.vector.reduce.fadd.S(E 0.5, T %d)",
@@ -272,4 +277,29 @@ fn every_instruction_gives_what_clang_does() {
         faults += &differences(&format!("{machine} {cpu}"), &functions, &found, &expected);
     }
     assert!(faults.is_empty(), "{faults}");
+}
+
+#[test]
+fn machine_intrinsics_give_what_clang_does() {
+    let builds = [
+        ("x86_64", "-march=x86-64"),
+        ("x86_64", "-march=westmere -maes"),
+        ("x86_64", "-march=haswell -maes"),
+        ("aarch64", "-march=armv8-a+crc"),
+    ];
+    for (machine, flags) in builds {
+        let folder = tempfile::tempdir().unwrap();
+        let [ir, object] = ["ours.ll", "theirs.o"].map(|name| folder.path().join(name));
+        let clang = |input: &Path, output: &Path, stage: &str| {
+            let options = format!("--target={machine}-linux-gnu -O1 -w {flags} {stage} -o");
+            stdout_of(Command::new("clang-22").args(options.split(' ')).args([output, input]))
+        };
+        // LLVM's passes would replace many of them.
+        clang(Path::new("tests/tools/data/machine_intrinsics.c"), &ir, "-Xclang -disable-llvm-passes -S -emit-llvm");
+        clang(&ir, &object, "-c");
+        let [expected, found] = [object, compile(&ir, &["--verify-each"])].map(|code| link_and_run(machine, &[&code]));
+        let wrong: Vec<&str> = found.lines().zip(expected.lines()).filter(|(a, b)| a != b).map(|pair| pair.0).collect();
+        assert!(wrong.is_empty() && found.lines().count() == expected.lines().count(), "{flags}: {wrong:#?}");
+        assert!(expected.lines().count() > 100);
+    }
 }

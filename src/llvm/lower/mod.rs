@@ -8,6 +8,7 @@ mod atomic;
 mod bits;
 mod call;
 mod control;
+mod derived;
 mod emit;
 mod exceptions;
 mod expect;

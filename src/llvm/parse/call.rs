@@ -7,6 +7,7 @@ use crate::llvm::lexer::Kind;
 use crate::llvm::metadata::Node;
 use crate::llvm::syntax::{CallSite, Instruction, Opcode, Operand, Span, Value};
 use crate::llvm::types::{Ty, Type};
+use crate::llvm::vector::MachineIntrinsic;
 use crate::llvm::{Fault, Result};
 
 enum Callee {
@@ -110,7 +111,10 @@ impl Parser<'_> {
 
     fn intrinsic(&mut self, name: &str) -> Result<Callee> {
         let token = self.lexer.take();
-        let (intrinsic, needed) = Intrinsic::named(name).ok_or_else(|| {
+        let machine = self.unit.types.machine.name.unwrap_or("x86_64");
+        let is_for_this_machine = MachineIntrinsic::target_of(name).is_none_or(|owner| owner == machine);
+        let known = if is_for_this_machine { Intrinsic::named(name) } else { None };
+        let (intrinsic, needed) = known.ok_or_else(|| {
             Fault::unsupported(format_args!("the intrinsic {}", quoted(token.text)), BUILD_ELSEWHERE).at(token.offset)
         })?;
         let is_dropped = intrinsic == Intrinsic::Prefetch && !self.keeps_prefetches;

@@ -12,8 +12,10 @@
 //! scalar. So is every vector on a machine without SIMD.
 
 mod intrinsic;
+mod machine;
 
 pub(super) use intrinsic::{Addressing, VectorIntrinsic};
+pub(super) use machine::{FIXED, Fixed, MachineIntrinsic, NeonForm, X86Form};
 
 use super::types::{Scalar, Scalars, Ty, Type, Types};
 use super::{Fault, MAX_VECTOR_ELEMENTS, Result};

@@ -64,7 +64,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
 
 /// The multiplier, of up to `bits + 1` bits, and the final shift that divide numbers of `precision`
 /// bits by `divisor`, which is at most 2 to the 63rd.
-fn multiplier(divisor: u64, bits: u32, precision: u32) -> (u128, u32) {
+pub(crate) fn multiplier(divisor: u64, bits: u32, precision: u32) -> (u128, u32) {
     let mut shift = 64 - (divisor - 1).leading_zeros();
     let scale = 1u128 << (bits + shift);
     let mut low = scale / u128::from(divisor);

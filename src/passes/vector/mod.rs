@@ -1,5 +1,6 @@
 //! SIMD: the passes that make vectors, and what turns vector operations into those of one machine.
 
+pub(crate) mod fold;
 pub(crate) mod legalise;
 pub(crate) mod lower;
 pub(crate) mod price;

@@ -110,8 +110,11 @@ impl Emitter<'_> {
             (Opcode::Compare(cond), &[left, right]) if cond.is_float() == is_float => {
                 return Some(self.truth(cond, left, right));
             }
-            // No machine divides vectors of integers, and scalars have cheaper ways for a constant.
-            (Opcode::IntBinary(op), _) if op.is_division() => return None,
+            // No machine divides vectors of integers, but all multiply these by a reciprocal.
+            (Opcode::IntBinary(op), &[_, divisor]) if op.is_division() => {
+                let has_high_product = matches!(mode.element(), Mode::I16 | Mode::I32);
+                (has_high_product && matches!(self.func[divisor].op, Op::Uniform(_))).then_some(op)?
+            }
             (Opcode::IntBinary(op) | Opcode::Float(op), _) => op,
             (Opcode::Intrinsic(Intrinsic::MultiplyAdd), &[a, b, c]) if is_float => {
                 let product = self.flagged(Op::FMul, flags | Flags::CONTRACT, a, b);

@@ -10,6 +10,8 @@ mod across;
 mod bitcast;
 mod chunks;
 mod elementwise;
+mod instructions;
+mod machine;
 mod masks;
 mod memory;
 mod passing;
@@ -90,7 +92,7 @@ impl Lowering<'_, '_> {
         self.operand(ty, &parts)
     }
 
-    fn operate(&mut self, opcode: Opcode, ty: Ty, operands: &[Operand]) -> Result<Operand> {
+    pub(super) fn operate(&mut self, opcode: Opcode, ty: Ty, operands: &[Operand]) -> Result<Operand> {
         self.operate_with(opcode, Flags::NONE, ty, operands)
     }
 
@@ -100,16 +102,16 @@ impl Lowering<'_, '_> {
         self.operate_with(opcode, flags, left.ty, &[left, right])
     }
 
-    fn int_op(&mut self, op: Op, left: Operand, right: Operand) -> Result<Operand> {
+    pub(super) fn int_op(&mut self, op: Op, left: Operand, right: Operand) -> Result<Operand> {
         self.combine(Opcode::IntBinary(op), Flags::NONE, left, right)
     }
 
-    fn int_op_with(&mut self, op: Op, left: Operand, right: i64) -> Result<Operand> {
+    pub(super) fn int_op_with(&mut self, op: Op, left: Operand, right: i64) -> Result<Operand> {
         let right = self.uniform(left.ty, right)?;
         self.int_op(op, left, right)
     }
 
-    fn compare(&mut self, cond: Cond, left: Operand, right: Operand) -> Result<Operand> {
+    pub(super) fn compare(&mut self, cond: Cond, left: Operand, right: Operand) -> Result<Operand> {
         same_type(left.ty, right.ty)?;
         let ty = self.unit.types.shaped_like(left.ty, Ty::I1);
         self.operate(Opcode::Compare(cond), ty, &[left, right])
@@ -120,7 +122,7 @@ impl Lowering<'_, '_> {
         self.compare(cond, left, right)
     }
 
-    fn choose(&mut self, condition: Operand, then: Operand, otherwise: Operand) -> Result<Operand> {
+    pub(super) fn choose(&mut self, condition: Operand, then: Operand, otherwise: Operand) -> Result<Operand> {
         same_type(then.ty, otherwise.ty)?;
         same_type(self.unit.types.element(condition.ty), Ty::I1)?;
         self.operate(Opcode::Select, then.ty, &[condition, then, otherwise])
@@ -138,7 +140,7 @@ impl Lowering<'_, '_> {
     }
 
     /// An integer constant, in every lane if the type is a vector.
-    fn uniform(&mut self, ty: Ty, value: i64) -> Result<Operand> {
+    pub(super) fn uniform(&mut self, ty: Ty, value: i64) -> Result<Operand> {
         let lane = Operand { ty: self.unit.types.element(ty), value: Value::Int(value) };
         self.int_bits(lane.ty)?;
         match self.unit.types.vector(ty) {

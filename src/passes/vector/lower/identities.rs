@@ -211,7 +211,7 @@ impl SimdBuilder<'_> {
     }
 
     /// `a` where the condition holds between the two, else `b`.
-    fn pick(&mut self, cond: Cond, a: ExprId, b: ExprId) -> Option<ExprId> {
+    pub(super) fn pick(&mut self, cond: Cond, a: ExprId, b: ExprId) -> Option<ExprId> {
         let mode = self.mode_of(a);
         let mask = self.try_op(Op::Cmp(cond), mode.as_integers(), &[a, b])?;
         self.try_op(Op::Blend, mode, &[mask, a, b])

@@ -11,6 +11,7 @@
 //! (`resize.rs`), and last one element at a time (`scalars.rs`). The vectorisers price what it builds, so
 //! all that they know of a machine comes from its patterns.
 
+mod detours;
 mod identities;
 mod resize;
 mod scalars;

@@ -1,7 +1,7 @@
 //! SIMD operations that need no instruction: those on constants, and those that undo one another.
 
 use super::SimdBuilder;
-use crate::passes::rule::{Rewrite, rule};
+use crate::passes::rule::{Named, Rewrite, rule};
 use crate::rtl::{Evaluated, Expr, ExprId, Flags, Mode, Op, ScalarCode, by_elements, evaluate};
 
 /// Computes at compile time. `None` stands for a result that is left for run time.
@@ -31,7 +31,7 @@ impl ScalarCode for Constants {
 
 impl SimdBuilder<'_> {
     /// The bits of each element of a constant; a scalar has one.
-    pub(super) fn constant_elements(&self, value: ExprId) -> Option<Vec<u64>> {
+    pub(crate) fn constant_elements(&self, value: ExprId) -> Option<Vec<u64>> {
         match self.func[value].op {
             Op::Int(number) => Some(vec![self.mode_of(value).unsigned(number)]),
             Op::Float(bits) => Some(vec![bits]),
@@ -46,6 +46,11 @@ impl SimdBuilder<'_> {
 
     pub(super) fn simplify(&mut self, expr: Expr) -> Rewrite {
         self.fold_constants(expr).or_else(|| self.drop_identity(expr)).or_else(|| self.cancel(expr))
+    }
+
+    /// The leaf that is the result, if the operation's constants decide that.
+    pub(crate) fn without_code(&mut self, expr: Expr) -> Option<ExprId> {
+        self.fold_constants(expr).or_else(|| self.drop_identity(expr)).map(Named::apply)
     }
 
     fn fold_constants(&mut self, expr: Expr) -> Rewrite {
