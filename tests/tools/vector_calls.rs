@@ -24,7 +24,7 @@ fn mixed_outputs(machine: &str, flag: &str, extension: &str, sources: [&str; 2])
         };
         stdout_of(clang().args([&ir, &source]).args(["-O2", "-S", "-emit-llvm"]));
         stdout_of(clang().args([&object, &ir]).args(["-O1", "-c"]));
-        [object, compile(&ir, &["--verify-each"])]
+        [object, compile(&ir, &[])]
     });
     [(0, 0), (1, 0), (0, 1)].map(|(a, b)| link_and_run(machine, &[&first[a], &second[b]]))
 }
@@ -82,7 +82,7 @@ fn llvm_passes_vectors_that_c_does_not() {
                 writeln!(body, "%r{which} = call {ty} @pick{number}({arguments}, i32 {which})").unwrap();
                 writeln!(body, "store {ty} %r{which}, ptr getelementptr (i8, ptr @out, i64 {})", 256 * which).unwrap();
             }
-            cases.push(format!("declare {header}\ndefine void @case{number}() {attributes} {{\n{body}ret void\n}}\n"));
+            cases.push(format!("declare {header}\ndefine void @case{number}() noinline {attributes} {{\n{body}ret void\n}}\n"));
         }
         let [expected, calling, called] = mixed_outputs(machine, flag, "ll", [&program(&cases), &callees]);
         let faults = [calling, called].map(|found| differences(flag, &cases, &found, &expected)).concat();

@@ -66,12 +66,12 @@ impl Lowering<'_, '_> {
         self.assemble(assembly, Effects::NONE, ty, sources)
     }
 
-    /// How a register with a value of this type is written: `${1}.4s`, or `${1:d}` for a single element.
-    fn neon_register(&self, number: usize, ty: Ty) -> Result<String> {
+    /// How a register with a value of this type is written: `${1}.4s`, or `${1:d}` if the instruction is on scalars.
+    fn neon_register(&self, number: usize, ty: Ty, on_scalars: bool) -> Result<String> {
         let (count, bits) = (self.unit.types.vector(ty).map_or(1, |vector| vector.count), self.unit.types.total_bits(ty)?);
         let sizes = [(8, 'b'), (16, 'h'), (32, 's'), (64, 'd')];
         let (_, letter) = sizes.into_iter().find(|size| size.0 == bits / count).ok_or_else(wrong_arguments)?;
-        Ok(if count == 1 { format!("${{{number}:{letter}}}") } else { format!("${{{number}}}.{count}{letter}") })
+        Ok(if on_scalars { format!("${{{number}:{letter}}}") } else { format!("${{{number}}}.{count}{letter}") })
     }
 
     pub(super) fn neon_instruction(&mut self, name: &str, form: NeonForm, ty: Ty, operands: &[Operand]) -> Result<Parts> {
@@ -80,13 +80,14 @@ impl Lowering<'_, '_> {
             let construct = format!("NEON's `{name}` on a scalar");
             return Err(Fault::unsupported(construct, "use the intrinsic for vectors, and take one lane"));
         }
-        let (mut written, mut constraints) = (vec![self.neon_register(0, ty)?], vec!["=w"]);
+        let on_scalars = sources.iter().all(|source| self.unit.types.member_count(source.ty) == Some(1));
+        let (mut written, mut constraints) = (vec![self.neon_register(0, ty, on_scalars)?], vec!["=w"]);
         for (number, source) in (1..).zip(sources) {
             if form == NeonForm::Accumulating && number == 1 {
                 constraints.push("0");
             } else {
                 constraints.push("w");
-                written.push(self.neon_register(number, source.ty)?);
+                written.push(self.neon_register(number, source.ty, on_scalars)?);
             }
         }
         written.extend(immediate.map(|byte| format!("#{byte}")));
@@ -97,7 +98,7 @@ impl Lowering<'_, '_> {
     /// A longer table would need neighbouring registers. Each of its vectors gives zero for the indices of the others.
     pub(super) fn look_up(&mut self, table: &[Operand], indices: Operand) -> Result<Operand> {
         let (ty, mut found) = (indices.ty, None);
-        let template = format!("tbl {}, {{${{1}}.16b}}, {}", self.neon_register(0, ty)?, self.neon_register(2, ty)?);
+        let template = format!("tbl {}, {{${{1}}.16b}}, {}", self.neon_register(0, ty, false)?, self.neon_register(2, ty, false)?);
         for (&part, start) in table.iter().zip((0..).step_by(SIMD_BYTES as usize)) {
             let within = if start == 0 { indices } else { self.int_op_with(Op::Sub, indices, start)? };
             let own = self.assemble(InlineAssembly::new(&template, "=w,w,w"), Effects::NONE, ty, &[part, within])?;

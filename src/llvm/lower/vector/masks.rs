@@ -36,11 +36,16 @@ impl Emitter<'_> {
             let bits: Vec<u64> = bits.into_iter().map(|bits| if bits == 0 { 0 } else { set }).collect();
             return self.constant_chunks(mode, &bits);
         }
+        if !from.is_simd() && parts.iter().all(|&part| part == parts[0]) {
+            let element = self.spread_truth(parts[0], mode.element());
+            let chunk = self.simd(Op::Splat, mode, &[element]);
+            return Parts::from_elem(chunk, parts.len() / mode.count() as usize);
+        }
         let converted: Parts = if !mode.is_simd() {
             let elements = self.regroup(parts, 1);
             elements.into_iter().map(|element| self.truth_of(element)).collect()
         } else if !from.is_simd() {
-            self.spread_truths(parts, mode.element())
+            parts.iter().map(|&truth| self.spread_truth(truth, mode.element())).collect()
         } else if from.element() < mode.element() {
             self.convert_chunks(Op::SExt, parts, mode.element(), mode.count())
         } else {
@@ -54,18 +59,13 @@ impl Emitter<'_> {
         self.with_int(Op::And, word, 1)
     }
 
-    /// Equal neighbours stay equal, so that they can become a splat.
-    fn spread_truths(&mut self, truths: &[ExprId], element: Mode) -> Parts {
-        let mut elements = Parts::new();
-        for run in truths.chunk_by(|a, b| a == b) {
-            let truth = self.fit(run[0], element);
-            let spread = match self.func.as_int(truth) {
-                Some(constant) => self.func.int(element, -constant),
-                None => self.unary(Op::Neg, truth),
-            };
-            elements.extend(std::iter::repeat_n(spread, run.len()));
+    /// -1 for 1, and 0 for 0.
+    fn spread_truth(&mut self, truth: ExprId, element: Mode) -> ExprId {
+        let truth = self.fit(truth, element);
+        match self.func.as_int(truth) {
+            Some(constant) => self.func.int(element, -constant),
+            None => self.unary(Op::Neg, truth),
         }
-        elements
     }
 }
 

@@ -51,7 +51,12 @@ impl Lowering<'_, '_> {
                 self.bitcast_vector(operands[0], ty)?
             }
             Opcode::Freeze if is_vector(ty) && types.element(ty) == Ty::I1 => self.freeze_mask(operands[0])?,
-            Opcode::Select if operands[0].ty == Ty::I1 => return Ok(None),
+            // One mask serves every chunk, and can leave a loop.
+            Opcode::Select if operands[0].ty == Ty::I1 => {
+                let Some(Vector { count, chunk: Some(_), .. }) = types.vector(ty) else { return Ok(None) };
+                let mask = self.splat(operands[0], count)?;
+                self.choose(mask, operands[1], operands[2])?
+            }
             _ if opcode.is_elementwise() && is_vector(self.results_of(ty)[0]) => {
                 return self.elementwise(instruction, operands).map(Some);
             }
