@@ -82,7 +82,9 @@ fn llvm_passes_vectors_that_c_does_not() {
                 writeln!(body, "%r{which} = call {ty} @pick{number}({arguments}, i32 {which})").unwrap();
                 writeln!(body, "store {ty} %r{which}, ptr getelementptr (i8, ptr @out, i64 {})", 256 * which).unwrap();
             }
-            cases.push(format!("declare {header}\ndefine void @case{number}() noinline {attributes} {{\n{body}ret void\n}}\n"));
+            cases.push(format!(
+                "declare {header}\ndefine void @case{number}() noinline {attributes} {{\n{body}ret void\n}}\n"
+            ));
         }
         let [expected, calling, called] = mixed_outputs(machine, flag, "ll", [&program(&cases), &callees]);
         let faults = [calling, called].map(|found| differences(flag, &cases, &found, &expected)).concat();

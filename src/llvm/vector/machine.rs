@@ -19,7 +19,9 @@ pub(in crate::llvm) enum MachineIntrinsic {
     /// The second operand where the third is negative, else the first.
     BlendBySign,
     /// Whether `a & b` is zero, or with `inverts`, `!a & b`.
-    TestZero { inverts: bool },
+    TestZero {
+        inverts: bool,
+    },
     /// Compares the first lanes.
     CompareFirst(Cond),
     /// These three access the lanes where a mask is negative.
@@ -29,10 +31,18 @@ pub(in crate::llvm) enum MachineIntrinsic {
     /// A sum or a difference with a carry in and out.
     WithCarry(Op),
     /// Joins all lanes. If the result is wider, `widens` says whether the lanes are extended before or after.
-    Across { op: Op, signed: bool, widens: bool },
+    Across {
+        op: Op,
+        signed: bool,
+        widens: bool,
+    },
     /// Several vectors from consecutive memory, in which they may take turns.
-    LoadVectors { interleaved: bool },
-    StoreVectors { interleaved: bool },
+    LoadVectors {
+        interleaved: bool,
+    },
+    StoreVectors {
+        interleaved: bool,
+    },
     /// Bytes from a table of one to four vectors, and zeros past its end.
     LookUp,
     X86(&'static str, X86Form),

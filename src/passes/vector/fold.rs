@@ -15,7 +15,8 @@ use crate::dataflow::Chains;
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{Cond, Expr, ExprId, Flags, Function, HashMap, HashSet, Mode, Op, ScalarCode, by_elements};
 
-pub(crate) const PASS: Pass = Pass::new("simd-fold", "folds SIMD constants, and follows elements through shuffles", run);
+pub(crate) const PASS: Pass =
+    Pass::new("simd-fold", "folds SIMD constants, and follows elements through shuffles", run);
 
 /// Where an element comes from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,7 +45,9 @@ impl ScalarCode for Mover {
 
     fn apply(&mut self, op: Op, _: Flags, _: [Mode; 2], operands: &[Source]) -> Source {
         match (op, operands) {
-            (Op::Select, &[Source::Constant(condition), then, otherwise]) => [then, otherwise][usize::from(condition == 0)],
+            (Op::Select, &[Source::Constant(condition), then, otherwise]) => {
+                [then, otherwise][usize::from(condition == 0)]
+            }
             _ => Source::Unknown,
         }
     }
@@ -139,7 +142,9 @@ impl Folder<'_> {
 
     /// Where each element of the result comes from, if the operation only moves them.
     fn moved(&self, expr: Expr) -> Option<Vec<Source>> {
-        use Op::{Blend, Concat, Element, Even, High, Insert, Low, Odd, Permute, Select, Slide, Splat, ZipHigh, ZipLow};
+        use Op::{
+            Blend, Concat, Element, Even, High, Insert, Low, Odd, Permute, Select, Slide, Splat, ZipHigh, ZipLow,
+        };
         let is_shuffle = matches!(expr.op, Concat | Even | High | Low | Odd | Permute | Slide | ZipHigh | ZipLow);
         if !is_shuffle && !matches!(expr.op, Blend | Element | Insert | Select | Splat) {
             return None;
@@ -163,7 +168,11 @@ impl Folder<'_> {
         match (expr.op, self.definitions.get(&first)) {
             (Op::Bitcast, Some(inner)) if inner.op == Op::Bitcast => {
                 let original = inner.operand(0);
-                Some(if func[original].mode == expr.mode { original } else { func.convert(expr.op, expr.mode, original) })
+                Some(if func[original].mode == expr.mode {
+                    original
+                } else {
+                    func.convert(expr.op, expr.mode, original)
+                })
             }
             (Op::Cmp(Cond::Lt | Cond::Ne), _) if func[expr.operand(1)].op == Op::Uniform(0) => {
                 self.masks.contains(&first).then_some(first)
@@ -188,7 +197,9 @@ impl Folder<'_> {
                 let place = func.int(Mode::I32, place.into());
                 Some(func.intern(Expr::new(Op::Element, mode, &[vector, place])))
             }
-            Source::Element(vector, start) if (start..).zip(sources).all(|(at, &it)| it == Source::Element(vector, at)) => {
+            Source::Element(vector, start)
+                if (start..).zip(sources).all(|(at, &it)| it == Source::Element(vector, at)) =>
+            {
                 match (start, func[vector].mode.count() - mode.count()) {
                     (0, 0) => Some(vector),
                     (0, _) => Some(func.convert(Op::Low, mode, vector)),

@@ -5,12 +5,12 @@
 //! ```
 
 use super::machine::wrong_arguments;
-use crate::llvm::{Fault, Result};
 use crate::llvm::lower::Lowering;
 use crate::llvm::lower::emit::Parts;
 use crate::llvm::syntax::Operand;
 use crate::llvm::types::Ty;
 use crate::llvm::vector::{Fixed, NeonForm, SIMD_BYTES, X86Form};
+use crate::llvm::{Fault, Result};
 use crate::rtl::{Effects, Extension, InlineAssembly, Op, Role};
 
 impl Lowering<'_, '_> {
@@ -62,19 +62,27 @@ impl Lowering<'_, '_> {
         };
         let prefix = if has_avx && !matches!(form, X86Form::Integer | X86Form::Legacy) { "v" } else { "" };
         let immediate = immediate.map_or_else(String::new, |byte| format!("$${byte}, "));
-        let assembly = InlineAssembly::new(format!("{prefix}{name} {immediate}{registers}"), format!("{result},{inputs}"));
+        let assembly =
+            InlineAssembly::new(format!("{prefix}{name} {immediate}{registers}"), format!("{result},{inputs}"));
         self.assemble(assembly, Effects::NONE, ty, sources)
     }
 
     /// How a register with a value of this type is written: `${1}.4s`, or `${1:d}` if the instruction is on scalars.
     fn neon_register(&self, number: usize, ty: Ty, on_scalars: bool) -> Result<String> {
-        let (count, bits) = (self.unit.types.vector(ty).map_or(1, |vector| vector.count), self.unit.types.total_bits(ty)?);
+        let (count, bits) =
+            (self.unit.types.vector(ty).map_or(1, |vector| vector.count), self.unit.types.total_bits(ty)?);
         let sizes = [(8, 'b'), (16, 'h'), (32, 's'), (64, 'd')];
         let (_, letter) = sizes.into_iter().find(|size| size.0 == bits / count).ok_or_else(wrong_arguments)?;
         Ok(if on_scalars { format!("${{{number}:{letter}}}") } else { format!("${{{number}}}.{count}{letter}") })
     }
 
-    pub(super) fn neon_instruction(&mut self, name: &str, form: NeonForm, ty: Ty, operands: &[Operand]) -> Result<Parts> {
+    pub(super) fn neon_instruction(
+        &mut self,
+        name: &str,
+        form: NeonForm,
+        ty: Ty,
+        operands: &[Operand],
+    ) -> Result<Parts> {
         let (sources, immediate) = self.split_immediate(operands)?;
         if self.unit.types.vector(ty).is_none() {
             let construct = format!("NEON's `{name}` on a scalar");
@@ -98,7 +106,8 @@ impl Lowering<'_, '_> {
     /// A longer table would need neighbouring registers. Each of its vectors gives zero for the indices of the others.
     pub(super) fn look_up(&mut self, table: &[Operand], indices: Operand) -> Result<Operand> {
         let (ty, mut found) = (indices.ty, None);
-        let template = format!("tbl {}, {{${{1}}.16b}}, {}", self.neon_register(0, ty, false)?, self.neon_register(2, ty, false)?);
+        let template =
+            format!("tbl {}, {{${{1}}.16b}}, {}", self.neon_register(0, ty, false)?, self.neon_register(2, ty, false)?);
         for (&part, start) in table.iter().zip((0..).step_by(SIMD_BYTES as usize)) {
             let within = if start == 0 { indices } else { self.int_op_with(Op::Sub, indices, start)? };
             let own = self.assemble(InlineAssembly::new(&template, "=w,w,w"), Effects::NONE, ty, &[part, within])?;

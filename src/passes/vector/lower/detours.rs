@@ -28,7 +28,8 @@ impl SimdBuilder<'_> {
                 self.try_binary(Op::Sub, flipped, sign)
             }
             (Op::Shl, _, &[a, counts]) => {
-                let factors: Vec<u64> = self.func.as_elements(counts)?.into_iter().map(|count| 1 << (count % 64)).collect();
+                let factors: Vec<u64> =
+                    self.func.as_elements(counts)?.into_iter().map(|count| 1 << (count % 64)).collect();
                 let factors = self.func.elements(mode, &factors);
                 self.try_binary(Op::Mul, a, factors)
             }
@@ -45,8 +46,10 @@ impl SimdBuilder<'_> {
             }
             (Op::Insert, _, &[a, element, index]) => {
                 let index = self.func.as_int(index)?;
-                let mask: Vec<u64> = (0..mode.count().into()).map(|at: i64| if at == index { u64::MAX } else { 0 }).collect();
-                let (mask, everywhere) = (self.func.elements(mode.as_integers(), &mask), self.try_op(Op::Splat, mode, &[element])?);
+                let mask: Vec<u64> =
+                    (0..mode.count().into()).map(|at: i64| if at == index { u64::MAX } else { 0 }).collect();
+                let (mask, everywhere) =
+                    (self.func.elements(mode.as_integers(), &mask), self.try_op(Op::Splat, mode, &[element])?);
                 self.try_op(Op::Blend, mode, &[mask, everywhere, a])
             }
             _ => None,
@@ -60,7 +63,8 @@ impl SimdBuilder<'_> {
             let magnitude = self.try_op(Op::Abs, mode, &[dividend])?;
             let quotient = self.unsigned_quotient(magnitude, divisor.unsigned_abs())?;
             let zero = self.func.int(mode, 0);
-            let is_negative = self.try_binary(Op::Cmp(if divisor < 0 { Cond::Gt } else { Cond::Lt }), dividend, zero)?;
+            let is_negative =
+                self.try_binary(Op::Cmp(if divisor < 0 { Cond::Gt } else { Cond::Lt }), dividend, zero)?;
             let flipped = self.try_binary(Op::Xor, quotient, is_negative)?;
             self.try_binary(Op::Sub, flipped, is_negative)?
         } else {
@@ -115,7 +119,8 @@ impl SimdBuilder<'_> {
         let (mode, mut counts) = (self.mode_of(value), self.frozen_as(16, value)?);
         for (width, fields) in [(1, 0x5555), (2, 0x3333), (4, 0x0f0f)] {
             let shifted = self.try_with_int(Op::LShr, counts, width)?;
-            let (low, high) = (self.try_with_int(Op::And, counts, fields)?, self.try_with_int(Op::And, shifted, fields)?);
+            let (low, high) =
+                (self.try_with_int(Op::And, counts, fields)?, self.try_with_int(Op::And, shifted, fields)?);
             counts = self.try_binary(Op::Add, low, high)?;
         }
         let bytes = self.try_cast(regrouped(mode, 8)?, counts)?;
