@@ -8,7 +8,7 @@ use super::assembly::{self, Address, Assembly};
 use super::code::Kind;
 use super::lower::Lowering;
 use super::machines::Machine;
-use crate::rtl::{Builtin, InstId, Mode, Opaque, X87Op};
+use crate::rtl::{Builtin, InstId, Mode, X87Op};
 
 /// The mode that stands for a whole float register.
 pub(super) const QUAD: Mode = Mode::I64X2;
@@ -90,9 +90,10 @@ fn x87(out: &mut Assembly<'_>, op: X87Op, address: Address) {
 }
 
 impl Lowering<'_> {
-    pub(super) fn float_step(&mut self, id: InstId, step: FloatStep, opaque: &Opaque) -> Result<(), Refusal> {
-        let mut operands = Vec::new();
-        for &input in &opaque.inputs {
+    pub(super) fn float_step(&mut self, id: InstId, step: FloatStep) -> Result<(), Refusal> {
+        let (mut inputs, mut operands) = (Vec::new(), Vec::new());
+        self.func[id].for_each_tree(|input| inputs.push(input));
+        for input in inputs {
             operands.push(Operand::reg_use(self.leaf(id, input)?));
         }
         operands.extend(self.values.outputs(id).map(|value| Operand::reg_def(self.vreg(value))));

@@ -394,9 +394,7 @@ impl Lowering<'_> {
             InstKind::Opaque(opaque) if opaque.name == LANDING => self.landing(id),
             InstKind::Opaque(opaque) if opaque.assembly.is_some() => self.inline_assembly(id, opaque)?,
             InstKind::Opaque(opaque) if opaque.name == THREAD_GUARD => self.thread_guard(id),
-            InstKind::Opaque(opaque) if let Some(step) = FloatStep::named(&opaque.name) => {
-                self.float_step(id, step, opaque)?;
-            }
+            InstKind::Opaque(opaque) if let Some(step) = FloatStep::named(&opaque.name) => self.float_step(id, step)?,
             InstKind::Opaque(opaque) if let Some(builtin) = Builtin::named(&opaque.name) => {
                 self.builtin(id, builtin, opaque)?;
             }
@@ -560,8 +558,7 @@ impl Lowering<'_> {
     }
 
     fn push_call(&mut self, kind: Kind, operands: &[Operand], convention: CallingConvention) {
-        let mut clobbered = self.unit.registers.volatile | self.unit.registers.preserved;
-        super::preserve_none::kept(self.unit, convention).into_iter().for_each(|register| clobbered.remove(register));
+        let mut clobbered = super::preserve_none::clobbered(self.unit, convention);
         if self.is_crossed {
             let floats = self
                 .unit

@@ -38,6 +38,13 @@ pub(super) fn kept(unit: &Unit<'_>, convention: CallingConvention) -> PRegSet {
     }
 }
 
+/// The registers to allocate that a call with this convention may change.
+pub(super) fn clobbered(unit: &Unit<'_>, convention: CallingConvention) -> PRegSet {
+    let mut all = unit.registers.volatile | unit.registers.preserved;
+    kept(unit, convention).into_iter().for_each(|register| all.remove(register));
+    all
+}
+
 /// Refuses what the convention cannot do here, in the function's signature and in its calls.
 pub(super) fn check(unit: &Unit<'_>, func: &Function) -> Result<(), Refusal> {
     let signature = &func.signature;
