@@ -22,6 +22,23 @@ fn built(build: impl FnOnce(&mut Builder<'_>, [Reg; 3])) -> Result<String, Verif
 }
 
 #[test]
+fn assembly_is_verified_against_its_constraints() {
+    use loophoist::rtl::{Effects, InlineAssembly};
+    let built = |constraints: &str| {
+        let mut module = Module::default();
+        let mut b = Builder::new(&mut module, "f", &[Mode::I64]);
+        let (x, y) = (b.param(Mode::I64, "x"), b.variable(Mode::I64, "y"));
+        b.assembly(InlineAssembly::new("bswap $0", constraints), &[x.into()], &[y], Effects::NONE);
+        b.ret(&[y.into()]);
+        b.finish().map_or_else(|error| error.to_string(), |_| module.to_string())
+    };
+    assert!(built("=r,0").contains(r#"%y:i64 = asm "bswap $0" "=r,0"(%x) pure"#));
+    for (constraints, cause) in [("=r", "one input"), ("=r,r,!i", "one more"), ("=r,1", "tied"), ("=r,{", "malformed")] {
+        assert!(built(constraints).contains(cause), "{}", built(constraints));
+    }
+}
+
+#[test]
 fn a_number_never_loses_bits() {
     let mistakes: [(Statement, &str, Mode); 9] = [
         (|b, [p, ..]| _ = b.store(p, Mem::default(), LARGE), "139716164218880", Mode::I32),

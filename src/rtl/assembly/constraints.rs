@@ -63,7 +63,6 @@ impl<'a> Constraints<'a> {
         self.operands.iter().filter(|operand| test(operand.role)).count()
     }
 
-    #[cfg(feature = "backend")]
     pub(crate) fn alternatives(&self) -> usize {
         self.operands.iter().map(|operand| operand.alternatives.len()).max().unwrap_or(1)
     }
@@ -88,7 +87,6 @@ impl<'a> Constraint<'a> {
     }
 
     /// An operand with fewer alternatives than others repeats its last.
-    #[cfg(feature = "backend")]
     pub(crate) fn codes(&self, alternative: usize) -> &[&'a str] {
         &self.alternatives[alternative.min(self.alternatives.len() - 1)]
     }

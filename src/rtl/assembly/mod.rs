@@ -1,6 +1,8 @@
 //! Inline assembly. It is an opaque instruction to every pass; only the backend knows what a constraint asks of a machine.
 
+#[cfg_attr(not(feature = "backend"), allow(dead_code, reason = "only a backend reads all of it"))]
 mod constraints;
+#[cfg_attr(not(feature = "backend"), allow(dead_code, reason = "only a backend reads all of it"))]
 mod template;
 
 use std::sync::Arc;

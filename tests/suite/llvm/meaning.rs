@@ -86,6 +86,14 @@ fn assembly_hides_a_value_from_passes_but_not_from_the_interpreter() {
 }
 
 #[test]
+fn the_interpreter_stops_at_assembly_that_is_not_empty() {
+    let module = super::import("define i64 @f() {\n%y = call i64 asm \"rdrand $0\", \"=r\"()\nret i64 %y\n}");
+    let target = Target::builtin("x86_64").unwrap();
+    let mut interpreter = Interpreter::new(&module, &target, interp::Options::default()).unwrap();
+    assert!(interpreter.call("f", &[]).unwrap_err().to_string().contains("inline assembly"));
+}
+
+#[test]
 fn prefetches_are_kept_only_on_request_and_hinder_nothing() {
     let text = "define void @warm(ptr %p) noinline {
           call void @llvm.prefetch.p0(ptr %p, i32 1, i32 0, i32 1)

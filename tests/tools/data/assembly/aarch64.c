@@ -21,8 +21,13 @@ __attribute__((target("crc,lse"))) APART unsigned with_extensions(unsigned *cell
     return old;
 }
 
+typedef int four __attribute__((vector_size(16)));
+
 int main(void) {
     common();
+    four lanes = {one, 2, 3, 4}, doubled;
+    __asm__("add %0.4s, %1.4s, %2.4s; movi v1.4s, #0" : "=w"(doubled) : "w"(lanes), "w"((four){1, 2, 3, 4}) : "v1");
+    CHECK(doubled[0] == 2 && doubled[3] == 8 && lanes[3] == 4);
     unsigned word = -1 * one, cell = 1;
     int is_zero;
     __asm__("adds %w0, %w0, %2; orr %w0, %w0, %3; add %w0, %w0, %w4" : "+r"(word), "=@cceq"(is_zero) : "I"(1), "K"(0xff00ff00), "rZ"(0));

@@ -17,8 +17,19 @@
 
 long triple(long x) { return 3 * x; }
 
+typedef int four __attribute__((vector_size(16)));
+typedef int eight __attribute__((vector_size(32)));
+
+/* It is not run, as the machine may lack AVX2. */
+__attribute__((target("avx2"))) void wide(eight *to, four low) {
+    __asm__("vpaddd %0, %0, %0; vinserti128 $1, %x1, %0, %t0" : "+x"(*to) : "x"(low));
+}
+
 int main(void) {
     common();
+    four lanes = {one, 2, 3, 4}, doubled;
+    __asm__("movdqa %1, %0; paddd %2, %0; pxor %%xmm1, %%xmm1" : "=&x"(doubled) : "x"(lanes), "x"((four){1, 2, 3, 4}) : "xmm1");
+    CHECK(doubled[0] == 2 && doubled[3] == 8 && lanes[3] == 4);
     unsigned a, b, c, d;
     __asm__("cpuid" : "=a"(a), "=b"(b), "=c"(c), "=d"(d) : "a"(1), "c"(0));
     CHECK(d >> 26 & 1);
