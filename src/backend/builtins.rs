@@ -5,9 +5,18 @@ use regalloc2::{Operand, VReg};
 use super::Refusal;
 use super::code::{Callee, Kind};
 use super::lower::Lowering;
-use crate::rtl::{Builtin, BulkOp, Dest, ExprId, InstId, Mode, Opaque, Query};
+use crate::rtl::{Builtin, BulkOp, Dest, ExprId, InstId, Mode, Opaque, Query, StackGuard, StackProtector};
 
 impl Lowering<'_> {
+    pub(super) fn thread_guard(&mut self, id: InstId) {
+        let protector = &self.unit.globals[self.func.symbol].attributes.stack_protector;
+        let Some(StackProtector { guard: StackGuard::Thread { register, offset }, .. }) = protector else {
+            unreachable!("only such a protector adds this instruction");
+        };
+        let register = self.unit.machine.hardening().guard_register(register).expect("the register was checked");
+        self.simple(Kind::ThreadGuard { register, offset: *offset }, &[Operand::reg_def(self.only_output(id))]);
+    }
+
     pub(super) fn builtin(&mut self, id: InstId, builtin: Builtin, opaque: &Opaque) -> Result<(), Refusal> {
         let (func, Opaque { inputs, outputs, .. }) = (self.func, opaque);
         let is_copy = |(&output, &input): (&Dest, &ExprId)| matches!(output, Dest::Reg(reg) if func[reg].mode() == func[input].mode);

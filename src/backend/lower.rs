@@ -17,7 +17,7 @@ use crate::analysis::Frequencies;
 use crate::dataflow::{Def, ValueId};
 use crate::rtl::{
     BlockId, Builtin, BulkOp, Call, CallingConvention, ExprId, FrameOp, Function, HashMap, HashSet, Id, IdMap, InstId,
-    InstKind, Mode, Op, Opaque, StackGuard, StackProtector, Symbol,
+    InstKind, Mode, Op, Opaque, Symbol,
 };
 use crate::target::Action;
 
@@ -439,15 +439,6 @@ impl Lowering<'_> {
 
     pub(super) fn only_output(&self, id: InstId) -> VReg {
         self.vreg(self.values.outputs(id).next().expect("this instruction sets a register"))
-    }
-
-    fn thread_guard(&mut self, id: InstId) {
-        let protector = &self.unit.globals[self.func.symbol].attributes.stack_protector;
-        let Some(StackProtector { guard: StackGuard::Thread { register, offset }, .. }) = protector else {
-            unreachable!("only such a protector adds this instruction");
-        };
-        let register = self.unit.machine.hardening().guard_register(register).expect("the register was checked");
-        self.simple(Kind::ThreadGuard { register, offset: *offset }, &[Operand::reg_def(self.only_output(id))]);
     }
 
     pub(super) fn no_instruction(&self, id: InstId) -> Refusal {

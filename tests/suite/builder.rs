@@ -33,7 +33,8 @@ fn assembly_is_verified_against_its_constraints() {
         b.finish().map_or_else(|error| error.to_string(), |_| module.to_string())
     };
     assert!(built("=r,0").contains(r#"%y:i64 = asm "bswap $0" "=r,0"(%x) pure"#));
-    for (constraints, cause) in [("=r", "one input"), ("=r,r,!i", "one more"), ("=r,1", "tied"), ("=r,{", "malformed")] {
+    for (constraints, cause) in [("=r", "one input"), ("=r,r,!i", "one more"), ("=r,1", "tied"), ("=r,{", "malformed")]
+    {
         assert!(built(constraints).contains(cause), "{}", built(constraints));
     }
 }

@@ -41,10 +41,9 @@ fn pointers_scopes_and_misaligned_cells_are_read() {
 
 #[test]
 fn vectors_and_halves_are_updated_as_their_bits() {
-    for (ty, input, expected) in [
-        ("<2 x float>", "<float 1.0, float 2.0>", 0x4080_0000_4000_0000),
-        ("half", "0xH3C00", 0x4000),
-    ] {
+    for (ty, input, expected) in
+        [("<2 x float>", "<float 1.0, float 2.0>", 0x4080_0000_4000_0000), ("half", "0xH3C00", 0x4000)]
+    {
         let update = format!("atomicrmw fadd ptr %cell, {ty} {input} seq_cst");
         let start = "define i64 @f(i64 %x) {\n%cell = alloca i64\nstore i64 %x, ptr %cell";
         let text = format!("{start}\n{update}\n{update}\n%bits = load i64, ptr %cell\nret i64 %bits\n}}");
