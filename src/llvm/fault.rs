@@ -16,7 +16,7 @@ struct Details {
     function: Option<String>,
 }
 
-pub(super) const NO_EXCEPTIONS: &str = "compile with `-fno-exceptions` (rustc: `-C panic=abort`)";
+pub(super) const USUAL_EXCEPTIONS: &str = "compile for Linux's usual exceptions, which unwind by DWARF tables";
 pub(super) const BUILD_ELSEWHERE: &str =
     "move it into a function in a file that another compiler builds, and call that";
 

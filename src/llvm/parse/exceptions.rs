@@ -1,7 +1,7 @@
 //! `invoke`, `landingpad` and personalities.
 
 use super::Parser;
-use crate::llvm::fault::{NO_EXCEPTIONS, quoted};
+use crate::llvm::fault::{USUAL_EXCEPTIONS, quoted};
 use crate::llvm::syntax::{Instruction, Opcode, Operand, Span, Value};
 use crate::llvm::types::Ty;
 use crate::llvm::{Fault, Result};
@@ -66,7 +66,9 @@ impl Parser<'_> {
         let name = self.unit.globals[symbol].name();
         // These find their handlers through `setjmp`, or through Windows' tables.
         if name.ends_with("_sj0") || name.ends_with("_seh0") {
-            return Err(Fault::unsupported(format_args!("the personality {}", quoted(name)), NO_EXCEPTIONS).at(offset));
+            return Err(
+                Fault::unsupported(format_args!("the personality {}", quoted(name)), USUAL_EXCEPTIONS).at(offset)
+            );
         }
         Ok(Some(symbol))
     }

@@ -1,7 +1,7 @@
 //! Instructions, and the constant expressions that are written like them.
 
 use super::Parser;
-use crate::llvm::fault::{BUILD_ELSEWHERE, NO_EXCEPTIONS, quoted};
+use crate::llvm::fault::{BUILD_ELSEWHERE, USUAL_EXCEPTIONS, quoted};
 use crate::llvm::intrinsic::Intrinsic;
 use crate::llvm::lexer::Kind;
 use crate::llvm::syntax::{Access, Instruction, Opcode, Operand, Value};
@@ -376,7 +376,7 @@ impl Parser<'_> {
 #[cold]
 fn refusal(word: &str) -> Fault {
     let help = match word {
-        "catchswitch" | "catchpad" | "catchret" | "cleanuppad" | "cleanupret" => NO_EXCEPTIONS,
+        "catchswitch" | "catchpad" | "catchret" | "cleanuppad" | "cleanupret" => USUAL_EXCEPTIONS,
         "addrspacecast" => BUILD_ELSEWHERE,
         _ => return Fault::new(format!("{} is not an instruction", quoted(word))),
     };

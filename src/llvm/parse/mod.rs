@@ -230,7 +230,7 @@ impl<'a> Parser<'a> {
 
     fn sequence_type(&mut self, close: u8) -> Result<(u64, Ty)> {
         if self.lexer.word() == "vscale" {
-            let help = "compile without SVE or RISC-V's V extension, or with `-fno-vectorize` if the source has none";
+            let help = "compile without SVE or RISC-V's V extension, or build this file with another compiler";
             return Err(Fault::unsupported("a scalable vector", help).at(self.lexer.token.offset));
         }
         let count = self.lexer.unsigned()?;

@@ -17,7 +17,7 @@ fn unsupported_constructs_name_the_function_the_line_and_a_way_round() {
         ("%v = load <vscale x 4 x i32>, ptr %p", "scalable vector", "without SVE"),
         ("%h = sitofp i32 %n to ppc_fp128", "ppc_fp128", "fp128"),
         ("%v = load atomic i256, ptr %p seq_cst, align 32", "atomic", "another compiler"),
-        ("%pad = cleanuppad within none []", "cleanuppad", "panic=abort"),
+        ("%pad = cleanuppad within none []", "cleanuppad", "DWARF"),
         ("call void asm unwind \"nop\", \"\"()", "`unwind`", "another compiler"),
         ("call x86_vectorcallcc void @g()", "x86_vectorcallcc", "another compiler"),
         ("%w = zext i32 %n to i4096", "1024 bits", "another compiler"),
