@@ -47,6 +47,7 @@ pub(crate) fn clone_blocks(func: &mut Function, blocks: &[BlockId], same_loop: O
     for &block in blocks {
         let copy = cloned.of(block);
         func[copy].name = func[block].name.clone();
+        func[copy].copy_of = Some(block);
         if Some(block) != same_loop {
             func[copy].hints = func[block].hints;
             if let Some(old) = func[block].hints.alias_domain {

@@ -18,7 +18,7 @@ pub use passes::{Failure, Report, Symptom, check_passes};
 pub use patterns::missing_patterns;
 pub use prove::{Kinship, Unproved, prove};
 pub use reduce::reduce;
-pub use validate::{Refutation, Tally, Validation, optimise_validated, prove_module};
+pub use validate::{Refutation, Tally, Validation, optimise_proved, optimise_validated, prove_module};
 
 #[cfg(test)]
 pub(crate) mod algebra;

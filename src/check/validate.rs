@@ -80,6 +80,24 @@ pub fn optimise_validated(
     target: &Target,
     options: &pipeline::Options,
 ) -> Result<(Outcome, Validation), pipeline::Error> {
+    validate(module, target, options, true)
+}
+
+/// As [`optimise_validated`], but nothing is run, so a change that is not proved is unknown.
+pub fn optimise_proved(
+    module: &mut Module,
+    target: &Target,
+    options: &pipeline::Options,
+) -> Result<(Outcome, Validation), pipeline::Error> {
+    validate(module, target, options, false)
+}
+
+fn validate(
+    module: &mut Module,
+    target: &Target,
+    options: &pipeline::Options,
+    runs_tests: bool,
+) -> Result<(Outcome, Validation), pipeline::Error> {
     crate::rtl::verify(module).map_err(pipeline::Error::InvalidInput)?;
     let checks = CheckOptions { runs: 12, fuel: 50_000, main_fuel: MAIN_FUEL, ..CheckOptions::default() };
     let (mut compilation, mut validation) = (Compilation::new(target, options), Validation::default());
@@ -93,14 +111,17 @@ pub fn optimise_validated(
             };
             _ = compilation.run(phase, module, Some(&mut note))?;
             // To drop a function that nothing refers to needs no test.
-            if has_changed {
+            if has_changed && runs_tests {
                 validation.add_test(arguments::PASS.name, compare(&original, module, target, &checks));
+            } else if has_changed {
+                validation.tallies.entry(arguments::PASS.name).or_default().unknown += 1;
             }
         } else {
             let mut validator = Validator {
                 original: Program::of(&original),
                 target,
                 options: checks.clone(),
+                runs_tests,
                 prover: Prover::default(),
                 current: None,
                 alone: None,
@@ -135,6 +156,7 @@ struct Validator<'a> {
     original: Program<'a>,
     target: &'a Target,
     options: CheckOptions,
+    runs_tests: bool,
     prover: Prover,
     /// The function that the last step was about.
     current: Option<usize>,
@@ -166,6 +188,12 @@ impl Validator<'_> {
             function.escape_debug(),
             inst().unwrap_or_default()
         );
+        let [before, after] = [step.before, step.after].map(|func| func.show(step.globals, func));
+        log::trace!("before:\n{before}after:\n{after}");
+        if !self.runs_tests {
+            tally.unknown += 1;
+            return ControlFlow::Continue(());
+        }
 
         // Earlier steps have passed, so a difference from the original is this step's.
         let (original, target, options) = (&self.original, self.target, &self.options);

@@ -113,6 +113,9 @@ pub(super) struct PipelineArgs {
     /// Prove each change right, or else test it
     #[arg(long, help_heading = "Passes")]
     pub(super) validate: bool,
+    /// With --validate, test nothing: a change that is not proved is unknown
+    #[arg(long, requires = "validate", help_heading = "Passes")]
+    proofs_only: bool,
     /// Show what each pass did
     #[arg(long, help_heading = "Reports")]
     stats: bool,
@@ -148,6 +151,7 @@ impl PipelineArgs {
     /// Runs the pipeline, and writes the reports that were asked for.
     pub(super) fn optimise(&self, module: &mut Module, target: &Target, options: &Options) -> Result<Outcome, Failure> {
         let (outcome, validation) = match self.validate {
+            true if self.proofs_only => check::optimise_proved(module, target, options)?,
             true => check::optimise_validated(module, target, options)?,
             false => (pipeline::optimise(module, target, options)?, Validation::default()),
         };

@@ -116,6 +116,8 @@ pub struct Block {
     pub label: Option<SymbolId>,
     /// About the loop that it heads.
     pub hints: LoopHints,
+    /// The block that a pass made it from. It tells the prover where to look, and nothing relies on it.
+    pub(crate) copy_of: Option<BlockId>,
 }
 
 /// A function body. Index it with a [`BlockId`], [`InstId`], [`ExprId`], [`Reg`], [`SlotId`],

@@ -15,7 +15,9 @@ mod layers;
 #[cfg(feature = "llvm")]
 mod llvm;
 mod oracles;
+mod planted_faults;
 mod properties;
+mod prover;
 mod random;
 mod release;
 mod schedule;

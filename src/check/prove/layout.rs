@@ -29,6 +29,10 @@ pub(super) struct Layout {
 
 /// Whether an instruction must have a partner in the other version. Terminators do.
 pub(super) fn is_effect(func: &Function, inst: &Inst, target: &Target) -> bool {
+    moves_stack(func, inst, target) || func.has_effect(inst)
+}
+
+pub(super) fn moves_stack(func: &Function, inst: &Inst, target: &Target) -> bool {
     let mut moves_stack = false;
     if func.has_hard_regs() {
         func.for_each_def(inst, |reg, _| {
@@ -37,7 +41,7 @@ pub(super) fn is_effect(func: &Function, inst: &Inst, target: &Target) -> bool {
                 func[reg].is_hard() && hard.is_some_and(|hard| hard.is_stack_pointer || hard.is_frame_pointer);
         });
     }
-    moves_stack || func.has_effect(inst)
+    moves_stack
 }
 
 fn targets(func: &Function, block: BlockId) -> SmallVec<[BlockId; 2]> {
@@ -46,14 +50,14 @@ fn targets(func: &Function, block: BlockId) -> SmallVec<[BlockId; 2]> {
     targets
 }
 
-fn same_interface(before: &Function, after: &Function) -> bool {
+pub(super) fn same_signature(before: &Function, after: &Function) -> bool {
     let (old, new) = (&before.signature, &after.signature);
     let same_param = |(old, new): (&Param, &Param)| {
         before[old.reg].mode() == after[new.reg].mode() && *old == Param { reg: old.reg, ..*new }
     };
     (old.variadic, &old.results, old.params.len()) == (new.variadic, &new.results, new.params.len())
+        && (&old.result_formats, old.convention) == (&new.result_formats, new.convention)
         && old.params.iter().zip(&new.params).all(same_param)
-        && before.slots().map(|slot| &before[slot]).eq(after.slots().map(|slot| &after[slot]))
 }
 
 /// Whether the second hints promise nothing that the first do not.
@@ -63,7 +67,8 @@ fn promises_no_more(old: LoopHints, new: LoopHints) -> bool {
 
 impl Layout {
     pub(super) fn new(before: &Function, after: &Function, kinship: Kinship, target: &Target) -> Proof<Layout> {
-        require(same_interface(before, after), "the parameters, results or slots differ", None)?;
+        let same_slots = before.slots().map(|slot| &before[slot]).eq(after.slots().map(|slot| &after[slot]));
+        require(same_signature(before, after) && same_slots, "the parameters, results or slots differ", None)?;
         let names: HashSet<&str> = match kinship {
             Kinship::Edited => HashSet::default(),
             Kinship::Separate => before.layout().iter().filter_map(|&block| before[block].name.as_deref()).collect(),

@@ -1,6 +1,7 @@
-//! Proves, for all inputs, that one version of a function refines another with the same control flow.
+//! Proves, for all inputs, that one version of a function refines another.
 //!
-//! Both versions are read as terms over parameters, results of effects, and merges at joins and loop
+//! A quick proof, in this file, serves when they have the same control flow, arithmetic and effects. Any other change is
+//! left to [`simulation`]. For the quick one, both versions are read as terms over parameters, results of effects, and merges at joins and loop
 //! heads. The proof has three parts:
 //!
 //! 1. [`layout`] pairs the blocks, and the effects in each, so that the versions run in step.
@@ -13,8 +14,10 @@
 //! Identifiers that both versions share guide its choices, and are never taken as evidence.
 
 mod layout;
+mod logic;
 mod memory;
 mod safety;
+mod simulation;
 mod terms;
 mod values;
 
@@ -52,14 +55,15 @@ fn require(holds: bool, why: &'static str, inst: impl Into<Option<InstId>>) -> P
 pub enum Kinship {
     /// By editing a copy of the first, so that blocks and instructions kept their identifiers.
     Edited,
-    /// In any other way, such as from another file. Blocks are then paired by their names.
+    /// In any other way, such as from another file. Blocks are then paired by their names, and `loop.1` is taken
+    /// for a copy of `loop`.
     Separate,
 }
 
 /// Tries to prove that `after` refines `before` for all inputs. Both must verify against `globals`.
 ///
-/// It covers moving, merging, copying, renaming and deleting computations and loads, and adding
-/// blocks on edges. It knows no algebra but commutativity.
+/// It covers moving, merging and deleting computations, loads and stores, copying and joining blocks, dropping tests that
+/// are decided, linear arithmetic and new counters. The order of the trips and of the effects must stay.
 pub fn prove(
     before: &Function,
     after: &Function,
@@ -91,24 +95,33 @@ impl Prover {
         globals: &Globals,
         target: &Target,
     ) -> Proof {
-        let known = self.latest.take();
-        let layout = Layout::new(before, after, kinship, target)?;
-        let old = known.unwrap_or_else(|| terms::Analysis::new(before, Flow::new(before), target));
+        let old = self.latest.take().unwrap_or_else(|| terms::Analysis::new(before, Flow::new(before), target));
         let new = self.latest.insert(terms::Analysis::new(after, Flow::new(after), target));
+        let sides = [Side { func: before, analysis: &old }, Side { func: after, analysis: new }];
+        let simulate = || simulation::simulate(sides, kinship, globals, target);
+        match Layout::new(before, after, kinship, target) {
+            Ok(layout) => Attempt::prove(sides, &layout, kinship, globals).or_else(|_| simulate()),
+            Err(_) => simulate(),
+        }
+    }
+}
+
+impl Attempt<'_> {
+    fn prove([before, after]: [Side<'_>; 2], layout: &Layout, kinship: Kinship, globals: &Globals) -> Proof {
         let mut attempt = Attempt {
-            before: Side { func: before, analysis: &old },
-            after: Side { func: after, analysis: new },
-            alias: Alias::new(globals, &old.flow, &old.chains, true),
-            layout: &layout,
+            before,
+            after,
+            alias: Alias::new(globals, &before.analysis.flow, &before.analysis.chains, true),
+            layout,
             kinship,
             pending: Vec::new(),
-            partner: IdMap::filled(new.chains.values().len(), None),
+            partner: IdMap::filled(after.analysis.chains.values().len(), None),
             claimed: HashSet::default(),
             choices: HashMap::default(),
             twins: Vec::new(),
-            visits: IdMap::filled(after.block_bound(), 0),
+            visits: IdMap::filled(after.func.block_bound(), 0),
             search: 0,
-            steps_left: STEPS_PER_INSTRUCTION * (before.inst_count() + 100),
+            steps_left: STEPS_PER_INSTRUCTION * (before.func.inst_count() + 100),
         };
         attempt.claim_effects()?;
         attempt.settle()?;

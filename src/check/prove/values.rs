@@ -232,9 +232,11 @@ impl Attempt<'_> {
         if old_expr.op.is_division() {
             self.twins.push((old.into(), new.into()));
         } else if old_expr.op == Op::Freeze {
-            // It may run less often than it did, but not more.
+            // It may run less often than it did, but not more. Equal trees in one instruction are one node.
+            let mut runs = 0;
+            after.func[new.inst].for_each_tree(|tree| runs += occurrences(after.func, tree, new.tree));
             require(
-                self.dominates(self.after.point(new.inst), self.old_point(old.inst)),
+                runs == 1 && self.dominates(self.after.point(new.inst), self.old_point(old.inst)),
                 "a `freeze` runs again",
                 new.inst,
             )?;
@@ -292,11 +294,16 @@ impl Attempt<'_> {
     }
 }
 
+fn occurrences(func: &Function, tree: ExprId, part: ExprId) -> usize {
+    let inside = func[tree].operands().iter().map(|&operand| occurrences(func, operand, part));
+    usize::from(tree == part) + inside.sum::<usize>()
+}
+
 fn name_of(side: Side<'_>, item: Item) -> Option<Reg> {
     if let Item::Value(value) = item { Some(side.analysis.chains[value].reg) } else { None }
 }
 
-fn dests(inst: &Inst) -> SmallVec<[Dest; 2]> {
+pub(super) fn dests(inst: &Inst) -> SmallVec<[Dest; 2]> {
     let mut dests = SmallVec::new();
     inst.for_each_dest(|dest| dests.push(dest));
     dests
@@ -320,7 +327,7 @@ fn trees(func: &Function, inst: &Inst) -> SmallVec<[(ExprId, LaneMask); 4]> {
     trees
 }
 
-fn same_dest((before, old): (&Function, Dest), (after, new): (&Function, Dest)) -> bool {
+pub(super) fn same_dest((before, old): (&Function, Dest), (after, new): (&Function, Dest)) -> bool {
     match (old, new) {
         (Dest::Mem { mem: old, .. }, Dest::Mem { mem: new, .. }) => claims_no_more(&before[old], &after[new]),
         (Dest::Reg(old), Dest::Reg(new)) | (Dest::Low(old), Dest::Low(new)) => {
@@ -333,13 +340,15 @@ fn same_dest((before, old): (&Function, Dest), (after, new): (&Function, Dest)) 
 }
 
 /// Whether two instructions agree in all but their trees, destinations and targets.
-fn same_kind(old: &Inst, new: &Inst) -> bool {
+pub(super) fn same_kind(old: &Inst, new: &Inst) -> bool {
     match (&old.kind, &new.kind) {
         (InstKind::Call(old), InstKind::Call(new)) => {
             (old.effects, old.named_arguments) == (new.effects, new.named_arguments)
                 && old.resumes == new.resumes
                 && old.handler.as_ref().map(|it| (it.personality, &it.clauses))
                     == new.handler.as_ref().map(|it| (it.personality, &it.clauses))
+                && (old.result_extension, &old.result_formats) == (new.result_extension, &new.result_formats)
+                && (old.must_tail, old.convention) == (new.must_tail, new.convention)
                 && old.safepoint.as_ref().map(Vec::len) == new.safepoint.as_ref().map(Vec::len)
                 && old
                     .arguments
@@ -347,7 +356,9 @@ fn same_kind(old: &Inst, new: &Inst) -> bool {
                     .map(|argument| argument.passing)
                     .eq(new.arguments.iter().map(|argument| argument.passing))
         }
-        (InstKind::Opaque(old), InstKind::Opaque(new)) => (&old.name, old.effects) == (&new.name, new.effects),
+        (InstKind::Opaque(old), InstKind::Opaque(new)) => {
+            (&old.name, old.effects, &old.assembly) == (&new.name, new.effects, &new.assembly)
+        }
         (InstKind::Frame(FrameOp::Allocate { align, .. }), InstKind::Frame(FrameOp::Allocate { align: other, .. })) => {
             align == other
         }

@@ -171,6 +171,7 @@ fn brings_comparison(func: &Function, pred: BlockId, block: BlockId) -> bool {
 fn copy_block(func: &mut Function, block: BlockId) -> BlockId {
     let copy = func.new_block();
     func[copy].name = func[block].name.clone();
+    func[copy].copy_of = Some(block);
     for place in 0..func[block].insts.len() {
         func.push(copy, func[func[block].insts[place]].clone());
     }

@@ -1,0 +1,17 @@
+//! Terms over machine integers, and a decision procedure for claims about them.
+//!
+//! [`terms`] and [`arithmetic`] put terms in a normal form, which settles most claims. For the rest, [`facts`] picks
+//! what is relevant, [`translate`] states it in unbounded integers, and [`solver`] looks for a contradiction.
+//! Every step may give up, and none may claim what is false.
+
+mod arithmetic;
+mod facts;
+mod later;
+mod linear;
+mod solver;
+mod terms;
+mod translate;
+
+pub(super) use facts::Facts;
+pub(super) use later::Later;
+pub(super) use terms::{Node, Term, Terms};
