@@ -3,7 +3,7 @@
 
 use super::candidates::{Candidate, Trip};
 use super::joins::Class;
-use super::memory::History;
+use super::memory::{History, remove_cell};
 use super::state::{NEW, OLD, Place, State};
 use super::value::Value;
 use super::{Checker, Proof};
@@ -62,16 +62,19 @@ impl Hypothesis {
         self.candidates.append(&mut self.refuted);
         self.forget_cells();
         self.lost.clear();
-        let mut by_step = Vec::<(Step, Class)>::new();
-        for class in std::mem::take(&mut self.classes) {
-            let step = self.shapes.get(&class[0]).map_or(Step::Zero, |shape| shape.step);
-            self.shapes.extend(class.iter().map(|&place| (place, Shape { step, poison: Poison::Same })));
-            match by_step.iter_mut().find(|known| known.0 == step) {
-                Some(known) => known.1.extend(class),
-                None => by_step.push((step, class)),
-            }
+        // Facts may show a new value to refine an old one, or not to be poison.
+        let mut is_unmatched = false;
+        for class in self.classes.iter().filter(|class| class[0].side() == NEW) {
+            let shape = self.shapes.entry(class[0]).or_default();
+            shape.poison = Poison::Same;
+            is_unmatched |= shape.step == Step::Unknown;
         }
-        self.classes = by_step.into_iter().map(|each| each.1).collect();
+        if is_unmatched {
+            let is_unknown = |class: &mut Class| self.shapes.get(&class[0]).is_some_and(|it| it.step == Step::Unknown);
+            let merged: Class = self.classes.extract_if(.., is_unknown).flatten().collect();
+            merged.iter().for_each(|&place| self.shapes.entry(place).or_default().step = Step::Unknown);
+            self.classes.push(merged);
+        }
     }
 
     fn forget_cells(&mut self) {
@@ -113,6 +116,11 @@ impl Checker<'_> {
         let header = loops.header(id);
         let mut joined = self.join(header, &mut arrivals)?;
         joined.route = 0;
+        for index in (0..joined.cells.len()).rev().filter(|_| !self.moves_accesses) {
+            if joined.cells[index].history.dirt.is_none() {
+                remove_cell(&mut joined, index);
+            }
+        }
         let is_running = |other: LoopId| loops.contains(other, header);
         let has_domain = |other: LoopId| self.func(NEW)[loops.header(other)].hints.alias_domain.is_some();
         joined.domains.retain(|pair| is_running(pair.0) && has_domain(pair.0));

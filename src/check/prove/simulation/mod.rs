@@ -45,8 +45,9 @@ use super::logic::{Facts, Node, Term, Terms};
 use super::terms::Side;
 use super::{Kinship, Proof, Unproved, require};
 use crate::analysis::memory::Alias;
+use crate::cfg::LoopId;
 use crate::dataflow::Liveness;
-use crate::rtl::{BlockId, Function, Globals, HashMap, IdMap, IndexMap, InstId, Mode, PassingKind};
+use crate::rtl::{BlockId, Function, Globals, HashMap, HashSet, IdMap, IndexMap, InstId, Mode, PassingKind};
 use crate::target::Target;
 
 /// A proof may take this many steps per instruction, which keeps it linear.
@@ -70,6 +71,7 @@ struct Checker<'a> {
     alias: Alias<'a>,
     kinship: Kinship,
     new_has_lifetimes: bool,
+    moves_accesses: bool,
     partners: IdMap<BlockId, Option<BlockId>>,
     terms: Terms,
     /// How many variables there are.
@@ -80,6 +82,8 @@ struct Checker<'a> {
     hypotheses: HashMap<BlockId, Hypothesis>,
     /// Whether facts about loops and joins are tried. Most proofs need none, and they are slow.
     is_thorough: bool,
+    /// The outermost loops in which the first attempt had doubts.
+    doubted: HashSet<LoopId>,
     doubts: Vec<Doubt>,
     claims: Claims,
     writes: IndexMap<Write, ()>,
@@ -105,12 +109,14 @@ pub(super) fn simulate(sides: [Side<'_>; 2], kinship: Kinship, globals: &Globals
         alias: Alias::new(globals, &old.analysis.flow, &old.analysis.chains, true),
         kinship,
         new_has_lifetimes: new.func.has_lifetimes(),
+        moves_accesses: witness::moves_accesses(sides, kinship),
         terms: Terms::new(),
         variables: 0,
         arrivals: IdMap::default(),
         trail: Vec::new(),
         hypotheses: HashMap::default(),
         is_thorough: false,
+        doubted: HashSet::default(),
         doubts: Vec::new(),
         claims: Claims::default(),
         writes: IndexMap::default(),
@@ -123,7 +129,14 @@ pub(super) fn simulate(sides: [Side<'_>; 2], kinship: Kinship, globals: &Globals
         return Ok(());
     }
     checker.is_thorough = true;
-    checker.hypotheses.values_mut().for_each(Hypothesis::start_afresh);
+    let loops = &new.analysis.flow.loops;
+    for (&header, hypothesis) in &mut checker.hypotheses {
+        hypothesis.start_afresh();
+        let is_doubted = loops.ancestors(loops.loop_of(header)).any(|id| checker.doubted.contains(&id));
+        if !is_doubted && !checker.doubted.is_empty() {
+            hypothesis.candidates.clear();
+        }
+    }
     checker.attempt()
 }
 

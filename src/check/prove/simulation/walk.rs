@@ -32,9 +32,12 @@ impl Checker<'_> {
         while let Some(&block) = blocks.first() {
             let mut states = std::mem::take(&mut self.arrivals[block]);
             if let Some(inner) = loops.headed_by(block).filter(|&id| Some(id) != own) {
+                let doubts = self.doubts.len();
                 self.run_loop(inner, states)?;
                 if own.is_none() && self.is_thorough {
                     self.dismiss_doubts()?;
+                } else if own.is_none() && self.doubts.len() > doubts {
+                    self.doubted.insert(inner);
                 }
                 blocks = &blocks[loops.blocks(inner).len()..];
                 continue;

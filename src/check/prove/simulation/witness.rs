@@ -3,7 +3,7 @@
 use crate::cfg::Flow;
 use crate::check::prove::terms::Side;
 use crate::check::prove::{Kinship, Proof, require};
-use crate::rtl::{BlockId, Function, HashMap, IdMap};
+use crate::rtl::{BlockId, Function, HashMap, IdMap, InstId};
 
 pub(super) fn partners(old: &Function, new: Side<'_>, kinship: Kinship) -> Proof<IdMap<BlockId, Option<BlockId>>> {
     let (func, Flow { cfg, loops, .. }) = (new.func, &new.analysis.flow);
@@ -32,6 +32,22 @@ pub(super) fn partners(old: &Function, new: Side<'_>, kinship: Kinship) -> Proof
         require(partner.is_some() || loops.headed_by(block).is_none(), "a loop is new", func.terminator(block))?;
     }
     Ok(partners)
+}
+
+/// Whether a load or a store may have moved, come or gone, other than with its block. If none has, what memory held need
+/// not be remembered round a loop, which is most of the work.
+pub(super) fn moves_accesses([old, new]: [Side<'_>; 2], kinship: Kinship) -> bool {
+    let accesses = |side: Side<'_>, id: InstId| {
+        let block = side.analysis.chains.block_of(id).filter(|_| side.func.has_inst(id))?;
+        let mut count = 0;
+        side.func.for_each_access(&side.func[id], |_| count += 1);
+        (count > 0).then(|| (count, side.analysis.flow.loops.block_depth(block)))
+    };
+    let differs = |id: InstId| accesses(old, id) != accesses(new, id);
+    let is_copy = |block: BlockId| !old.func.has_block(block) && new.func[block].copy_of.is_some();
+    kinship == Kinship::Separate
+        || old.func.all_insts().any(|(block, id)| new.func.has_block(block) && differs(id))
+        || new.func.all_insts().any(|(block, id)| !is_copy(block) && differs(id))
 }
 
 /// The block itself, or the one that a pass says that it has copied.
