@@ -290,6 +290,12 @@ impl Checker<'_> {
         if hypothesis.lost.len() > lost {
             return true;
         }
+        // A step that is out of date would part values that belong together.
+        let (has_new_shapes, has_new_steps) = self.weaken_shapes(hypothesis, entry, head, backs, guesses);
+        if has_new_steps && varying.len() == before.0 {
+            return true;
+        }
+        let leaders: Vec<Place> = hypothesis.classes.iter().map(|class| class[0]).collect();
         // A place that has begun to vary may belong with any other.
         let classes = match varying.len() > before.0 {
             true => vec![varying.iter().copied().collect()],
@@ -297,7 +303,26 @@ impl Checker<'_> {
         };
         let edges: Vec<&State> = [entry].into_iter().chain(backs).collect();
         hypothesis.classes = classes.iter().flat_map(|class| self.split(class, &edges)).collect();
-        let mut changed = (varying.len(), hypothesis.classes.len()) != before;
+        if (varying.len(), hypothesis.classes.len()) == before {
+            return has_new_shapes;
+        }
+        // Those that led a class already have been dealt with.
+        let known: Vec<_> = hypothesis.classes.extract_if(.., |class| leaders.contains(&class[0])).collect();
+        self.weaken_shapes(hypothesis, entry, head, backs, guesses);
+        hypothesis.classes.extend(known);
+        true
+    }
+
+    /// Returns whether any shape has changed, and whether one step has taken the place of another.
+    fn weaken_shapes(
+        &mut self,
+        hypothesis: &mut Hypothesis,
+        entry: &State,
+        head: &State,
+        backs: &[State],
+        guesses: &mut HashMap<Place, u32>,
+    ) -> (bool, bool) {
+        let (mut changed, mut has_new_steps) = (false, false);
         for leader in hypothesis.classes.iter().map(|class| class[0]) {
             let shape = hypothesis.shapes.entry(leader).or_default();
             let old = *shape;
@@ -312,8 +337,9 @@ impl Checker<'_> {
                 }
             }
             changed |= *shape != old;
+            has_new_steps |= shape.step != old.step && shape.step != Step::Unknown;
         }
-        changed
+        (changed, has_new_steps)
     }
 
     fn are_same(&mut self, state: &State, first: Value, second: Value) -> bool {
