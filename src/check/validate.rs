@@ -80,24 +80,27 @@ pub fn optimise_validated(
     target: &Target,
     options: &pipeline::Options,
 ) -> Result<(Outcome, Validation), pipeline::Error> {
-    validate(module, target, options, true)
+    validate(module, target, options, None)
 }
 
-/// As [`optimise_validated`], but nothing is run, so a change that is not proved is unknown.
+/// As [`optimise_validated`], but nothing is run, so a change that is not proved is unknown. If any `passes`
+/// are named, only they get verdicts.
 pub fn optimise_proved(
     module: &mut Module,
     target: &Target,
     options: &pipeline::Options,
+    passes: &[&str],
 ) -> Result<(Outcome, Validation), pipeline::Error> {
-    validate(module, target, options, false)
+    validate(module, target, options, Some(passes))
 }
 
 fn validate(
     module: &mut Module,
     target: &Target,
     options: &pipeline::Options,
-    runs_tests: bool,
+    proofs_only: Option<&[&str]>,
 ) -> Result<(Outcome, Validation), pipeline::Error> {
+    let (runs_tests, passes) = (proofs_only.is_none(), proofs_only.unwrap_or_default());
     crate::rtl::verify(module).map_err(pipeline::Error::InvalidInput)?;
     let checks = CheckOptions { runs: 12, fuel: 50_000, main_fuel: MAIN_FUEL, ..CheckOptions::default() };
     let (mut compilation, mut validation) = (Compilation::new(target, options), Validation::default());
@@ -113,7 +116,7 @@ fn validate(
             // To drop a function that nothing refers to needs no test.
             if has_changed && runs_tests {
                 validation.add_test(arguments::PASS.name, compare(&original, module, target, &checks));
-            } else if has_changed {
+            } else if has_changed && is_wanted(passes, arguments::PASS.name) {
                 validation.tallies.entry(arguments::PASS.name).or_default().unknown += 1;
             }
         } else {
@@ -122,6 +125,7 @@ fn validate(
                 target,
                 options: checks.clone(),
                 runs_tests,
+                passes,
                 prover: Prover::default(),
                 current: None,
                 alone: None,
@@ -135,6 +139,10 @@ fn validate(
         }
     }
     Ok((compilation.outcome, validation))
+}
+
+fn is_wanted(passes: &[&str], pass: &str) -> bool {
+    passes.is_empty() || passes.contains(&pass)
 }
 
 impl Validation {
@@ -157,6 +165,7 @@ struct Validator<'a> {
     target: &'a Target,
     options: CheckOptions,
     runs_tests: bool,
+    passes: &'a [&'a str],
     prover: Prover,
     /// The function that the last step was about.
     current: Option<usize>,
@@ -171,6 +180,10 @@ impl Validator<'_> {
         if self.current.replace(step.index) != Some(step.index) {
             self.prover.forget();
             self.alone = None;
+        }
+        if !is_wanted(self.passes, step.pass) {
+            self.prover.forget();
+            return ControlFlow::Continue(());
         }
         let start = Instant::now();
         let proof = self.prover.prove(step.before, step.after, Kinship::Edited, step.globals, self.target);

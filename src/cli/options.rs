@@ -113,9 +113,10 @@ pub(super) struct PipelineArgs {
     /// Prove each change right, or else test it
     #[arg(long, help_heading = "Passes")]
     pub(super) validate: bool,
-    /// With --validate, test nothing: a change that is not proved is unknown
-    #[arg(long, requires = "validate", help_heading = "Passes")]
-    proofs_only: bool,
+    /// With --validate, test nothing: only try to prove all passes, or these
+    #[arg(long, value_name = "PASS", num_args = 0..=1, require_equals = true, value_delimiter = ',')]
+    #[arg(requires = "validate", help_heading = "Passes")]
+    proofs_only: Option<Vec<String>>,
     /// Show what each pass did
     #[arg(long, help_heading = "Reports")]
     stats: bool,
@@ -151,7 +152,10 @@ impl PipelineArgs {
     /// Runs the pipeline, and writes the reports that were asked for.
     pub(super) fn optimise(&self, module: &mut Module, target: &Target, options: &Options) -> Result<Outcome, Failure> {
         let (outcome, validation) = match self.validate {
-            true if self.proofs_only => check::optimise_proved(module, target, options)?,
+            true if let Some(names) = &self.proofs_only => {
+                let passes = names.iter().map(|name| pipeline::find_pass(name).map(|pass| pass.name));
+                check::optimise_proved(module, target, options, &passes.collect::<Result<Vec<_>, _>>()?)?
+            }
             true => check::optimise_validated(module, target, options)?,
             false => (pipeline::optimise(module, target, options)?, Validation::default()),
         };

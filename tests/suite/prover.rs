@@ -1,6 +1,8 @@
 //! What the prover must and must not accept, where random faults would seldom tell.
 
-use loophoist::check::prove_module;
+use loophoist::check::{optimise_proved, prove_module};
+use loophoist::passes::{Changed, Pass};
+use loophoist::pipeline::Options;
 use loophoist::rtl::{self, Evaluated, ExprId, Function, InstKind, Mode, Op, evaluate};
 use quickcheck::Gen;
 
@@ -144,6 +146,42 @@ fn alias_groups_need_a_test_of_the_last_byte() {
     };
     assert!(is_proved(plain, &guarded(403)));
     assert!(!is_proved(plain, &guarded(402)));
+}
+
+#[test]
+fn a_load_is_safe_between_two_accesses_to_one_object() {
+    let text = "function @f(%p:i64, %c:i32) -> i32 {
+        entry:
+          %x = add (load.i32 [%p] {in argument 0}), (load.i32 [%p + 8] {in argument 0})
+          branch (ne %c, 0), more, done
+        more:
+          %y = load.i32 [%p + 4] {in argument 0}
+          return %y
+        done:
+          return %x
+        }";
+    let load = "%y = load.i32 [%p + 4] {in argument 0}\n";
+    let hoisted = edited(text, &[(load, ""), ("entry:\n", &format!("entry:\n{load}"))]);
+    assert!(is_proved(text, &hoisted));
+    let [text, hoisted] = [text, &hoisted].map(|text| edited(text, &[("%p + 4", "%p + 9")]));
+    assert!(!is_proved(&text, &hoisted));
+}
+
+#[test]
+fn proofs_alone_leave_unknown_what_a_test_would_refute() {
+    let careless = Pass::new("careless", "returns zero", |func, _| {
+        let (last, zero) = (func.terminator(func.layout()[2]), func.int(Mode::I32, 0));
+        func[last].kind = InstKind::Return([zero].into());
+        Changed::Instructions
+    });
+    let mut options = Options::default();
+    options.passes = Some(vec![careless]);
+    let verdicts = |passes: &[&str]| {
+        let mut module = rtl::parse(&format!("rtl 1\n{COUNT}")).unwrap();
+        optimise_proved(&mut module, target("x86_64"), &options, passes).unwrap().1.to_string()
+    };
+    assert_eq!(verdicts(&[]), "validated careless: 0 proved, 0 tested, 1 unknown, 0 refuted\n");
+    assert_eq!(verdicts(&["licm"]), "");
 }
 
 /// A random tree of bytes over `%a` and `%b`.

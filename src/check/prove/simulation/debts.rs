@@ -13,6 +13,9 @@ use crate::check::prove::require;
 use crate::check::prove::values::claims_no_more;
 use crate::rtl::{Access, HashMap, HashSet, Id, InstId, Mem, Mode, Object};
 
+/// Far less than a page, so that no page which the program has made unreadable lies between two accesses.
+const WIDEST_GAP: u64 = 256;
+
 const MAY_FAIL: &str = "it may fail where the original does not";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -109,6 +112,23 @@ impl Checker<'_> {
         cell.history.exists && is_inside && is_aligned && is_grouped
     }
 
+    /// Whether the old version has accessed an argument's object on both sides of a load. An object has no holes.
+    fn is_enclosed(&self, load: &Load, cells: &[Cell]) -> bool {
+        let (Object::Argument(_), None) = (load.facts.object, load.facts.group) else { return false };
+        let neighbours = || {
+            cells.iter().filter(|cell| cell.history.exists && !cell.is_speculative).filter_map(|cell| {
+                let facts = cell.history.facts.filter(|facts| facts.object == load.facts.object)?;
+                let distance = self.terms.distance(load.address, cell.address.bits)?;
+                (distance.unsigned_abs() <= WIDEST_GAP).then_some((distance, cell.mode, facts.align))
+            })
+        };
+        let (size, align) = (i64::from(load.mode.bytes()), load.facts.align);
+        !self.is_masked(load.address)
+            && neighbours()
+                .any(|(distance, _, known)| distance >= 0 && known >= align && distance % i64::from(align) == 0)
+            && neighbours().any(|(distance, mode, _)| distance + size <= mode.bytes().into())
+    }
+
     /// Whether a load lies in an object of known size.
     fn is_always_safe(&self, load: &Load) -> bool {
         let (offset, parts) = self.terms.parts(load.address);
@@ -127,7 +147,8 @@ impl Checker<'_> {
     pub(super) fn owe_load(&mut self, state: &mut State, inst: InstId, index: usize, facts: Mem) {
         let (address, mode) = state.cells[index].key();
         let load = Load { inst, address, mode, facts };
-        if !self.is_always_safe(&load) && !state.cells.iter().any(|cell| self.is_covered_by(&load, cell)) {
+        let is_covered = state.cells.iter().any(|cell| self.is_covered_by(&load, cell));
+        if !is_covered && !self.is_always_safe(&load) && !self.is_enclosed(&load, &state.cells) {
             state.debts.push(Debt::Load(load));
         }
         self.claims.made.push(inst);
@@ -144,7 +165,9 @@ impl Checker<'_> {
                 false => cell.claims.push((inst, claimed)),
             }
         }
-        state.debts.retain(|debt| !matches!(debt, Debt::Load(load) if self.is_covered_by(load, cell)));
+        let is_paid =
+            |load: &Load| self.is_covered_by(load, &state.cells[index]) || self.is_enclosed(load, &state.cells);
+        state.debts.retain(|debt| !matches!(debt, Debt::Load(load) if is_paid(load)));
     }
 
     /// Whether an address is in a slot that the old version lacks. Nothing else can point there.
