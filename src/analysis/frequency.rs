@@ -118,12 +118,12 @@ impl Frequencies {
 }
 
 /// The *doomed* blocks: those from which every path ends in `unreachable`, as the report of a failure does.
-/// `simplify-cfg` puts that after each call that never returns.
+/// `simplify-cfg` puts that after each call that never returns. One that has a handler counts as an end too.
 pub(crate) fn doomed_blocks(func: &Function, cfg: &Cfg) -> IdMap<BlockId, bool> {
     let mut doomed = IdMap::filled(func.block_bound(), false);
     for &block in cfg.rpo().iter().rev() {
         let succs = cfg.succs(block);
-        let ends_here = func[func.terminator(block)].kind == InstKind::Unreachable;
+        let ends_here = func[func.terminator(block)].kind == InstKind::Unreachable || func.throws_in(block);
         doomed[block] = ends_here || !succs.is_empty() && succs.iter().all(|&next| doomed[next]);
     }
     doomed
@@ -135,7 +135,8 @@ pub(crate) fn is_failure(func: &Function, block: BlockId) -> bool {
     const MOST_JUMPS: usize = 4;
     let end = |block: BlockId| &func[func.terminator(block)].kind;
     let onward = |&block: &BlockId| if let InstKind::Jump(next) = *end(block) { Some(next) } else { None };
-    std::iter::successors(Some(block), onward).take(1 + MOST_JUMPS).any(|block| *end(block) == InstKind::Unreachable)
+    let fails = |block: BlockId| *end(block) == InstKind::Unreachable || func.throws_in(block);
+    std::iter::successors(Some(block), onward).take(1 + MOST_JUMPS).any(fails)
 }
 
 /// How many times likelier the weights of a block's branch make its other side than `to`, if it has weights.

@@ -152,6 +152,8 @@ pub struct Function {
     inst_bound: usize,
     block_bound: usize,
     has_lane_regs: bool,
+    /// Whether a call that had a handler has been added.
+    pub(super) has_handlers: bool,
     pub(super) has_simd: bool,
     /// Above the domain of every interned alias group.
     pub(super) alias_domain_bound: u32,
@@ -184,6 +186,7 @@ impl Function {
             inst_bound: 0,
             block_bound: 0,
             has_lane_regs: false,
+            has_handlers: false,
             has_simd: false,
             alias_domain_bound: 0,
         }
@@ -348,6 +351,7 @@ impl Function {
 
     /// Stores an instruction, which the caller then lists in one block.
     pub fn new_inst(&mut self, inst: Inst) -> InstId {
+        self.has_handlers |= inst.handler().is_some();
         let id = InstId::of(self.insts.insert(inst));
         self.inst_bound = self.inst_bound.max(id.index() + 1);
         id

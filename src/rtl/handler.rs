@@ -125,6 +125,14 @@ impl Function {
     pub fn personality(&self) -> Option<SymbolId> {
         self.all_insts().find_map(|(_, id)| Some(self[id].handler()?.personality))
     }
+
+    /// Whether a block has a call that can only go on to its handler, as a `throw` or a panic does. It is a guide, and
+    /// may miss a handler that was given to a stored call.
+    #[inline]
+    pub(crate) fn throws_in(&self, block: BlockId) -> bool {
+        let throws = |inst: &Inst| matches!(&inst.kind, InstKind::Call(it) if it.handler.is_some() && it.effects.never_returns);
+        self.has_handlers && self[block].insts.iter().any(|&id| throws(&self[id]))
+    }
 }
 
 impl Globals {

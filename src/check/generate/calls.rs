@@ -97,7 +97,7 @@ impl Generator<'_> {
             }
             let result = self.call_helper(helper, &arguments, PassingKind::Plain);
             if self.globals.find("risky").is_some() && self.random.percent(60) {
-                self.catch(result);
+                self.catch(Some(result));
             }
             self.accumulate(result);
             self.simple_statement();

@@ -30,7 +30,10 @@ impl Generator<'_> {
         }
         self.block = failure;
         self.call("fail", values, &[], if is_fatal { Effects::NEVER_RETURNS } else { Effects::UNKNOWN });
-        if is_fatal && self.random.percent(70) {
+        if is_fatal && self.random.percent(10) {
+            self.catch(None);
+            self.leave();
+        } else if is_fatal && self.random.percent(70) {
             self.push(InstKind::Unreachable);
         } else {
             self.leave();

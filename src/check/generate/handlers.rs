@@ -15,7 +15,7 @@ impl Generator<'_> {
         // What a handler, here or in a caller, finds in memory and in the variables must be up to date.
         self.update_cell();
         let result = self.throwing_call();
-        self.catch(result);
+        self.catch(Some(result));
         self.accumulate(result);
         self.update_cell();
     }
@@ -40,15 +40,21 @@ impl Generator<'_> {
         self.func.reg(result)
     }
 
-    /// Gives a handler to the call that has just been added, whose result this is.
-    pub(super) fn catch(&mut self, result: ExprId) {
-        let (Some(result), None) = (self.func.as_reg(result), self.target.lanes()) else { return };
+    /// Gives a handler to the call that has just been added, which may have a result.
+    pub(super) fn catch(&mut self, result: Option<ExprId>) {
+        if self.target.lanes().is_some() {
+            return;
+        }
         let (clauses, personality) = (self.clauses(), self.routine("personality"));
         let handler = Handler::new(&mut self.func, self.pointer, personality, clauses);
-        let call = self.func.terminator(self.block);
-        if let InstKind::Call(call) = &mut self.func[call].kind {
+        let last = self.func.terminator(self.block);
+        let mut inst = self.func[last].clone();
+        if let InstKind::Call(call) = &mut inst.kind {
             call.handler = Some(Box::new(handler.clone()));
         }
+        self.func[self.block].insts.pop();
+        self.func.free_inst(last);
+        self.push(inst);
         // Only a clean-up may have effects for an exception that it does not know.
         let cleans_up = handler.clauses.contains(&Clause::Cleanup);
         if cleans_up && self.random.percent(25) {
@@ -61,8 +67,10 @@ impl Generator<'_> {
             self.branch(self.func.reg(handler.threw), thrown, join);
         }
         self.block = thrown;
-        let substitute = self.leaf(Mode::I32, ANY);
-        self.set(result, substitute);
+        if let Some(result) = result.and_then(|result| self.func.as_reg(result)) {
+            let substitute = self.leaf(Mode::I32, ANY);
+            self.set(result, substitute);
+        }
         if cleans_up {
             self.scoped(Self::simple_statement);
         }

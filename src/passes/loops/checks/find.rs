@@ -119,6 +119,7 @@ pub(crate) fn has_checks(func: &Function, flow: &Flow) -> bool {
 pub(super) fn may_have_checks(func: &Function, flow: &Flow) -> bool {
     flow.loops.order().iter().any(|&block| {
         func[func.terminator(block)].kind == InstKind::Unreachable
+            || func.throws_in(block)
             || flow.cfg.succs(block).iter().any(|&next| is_cold_exit(func, flow, block, next))
             || func[block].insts.iter().any(|&inst| func[inst].precise)
     })
@@ -210,7 +211,9 @@ fn branch(
     if func[inst].precise || func[inst].has_fallback || func.has_volatile(condition) || doomed[block] {
         return None;
     }
-    let fails = |&side: &usize| doomed[targets[side]] || is_cold_exit(func, flow, block, targets[side]);
+    // A handler in the loop may catch what a failure throws. That is no check.
+    let stays = |to: BlockId| flow.loops.loop_of(block).is_some_and(|id| flow.loops.contains(id, to));
+    let fails = |&side: &usize| doomed[targets[side]] && !stays(targets[side]) || is_cold_exit(func, flow, block, targets[side]);
     let failing = [0, 1].into_iter().filter(fails).max_by_key(|&side| doomed[targets[side]])?;
     if func[func[targets[failing]].insts[0]].kind == InstKind::Unreachable {
         // It is an assumption, which will simply be dropped.
