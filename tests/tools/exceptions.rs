@@ -79,3 +79,11 @@ fn a_call_need_not_be_next_to_its_branch() {
         }
     }
 }
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn programs_that_use_their_standard_libraries() {
+    let programs = ["ledger_rollback.cpp", "mixer_unwind.rs"].map(|name| format!("bench/programs/languages/{name}"));
+    let options = ["--front=clang-22 -O2", "--options=--verify-each"];
+    stdout_of(Command::new("bench/tools/score").env("LOOPHOIST", LOOPHOIST).arg("check").args(programs).args(options));
+}
