@@ -118,13 +118,14 @@ impl Frequencies {
 }
 
 /// The *doomed* blocks: those from which every path ends in `unreachable`, as the report of a failure does.
-/// `simplify-cfg` puts that after each call that never returns. One that has a handler counts as an end too.
+/// `simplify-cfg` puts that after each call that never returns. One that has a handler counts as an end too. A
+/// `resume` does not: it is the usual end of a clean-up, whose loops would otherwise seem endless.
 pub(crate) fn doomed_blocks(func: &Function, cfg: &Cfg) -> IdMap<BlockId, bool> {
     let mut doomed = IdMap::filled(func.block_bound(), false);
     for &block in cfg.rpo().iter().rev() {
         let succs = cfg.succs(block);
-        let ends_here = func[func.terminator(block)].kind == InstKind::Unreachable || func.throws_in(block);
-        doomed[block] = ends_here || !succs.is_empty() && succs.iter().all(|&next| doomed[next]);
+        let ends_here = func[func.terminator(block)].kind == InstKind::Unreachable && !func.resumes_in(block);
+        doomed[block] = ends_here || func.throws_in(block) || !succs.is_empty() && succs.iter().all(|&next| doomed[next]);
     }
     doomed
 }

@@ -126,6 +126,12 @@ impl Function {
         self.all_insts().find_map(|(_, id)| Some(self[id].handler()?.personality))
     }
 
+    /// Whether a block ends by resuming an exception.
+    pub(crate) fn resumes_in(&self, block: BlockId) -> bool {
+        let [.., last, _] = self[block].insts[..] else { return false };
+        matches!(&self[last].kind, InstKind::Call(call) if call.resumes)
+    }
+
     /// Whether a block has a call that can only go on to its handler, as a `throw` or a panic does. It is a guide, and
     /// may miss a handler that was given to a stored call.
     #[inline]
