@@ -125,7 +125,8 @@ pub(crate) fn doomed_blocks(func: &Function, cfg: &Cfg) -> IdMap<BlockId, bool> 
     for &block in cfg.rpo().iter().rev() {
         let succs = cfg.succs(block);
         let ends_here = func[func.terminator(block)].kind == InstKind::Unreachable && !func.resumes_in(block);
-        doomed[block] = ends_here || func.throws_in(block) || !succs.is_empty() && succs.iter().all(|&next| doomed[next]);
+        doomed[block] =
+            ends_here || func.throws_in(block) || !succs.is_empty() && succs.iter().all(|&next| doomed[next]);
     }
     doomed
 }

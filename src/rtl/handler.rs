@@ -136,7 +136,8 @@ impl Function {
     /// may miss a handler that was given to a stored call.
     #[inline]
     pub(crate) fn throws_in(&self, block: BlockId) -> bool {
-        let throws = |inst: &Inst| matches!(&inst.kind, InstKind::Call(it) if it.handler.is_some() && it.effects.never_returns);
+        let throws =
+            |inst: &Inst| matches!(&inst.kind, InstKind::Call(it) if it.handler.is_some() && it.effects.never_returns);
         self.has_handlers && self[block].insts.iter().any(|&id| throws(&self[id]))
     }
 }

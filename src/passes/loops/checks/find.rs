@@ -213,7 +213,9 @@ fn branch(
     }
     // A handler in the loop may catch what a failure throws. That is no check.
     let stays = |to: BlockId| flow.loops.loop_of(block).is_some_and(|id| flow.loops.contains(id, to));
-    let fails = |&side: &usize| doomed[targets[side]] && !stays(targets[side]) || is_cold_exit(func, flow, block, targets[side]);
+    let fails = |&side: &usize| {
+        doomed[targets[side]] && !stays(targets[side]) || is_cold_exit(func, flow, block, targets[side])
+    };
     let failing = [0, 1].into_iter().filter(fails).max_by_key(|&side| doomed[targets[side]])?;
     if func[func[targets[failing]].insts[0]].kind == InstKind::Unreachable {
         // It is an assumption, which will simply be dropped.
