@@ -160,6 +160,18 @@ pub(super) struct Assembly<'a> {
 }
 
 impl Assembly<'_> {
+    /// Every pattern and alternative of a form that the instructions use.
+    pub(super) fn rules(&self) -> impl Iterator<Item = RuleId> {
+        let patterns = self.items.iter().filter_map(|item| match *item {
+            Item::Pattern { rule, .. } => Some(rule),
+            _ => None,
+        });
+        patterns.chain(self.args.iter().filter_map(|arg| match arg.meaning {
+            Operand::Form { rule, .. } => Some(rule),
+            _ => None,
+        }))
+    }
+
     pub(super) fn new_label(&mut self) -> Label {
         self.label_count += 1;
         Label(self.label_count - 1)

@@ -127,6 +127,9 @@ pub(crate) struct Compiled {
     imports: Vec<SymbolId>,
     /// The personality and the types that its exception table names.
     references: Vec<SymbolId>,
+    /// The patterns and alternatives of forms that it was printed from.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the check of patterns asks"))]
+    pub(crate) rules: Vec<crate::target::RuleId>,
 }
 
 /// GNU assembler text for a module whose functions have all been through `select`. It links as a

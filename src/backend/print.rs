@@ -47,7 +47,7 @@ pub(super) fn print(
     let operands = assembly.operands.iter().chain(assembly.args.iter().map(|arg| &arg.meaning));
     let named = operands.filter_map(Operand::symbol).chain(pooled);
     let imports = named.filter(|&symbol| !unit.names.is_defined(symbol)).collect();
-    Compiled { text: printer.out, constants: printer.constants, imports, references }
+    Compiled { text: printer.out, constants: printer.constants, imports, references, rules: assembly.rules().collect() }
 }
 
 /// Items.

@@ -1,10 +1,11 @@
 //! Random cases for the pipeline: a generated module, with passes and settings to run on it.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::mem::discriminant;
 
 use super::generate::{generate_for_simd, generate_nests};
-use super::passes::check_result;
+use super::passes::{BACKEND, check_result};
 use super::random::Random;
 use super::{CheckOptions, Failure, Report, generate, reduce};
 use crate::passes::nests::{interchange, jam, tile};
@@ -82,18 +83,28 @@ impl Case {
 
     /// Optimises the module and compares the result with it.
     pub fn check(&self, target: &Target) -> Report {
-        let limited = self.registers.map(|limit| target.clone().with_register_limit(limit));
-        let options = CheckOptions { runs: RUNS, fuel: FUEL, ..CheckOptions::default() };
-        check_result(&self.module, limited.as_ref().unwrap_or(target), &self.options, &options)
+        check_result(&self.module, &self.limited(target), &self.options, &Case::check_options())
+    }
+
+    pub(super) fn limited<'a>(&self, target: &'a Target) -> Cow<'a, Target> {
+        self.registers.map_or(Cow::Borrowed(target), |limit| Cow::Owned(target.clone().with_register_limit(limit)))
+    }
+
+    pub(super) fn check_options() -> CheckOptions {
+        CheckOptions { runs: RUNS, fuel: FUEL, ..CheckOptions::default() }
     }
 
     /// The smallest case found that fails as this one does, with the guilty pass alone if that will do.
     pub fn shrink(&self, target: &Target, failure: &Failure) -> (Case, Failure) {
+        self.shrink_by(failure, |case| case.check(target).failure)
+    }
+
+    pub(crate) fn shrink_by(&self, failure: &Failure, check: impl Fn(&Case) -> Option<Failure>) -> (Case, Failure) {
         let fails = |case: &Case| {
             let same = |other: &Failure| {
                 other.pass == failure.pass && discriminant(&other.symptom) == discriminant(&failure.symptom)
             };
-            case.check(target).failure.filter(same)
+            check(case).filter(same)
         };
         let mut best = self.clone();
         let mut simplify = |change: &dyn Fn(&mut Case)| {
@@ -105,7 +116,8 @@ impl Case {
         };
         let guilty =
             self.options.passes.as_deref().unwrap_or(PASSES).iter().find(|pass| Some(pass.name) == failure.pass);
-        simplify(&|case| (case.module, case.options.passes) = (failure.input.clone(), guilty.map(|&pass| vec![pass])));
+        let passes = if failure.pass == Some(BACKEND) { Some(Vec::new()) } else { guilty.map(|&pass| vec![pass]) };
+        simplify(&|case| (case.module, case.options.passes) = (failure.input.clone(), passes.clone()));
         simplify(&|case| case.options.level = Level::O2);
         simplify(&|case| case.registers = None);
         for setting in all_settings(&self.options) {
@@ -121,7 +133,11 @@ impl Case {
         let mut text = format!("; Found by fuzzing: {}\n; targets: {target}\n", failure.to_string().replace('\n', " "));
         let mut directive = |name: &str, value: &dyn std::fmt::Display| _ = writeln!(text, "; {name}: {value}");
         let options = &self.options;
+        if options.select {
+            directive("backend", &"runs");
+        }
         match &options.passes {
+            Some(passes) if passes.is_empty() => directive("level", &"O0"),
             Some(passes) => directive("passes", &passes.iter().map(|pass| pass.name).collect::<Vec<_>>().join(", ")),
             None => directive("level", &format_args!("{:?}", options.level)),
         }

@@ -4,6 +4,8 @@ mod compare;
 pub mod filetest;
 mod fuzz;
 mod generate;
+#[cfg(feature = "cli")]
+pub(crate) mod native;
 mod passes;
 mod patterns;
 mod prove;

@@ -12,6 +12,9 @@ use crate::pipeline::{self, Compilation, Observer, PASSES, Phase, optimise, opti
 use crate::rtl::{Function, Globals, Module, verify_function};
 use crate::target::Target;
 
+/// What a failure names in place of a pass, if the RTL is right and the machine code is not.
+pub(crate) const BACKEND: &str = "backend";
+
 /// How a pass went wrong.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -40,7 +43,11 @@ pub struct Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let pass = self.pass.map_or("a pass".to_owned(), |name| format!("pass `{name}`"));
+        let pass = match self.pass {
+            Some(BACKEND) => "the backend".to_owned(),
+            Some(name) => format!("pass `{name}`"),
+            None => "a pass".to_owned(),
+        };
         let function = self.function.escape_debug();
         match &self.symptom {
             Symptom::Differs(difference) => write!(out, "{pass} changes what `{function}` does: {difference}"),
@@ -305,7 +312,7 @@ fn is_well_formed(func: &Function, globals: &Globals, target: &Target) -> Result
 }
 
 /// The result, or the message of a panic.
-fn catching<T>(run: impl FnOnce() -> T) -> Result<T, String> {
+pub(super) fn catching<T>(run: impl FnOnce() -> T) -> Result<T, String> {
     catch_unwind(AssertUnwindSafe(run)).map_err(|payload| {
         let fixed = || payload.downcast_ref::<&str>().map(|&message| message.to_owned());
         payload.downcast_ref::<String>().cloned().or_else(fixed).unwrap_or_default()

@@ -193,7 +193,9 @@ impl State {
         let object = self.memory.object(address).map_or(0, |object| object.base);
         let (function, outermost, inst) = (call.function, call.outermost, call.code.insts[step]);
         let is_store = stored.is_some();
-        log.push(Event::Access(Touch { address, within, object, mode, is_store, outermost, function, inst, mem }));
+        let stores_nan = stored.and_then(|cell| float_value(mode, cell.bits)).is_some_and(f64::is_nan);
+        let touch = Touch { address, within, object, mode, is_store, stores_nan, outermost, function, inst, mem };
+        log.push(Event::Access(touch));
     }
 }
 

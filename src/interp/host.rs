@@ -151,6 +151,8 @@ pub(crate) struct Touch {
     pub(crate) object: u64,
     pub(crate) mode: Mode,
     pub(crate) is_store: bool,
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only runs of machine code ask"))]
+    pub(crate) stores_nan: bool,
     /// Whether the outermost call made it.
     pub(crate) outermost: bool,
     pub(crate) function: usize,

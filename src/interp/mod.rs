@@ -80,6 +80,12 @@ pub struct Counts {
     pub cost: u64,
 }
 
+/// Whether the interpreter's C library has this function.
+#[cfg(feature = "cli")]
+pub(crate) fn provides(name: &str) -> bool {
+    library::find(name).is_some()
+}
+
 /// What a call leads to.
 #[derive(Clone, Copy)]
 enum Callee {

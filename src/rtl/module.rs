@@ -240,6 +240,16 @@ impl Globals {
         })
     }
 
+    /// Gives a symbol a name that no other has.
+    #[cfg(feature = "cli")]
+    pub(crate) fn rename(&mut self, id: SymbolId, name: String) {
+        let old = std::mem::replace(&mut self.symbols[id.index()].name, name.clone());
+        if self.by_name.get(&old) == Some(&id) {
+            self.by_name.remove(&old);
+        }
+        self.by_name.insert(name, id);
+    }
+
     /// The symbol with this name.
     pub fn find(&self, name: &str) -> Option<SymbolId> {
         self.by_name.get(name).copied()

@@ -148,6 +148,12 @@ impl Target {
         is_legal || (self.abi.is_none() && self.pattern_count() == 0)
     }
 
+    /// The cheapest pattern for an instruction.
+    #[cfg(feature = "cli")]
+    pub(crate) fn pattern_of(&self, func: &Function, globals: &Globals, inst: &Inst) -> Option<super::RuleId> {
+        Matcher::new(&self.grammar, &Exact { func, globals }, &[inst.action()?]).run().map(|(rule, _)| rule)
+    }
+
     /// Whether one pattern does both of these instructions, in this order.
     #[cfg(feature = "backend")]
     pub(crate) fn has_pair(&self, func: &Function, globals: &Globals, pair: [crate::rtl::InstId; 2]) -> bool {

@@ -46,6 +46,29 @@ impl Immediates {
         Ok(set)
     }
 
+    /// Members to try a pattern on: a typical one first, and then some at the ends. All are below `limit`, if there is one.
+    #[cfg(feature = "cli")]
+    pub(super) fn boundaries(&self, mode: Mode, limit: Option<i64>) -> Vec<i64> {
+        let (least, most) = limit.map_or((mode.signed_min(), mode.signed_max()), |limit| (0, limit - 1));
+        let mut values = Vec::new();
+        for &(first, last, step) in self.ranges.first().into_iter().chain(self.ranges.last()) {
+            let (low, high) = (first.max(least) / step * step, last.min(most) / step * step);
+            values.extend([high.saturating_sub(step.saturating_mul(2)), low, high]);
+        }
+        if !self.tests.is_empty() && mode.is_float() {
+            let bits = |value: f64| if mode == Mode::F32 { (value as f32).to_bits().into() } else { value.to_bits() as i64 };
+            values.extend([0.1, -31.0, 0.125, -0.0].map(bits));
+        } else if !self.tests.is_empty() {
+            let patterns = [0x4123_4567_49ab_4d6f, 0x5555_5555_5555_5555, !0x1234_0000, most / 2 + 1, most / 8, 1];
+            values.extend(patterns.into_iter().chain([least, most]).map(|value| mode.wrap(value)));
+        }
+        let mut seen = crate::rtl::HashSet::default();
+        values.retain(|&value| {
+            self.contains(value, mode) && (mode.is_float() || (least..=most).contains(&value)) && seen.insert(value)
+        });
+        values
+    }
+
     #[inline]
     pub(super) fn contains(&self, value: i64, mode: Mode) -> bool {
         let within = |&(first, last, step): &(i64, i64, i64)| {

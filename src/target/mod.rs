@@ -15,6 +15,8 @@ mod memo;
 mod pattern;
 mod probe;
 mod registers;
+#[cfg(feature = "cli")]
+mod samples;
 mod settings;
 mod shape;
 mod table;
@@ -37,6 +39,8 @@ pub use probe::AddressShape;
 #[cfg(feature = "backend")]
 pub(crate) use registers::Register;
 pub use registers::{HardRegister, RegClass};
+#[cfg(feature = "cli")]
+pub(crate) use samples::{Sample, Sampler, Tree, TreeKind};
 pub use settings::{FloatRules, Limits};
 #[cfg(feature = "backend")]
 pub(crate) use template::{Label, Piece, RESULTS, Show};

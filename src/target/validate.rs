@@ -118,7 +118,7 @@ impl Rule {
         self.shape.escape_debug()
     }
 
-    fn operation(&self, node: u8) -> Option<Op> {
+    pub(super) fn operation(&self, node: u8) -> Option<Op> {
         let Accepts::Op(key, _) = self.nodes[usize::from(node)].accepts else { return None };
         let comparisons = Cond::ALL.iter().map(|&cond| Op::Cmp(cond));
         let ops = Op::PLAIN.iter().copied().chain(comparisons).chain([Op::Load(MemId::new(0)), Op::Test(Cond::Eq)]);

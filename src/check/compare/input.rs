@@ -4,6 +4,8 @@
 //! holds is found by trial: each load that a run makes gets a value that suits it, an address of a
 //! further buffer if it is used as one, and the run is tried again.
 
+use std::ops::Range;
+
 use super::mock::Mock;
 use super::pointers::Pointers;
 use super::{Baseline, Program};
@@ -55,6 +57,43 @@ enum Place {
 }
 
 impl Input {
+    /// One buffer, whose address is the only argument.
+    #[cfg(feature = "cli")]
+    pub(super) fn of_buffer(base: u64, bytes: Vec<u8>) -> Input {
+        let buffers = vec![Buffer { base, bytes, filled: None }];
+        Input { arguments: vec![Value::from_bits(Mode::I64, base)], buffers, ..Input::default() }
+    }
+
+    #[cfg(feature = "cli")]
+    pub(super) fn drop_patches(&mut self) {
+        self.patches.clear();
+    }
+
+    pub(super) fn buffer_ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        self.buffers.iter().map(|buffer| buffer.base..buffer.base + buffer.bytes.len() as u64)
+    }
+
+    /// The same input with the contents of each buffer, and all pointers into it, moved by its distance.
+    pub(super) fn shifted(&self, distances: &[i64], pointer: Mode) -> Input {
+        let moved = |address: u64| self.buffer_at(address).map_or(address, |at| address.wrapping_add_signed(distances[at]));
+        let follow = |value: Value| match value.bits() {
+            Some(address) if value.mode() == pointer => Value::from_bits(pointer, moved(address)),
+            _ => value,
+        };
+        let mut shifted = self.clone();
+        shifted.arguments.iter_mut().for_each(|argument| *argument = follow(*argument));
+        for (buffer, distance) in shifted.buffers.iter_mut().zip(distances) {
+            let length = buffer.bytes.len() as i64;
+            buffer.bytes.rotate_right(distance.rem_euclid(length) as usize);
+        }
+        shifted.patches.retain_mut(|(address, value)| {
+            let home = self.buffer_at(*address);
+            (*address, *value) = (moved(*address), follow(*value));
+            [0, u64::from(value.mode().bytes()) - 1].iter().all(|byte| self.buffer_at(*address + byte) == home)
+        });
+        shifted
+    }
+
     /// The same input with another value for one variable.
     pub(super) fn with(&self, variable: Variable, value: Value) -> Input {
         let mut changed = self.clone();

@@ -93,6 +93,13 @@ impl Host for Mock {
     }
 
     fn call(&mut self, request: &mut Request<'_>) -> Result<(), Stop> {
-        if self.collector.serve(request)? { Ok(()) } else { self.opaque(request) }
+        if self.collector.serve(request)? {
+            return Ok(());
+        }
+        #[cfg(feature = "cli")]
+        if request.name == super::portable::NAME {
+            return super::portable::serve(request);
+        }
+        self.opaque(request)
     }
 }

@@ -4,11 +4,16 @@
 //! and a run in which the first has an error says nothing at all.
 
 mod boundaries;
+mod edges;
 mod facts;
 mod input;
 mod mock;
 mod outcome;
 mod pointers;
+#[cfg(feature = "cli")]
+mod portable;
+#[cfg(feature = "cli")]
+mod recording;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -16,6 +21,8 @@ use std::fmt;
 use self::facts::{Audit, Broken};
 use self::input::{Input, Maker};
 use self::outcome::{End, Outcome, Pair, is_defined};
+#[cfg(feature = "cli")]
+pub(super) use self::{portable::with_portable_calls, recording::{RecordedObject, Recording}};
 use crate::interp::{self, Area, Cause, Coverage, Interpreter, Stop, Value};
 use crate::rtl::{BlockId, Function, Globals, HashSet, InstId, InstKind, Linkage, Mode, Module, Names, SymbolKind};
 use crate::target::Target;
@@ -332,7 +339,8 @@ impl<'a> Baseline<'a> {
 
     fn add_run(&mut self, maker: &mut Maker<'_>, interpreter: &mut Interpreter<'_>) -> Result<(), Stop> {
         let end = self.settle(maker, interpreter, self.fuel)?;
-        self.keep(std::mem::take(&mut maker.input), end, interpreter);
+        let (input, end) = self.at_edge(std::mem::take(&mut maker.input), end, interpreter);
+        self.keep(input, end, interpreter);
         Ok(())
     }
 

@@ -146,6 +146,7 @@ impl<'a> Plan<'a> {
             "targets" | "target" if text == "all" => Target::builtin_names().for_each(|name| self.targets.push(name)),
             "targets" | "target" => self.targets.extend(words),
             "backend" if text == "follows" => options.simd = true,
+            "backend" if text == "runs" => (options.simd, options.select) = (true, true),
             "registers" => self.registers = Some(text.parse().map_err(|_| "expected a number of registers")?),
             "level" => {
                 let levels = [("O0", Level::O0), ("O1", Level::O1), ("O2", Level::O2), ("Os", Level::Os)];

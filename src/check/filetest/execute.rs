@@ -4,6 +4,7 @@ use super::directive::{Directive, Expectation};
 use super::{Outcome, text, whole};
 use crate::check::{self, CheckOptions};
 use crate::interp::{self, Interpreter, Stream, Value};
+use crate::pipeline::Options;
 use crate::rtl::{Mode, Module};
 use crate::target::Target;
 
@@ -27,6 +28,23 @@ pub(super) fn compare(before: &Module, after: &Module, target: &Target, is_only_
         }
         None => Ok(()),
     }
+}
+
+/// Checks that the machine code of each function that other modules can call does what its RTL did.
+#[cfg(feature = "cli")]
+pub(super) fn natively(module: &Module, target: &Target, options: &Options) -> Outcome {
+    let machine = check::native::Machine::new(target).map_err(whole)?;
+    let reports = check::native::check_module(&machine, module, target, options).map_err(whole)?;
+    match reports.iter().find_map(|report| report.failure.as_ref()) {
+        Some(failure) => Err(whole(failure)),
+        None if !reports.iter().any(check::Report::passed) => Err(whole("no run of the machine code is conclusive")),
+        None => Ok(()),
+    }
+}
+
+#[cfg(not(feature = "cli"))]
+pub(super) fn natively(_: &Module, _: &Target, _: &Options) -> Outcome {
+    Err(whole("running machine code needs the feature `cli`"))
 }
 
 /// Checks the `output` directives, in order, against the lines that `main` prints.

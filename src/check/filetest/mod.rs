@@ -75,6 +75,9 @@ fn run_on(
     round_trip(&after)?;
     let with_result = |error: Diagnostic| error.with_help(format!("the result is\n{after}"));
     execute::compare(before, &after, target, directives.is_empty()).map_err(with_result)?;
+    if plan.options.select {
+        execute::natively(before, target, &plan.options).map_err(with_result)?;
+    }
 
     let remarks: Vec<String> = outcome.remarks.iter().map(ToString::to_string).collect();
     for directive in directives {
