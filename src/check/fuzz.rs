@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Write;
 use std::mem::discriminant;
 
-use super::generate::{generate_for_simd, generate_nests};
+use super::generate::{generate_for_simd, generate_hazard, generate_nests};
 use super::passes::{BACKEND, check_result};
 use super::random::Random;
 use super::{CheckOptions, Failure, Report, generate, reduce};
@@ -18,6 +18,8 @@ use crate::target::Target;
 /// How many inputs a case runs on. They are the first of those that `check` and file tests use.
 const RUNS: u32 = 12;
 const FUEL: u64 = 20_000;
+/// The percentage of cases that are short functions round a rare situation.
+const HAZARDS: usize = 20;
 /// The settings that reorder a nest whatever the price, and values for each. Whoever fixes one wants nests.
 const SHAPES: [(&Setting, &[u64]); 4] = [
     (&interchange::ALWAYS, &[1]),
@@ -49,7 +51,13 @@ impl Case {
         let has_fixed_shape = fixed.settings.iter().any(|(key, _)| SHAPES.iter().any(|shape| shape.0.key == key));
         let has_nests =
             has_fixed_shape || (target.pointer_mode() == Mode::I64 && !has_fixed_width && random.percent(15));
-        let module = if has_nests {
+        let is_hazard = target.abi().is_some()
+            && target.pointer_mode() == Mode::I64
+            && !(has_fixed_width || has_nests)
+            && Random::new(!seed, number).percent(HAZARDS);
+        let module = if is_hazard {
+            generate_hazard(random.bits(), target)
+        } else if has_nests {
             generate_nests(random.bits(), target)
         } else if has_simd && (has_fixed_width || random.percent(50)) {
             generate_for_simd(random.bits(), target)
@@ -77,6 +85,10 @@ impl Case {
         if has_nests && !has_fixed_shape && random.percent(70) {
             let (setting, values) = random.pick(&SHAPES);
             options.settings.set(setting, random.pick(values));
+        }
+        // Most hazards lie under guards that the price would keep anything from leaving.
+        if is_hazard && random.percent(30) && fixed.settings.iter().all(|(key, _)| key != "licm.policy") {
+            options.set("licm.policy", "all").expect("it is a built-in setting");
         }
         Case { module, options, registers: random.percent(20).then(|| random.between(3, 8) as u32) }
     }

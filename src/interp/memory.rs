@@ -24,6 +24,8 @@ pub(crate) enum Area {
 /// Functions and labels have addresses from here on; they are not memory.
 pub(crate) const CODE_START: u64 = 0x0800_0000;
 const REGION_BITS: u32 = 30;
+/// Regions start off the round numbers, so that an integer near a limit is not taken for an address.
+const REGION_OFFSET: u64 = 0x123 << 16;
 const NO_OBJECT: u32 = u32::MAX;
 /// Freed addresses are used again only after this many, so that most stale pointers are caught.
 const QUARANTINE: u64 = 1 << 26;
@@ -102,10 +104,12 @@ fn span(object: &Allocation, address: u64, size: u64) -> Option<Range<usize>> {
 }
 
 impl Memory {
+    /// The address of the first object that [`Memory::allocate`] makes.
+    pub(crate) const FIRST_BUFFER: u64 = (3 << REGION_BITS) + REGION_OFFSET;
+
     pub(super) fn new(limit: u64, fill: u8) -> Memory {
-        // Off the round numbers, so that an integer near a limit is not taken for an address.
         let region = |start: u64, page_bits| Region {
-            start: start + (0x123 << 16),
+            start: start + REGION_OFFSET,
             page_bits,
             pages: Vec::new(),
             objects: Vec::new(),

@@ -53,7 +53,7 @@ impl Immediates {
         let mut values = Vec::new();
         for &(first, last, step) in self.ranges.first().into_iter().chain(self.ranges.last()) {
             let (low, high) = (first.max(least) / step * step, last.min(most) / step * step);
-            values.extend([high.saturating_sub(step.saturating_mul(2)), low, high]);
+            values.extend([(low / 7 * 2 + high / 7 * 5) / step * step, low, high]);
         }
         if !self.tests.is_empty() && mode.is_float() {
             let bits = |value: f64| if mode == Mode::F32 { (value as f32).to_bits().into() } else { value.to_bits() as i64 };

@@ -93,6 +93,9 @@ impl Audit<'_> {
         if !any_claim {
             return None;
         }
+        if self.original && self.reads_other_type(log) {
+            return Some(Broken { fact: "its type", inst: None });
+        }
         spans.sort_unstable();
         spans.dedup_by_key(|span| Span { inst: None, ..*span });
         spans.iter().enumerate().find_map(|(index, first)| {
@@ -101,6 +104,32 @@ impl Audit<'_> {
                 .filter(|second| first.is_store || second.is_store)
                 .find_map(|second| self.broken_by(first, second).or_else(|| self.broken_by(second, first)))
         })
+    }
+
+    /// Whether a load reads what a store of an unrelated type was the last to write.
+    fn reads_other_type(&self, log: &[Event]) -> bool {
+        let mut written: HashMap<u64, TypeTag> = HashMap::default();
+        for event in log {
+            let Event::Access(touch) = event else { continue };
+            let mut bytes = touch.address..touch.address + u64::from(touch.mode.bytes());
+            match (self.program.functions[touch.function][touch.mem].type_tag, touch.is_store) {
+                (Some(tag), true) => written.extend(bytes.map(|byte| (byte, tag))),
+                (None, true) if !written.is_empty() => bytes.for_each(|byte| _ = written.remove(&byte)),
+                (Some(tag), false) if self.may_change_type(touch.address) => {
+                    let is_unrelated = |other: &TypeTag| !surely_compatible(self.program.globals, tag, *other);
+                    if bytes.any(|byte| written.get(&byte).is_some_and(is_unrelated)) {
+                        return true;
+                    }
+                }
+                _ => {}
+            }
+        }
+        false
+    }
+
+    /// A store gives allocated memory a new type, but a declared object keeps its own.
+    fn may_change_type(&self, address: u64) -> bool {
+        self.input.buffer_ranges().any(|buffer| buffer.contains(&address))
     }
 
     fn broken_alone(&self, touch: &Touch, mem: &Mem) -> Option<&'static str> {
@@ -134,7 +163,7 @@ impl Audit<'_> {
     fn broken_by(&self, span: &Span, other: &Span) -> Option<Broken> {
         let (mem, others) = (self.func[span.mem?], other.mem.map(|mem| self.func[mem]).unwrap_or_default());
         let grouped = if span.epoch != 0 && span.epoch == other.epoch { mem.group.zip(others.group) } else { None };
-        let tagged = if self.original { mem.type_tag.zip(others.type_tag) } else { None };
+        let tagged = if self.original && !self.may_change_type(span.start) { mem.type_tag.zip(others.type_tag) } else { None };
         let fact = if mem.read_only {
             "that it is read-only"
         } else if mem.private && mem.object != others.object {

@@ -34,7 +34,7 @@ impl Generator<'_> {
     }
 
     /// Defines a function. `fill` starts in its entry, with nothing in scope, and gives the result.
-    fn define(&mut self, mut func: Function, fill: impl FnOnce(&mut Self) -> ExprId) -> SymbolId {
+    pub(super) fn define(&mut self, mut func: Function, fill: impl FnOnce(&mut Self) -> ExprId) -> SymbolId {
         let mut symbol = Symbol::new(format!("helper{}", self.globals.symbols().len()), SymbolKind::Function);
         symbol.linkage = if self.random.percent(70) { Linkage::Internal } else { Linkage::Global };
         symbol.attributes.no_inline = self.random.percent(30);
@@ -53,7 +53,7 @@ impl Generator<'_> {
         self.helpers[self.helpers.len() - 1].symbol
     }
 
-    fn call_helper(&mut self, helper: SymbolId, arguments: &[ExprId], first: PassingKind) -> ExprId {
+    pub(super) fn call_helper(&mut self, helper: SymbolId, arguments: &[ExprId], first: PassingKind) -> ExprId {
         let (callee, result) = (self.func.symbol_address(self.pointer, helper), self.func.new_reg(Mode::I32));
         let mut call = Call::new(callee, arguments, &[result], Effects::UNKNOWN);
         call.arguments[0].passing.kind = first;

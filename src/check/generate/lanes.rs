@@ -94,6 +94,22 @@ impl Generator<'_> {
         self.write_lanes(result);
     }
 
+    /// A value of which one lane changes in the loop, and a result that depends only on another lane.
+    fn partly_invariant(&mut self) {
+        let (reg, [fixed, factor, term]) = (self.func.new_reg(Mode::V4F32), [(); 3].map(|()| self.register(Mode::V4F32, 0)));
+        let (lane, src) = (self.random.below(4), self.register(Mode::V4F32, ANY));
+        self.set(reg, fixed);
+        self.push(InstKind::Set { dest: Dest::Lanes { reg, mask: LaneMask::single(lane as u8), saturate: false }, src });
+        let product = self.func.binary(Op::FMul, self.func.reg(reg), factor);
+        let product = self.compute(product);
+        let swizzle = Swizzle { lanes: [SOURCES[(lane + self.random.below(4)) % 4]; 4], ..Swizzle::IDENTITY };
+        let picked = self.func.unary(Op::Swizzle(swizzle), product);
+        let sum = self.func.binary(Op::FAdd, picked, term);
+        let sum = self.compute(sum);
+        let both = self.func.binary(Op::FMax, sum, product);
+        self.write_lanes(both);
+    }
+
     /// Sets some lanes of a variable, and returns all of it.
     fn write_lanes(&mut self, src: ExprId) -> ExprId {
         let Some(reg) = self.variable_where(|mode| mode == Mode::V4F32) else { return self.compute(src) };
@@ -106,6 +122,8 @@ impl Generator<'_> {
     pub(super) fn lane_writes(&mut self) {
         if self.random.percent(50) {
             return self.lane_chain();
+        } else if self.depth() > 0 && self.random.percent(25) {
+            return self.partly_invariant();
         }
         for _ in 0..self.random.between(1, 3) {
             let within = if self.random.percent(30) { self.outer() } else { ANY };

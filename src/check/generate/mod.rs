@@ -10,6 +10,7 @@ mod collector;
 mod effects;
 mod expr;
 mod handlers;
+mod hazards;
 mod hoisting;
 mod idioms;
 mod kernels;
@@ -46,6 +47,11 @@ pub(super) fn generate_for_simd(seed: u64, target: &Target) -> Module {
 /// As [`generate`], with code that is meant for the passes on nests.
 pub(super) fn generate_nests(seed: u64, target: &Target) -> Module {
     generate_with(seed, target, nests::function)
+}
+
+/// As [`generate`], with a short function round a rare situation. The target must have a backend.
+pub(super) fn generate_hazard(seed: u64, target: &Target) -> Module {
+    generate_with(seed, target, hazards::function)
 }
 
 fn generate_with(seed: u64, target: &Target, fill: fn(&mut Generator<'_>)) -> Module {
@@ -144,15 +150,7 @@ impl Generator<'_> {
         self.has_lanes = self.random.percent(if self.has_lanes { 60 } else { 10 })
             && self.target.takes_lanes()
             && !self.floats.is_empty();
-        let wide = self.pointer;
-        let narrow = self.random.pick(&self.ints);
-        for (name, mode) in [("n", Mode::I32), ("m", Mode::I32), ("k", Mode::I32), ("w", wide), ("c", narrow)] {
-            self.scalar_param(mode, name);
-        }
-        if !self.floats.is_empty() {
-            let mode = self.random.pick(&self.floats);
-            self.scalar_param(mode, "x");
-        }
+        self.declare_scalars();
         self.declare_memory();
         self.declare_variables();
         for _ in 0..self.random.between(2, 4) {
@@ -180,6 +178,18 @@ impl Generator<'_> {
             self.idiom();
         }
         self.finish();
+    }
+
+    fn declare_scalars(&mut self) {
+        let wide = self.pointer;
+        let narrow = self.random.pick(&self.ints);
+        for (name, mode) in [("n", Mode::I32), ("m", Mode::I32), ("k", Mode::I32), ("w", wide), ("c", narrow)] {
+            self.scalar_param(mode, name);
+        }
+        if !self.floats.is_empty() {
+            let mode = self.random.pick(&self.floats);
+            self.scalar_param(mode, "x");
+        }
     }
 
     fn param(&mut self, mode: Mode, name: &str) -> Reg {

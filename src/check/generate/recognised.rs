@@ -265,6 +265,28 @@ impl Generator<'_> {
         self.accumulate(self.func.reg(result));
     }
 
+    /// A short switch that picks constants, in a loop that may or may not run in vectors.
+    pub(super) fn switch_in_loop(&mut self) {
+        let bound = self.extent(Mode::I32);
+        self.simple_loop(
+            |_| bound,
+            |generator, _| {
+                let (value, join) = (generator.load(false, Mode::I32, ANY), generator.func.new_block());
+                let (result, count) = (generator.func.new_reg(Mode::I32), generator.random.between(3, 4));
+                for arm in generator.switch_on(value, &(1..=count).collect::<Vec<_>>()) {
+                    generator.block = arm;
+                    let constant = generator.constant(Mode::I32);
+                    generator.set(result, constant);
+                    generator.jump(join, join);
+                }
+                generator.accumulate(generator.func.reg(result));
+                if generator.random.percent(60) {
+                    generator.simple_statement();
+                }
+            },
+        );
+    }
+
     /// A loop whose switch mostly sets its own next value.
     fn state_machine(&mut self) {
         let (states, bound) = (self.random.between(2, 4), self.extent(Mode::I32));

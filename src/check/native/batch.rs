@@ -27,6 +27,7 @@ const STRAYED: u64 = 4;
 const BUFFER: u64 = 0;
 const DATUM: u64 = 1;
 const THREAD_LOCAL: u64 = 2;
+const UNGUARDED: u64 = 3;
 
 /// How a program fared.
 pub(super) enum Verdict {
@@ -109,6 +110,7 @@ impl Requests {
                 let (kind, place) = match symbol {
                     None => (BUFFER, object.base),
                     Some(symbol) if symbol.thread_local => (THREAD_LOCAL, place),
+                    Some(symbol) if symbol.section.is_some() => (UNGUARDED, place),
                     Some(_) => (DATUM, place),
                 };
                 // Where it can, the first run relies on the data as the backend has written them.
@@ -155,6 +157,9 @@ fn difference(program: &Program, run: &Recording, reply: &[u8]) -> Option<String
     let [status, signal, detail, result, trace] = std::array::from_fn(|index| u64::from_le_bytes(words.as_chunks().0[index]));
     let ending = |returns: bool| if returns { "it returns" } else { "a call ends the program" };
     match status {
+        RETURNED if !detail.is_multiple_of(program.symbols[program.entry.index()].function_align.into()) => {
+            return Some(format!("the function is at {detail:#x}, which is not aligned as it asks"));
+        }
         RETURNED | ENDED => {}
         SIGNALLED => return Some(format!("the machine code {}", crash(run, signal, detail))),
         CLOBBERED => return Some("the machine code does not preserve its caller's registers".to_owned()),

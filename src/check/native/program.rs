@@ -1,6 +1,7 @@
 //! One module's assembly, made fit to be linked with many others, and the runs that it must repeat.
 //!
-//! Each datum gets pages of its own between two guard pages, and lies flush against one of them.
+//! Each datum gets pages of its own between two guard pages, and lies flush against one of them. That leaves out
+//! thread-local data, and those that ask for a section.
 
 use std::fmt::Write;
 
@@ -81,6 +82,9 @@ impl Program {
             }
             if is_datum && module.globals[id].thread_local {
                 program.add_accessor(&mut module, id);
+            } else if let Some(section) = &mut module.globals[id].section {
+                // What it holds, and so its flags, must not depend on the batch.
+                _ = write!(section, ".{number}");
             } else {
                 program.guard(&mut module.globals[id], id, placement, &mut after);
             }

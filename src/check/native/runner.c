@@ -14,7 +14,7 @@
 typedef uint64_t word;
 enum { PAGE = 4096, MARGIN = 32, FILLER = 0x5a, MOST_OBJECTS = 1024, SECONDS = 1 };
 enum { RETURNED, ENDED, SIGNALLED, CLOBBERED, STRAYED, SKIPPED };
-enum { BUFFER, DATUM, THREAD_LOCAL };
+enum { BUFFER, DATUM, THREAD_LOCAL, UNGUARDED };
 
 struct request { word function, integers[16]; double floats[8]; word objects; };
 struct object { word kind, place, size, has_bytes; };
@@ -109,7 +109,7 @@ __attribute__((noinline)) static void call(const struct request *request) {
 
 /* A buffer has the address that it had in the interpreter, where nothing lies next to it. */
 static char *open_object(const struct object *object) {
-    if (object->kind == DATUM)
+    if (object->kind == DATUM || object->kind == UNGUARDED)
         return loophoist_addresses[object->place];
     if (object->kind == THREAD_LOCAL)
         return ((char *(*)(void))loophoist_addresses[object->place])();
@@ -140,7 +140,7 @@ static void serve(const struct request *request) {
         starts[index] = open_object(object);
         require(!object->has_bytes || fread(starts[index], 1, object->size, stdin) == object->size, "read an object");
     }
-    reply = (struct reply){.status = SKIPPED};
+    reply = (struct reply){.status = SKIPPED, .detail = (word)loophoist_addresses[request->function]};
     heap_used = 0;
     setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value = {.tv_sec = SECONDS}}, NULL);
     /* A function that has hung once is not given the time to do so again. */

@@ -119,11 +119,11 @@ impl Builder {
                 InstKind::Table { index, targets: [(); 3].map(|()| self.func.new_block()).into() }.into()
             }
             Action::Goto(address) => {
-                let address = self.tree(address, Role::Below(2))?;
-                let (choice, targets) = (self.func.as_reg(address)?, [(); 2].map(|()| self.func.new_block()));
+                let choice = self.tree(address, Role::Below(2)).filter(|&choice| self.func[choice].is_leaf())?;
+                let targets = [(); 2].map(|()| self.func.new_block());
                 let [first, second] = [0, 1].map(|index| self.label(targets[index], index));
-                let chosen = self.func.select(address, first, second);
-                self.push(Inst::set(choice, chosen));
+                let chosen = self.func.select(choice, first, second);
+                let address = self.compute(chosen);
                 InstKind::IndirectJump { address, targets: targets.into() }.into()
             }
         })

@@ -1,0 +1,139 @@
+//! What only machine code can get wrong: frames, alignment and the placing of data. And calls of the C library.
+
+use super::Scene;
+use crate::rtl::{Cond, Data, Effects, ExprId, Function, InstKind, Mem, Mode, Op, PassingKind, SymbolId};
+
+const COPIES: Effects = Effects { reads_memory: true, writes_memory: true, only_arguments: true, ..Effects::NONE };
+/// Room for a `jmp_buf` on every machine.
+const JUMP_BUFFER: u64 = 1024;
+
+fn volatile() -> Mem {
+    Mem { volatile: true, ..Mem::default() }
+}
+
+impl Scene<'_, '_> {
+    fn new_datum(&mut self, data: Data) -> (SymbolId, ExprId) {
+        let generator = &mut *self.generator;
+        let symbol = generator.datum(&format!("placed{}", generator.globals.symbols().len()), data);
+        (symbol, generator.func.symbol_address(Mode::I64, symbol))
+    }
+
+    /// `memcpy`, `memmove` or `memset` of a few bytes, between a store and a load.
+    pub(super) fn short_copy(&mut self) {
+        let generator = &mut *self.generator;
+        let (name, length) = (generator.random.pick(&["memcpy", "memmove", "memset"]), generator.random.between(0, 34));
+        let [to, from] = [0, if name == "memcpy" { 48 } else { 0 }].map(|start| {
+            let address = generator.func.with_offset(self.other, start + generator.random.between(0, 9));
+            generator.compute(address)
+        });
+        let (value, length) = (generator.leaf(Mode::I32, 0), generator.func.int(Mode::I64, length));
+        generator.store(from, Mem::default(), value);
+        let source = if name == "memset" { generator.constant(Mode::I32) } else { from };
+        generator.call(name, &[to, source, length], &[], COPIES);
+        let copied = generator.func.load(Mode::I32, to, Mem::default());
+        generator.accumulate(copied);
+    }
+
+    /// A callee that shows how its copy of an argument is aligned, after others that take the stack too.
+    pub(super) fn aligned_argument(&mut self) {
+        let generator = &mut *self.generator;
+        let [plain, aligned] = [(8 * generator.random.between(1, 5) as u32, 8), (64, generator.random.pick(&[16, 32, 64]))];
+        let helper = generator.define(Function::new(generator.func.symbol), |helper| {
+            let mut sum = helper.func.int(Mode::I64, 0);
+            for (index, (size, align)) in [plain, aligned].into_iter().enumerate() {
+                let copy = helper.param(Mode::I64, "copy");
+                helper.func.signature.params[index].passing.kind = PassingKind::ByValue { size, align };
+                let func = &mut helper.func;
+                let last = func.with_offset(func.reg(copy), i64::from(size) - 8);
+                for term in [func.binary_int(Op::And, func.reg(copy), i64::from(align) - 1), func.load(Mode::I64, last, Mem::default())] {
+                    sum = func.binary(Op::Add, sum, term);
+                }
+            }
+            helper.func.convert(Op::Trunc, Mode::I32, sum)
+        });
+        // The backend refuses such a call from a function that allocates at run time, as this one may.
+        let caller = generator.define(Function::new(generator.func.symbol), |caller| {
+            let source = caller.param(Mode::I64, "source");
+            let first = PassingKind::ByValue { size: plain.0, align: plain.1 };
+            let result = caller.call_helper(helper, &[caller.func.reg(source); 2], first);
+            let call = caller.func.terminator(caller.block);
+            if let InstKind::Call(call) = &mut caller.func[call].kind {
+                call.arguments[1].passing.kind = PassingKind::ByValue { size: aligned.0, align: aligned.1 };
+            }
+            result
+        });
+        self.keep_apart(caller);
+        let generator = &mut *self.generator;
+        let first = generator.func.load(Mode::I64, self.other, Mem::default());
+        generator.accumulate(first);
+        let result = generator.call_helper(caller, &[self.other], PassingKind::Plain);
+        generator.accumulate(result);
+        generator.globals[generator.func.symbol].function_align = generator.random.pick(&[1, 64, 256]);
+    }
+
+    fn keep_apart(&mut self, function: SymbolId) {
+        let attributes = &mut self.generator.globals[function].attributes;
+        (attributes.no_inline, attributes.always_inline) = (true, false);
+    }
+
+    /// A function that calls `setjmp`, and whose last call uses the stack and then makes that return again.
+    pub(super) fn second_return(&mut self) {
+        let [buffer, tries] = [JUMP_BUFFER, 4].map(|size| self.new_datum(Data::zeroed(size, 16)).0);
+        let generator = &mut *self.generator;
+        let attempt = generator.define(Function::new(generator.func.symbol), |attempt| {
+            let [buffer, tries] = [buffer, tries].map(|symbol| attempt.func.symbol_address(Mode::I64, symbol));
+            let (seed, slot) = (attempt.param(Mode::I32, "seed"), attempt.func.new_slot(128, 8));
+            let (seed, scratch) = (attempt.func.reg(seed), attempt.func.slot_address(Mode::I64, slot));
+            let [zero, one] = [0, 1].map(|value| attempt.func.int(Mode::I32, value));
+            let [scratch_size, buffer_size] = [128, JUMP_BUFFER as i64].map(|size| attempt.func.int(Mode::I64, size));
+            attempt.call("memset", &[scratch, seed, scratch_size], &[], Effects::UNKNOWN);
+            let tried = attempt.func.load(Mode::I32, tries, volatile());
+            let is_first = attempt.func.cmp(Cond::Eq, tried, zero);
+            attempt.when(is_first, |attempt| {
+                attempt.store(tries, volatile(), one);
+                attempt.call("longjmp", &[buffer, one], &[], Effects::NEVER_RETURNS);
+            });
+            // What the library keeps there differs between machines.
+            attempt.call("memset", &[buffer, zero, buffer_size], &[], Effects::UNKNOWN);
+            seed
+        });
+        let run = generator.define(Function::new(generator.func.symbol), |run| {
+            let [buffer, tries] = [buffer, tries].map(|symbol| run.func.symbol_address(Mode::I64, symbol));
+            let (kept, again, zero) = (run.param(Mode::I32, "kept"), run.func.new_reg(Mode::I32), run.func.int(Mode::I32, 0));
+            // An argument that lives across a call makes it save a register.
+            for _ in 0..2 {
+                run.call("anything", &[run.func.reg(kept)], &[], Effects::UNKNOWN);
+            }
+            run.store(tries, volatile(), zero);
+            run.call("setjmp", &[buffer], &[again], Effects { returns_twice: true, ..Effects::UNKNOWN });
+            run.call_helper(attempt, &[run.func.reg(again)], PassingKind::Plain)
+        });
+        self.keep_apart(attempt);
+        let argument = self.generator.leaf(Mode::I32, 0);
+        let result = self.generator.call_helper(run, &[argument], PassingKind::Plain);
+        self.generator.accumulate(result);
+    }
+
+    /// A constant and a variable that share a section, or are thread-local, read by way of an address far from them.
+    pub(super) fn placed_data(&mut self) {
+        let is_thread_local = self.generator.random.percent(50);
+        let is_constant_first = self.generator.random.percent(70);
+        for constant in [is_constant_first, !is_constant_first] {
+            let bytes = self.generator.random.bits().to_le_bytes().to_vec();
+            let (symbol, address) = self.new_datum(Data { constant, bytes, ..Data::zeroed(16, 8) });
+            let generator = &mut *self.generator;
+            let symbol = &mut generator.globals[symbol];
+            (symbol.thread_local, symbol.section) = (is_thread_local, (!is_thread_local).then(|| "shared".to_owned()));
+            let (away, far) = (generator.random.pick(&[-400, -(1 << 20), 1 << 20]), generator.func.int(Mode::I32, 1000));
+            let (is_usual, aside) = (generator.func.cmp(Cond::Ne, generator.known[0].tree, far), generator.func.with_offset(address, away));
+            let aside = generator.func.select(is_usual, aside, self.other);
+            let aside = generator.compute(aside);
+            let back = generator.func.with_offset(aside, -away);
+            let value = generator.func.load(Mode::I32, back, Mem::default());
+            generator.accumulate(value);
+            if !constant {
+                generator.store(address, Mem::default(), generator.func.reg(generator.variables[0]));
+            }
+        }
+    }
+}
