@@ -19,7 +19,7 @@ use crate::target::Target;
 const RUNS: u32 = 12;
 const FUEL: u64 = 20_000;
 /// The percentage of cases that are short functions round a rare situation.
-const HAZARDS: usize = 20;
+const HAZARDS: usize = 15;
 /// The settings that reorder a nest whatever the price, and values for each. Whoever fixes one wants nests.
 const SHAPES: [(&Setting, &[u64]); 4] = [
     (&interchange::ALWAYS, &[1]),
@@ -68,6 +68,7 @@ impl Case {
         if fixed.passes.is_none() && fixed.level == Level::O2 {
             match random.below(20) {
                 0 => options.level = Level::Os,
+                1..7 if is_hazard => options.passes = Some(loop_passes_alone(&mut random)),
                 1..7 => options.passes = Some(random_order(&mut random)),
                 _ => {}
             }
@@ -185,6 +186,17 @@ fn random_order(random: &mut Random) -> Vec<Pass> {
         passes.push(random.pick(PASSES));
     }
     passes
+}
+
+/// The clean-up passes see through many hazards before a loop pass can meet them.
+fn loop_passes_alone(random: &mut Random) -> Vec<Pass> {
+    let mut names = vec!["flatten"];
+    for name in ["invert", "licm", "version", "promote", "peel", "strength", "licm", "cse"] {
+        if random.percent(70) {
+            names.extend(["copy-prop", name]);
+        }
+    }
+    names.into_iter().flat_map(find_pass).copied().collect()
 }
 
 fn random_value(random: &mut Random, setting: &Setting) -> u64 {

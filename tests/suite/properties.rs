@@ -1,9 +1,10 @@
 //! Properties of the passes and the parsers, on random input.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
 
 use loophoist::check::{Case, CheckOptions, compare, generate};
-use loophoist::pipeline::{Options, PASSES, optimise};
+use loophoist::pipeline::{Options, PASSES, Step, optimise, optimise_observed};
 use loophoist::rtl;
 use loophoist::target::Target;
 use quickcheck::{Arbitrary, Gen, TestResult};
@@ -46,18 +47,84 @@ fn hoisting_all_that_is_legal_keeps_behaviour() {
     holds(1500, property as fn(Seed) -> TestResult);
 }
 
+/// A target or CPU, how many of its cases are counted, and the passes that must change more than each share of them.
+type Floors = (&'static str, u64, &'static [(f64, &'static str)]);
+
+/// A pass that changes no case is not tested, so each has a floor on a target where it finds work.
+const FLOORS: &[Floors] = &[
+    ("x86_64", 400, &[(0.2, "licm reassociate promote sink invert peel unroll unswitch version widen strength")]),
+    (
+        "x86-64-v3",
+        500,
+        &[
+            (0.2, "flatten copy-prop tidy trim const-prop fold simplify-cfg simplify-early cse expand"),
+            (0.2, "vectorize unroll-full select coalesce"),
+            (0.05, "carry delay implied dead-loop"),
+            (0.02, "dce if-convert slp float-counter"),
+            (0.01, "unselect vectorize-outer distribute"),
+            (0.004, "contract switch-table"),
+        ],
+    ),
+    (
+        "riscv64",
+        600,
+        &[
+            (0.05, "inline dead-functions private split-slots dse pre first-need checks closed-form"),
+            (0.02, "arguments spell-overflow bit-count jam"),
+            (0.01, "share-slots tail-recursion split-branch find-overflow hoist-regions end-flag shorten split"),
+            (0.01, "interchange idiom switch-table-early switch-thread divide"),
+            (0.004, "short-copies tile fuse merge-bytes polls roots"),
+        ],
+    ),
+    (
+        "r300",
+        200,
+        &[(0.1, "lane-rename lane-mask lane-fold lane-copy lane-select"), (0.01, "lane-cse lane-combine lane-split presubtract")],
+    ),
+];
+
 #[test]
-fn every_loop_pass_changes_over_a_fifth_of_the_cases() {
-    const CASES: u64 = 400;
-    let target = target("x86_64");
-    let mut changed: BTreeMap<&str, u64> = BTreeMap::new();
-    for number in 0..CASES {
-        let report = Case::generate(1, number, target, &Options::default()).check(target);
-        report.changes.into_keys().for_each(|pass| *changed.entry(pass).or_default() += 1);
+fn every_pass_has_a_floor() {
+    let floors = FLOORS.iter().flat_map(|floors| floors.2);
+    let listed: BTreeSet<&str> = floors.flat_map(|floor| floor.1.split(' ')).collect();
+    let passes: BTreeSet<&str> = PASSES.iter().map(|pass| pass.name).collect();
+    let odd: Vec<_> = listed.symmetric_difference(&passes).collect();
+    assert!(odd.is_empty(), "these are passes without a floor, or floors without a pass: {odd:?}");
+}
+
+fn passes_that_change(mut case: Case, target: &Target) -> BTreeSet<&'static str> {
+    let limited = case.registers.map(|limit| target.clone().with_register_limit(limit));
+    let (mut passes, functions) = (BTreeSet::new(), case.module.functions.len());
+    let note = |step: Step<'_>| {
+        passes.insert(step.pass);
+        ControlFlow::Continue(())
+    };
+    optimise_observed(&mut case.module, limited.as_ref().unwrap_or(target), &case.options, note).unwrap();
+    if case.module.functions.len() < functions {
+        passes.insert("dead-functions");
     }
-    for pass in "licm reassociate promote sink invert peel unroll unswitch version widen strength".split(' ') {
-        assert!(changed[pass] > CASES / 5, "{pass} changes only {} of {CASES} cases", changed[pass]);
+    passes
+}
+
+#[test]
+fn every_pass_changes_more_of_the_cases_than_its_floor() {
+    let mut shortfalls = Vec::new();
+    for &(name, cases, floors) in FLOORS {
+        let target = Target::builtin(name).or_else(|_| target("x86_64").with_cpu(name)).unwrap();
+        let mut changed: BTreeMap<&str, u64> = BTreeMap::new();
+        for number in 0..cases {
+            let passes = passes_that_change(Case::generate(1, number, &target, &Options::default()), &target);
+            passes.into_iter().for_each(|pass| *changed.entry(pass).or_default() += 1);
+        }
+        for &(share, passes) in floors {
+            for (pass, count) in passes.split(' ').map(|pass| (pass, changed.get(pass).copied().unwrap_or(0))) {
+                if count as f64 <= share * cases as f64 {
+                    shortfalls.push(format!("on {name}, {pass} changes only {count} of {cases} cases"));
+                }
+            }
+        }
     }
+    assert!(shortfalls.is_empty(), "{shortfalls:#?}");
 }
 
 #[test]

@@ -14,6 +14,7 @@ mod floats;
 mod frames;
 mod linking;
 mod llvm;
+mod native;
 mod pinning;
 mod programs;
 mod release;

@@ -268,7 +268,7 @@ impl Generator<'_> {
     }
 
     /// Something that only the first trip does.
-    fn first_trip(&mut self) {
+    pub(super) fn first_trip(&mut self) {
         let Some(&open) = self.loops.last() else { return };
         let is_first = self.func.cmp(Cond::Eq, self.func.reg(open.counter), open.start);
         self.when(is_first, Self::simple_statement);

@@ -30,9 +30,11 @@ impl Scene<'_, '_> {
         Map { to: self.typed(to, Mode::I32, 1), from: self.typed(from, Mode::I32, 1) }
     }
 
-    fn map_element(&mut self, map: Map, trip: ExprId, shift: ExprId) {
-        let trip = self.generator.converted(trip, Mode::I64);
-        let (index, old) = (self.generator.func.binary(Op::Add, trip, shift), self.read(map.from));
+    /// `shift` gives what is added to the index. Overlap is tested in the order of the accesses, so that varies.
+    fn map_element(&mut self, map: Map, trip: ExprId, shift: impl FnOnce(&mut Self) -> ExprId) {
+        let early = self.generator.random.percent(60).then(|| self.read(map.from));
+        let (shift, trip) = (shift(self), self.generator.converted(trip, Mode::I64));
+        let (index, old) = (self.generator.func.binary(Op::Add, trip, shift), early.unwrap_or_else(|| self.read(map.from)));
         let (element, new) = (self.at(map.to, index), self.generator.func.binary_int(Op::Add, old, 1));
         self.write(element, new);
     }
@@ -42,9 +44,10 @@ impl Scene<'_, '_> {
         self.generator.func.int(Mode::I64, FAR - self.generator.random.between(0, 2))
     }
 
-    /// The same cell, by an address that is no linear function of the trip.
+    /// The same cell, by an address that is no linear function of the trip, and has no small range.
     fn erratic(&mut self, cell: Array, trip: ExprId) -> Array {
-        let zero = self.generator.func.binary_int(Op::And, trip, 4096);
+        let square = self.generator.func.binary(Op::Mul, trip, trip);
+        let zero = self.generator.func.binary_int(Op::And, square, -4096);
         self.at(cell, zero)
     }
 
@@ -67,13 +70,13 @@ impl Scene<'_, '_> {
             self.write(alias, stale);
         }
         self.repeat(true, |scene, trip| {
-            let shift = if cancels {
-                scene.observed_step(cells, distance, trip)
-            } else {
+            scene.map_element(map, trip, |scene| {
+                if cancels {
+                    return scene.observed_step(cells, distance, trip);
+                }
                 scene.write(alias, distance);
                 scene.read(cell)
-            };
-            scene.map_element(map, trip, shift);
+            });
         });
     }
 
@@ -90,7 +93,7 @@ impl Scene<'_, '_> {
         });
         let later = self.generator.func.int(Mode::I64, self.generator.random.pick(&[0, FAR + 1]));
         self.write(cell, later);
-        self.repeat(true, |scene, trip| scene.map_element(map, trip, scene.generator.func.reg(start)));
+        self.repeat(true, |scene, trip| scene.map_element(map, trip, |scene| scene.generator.func.reg(start)));
     }
 
     /// A value that each trip loads for the next. The first may be poison, or the loop may write its cell after all.

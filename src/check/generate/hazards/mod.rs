@@ -43,8 +43,8 @@ pub(super) fn function(generator: &mut Generator<'_>) {
         (4, Scene::relayed_value),
     ];
     let others: &[Weighted<Scene<'_, '_>>] = &[
-        (2, Scene::guarded_member),
-        (2, Scene::guarded_detour),
+        (3, Scene::guarded_member),
+        (3, Scene::guarded_detour),
         (2, Scene::null_check),
         (3, Scene::poison_step),
         (2, Scene::extreme_division),
@@ -63,6 +63,16 @@ pub(super) fn function(generator: &mut Generator<'_>) {
     }
     for _ in 0..scene.generator.random.between(1, 2) {
         scene.generator.weighted(others)(&mut scene);
+    }
+    if generator.random.percent(70) {
+        let bound = generator.extent(Mode::I32);
+        generator.simple_loop(
+            |_| bound,
+            |generator, _| {
+                generator.first_trip();
+                generator.simple_statement();
+            },
+        );
     }
     generator.finish();
 }
