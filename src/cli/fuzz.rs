@@ -144,7 +144,13 @@ fn shrink(
     shrunk
 }
 
-fn save(args: &Args, number: u64, name: &str, target: &Target, (case, failure): (Case, check::Failure)) -> Result<(), Failure> {
+fn save(
+    args: &Args,
+    number: u64,
+    name: &str,
+    target: &Target,
+    (case, failure): (Case, check::Failure),
+) -> Result<(), Failure> {
     let is_built_in = Target::builtin_names().any(|built_in| built_in == name);
     let name = if is_built_in {
         target.cpu().or(target.default_cpu()).unwrap_or(name).to_owned()

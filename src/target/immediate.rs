@@ -56,7 +56,8 @@ impl Immediates {
             values.extend([(low / 7 * 2 + high / 7 * 5) / step * step, low, high]);
         }
         if !self.tests.is_empty() && mode.is_float() {
-            let bits = |value: f64| if mode == Mode::F32 { (value as f32).to_bits().into() } else { value.to_bits() as i64 };
+            let bits =
+                |value: f64| if mode == Mode::F32 { (value as f32).to_bits().into() } else { value.to_bits() as i64 };
             values.extend([0.1, -31.0, 0.125, -0.0].map(bits));
         } else if !self.tests.is_empty() {
             let patterns = [0x4123_4567_49ab_4d6f, 0x5555_5555_5555_5555, !0x1234_0000, most / 2 + 1, most / 8, 1];

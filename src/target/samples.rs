@@ -108,7 +108,11 @@ impl Target {
     pub(crate) fn describe_rule(&self, id: RuleId) -> String {
         let rule = self.grammar.rule(id);
         match rule.is_alternative() {
-            true => format!("`{}` of the form `{}`", rule.shape.escape_debug(), self.grammar.forms[rule.form].name.escape_debug()),
+            true => format!(
+                "`{}` of the form `{}`",
+                rule.shape.escape_debug(),
+                self.grammar.forms[rule.form].name.escape_debug()
+            ),
             false => format!("`{}`", rule.shape.escape_debug()),
         }
     }
@@ -162,8 +166,11 @@ impl<'a> Sampler<'a> {
                 Action::Table(_) | Action::Goto(_) => **mode == pointer,
             };
             let node = action.subject();
-            let modes = || self.modes.iter().filter(suits).filter(|&&mode| rule.nodes[usize::from(node)].modes.contains(mode));
-            let extended = |choice: &Vec<Position>| modes().map(|&mode| [&choice[..], &[(node, mode, None)]].concat()).collect::<Vec<_>>();
+            let modes =
+                || self.modes.iter().filter(suits).filter(|&&mode| rule.nodes[usize::from(node)].modes.contains(mode));
+            let extended = |choice: &Vec<Position>| {
+                modes().map(|&mode| [&choice[..], &[(node, mode, None)]].concat()).collect::<Vec<_>>()
+            };
             choices = choices.iter().flat_map(extended).collect();
         }
         let sample = |trees: Vec<Tree>| {
@@ -183,7 +190,8 @@ impl<'a> Sampler<'a> {
 
     /// Lists with a tree for each position, in which all but one are the plainest.
     fn combinations(&self, rule: &Rule, positions: &[Position], wanted: Wanted) -> Vec<Vec<Tree>> {
-        let plainest = positions.iter().map(|&position| self.trees(rule, position, Wanted::Plainest).into_iter().next());
+        let plainest =
+            positions.iter().map(|&position| self.trees(rule, position, Wanted::Plainest).into_iter().next());
         let Some(plainest) = plainest.collect::<Option<Vec<Tree>>>() else { return Vec::new() };
         let mut lists = if matches!(wanted, Wanted::Through(_)) { Vec::new() } else { vec![plainest.clone()] };
         if wanted == Wanted::Plainest {
@@ -237,8 +245,11 @@ impl<'a> Sampler<'a> {
                 (Op::Element, 1) | (Op::Insert, 2) => Some(modes[0].count().into()),
                 _ => None,
             };
-            let positions: Vec<Position> = (0..modes.len()).map(|place| (operands[place], modes[place], limit(place))).collect();
-            kinds.extend(self.combinations(rule, &positions, wanted).into_iter().map(|list| TreeKind::Op(op, list.into())));
+            let positions: Vec<Position> =
+                (0..modes.len()).map(|place| (operands[place], modes[place], limit(place))).collect();
+            kinds.extend(
+                self.combinations(rule, &positions, wanted).into_iter().map(|list| TreeKind::Op(op, list.into())),
+            );
             if wanted == Wanted::Plainest && !kinds.is_empty() {
                 break;
             }

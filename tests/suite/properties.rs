@@ -62,7 +62,7 @@ const FLOORS: &[Floors] = &[
             (0.05, "carry delay implied dead-loop"),
             (0.02, "dce if-convert slp float-counter"),
             (0.01, "unselect vectorize-outer distribute"),
-            (0.004, "contract switch-table"),
+            (0.004, "contract switch-table simd-fold"),
         ],
     ),
     (
@@ -79,7 +79,10 @@ const FLOORS: &[Floors] = &[
     (
         "r300",
         200,
-        &[(0.1, "lane-rename lane-mask lane-fold lane-copy lane-select"), (0.01, "lane-cse lane-combine lane-split presubtract")],
+        &[
+            (0.1, "lane-rename lane-mask lane-fold lane-copy lane-select"),
+            (0.01, "lane-cse lane-combine lane-split presubtract"),
+        ],
     ),
 ];
 

@@ -50,7 +50,8 @@ fn random_cases_run_as_interpreted() {
     let folder = tempfile::tempdir().unwrap();
     for target in [["--cpu", "x86-64-v3"], ["-t", "riscv64"], ["-t", "aarch64"]] {
         let mut command = Command::new(LOOPHOIST);
-        let report = stdout_of(command.args(["fuzz", "--native", "--cases", "30", "-o"]).arg(folder.path()).args(target));
+        let report =
+            stdout_of(command.args(["fuzz", "--native", "--cases", "30", "-o"]).arg(folder.path()).args(target));
         let conclusive = report.lines().last().unwrap().split(' ').nth(2).unwrap();
         assert!(conclusive.parse::<u32>().unwrap() > 20, "{report}");
     }
@@ -61,8 +62,12 @@ fn a_fault_of_the_backend_is_named_shrunk_and_saved() {
     let folder = tempfile::tempdir().unwrap();
     let target = changed_target(folder.path(), r#"["k:zero.int", 4, 2, "xorl {d.i32}, {d.i32}; ud2"]"#);
     let mut command = Command::new(LOOPHOIST);
-    let report = failure_of(command.args(["fuzz", "--native", "--cases", "5", "-t"]).arg(target).arg("-o").arg(folder.path()));
-    assert!(report.contains("the backend changes what `f` does") && report.contains("an illegal instruction"), "{report}");
+    let report =
+        failure_of(command.args(["fuzz", "--native", "--cases", "5", "-t"]).arg(target).arg("-o").arg(folder.path()));
+    assert!(
+        report.contains("the backend changes what `f` does") && report.contains("an illegal instruction"),
+        "{report}"
+    );
     let saved = report.split('`').find(|word| word.ends_with(".rtl")).unwrap();
     let text = std::fs::read_to_string(saved).unwrap();
     assert!(text.contains("; backend: runs") && text.lines().count() < 30, "{text}");

@@ -1,8 +1,8 @@
 //! Moves what a run touches up against an end of its buffers, so that an access just beyond it is an error.
 
+use super::Baseline;
 use super::input::Input;
 use super::outcome::{End, is_defined};
-use super::Baseline;
 use crate::interp::{Event, Interpreter};
 use crate::rtl::{Object, PassingKind};
 

@@ -163,7 +163,8 @@ impl Audit<'_> {
     fn broken_by(&self, span: &Span, other: &Span) -> Option<Broken> {
         let (mem, others) = (self.func[span.mem?], other.mem.map(|mem| self.func[mem]).unwrap_or_default());
         let grouped = if span.epoch != 0 && span.epoch == other.epoch { mem.group.zip(others.group) } else { None };
-        let tagged = if self.original && !self.may_change_type(span.start) { mem.type_tag.zip(others.type_tag) } else { None };
+        let tagged =
+            if self.original && !self.may_change_type(span.start) { mem.type_tag.zip(others.type_tag) } else { None };
         let fact = if mem.read_only {
             "that it is read-only"
         } else if mem.private && mem.object != others.object {

@@ -75,7 +75,8 @@ impl Input {
 
     /// The same input with the contents of each buffer, and all pointers into it, moved by its distance.
     pub(super) fn shifted(&self, distances: &[i64], pointer: Mode) -> Input {
-        let moved = |address: u64| self.buffer_at(address).map_or(address, |at| address.wrapping_add_signed(distances[at]));
+        let moved =
+            |address: u64| self.buffer_at(address).map_or(address, |at| address.wrapping_add_signed(distances[at]));
         let follow = |value: Value| match value.bits() {
             Some(address) if value.mode() == pointer => Value::from_bits(pointer, moved(address)),
             _ => value,

@@ -22,7 +22,10 @@ use self::facts::{Audit, Broken};
 use self::input::{Input, Maker};
 use self::outcome::{End, Outcome, Pair, is_defined};
 #[cfg(feature = "cli")]
-pub(super) use self::{portable::with_portable_calls, recording::{RecordedObject, Recording}};
+pub(super) use self::{
+    portable::with_portable_calls,
+    recording::{RecordedObject, Recording},
+};
 use crate::interp::{self, Area, Cause, Coverage, Interpreter, Stop, Value};
 use crate::rtl::{BlockId, Function, Globals, HashSet, InstId, InstKind, Linkage, Mode, Module, Names, SymbolKind};
 use crate::target::Target;

@@ -30,9 +30,15 @@ pub(crate) fn with_portable_calls(module: &Module) -> Module {
     for func in &mut changed.functions {
         let insts: Vec<InstId> = func.all_insts().map(|(_, id)| id).collect();
         for id in insts {
-            let (Some(callee), InstKind::Call(call)) = (func.direct_callee(&func[id]), &func[id].kind) else { continue };
+            let (Some(callee), InstKind::Call(call)) = (func.direct_callee(&func[id]), &func[id].kind) else {
+                continue;
+            };
             let (name, mut call) = (module.globals[callee].name(), call.clone());
-            if is_unknown(name) && call.results.len() <= 1 && call.results.iter().all(|&reg| func[reg].mode().is_int()) {
+            if is_unknown(name)
+                && !call.resumes
+                && call.results.len() <= 1
+                && call.results.iter().all(|&reg| func[reg].mode().is_int())
+            {
                 let mock = changed.globals.declare(Symbol::new(NAME, SymbolKind::Function));
                 call.arguments = arguments(func, &call, name, written);
                 (call.callee, call.named_arguments) = (func.symbol_address(Mode::I64, mock), None);

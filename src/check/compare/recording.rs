@@ -82,7 +82,8 @@ impl Recording {
         globals.declare(Symbol::new("\0code", SymbolKind::Label));
         globals.declare(Symbol::new("\0data", SymbolKind::Data(padding)));
         let program = Program { globals: &globals, ..Program::of(module) };
-        let baseline = Baseline::empty(&program, globals[module.functions[function].symbol].name(), false, target, fuel);
+        let baseline =
+            Baseline::empty(&program, globals[module.functions[function].symbol].name(), false, target, fuel);
         let Ok(mut interpreter) = baseline.load(&program) else { return false };
         let mut input = self.input.clone();
         let mut rerun = |seed: u64| {

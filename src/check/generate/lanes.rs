@@ -96,10 +96,14 @@ impl Generator<'_> {
 
     /// A value of which one lane changes in the loop, and a result that depends only on another lane.
     fn partly_invariant(&mut self) {
-        let (reg, [fixed, factor, term]) = (self.func.new_reg(Mode::V4F32), [(); 3].map(|()| self.register(Mode::V4F32, 0)));
+        let (reg, [fixed, factor, term]) =
+            (self.func.new_reg(Mode::V4F32), [(); 3].map(|()| self.register(Mode::V4F32, 0)));
         let (lane, src) = (self.random.below(4), self.register(Mode::V4F32, ANY));
         self.set(reg, fixed);
-        self.push(InstKind::Set { dest: Dest::Lanes { reg, mask: LaneMask::single(lane as u8), saturate: false }, src });
+        self.push(InstKind::Set {
+            dest: Dest::Lanes { reg, mask: LaneMask::single(lane as u8), saturate: false },
+            src,
+        });
         let product = self.func.binary(Op::FMul, self.func.reg(reg), factor);
         let product = self.compute(product);
         let swizzle = Swizzle { lanes: [SOURCES[(lane + self.random.below(4)) % 4]; 4], ..Swizzle::IDENTITY };

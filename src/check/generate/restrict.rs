@@ -62,6 +62,8 @@ impl Restrictor<'_> {
     fn node(&mut self, func: &mut Function, node: ExprId) -> ExprId {
         let expr = func[node];
         let is_possible = match expr.op {
+            // `select` splits SIMD values for any target.
+            _ if expr.mode.is_simd() || expr.op.is_simd_only() => true,
             Op::Symbol(_) | Op::Slot(_) => self.has_addresses,
             Op::Load(_) => self.has_addresses && self.has(Need::Load(expr.mode)),
             Op::Int(_) | Op::Float(_) => self.has(Need::Constant(expr.mode)),

@@ -50,7 +50,9 @@ pub(super) fn run(machine: &Machine, programs: &[Program]) -> Result<Vec<Verdict
             return Ok([run(machine, first)?, run(machine, second)?].into_iter().flatten().collect());
         }
         // The program is to blame only if the tools work without it.
-        machine.link(&Requests::default().assembly(&[]))?.map_err(|said| machine.compiler_error("link the runner", said))?;
+        machine
+            .link(&Requests::default().assembly(&[]))?
+            .map_err(|said| machine.compiler_error("link the runner", said))?;
         return Ok(vec![Verdict::Rejected(message)]);
     }
     let replies = machine.run(&requests.bytes)?;
@@ -154,7 +156,8 @@ fn contrast(interpreted: impl std::fmt::Display, native: impl std::fmt::Display)
 /// The first way in which a reply is not what the interpreter allows.
 fn difference(program: &Program, run: &Recording, reply: &[u8]) -> Option<String> {
     let (words, mut memory) = reply.split_at(REPLY_BYTES);
-    let [status, signal, detail, result, trace] = std::array::from_fn(|index| u64::from_le_bytes(words.as_chunks().0[index]));
+    let [status, signal, detail, result, trace] =
+        std::array::from_fn(|index| u64::from_le_bytes(words.as_chunks().0[index]));
     let ending = |returns: bool| if returns { "it returns" } else { "a call ends the program" };
     match status {
         RETURNED if !detail.is_multiple_of(program.symbols[program.entry.index()].function_align.into()) => {
@@ -187,7 +190,8 @@ fn difference(program: &Program, run: &Recording, reply: &[u8]) -> Option<String
         let differs = |&at: &usize| (found[at] ^ object.end[at]) & !object.open_bits.get(&at).unwrap_or(&0) != 0;
         let at = (0..found.len()).filter(|&at| found[at] != object.end[at]).find(differs)? & !7;
         let word = |bytes: &[u8]| bytes[at..].iter().take(8).rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
-        let expected = format!("the word at byte {at} of {} ends as {:#x}", object_name(program, run, object), word(&object.end));
+        let expected =
+            format!("the word at byte {at} of {} ends as {:#x}", object_name(program, run, object), word(&object.end));
         Some(contrast(expected, format_args!("{:#x}", word(found))))
     })
 }
@@ -195,7 +199,10 @@ fn difference(program: &Program, run: &Recording, reply: &[u8]) -> Option<String
 fn object_name(program: &Program, run: &Recording, object: &RecordedObject) -> String {
     match object.symbol {
         Some(id) => format!("@{}", program.symbols[id.index()].name().escape_debug()),
-        None => format!("buffer{}", run.objects.iter().filter(|each| each.symbol.is_none() && each.base < object.base).count()),
+        None => format!(
+            "buffer{}",
+            run.objects.iter().filter(|each| each.symbol.is_none() && each.base < object.base).count()
+        ),
     }
 }
 

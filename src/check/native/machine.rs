@@ -89,7 +89,9 @@ impl Machine {
         command.current_dir(&self.folder).stdin(File::open(input)?).stdout(File::create(&output)?);
         let ended = command.output().map_err(|error| self.missing(&tool, "run", error))?;
         let replies = fs::read(output)?;
-        if ended.status.code() == Some(GAVE_UP) || ended.status.code().is_some_and(|code| code != 0) && replies.is_empty() {
+        if ended.status.code() == Some(GAVE_UP)
+            || ended.status.code().is_some_and(|code| code != 0) && replies.is_empty()
+        {
             return Err(ToolError::Failed { tool, action: "run the cases", message: complaint(&ended) });
         }
         Ok(replies)

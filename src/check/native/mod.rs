@@ -35,7 +35,12 @@ struct Trial<'a> {
 }
 
 /// A report for each case, whose first function is called. `first` is the number of the first case.
-pub(crate) fn check_cases(machine: &Machine, cases: &[Case], first: u64, target: &Target) -> Result<Vec<Report>, ToolError> {
+pub(crate) fn check_cases(
+    machine: &Machine,
+    cases: &[Case],
+    first: u64,
+    target: &Target,
+) -> Result<Vec<Report>, ToolError> {
     let targets: Vec<_> = cases.iter().map(|case| case.limited(target)).collect();
     let trials = cases.iter().zip(&targets).zip(0..).map(|((case, target), index)| {
         // Most overruns go upwards.
@@ -77,7 +82,8 @@ fn check(machine: &Machine, trials: &[Trial<'_>]) -> Result<Vec<Report>, ToolErr
     }
     for ((verdict, program), index) in batch::run(machine, &programs)?.into_iter().zip(&programs).zip(owners) {
         let trial = &trials[index];
-        reports[index].failure = trial.symptom(verdict, program, &mut reports[index]).map(|symptom| trial.blame(symptom));
+        reports[index].failure =
+            trial.symptom(verdict, program, &mut reports[index]).map(|symptom| trial.blame(symptom));
     }
     Ok(reports)
 }
@@ -86,7 +92,14 @@ impl<'a> Trial<'a> {
     fn new(module: &Module, target: &'a Target, pipeline: &Options, options: CheckOptions) -> Self {
         let pipeline = Options { select: true, simd: true, ..pipeline.clone() };
         let options = CheckOptions { use_main: false, ..options };
-        Trial { module: with_portable_calls(module), function: 0, placement: Placement::AtEnd, target, pipeline, options }
+        Trial {
+            module: with_portable_calls(module),
+            function: 0,
+            placement: Placement::AtEnd,
+            target,
+            pipeline,
+            options,
+        }
     }
 
     fn name(&self) -> String {
@@ -107,7 +120,8 @@ impl<'a> Trial<'a> {
 
     /// `None` if the runner cannot call the function.
     fn compile(&self, number: usize, report: &mut Report) -> Result<Option<Program>, Symptom> {
-        let is_entry = |func: &&Function| self.module.globals[func.symbol].linkage != Linkage::Internal && is_callable(func);
+        let is_entry =
+            |func: &&Function| self.module.globals[func.symbol].linkage != Linkage::Internal && is_callable(func);
         let Some(func) = self.module.functions.get(self.function).filter(is_entry) else { return Ok(None) };
         let optimised = self.optimised(report)?;
         let backend = BackendOptions {
@@ -117,7 +131,8 @@ impl<'a> Trial<'a> {
         };
         let program = catching(|| Program::new(number, optimised, func.symbol, self.placement, self.target, &backend));
         let mut program = program.map_err(Symptom::Panic)?.map_err(|error| Symptom::Error(error.to_string()))?;
-        (program.runs, report.comparison) = Recording::of_function(&self.module, self.function, self.target, &self.options);
+        (program.runs, report.comparison) =
+            Recording::of_function(&self.module, self.function, self.target, &self.options);
         Ok(Some(program))
     }
 

@@ -7,7 +7,9 @@ use std::fmt::Write;
 
 use crate::backend::{BackendError, BackendOptions, Unit};
 use crate::check::compare::Recording;
-use crate::rtl::{Extension, Function, Id, Inst, InstKind, Linkage, Mode, Module, PassingKind, Symbol, SymbolId, SymbolKind};
+use crate::rtl::{
+    Extension, Function, Id, Inst, InstKind, Linkage, Mode, Module, PassingKind, Symbol, SymbolId, SymbolKind,
+};
 use crate::target::{RuleId, Target};
 
 const PAGE: u64 = 4096;
@@ -42,7 +44,8 @@ pub(super) struct Program {
 /// Whether the runner can pass a function's arguments and take its result.
 pub(super) fn is_callable(func: &Function) -> bool {
     let signature = &func.signature;
-    let count = |is_wanted: fn(Mode) -> bool| signature.params.iter().filter(|param| is_wanted(func[param.reg].mode())).count();
+    let count =
+        |is_wanted: fn(Mode) -> bool| signature.params.iter().filter(|param| is_wanted(func[param.reg].mode())).count();
     let (integers, floats) = (count(Mode::is_int), count(|mode| matches!(mode, Mode::F32 | Mode::F64)));
     integers <= INTEGERS
         && floats <= FLOATS
@@ -63,7 +66,8 @@ impl Program {
         target: &Target,
         options: &BackendOptions,
     ) -> Result<Program, BackendError> {
-        let params = module.functions.iter().filter(|func| func.symbol == entry).flat_map(|func| &func.signature.params);
+        let params =
+            module.functions.iter().filter(|func| func.symbol == entry).flat_map(|func| &func.signature.params);
         let mut program = Program {
             number,
             assembly: String::new(),
@@ -89,6 +93,12 @@ impl Program {
                 program.guard(&mut module.globals[id], id, placement, &mut after);
             }
         }
+        // The mock never throws, so any routine that links will do.
+        for personality in module.functions.iter().filter_map(Function::personality) {
+            if module.functions.iter().all(|func| func.symbol != personality) {
+                module.globals.rename(personality, "abort".to_owned());
+            }
+        }
         let unit = Unit::new(&module.globals, module.functions.iter().map(|func| func.symbol), target, options)?;
         let compiled = module.functions.iter().enumerate().map(|(place, func)| unit.compile(place, func));
         let compiled = compiled.collect::<Result<Vec<_>, _>>()?;
@@ -112,7 +122,8 @@ impl Program {
         let mut symbol = Symbol::new(self.accessor(datum), SymbolKind::Function);
         symbol.linkage = Linkage::Internal;
         let mut func = Function::new(module.globals.declare(symbol));
-        let (block, result, address) = (func.new_block(), func.new_reg(Mode::I64), func.symbol_address(Mode::I64, datum));
+        let (block, result, address) =
+            (func.new_block(), func.new_reg(Mode::I64), func.symbol_address(Mode::I64, datum));
         func.push(block, Inst::set(result, address));
         func.push(block, InstKind::Return([func.reg(result)].into()).into());
         (func.signature.results, func.selected) = (vec![(Mode::I64, Extension::None)], true);

@@ -34,7 +34,8 @@ impl Scene<'_, '_> {
     fn map_element(&mut self, map: Map, trip: ExprId, shift: impl FnOnce(&mut Self) -> ExprId) {
         let early = self.generator.random.percent(60).then(|| self.read(map.from));
         let (shift, trip) = (shift(self), self.generator.converted(trip, Mode::I64));
-        let (index, old) = (self.generator.func.binary(Op::Add, trip, shift), early.unwrap_or_else(|| self.read(map.from)));
+        let (index, old) =
+            (self.generator.func.binary(Op::Add, trip, shift), early.unwrap_or_else(|| self.read(map.from)));
         let (element, new) = (self.at(map.to, index), self.generator.func.binary_int(Op::Add, old, 1));
         self.write(element, new);
     }
@@ -63,7 +64,8 @@ impl Scene<'_, '_> {
 
     /// An index that depends on a cell which the same trip has just written.
     pub(super) fn index_from_cell(&mut self) {
-        let (cells @ [cell, alias], map, distance) = (self.aliased_cell(0, Mode::I64, 0), self.map(), self.onto_source());
+        let (cells @ [cell, alias], map, distance) =
+            (self.aliased_cell(0, Mode::I64, 0), self.map(), self.onto_source());
         let cancels = self.generator.random.percent(50);
         if !cancels {
             let stale = self.poison(Mode::I64);
@@ -86,7 +88,11 @@ impl Scene<'_, '_> {
         let (log, start) = (self.disguised(1024), self.generator.func.new_reg(Mode::I64));
         self.write(alias, distance);
         self.repeat(false, |scene, trip| {
-            let trip = if scene.generator.random.percent(50) { scene.generator.func.binary_int(Op::And, trip, 7) } else { trip };
+            let trip = if scene.generator.random.percent(50) {
+                scene.generator.func.binary_int(Op::And, trip, 7)
+            } else {
+                trip
+            };
             let (value, entry) = (scene.read(cell), scene.at(Array { base: log, ..cell }, trip));
             scene.generator.set(start, value);
             scene.write(entry, value);

@@ -37,7 +37,8 @@ impl Scene<'_, '_> {
     /// A callee that shows how its copy of an argument is aligned, after others that take the stack too.
     pub(super) fn aligned_argument(&mut self) {
         let generator = &mut *self.generator;
-        let [plain, aligned] = [(8 * generator.random.between(1, 5) as u32, 8), (64, generator.random.pick(&[16, 32, 64]))];
+        let [plain, aligned] =
+            [(8 * generator.random.between(1, 5) as u32, 8), (64, generator.random.pick(&[16, 32, 64]))];
         let helper = generator.define(Function::new(generator.func.symbol), |helper| {
             let mut sum = helper.func.int(Mode::I64, 0);
             for (index, (size, align)) in [plain, aligned].into_iter().enumerate() {
@@ -45,7 +46,10 @@ impl Scene<'_, '_> {
                 helper.func.signature.params[index].passing.kind = PassingKind::ByValue { size, align };
                 let func = &mut helper.func;
                 let last = func.with_offset(func.reg(copy), i64::from(size) - 8);
-                for term in [func.binary_int(Op::And, func.reg(copy), i64::from(align) - 1), func.load(Mode::I64, last, Mem::default())] {
+                for term in [
+                    func.binary_int(Op::And, func.reg(copy), i64::from(align) - 1),
+                    func.load(Mode::I64, last, Mem::default()),
+                ] {
                     sum = func.binary(Op::Add, sum, term);
                 }
             }
@@ -99,7 +103,8 @@ impl Scene<'_, '_> {
         });
         let run = generator.define(Function::new(generator.func.symbol), |run| {
             let [buffer, tries] = [buffer, tries].map(|symbol| run.func.symbol_address(Mode::I64, symbol));
-            let (kept, again, zero) = (run.param(Mode::I32, "kept"), run.func.new_reg(Mode::I32), run.func.int(Mode::I32, 0));
+            let (kept, again, zero) =
+                (run.param(Mode::I32, "kept"), run.func.new_reg(Mode::I32), run.func.int(Mode::I32, 0));
             // An argument that lives across a call makes it save a register.
             for _ in 0..2 {
                 run.call("anything", &[run.func.reg(kept)], &[], Effects::UNKNOWN);
@@ -124,8 +129,10 @@ impl Scene<'_, '_> {
             let generator = &mut *self.generator;
             let symbol = &mut generator.globals[symbol];
             (symbol.thread_local, symbol.section) = (is_thread_local, (!is_thread_local).then(|| "shared".to_owned()));
-            let (away, far) = (generator.random.pick(&[-400, -(1 << 20), 1 << 20]), generator.func.int(Mode::I32, 1000));
-            let (is_usual, aside) = (generator.func.cmp(Cond::Ne, generator.known[0].tree, far), generator.func.with_offset(address, away));
+            let (away, far) =
+                (generator.random.pick(&[-400, -(1 << 20), 1 << 20]), generator.func.int(Mode::I32, 1000));
+            let (is_usual, aside) =
+                (generator.func.cmp(Cond::Ne, generator.known[0].tree, far), generator.func.with_offset(address, away));
             let aside = generator.func.select(is_usual, aside, self.other);
             let aside = generator.compute(aside);
             let back = generator.func.with_offset(aside, -away);

@@ -3,6 +3,7 @@
 
 mod cells;
 mod conventions;
+mod shuffles;
 mod speculation;
 mod types;
 
@@ -25,7 +26,13 @@ pub(super) fn function(generator: &mut Generator<'_>) {
     generator.declare_scalars();
     generator.declare_memory();
     let [own, other] = ["own", "other"].map(|name| generator.param(generator.pointer, name));
-    generator.func.signature.params.iter_mut().filter(|param| param.reg == own).for_each(|param| param.dereferenceable = 16);
+    generator
+        .func
+        .signature
+        .params
+        .iter_mut()
+        .filter(|param| param.reg == own)
+        .for_each(|param| param.dereferenceable = 16);
     generator.declare_variables();
     let root = generator.globals.add_type(AliasType::new("reused", Vec::new()));
     let tags = ["first", "second"].map(|name| {
@@ -49,6 +56,7 @@ pub(super) fn function(generator: &mut Generator<'_>) {
         (3, Scene::poison_step),
         (2, Scene::extreme_division),
         (1, Scene::constant_address),
+        (3, Scene::shuffles),
         (2, Scene::short_copy),
         (2, Scene::aligned_argument),
         (2, Scene::second_return),
@@ -89,8 +97,10 @@ impl Scene<'_, '_> {
     /// A pointer that is `offset` bytes into `own` on nearly every run, though no pass can tell.
     fn disguised(&mut self, offset: i64) -> ExprId {
         let generator = &mut *self.generator;
-        let (any, unlikely) = (generator.known[0].tree, generator.func.int(Mode::I32, generator.random.between(100, 100_000)));
-        let (is_usual, usual) = (generator.func.cmp(Cond::Ne, any, unlikely), generator.func.with_offset(self.own, offset));
+        let (any, unlikely) =
+            (generator.known[0].tree, generator.func.int(Mode::I32, generator.random.between(100, 100_000)));
+        let (is_usual, usual) =
+            (generator.func.cmp(Cond::Ne, any, unlikely), generator.func.with_offset(self.own, offset));
         let either = generator.func.select(is_usual, usual, self.other);
         generator.compute(either)
     }
@@ -119,7 +129,8 @@ impl Scene<'_, '_> {
         let any = generator.any_argument(mode);
         let odd = generator.func.binary_int(Op::And, any, 1);
         let value = if generator.random.percent(50) {
-            let (count, one) = (generator.func.binary_int(Op::Mul, odd, mode.bits().into()), generator.func.int(mode, 1));
+            let (count, one) =
+                (generator.func.binary_int(Op::Mul, odd, mode.bits().into()), generator.func.int(mode, 1));
             generator.func.binary(Op::Shl, one, count)
         } else {
             let largest = generator.func.int(mode, mode.signed_max());
@@ -158,8 +169,10 @@ impl Scene<'_, '_> {
     fn hardly_ever(&mut self, trip: ExprId, fill: impl FnOnce(&mut Self)) {
         let generator = &mut *self.generator;
         let any = generator.converted(generator.known[1].tree, generator.func[trip].mode);
-        let (square, [then, join]) = (generator.func.binary(Op::Mul, trip, trip), [(); 2].map(|()| generator.func.new_block()));
-        let (mixed, far) = (generator.func.binary(Op::Xor, square, any), generator.func.int(generator.func[trip].mode, 1000));
+        let (square, [then, join]) =
+            (generator.func.binary(Op::Mul, trip, trip), [(); 2].map(|()| generator.func.new_block()));
+        let (mixed, far) =
+            (generator.func.binary(Op::Xor, square, any), generator.func.int(generator.func[trip].mode, 1000));
         let is_far = generator.func.cmp(generator.random.pick(&[Cond::Gt, Cond::Gtu]), mixed, far);
         generator.branch(is_far, then, join);
         generator.block = then;

@@ -36,11 +36,13 @@ impl Scene<'_, '_> {
         self.repeat(true, |scene, trip| {
             scene.hardly_ever(trip, |scene| {
                 let generator = &mut *scene.generator;
-                let (flags, away) = generator.random.pick(&[(Flags::NUW, -4), (Flags::NUW, -64), (Flags::NSW, i64::MAX)]);
+                let (flags, away) =
+                    generator.random.pick(&[(Flags::NUW, -4), (Flags::NUW, -64), (Flags::NSW, i64::MAX)]);
                 let distance = generator.func.int(Mode::I64, away);
                 let aside = generator.func.flagged(Op::Add, flags, base, distance);
                 let aside = generator.compute(aside);
-                let address = generator.func.with_offset(aside, generator.random.pick(&[0, 4, 8i64]).wrapping_sub(away));
+                let address =
+                    generator.func.with_offset(aside, generator.random.pick(&[0, 4, 8i64]).wrapping_sub(away));
                 let load = generator.func.load(Mode::I32, address, Mem::default());
                 generator.accumulate(load);
             });
@@ -50,12 +52,14 @@ impl Scene<'_, '_> {
     /// A precise load that tests a pointer, and plain accesses that only its trap protects.
     pub(super) fn null_check(&mut self) {
         let generator = &mut *self.generator;
-        let (odd, null) = (generator.func.binary_int(Op::And, generator.known[2].tree, 1), generator.func.int(Mode::I64, 0));
+        let (odd, null) =
+            (generator.func.binary_int(Op::And, generator.known[2].tree, 1), generator.func.int(Mode::I64, 0));
         let pointer = generator.func.select(odd, self.other, null);
         let pointer = generator.compute(pointer);
         self.repeat(true, |scene, _| {
             let generator = &mut *scene.generator;
-            let mut test = Inst::set(generator.func.new_reg(Mode::I64), generator.func.load(Mode::I64, pointer, Mem::default()));
+            let mut test =
+                Inst::set(generator.func.new_reg(Mode::I64), generator.func.load(Mode::I64, pointer, Mem::default()));
             test.precise = true;
             generator.push(test);
             let field = generator.func.with_offset(pointer, generator.random.pick(&[0, 4]));
@@ -75,7 +79,8 @@ impl Scene<'_, '_> {
         let limit = generator.func.binary_int(Op::And, limit, generator.random.pick(&[2, 32, 64]));
         let (limit, [header, exit]) = (generator.compute(limit), [(); 2].map(|()| generator.func.new_block()));
         generator.jump(header, header);
-        let scaled = generator.func.binary_int(Op::Mul, generator.func.reg(counter), generator.random.pick(&[12, 24, 40]));
+        let scaled =
+            generator.func.binary_int(Op::Mul, generator.func.reg(counter), generator.random.pick(&[12, 24, 40]));
         let scaled = generator.compute(scaled);
         let address = generator.func.binary(Op::Add, self.other, scaled);
         let address = generator.compute(address);

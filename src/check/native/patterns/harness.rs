@@ -13,8 +13,8 @@
 
 use super::values::{COUNT, Column, Role};
 use crate::rtl::{
-    BlockId, Cond, Data, Expr, ExprId, Function, Globals, Inst, InstKind, Linkage, Mem, Mode, Module, Op, Param, Reg, Symbol,
-    SymbolKind, verify,
+    BlockId, Cond, Data, Expr, ExprId, Function, Globals, Inst, InstKind, Linkage, Mem, Mode, Module, Op, Param, Reg,
+    Symbol, SymbolKind, verify,
 };
 use crate::target::{Action, Sample, Target, Tree, TreeKind};
 
@@ -80,9 +80,11 @@ pub(super) fn harness(target: &Target, sample: &Sample, keeps_operands: bool) ->
     func.signature.params.push(Param::new(row));
     let accesses = sample.len() as i64;
     let (fields, names) = Default::default();
-    let mut builder = Builder { globals, func, block: body, row, row_size: 0, fields, cell: None, accesses, names, constant: None };
+    let mut builder =
+        Builder { globals, func, block: body, row, row_size: 0, fields, cell: None, accesses, names, constant: None };
 
-    let insts = sample.iter().map(|action| builder.instruction(action, keeps_operands)).collect::<Option<Vec<Inst>>>()?;
+    let insts =
+        sample.iter().map(|action| builder.instruction(action, keeps_operands)).collect::<Option<Vec<Inst>>>()?;
     builder.perform(target, &insts, end, keeps_operands);
     let size = builder.close([entry, header, body], end);
     let table = builder.table(size);

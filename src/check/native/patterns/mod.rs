@@ -55,7 +55,8 @@ impl PatternReport {
             } else if rule.is_alternative() {
                 // Only a branch is laid out both ways round.
                 let as_operand = checker.add_alternative(&sampler, id, false);
-                *has_run = ((rule.can_invert() || !as_operand) && checker.add_alternative(&sampler, id, true)) || as_operand;
+                *has_run =
+                    ((rule.can_invert() || !as_operand) && checker.add_alternative(&sampler, id, true)) || as_operand;
             } else {
                 *has_run = checker.add_all(id, sampler.samples(id));
             }
@@ -65,7 +66,9 @@ impl PatternReport {
         }
         self.samples += checker.run(&machine)?;
         let cpu = target.cpu().unwrap_or(target.name()).escape_debug();
-        self.faults.extend(checker.faults.iter().map(|(&id, fault)| format!("on {cpu}, {}: {fault}", target.describe_rule(id))));
+        self.faults.extend(
+            checker.faults.iter().map(|(&id, fault)| format!("on {cpu}, {}: {fault}", target.describe_rule(id))),
+        );
         Ok(())
     }
 }
@@ -108,7 +111,8 @@ impl Checker<'_> {
         let target = self.target;
         let Some(Harness { module, table, inst }) = harness(target, sample, keeps_operands) else { return false };
         let (func, number) = (&module.functions[0], self.programs.len());
-        let compile = || Program::new(number, module.clone(), func.symbol, Placement::AtEnd, target, &BackendOptions::default());
+        let compile =
+            || Program::new(number, module.clone(), func.symbol, Placement::AtEnd, target, &BackendOptions::default());
         let mut program = match catching(compile).and_then(|program| program.map_err(|error| error.to_string())) {
             Ok(program) => program,
             Err(message) => {

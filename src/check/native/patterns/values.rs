@@ -52,8 +52,12 @@ impl Column {
     pub(super) fn new(element: Mode, role: Role, number: usize, constant: Option<i64>) -> Column {
         let floats = |values: &[f64]| values.iter().filter_map(|&value| Value::float(element, value).bits()).collect();
         let values = match role {
-            Role::Below(limit) => (0..COUNT as u64).map(|step| step * u64::from(limit - 1) / (COUNT as u64 - 1)).collect(),
-            Role::Bits => vec![0, 0x0102_0304_0506_0708, 0x8081_8283_8485_8687, 0x7e7e_7e7e_7e7e_7e7e, 0xfe01_fe02_fe03_fe04],
+            Role::Below(limit) => {
+                (0..COUNT as u64).map(|step| step * u64::from(limit - 1) / (COUNT as u64 - 1)).collect()
+            }
+            Role::Bits => {
+                vec![0, 0x0102_0304_0506_0708, 0x8081_8283_8485_8687, 0x7e7e_7e7e_7e7e_7e7e, 0xfe01_fe02_fe03_fe04]
+            }
             Role::PowerOfTwo => floats(&[1.0, 2.0, 4.0, 64.0, f64::INFINITY]),
             _ if element.is_float() => {
                 let largest = if element == Mode::F32 { f32::MAX.into() } else { f64::MAX };
@@ -89,7 +93,8 @@ fn integers(mode: Mode, role: Role, constant: Option<i64>) -> Vec<u64> {
     let (least, most, half) = (mode.signed_min(), mode.signed_max(), 1i64 << (mode.bits() / 2));
     // `least + 0x401` is just above a tie when it is rounded to a double as an unsigned number.
     let mut values = vec![0, 1, -1, least, most, least + 0x401, 0x4123_4567_49ab_4d6f, half - 1, half, -half / 2 - 1];
-    values.extend(constant.map_or([2, -3, most - 1], |middle| [middle.wrapping_sub(1), middle, middle.wrapping_add(1)]));
+    values
+        .extend(constant.map_or([2, -3, most - 1], |middle| [middle.wrapping_sub(1), middle, middle.wrapping_add(1)]));
     values.retain(|&value| match role {
         Role::SignedDivisor => !matches!(mode.wrap(value), 0 | -1),
         Role::UnsignedDivisor => mode.wrap(value) != 0,
