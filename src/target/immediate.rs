@@ -53,7 +53,7 @@ impl Immediates {
         let mut values = Vec::new();
         for &(first, last, step) in self.ranges.first().into_iter().chain(self.ranges.last()) {
             let (low, high) = (first.max(least) / step * step, last.min(most) / step * step);
-            values.extend([(low / 7 * 2 + high / 7 * 5) / step * step, low, high]);
+            values.extend([(low / 7 * 2 + high / 7 * 5) / step * step, high, low]);
         }
         if !self.tests.is_empty() && mode.is_float() {
             let bits =

@@ -4,6 +4,8 @@ use super::Scene;
 use crate::rtl::{Cond, Data, Effects, ExprId, Function, InstKind, Mem, Mode, Op, PassingKind, SymbolId};
 
 const COPIES: Effects = Effects { reads_memory: true, writes_memory: true, only_arguments: true, ..Effects::NONE };
+/// So many arguments live across a call, so that a frame holds its caller's registers.
+const KEPT: usize = 4;
 /// Room for a `jmp_buf` on every machine.
 const JUMP_BUFFER: u64 = 1024;
 
@@ -75,6 +77,19 @@ impl Scene<'_, '_> {
         generator.globals[generator.func.symbol].function_align = generator.random.pick(&[1, 64, 256]);
     }
 
+    /// A result of which the callee need set only the low bits, used where all of a register counts.
+    pub(super) fn narrow_result(&mut self) {
+        let generator = &mut *self.generator;
+        let mode = generator.random.pick(&[Mode::I8, Mode::I16, Mode::I32, Mode::I32]);
+        let (input, result) = (generator.leaf(Mode::I32, 0), generator.func.new_reg(mode));
+        generator.call("narrow", &[input], &[result], Effects::NONE);
+        let (result, limit) = (generator.func.reg(result), generator.leaf(mode, 0));
+        let condition = generator.func.cmp(generator.random.pick(&Cond::ALL[..10]), result, limit);
+        generator.when(condition, |generator| generator.simple_statement());
+        let wide = generator.converted(result, Mode::I64);
+        generator.store(self.other, Mem::default(), wide);
+    }
+
     fn keep_apart(&mut self, function: SymbolId) {
         let attributes = &mut self.generator.globals[function].attributes;
         (attributes.no_inline, attributes.always_inline) = (true, false);
@@ -103,19 +118,18 @@ impl Scene<'_, '_> {
         });
         let run = generator.define(Function::new(generator.func.symbol), |run| {
             let [buffer, tries] = [buffer, tries].map(|symbol| run.func.symbol_address(Mode::I64, symbol));
-            let (kept, again, zero) =
-                (run.param(Mode::I32, "kept"), run.func.new_reg(Mode::I32), run.func.int(Mode::I32, 0));
-            // An argument that lives across a call makes it save a register.
+            let kept = [(); KEPT].map(|()| run.param(Mode::I32, "kept")).map(|reg| run.func.reg(reg));
+            let (again, zero) = (run.func.new_reg(Mode::I32), run.func.int(Mode::I32, 0));
             for _ in 0..2 {
-                run.call("anything", &[run.func.reg(kept)], &[], Effects::UNKNOWN);
+                run.call("anything", &kept, &[], Effects::UNKNOWN);
             }
             run.store(tries, volatile(), zero);
             run.call("setjmp", &[buffer], &[again], Effects { returns_twice: true, ..Effects::UNKNOWN });
             run.call_helper(attempt, &[run.func.reg(again)], PassingKind::Plain)
         });
         self.keep_apart(attempt);
-        let argument = self.generator.leaf(Mode::I32, 0);
-        let result = self.generator.call_helper(run, &[argument], PassingKind::Plain);
+        let arguments = [(); KEPT].map(|()| self.generator.leaf(Mode::I32, 0));
+        let result = self.generator.call_helper(run, &arguments, PassingKind::Plain);
         self.generator.accumulate(result);
     }
 

@@ -58,6 +58,7 @@ pub(super) fn function(generator: &mut Generator<'_>) {
         (1, Scene::constant_address),
         (3, Scene::shuffles),
         (2, Scene::short_copy),
+        (2, Scene::narrow_result),
         (2, Scene::aligned_argument),
         (2, Scene::second_return),
         (2, Scene::placed_data),

@@ -53,10 +53,11 @@ impl PatternReport {
             if *has_run {
                 continue;
             } else if rule.is_alternative() {
+                *has_run = checker.add_alternative(&sampler, id, false);
                 // Only a branch is laid out both ways round.
-                let as_operand = checker.add_alternative(&sampler, id, false);
-                *has_run =
-                    ((rule.can_invert() || !as_operand) && checker.add_alternative(&sampler, id, true)) || as_operand;
+                if rule.can_invert() || !*has_run {
+                    *has_run |= checker.add_alternative(&sampler, id, true);
+                }
             } else {
                 *has_run = checker.add_all(id, sampler.samples(id));
             }
