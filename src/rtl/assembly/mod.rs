@@ -70,12 +70,7 @@ impl InlineAssembly {
 
     /// Whether it defines a name that is neither a number nor made from an operand, so that a copy would not assemble.
     pub(crate) fn defines_name(&self) -> bool {
-        let is_name = |word: &str| {
-            word.starts_with(|first: char| !first.is_ascii_digit())
-                && word.chars().all(|letter| letter.is_ascii_alphanumeric() || matches!(letter, '_' | '.'))
-        };
-        self.statements()
-            .any(|it| it.starts_with(".macro") || it.split_once(':').is_some_and(|(word, _)| is_name(word)))
+        self.statements().any(|statement| statement.starts_with(".macro") || has_named_label(statement))
     }
 
     /// Reads the constraints, and checks the template against them.
@@ -111,10 +106,37 @@ impl InlineAssembly {
     }
 }
 
+/// Whether some label at the start of a statement is a name. There may be several, and a space may precede a colon.
+fn has_named_label(statement: &str) -> bool {
+    let Some((labels, _)) = statement.rsplit_once(':') else { return false };
+    let is_letter = |letter: char| letter.is_alphanumeric() || matches!(letter, '_' | '.');
+    let is_name = |word: &str| {
+        // A template writes a dollar sign twice.
+        word.starts_with(|first: char| !first.is_ascii_digit()) && word.replace("$$", "_").chars().all(is_letter)
+    };
+    labels.split(':').map(str::trim).take_while(|word| !word.contains(char::is_whitespace)).any(is_name)
+}
+
 impl Inst {
     /// Its text and constraints, if it is inline assembly.
     #[inline]
     pub fn assembly(&self) -> Option<&InlineAssembly> {
         if let InstKind::Opaque(opaque) = &self.kind { opaque.assembly.as_deref() } else { None }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::InlineAssembly;
+
+    #[test]
+    fn a_name_is_found_among_any_labels() {
+        let defines_name = |text: &str| InlineAssembly::new(text, "").defines_name();
+        for text in ["here: nop", "1: here: nop", "nop; here : nop", "a$$b:", ".L${:uid}: here: nop", ".macro m"] {
+            assert!(defines_name(text), "{text}");
+        }
+        for text in ["1: 2: nop", ".L${:uid}: nop", "1: movq %fs:0, $0", "add x0, x0, :lo12:here", "incl ${0:k}"] {
+            assert!(!defines_name(text), "{text}");
+        }
     }
 }
