@@ -7,6 +7,7 @@ pub(crate) mod frequency;
 pub mod induction;
 pub(crate) mod invariance;
 pub(crate) mod memory;
+pub(crate) mod moves;
 pub(crate) mod must_execute;
 pub(crate) mod pressure;
 pub(crate) mod size;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use regalloc2::{Block, Inst, InstRange, Operand, PRegSet, RegClass, VReg};
 
 use super::float_steps::FloatStep;
-use crate::rtl::{Builtin, Function, Mode, PoolId, SlotId, SymbolId};
+use crate::rtl::{BlockId, Builtin, Function, Mode, PoolId, SlotId, SymbolId};
 use crate::target::RuleId;
 
 /// A part of one of the lists of a [`Code`].
@@ -155,6 +155,8 @@ pub(super) struct CodeBlock {
     pub(super) loop_depth: u32,
     pub(super) in_innermost_loop: bool,
     pub(super) label: Option<SymbolId>,
+    /// The block of the RTL that it is, or the two ends of the edge that it is on.
+    pub(super) source: Option<(BlockId, Option<BlockId>)>,
 }
 
 /// One function. Its blocks keep each loop contiguous, as regalloc2 wants.

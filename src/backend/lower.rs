@@ -206,6 +206,7 @@ impl Lowering<'_> {
         self.code.blocks.push(CodeBlock {
             frequency,
             label,
+            source: Some(if let Site::Edge(from, to) = site { (from, Some(to)) } else { (home, None) }),
             is_cold: frequency < COLD_SHARE * trips && frequency < 1.0,
             is_hub: matches!(site, Site::Block(block) if self.is_hub(block)),
             loop_depth: loops.block_depth(home),

@@ -23,6 +23,7 @@ mod listing;
 mod long_lives;
 mod lower;
 mod machines;
+mod moves;
 mod names;
 mod operands;
 mod pairs;
@@ -189,9 +190,9 @@ impl<'a> Unit<'a> {
 
     /// The function with this place in the module.
     pub(crate) fn compile(&self, number: usize, func: &Function) -> Result<Compiled, BackendError> {
-        let compiled = self
-            .for_function(func)
-            .and_then(|unit| ALLOCATOR.with_borrow_mut(|context| unit.compile_function(context, number, func)));
+        let compiled = self.for_function(func).and_then(|unit| {
+            ALLOCATOR.with_borrow_mut(|context| unit.compile_function(context, number, func, &mut |_, _, _| ()))
+        });
         compiled.map_err(|cause| BackendError::Function { name: self.globals[func.symbol].name().to_owned(), cause })
     }
 
@@ -222,6 +223,7 @@ impl<'a> Unit<'a> {
         context: &mut regalloc2::Ctx,
         number: usize,
         func: &Function,
+        inspect: &mut dyn FnMut(&Chains, &code::Code, &regalloc2::Output),
     ) -> Result<Compiled, Refusal> {
         self.machine.hardening().check(&self.globals[func.symbol].attributes)?;
         preserve_none::check(self, func)?;
@@ -244,6 +246,7 @@ impl<'a> Unit<'a> {
             spills = allocate::allocate(self, context, &code, &homes, pointers)?;
         }
         let allocation = &context.output;
+        inspect(&chains, &code, allocation);
         let frame = frame::Frame::new(self, &prepared, &code, allocation, pointers, spills)?;
         let mut assembly = emit::emit(self, func, &code, allocation, &frame);
         relax::relax(self, &mut assembly);

@@ -1,5 +1,6 @@
 //! `loophoist explain`, and the `--remarks` and `--dot` options of other subcommands.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::input::{Input, Positions};
@@ -7,14 +8,16 @@ use super::options::{PassArgs, TargetArgs};
 use super::{Failure, Status, output};
 use crate::cfg::Flow;
 use crate::dataflow::{LiveRegisters, ReachingDefinitions};
+use crate::interp;
 use crate::passes::Remark;
-use crate::report::{self, Explanation};
+use crate::report::{self, Explanation, RunError};
 use crate::rtl::{Globals, Module};
-use crate::source;
+use crate::source::{self, Diagnostic};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  loophoist explain prog.ll --function blur\n  loophoist explain prog.ll --html prog.html\n\n\
+    after_help = "Examples:\n  loophoist explain prog.ll --function blur\n  loophoist explain prog.ll --html prog.html\n  \
+                        loophoist explain prog.ll --run -- first second\n\n\
                         Make the IR with clang's -g to get lines and expressions of the source."
 )]
 pub(super) struct Args {
@@ -27,6 +30,15 @@ pub(super) struct Args {
     /// Write a self-contained web page instead of text
     #[arg(long, value_name = "OUT")]
     html: Option<PathBuf>,
+    /// Rank the loops by running `main` in the interpreter, instead of estimating
+    #[arg(long)]
+    run: bool,
+    /// End that run after this many instructions, and use its counts so far
+    #[arg(long, value_name = "N", requires = "run", default_value_t = interp::Options::default().fuel)]
+    fuel: u64,
+    /// The arguments of that run
+    #[arg(last = true, value_name = "ARGS", requires = "run")]
+    arguments: Vec<OsString>,
     #[command(flatten)]
     remarks: RemarkArgs,
     #[command(flatten)]
@@ -37,13 +49,26 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args) -> Status {
     let mut options = args.passes.options()?;
+    let Input { source, module, target } = Input::load_to_compile(&args.input, &args.target, Positions::FromText)?;
     // It explains what `compile` would do.
-    options.simd = true;
-    let Input { source, module, target } = Input::load(&args.input, &args.target, Positions::FromText)?;
+    (options.select, options.simd) = (target.abi().is_some(), true);
     if let Some(name) = args.function.iter().find(|name| module.function(name).is_none()) {
         return Err(unknown_function(name, &module));
     }
-    let mut explanation = Explanation::new(module, &target, &options)?;
+    let mut explanation = if !args.run {
+        Explanation::new(module, &target, &options)?
+    } else if module.function("main").is_none() {
+        let error = Diagnostic::whole("`--run` needs a `main`, and the program has none");
+        return Err(source.failure(&error.with_help("`llvm-link -S` joins the files of a program")));
+    } else {
+        let words = std::iter::once(args.input.as_os_str()).chain(args.arguments.iter().map(OsString::as_os_str));
+        let words: Vec<&[u8]> = words.map(|word| word.as_encoded_bytes()).collect();
+        let limits = interp::Options { fuel: args.fuel, ..Default::default() };
+        Explanation::of_run(module, &target, &options, &words, limits.clone()).map_err(|error| match error {
+            RunError::Pipeline(error) => error.into(),
+            RunError::Stopped(stop) => Failure::new(format_args!("{}: {}", source.name, stop.with_limit(&limits))),
+        })?
+    };
     explanation.retain_functions(|name| args.function.is_empty() || args.function.iter().any(|wanted| wanted == name));
     if args.remarks.are_wanted() {
         args.remarks.write(&explanation.remarks(), explanation.globals())?;

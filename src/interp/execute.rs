@@ -20,6 +20,7 @@ impl State {
         let steps = &call.code.steps[..];
         let watching = self.log.is_some() || self.watch_floats.is_some();
         let covering = self.coverage.is_some();
+        let mut earlier = next.wrapping_sub(1);
         loop {
             let step = &steps[*next];
             *next += 1;
@@ -30,6 +31,10 @@ impl State {
                     self.counts.cost = self.counts.cost.saturating_add(cost);
                     if let Some(log) = self.log.as_mut().filter(|_| call.outermost) {
                         log.push(Event::Block(block));
+                    }
+                    if let Some(visits) = &mut self.visits {
+                        *visits.entry((call.function, earlier, *next - 1)).or_default() += 1;
+                        earlier = *next - 1;
                     }
                 }
                 Step::Copy { to, from } => cells[to as usize] = cells[from as usize],

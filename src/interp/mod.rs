@@ -15,6 +15,7 @@ mod execute;
 mod host;
 mod library;
 mod memory;
+mod profile;
 mod stop;
 mod unwind;
 mod value;
@@ -29,6 +30,7 @@ pub use host::{Effect, Host, Request, Stream, Trace};
 pub(crate) use host::{Event, Touch, arbitrary_value, digest};
 pub use memory::Memory;
 pub(crate) use memory::{Allocation, Area, CODE_START};
+pub(crate) use profile::Profile;
 pub use stop::{Cause, Fault, Stop};
 pub use value::Value;
 pub(crate) use value::cell_count;
@@ -114,6 +116,7 @@ pub(crate) struct State {
     pub(crate) log: Option<Vec<Event>>,
     /// Set this to have branches and comparisons recorded.
     pub(crate) coverage: Option<Coverage>,
+    visits: Option<profile::Visits>,
     pub(crate) outermost_slots: IdMap<SlotId, u64>,
     /// Set this when the run is to be compared with another.
     pub(crate) watch_floats: Option<FloatRules>,
@@ -140,6 +143,7 @@ impl State {
             output: Default::default(),
             log: None,
             coverage: None,
+            visits: None,
             outermost_slots: IdMap::default(),
             watch_floats: None,
             doubtful: false,

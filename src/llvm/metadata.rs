@@ -8,7 +8,8 @@ use super::attributes::{Attribute, Place};
 use super::lexer::{Kind, Lexer, unescape_text};
 use super::{Fault, MAX_NESTING, Result};
 use crate::rtl::{
-    AliasType, FunctionAttributes, Globals, HashMap, LoopHints, NameId, Origin, TypeId, TypeTag, UnrollHint, VectorHint,
+    AliasType, Function, FunctionAttributes, Globals, HashMap, InlinedCall, LoopHints, NameId, Origin, SymbolId,
+    TypeId, TypeTag, UnrollHint, VectorHint,
 };
 
 /// The number of a node, as in `!12`.
@@ -69,12 +70,14 @@ pub(super) struct Metadata<'a> {
     alias_types: HashMap<Node, Option<TypeId>>,
     type_tags: HashMap<Node, Option<TypeTag>>,
     scope_files: HashMap<Node, Option<NameId>>,
+    /// By function, scope and place of inlining: an origin that has just those calls.
+    inlined: HashMap<(SymbolId, Option<Node>, Node), Origin>,
 }
 
 impl<'a> Metadata<'a> {
     pub fn new(text: &'a str) -> Metadata<'a> {
-        let (alias_types, type_tags, scope_files) = Default::default();
-        Metadata { text, offsets: Vec::new(), alias_types, type_tags, scope_files }
+        let (alias_types, type_tags, scope_files, inlined) = Default::default();
+        Metadata { text, offsets: Vec::new(), alias_types, type_tags, scope_files, inlined }
     }
 
     pub fn define(&mut self, node: Node, offset: u32) {
@@ -162,6 +165,13 @@ impl<'a> Metadata<'a> {
         fields.values().filter(|_| is_weights).filter_map(Field::int).map(|weight| weight as u32).collect()
     }
 
+    /// The count in a function's `!prof` node. LLVM writes -1 for one that is not known.
+    pub fn entry_count(&self, node: Node) -> Option<u64> {
+        let fields = self.fields(node);
+        fields.at(0).text().filter(|name| name.ends_with("function_entry_count"))?;
+        fields.at(1).int()?.try_into().ok()
+    }
+
     pub fn loop_hints(&self, node: Node) -> LoopHints {
         let mut hints = LoopHints::default();
         for hint in self.fields(node).values().filter_map(Field::node).filter(|&hint| hint != node) {
@@ -192,9 +202,32 @@ impl<'a> Metadata<'a> {
         hints
     }
 
-    /// The position that a `!DILocation` names.
-    pub fn origin(&mut self, node: Node, globals: &mut Globals) -> Origin {
-        let fields = self.fields(node);
+    /// The position that a `!DILocation` names, with the calls that were inlined to bring it into `func`.
+    pub fn origin(&mut self, node: Node, globals: &mut Globals, func: &mut Function) -> Origin {
+        let mut fields = self.fields(node);
+        let origin = self.position(&fields, globals);
+        let Some(call) = fields.get("inlinedAt").node() else { return origin };
+        let key = (func.symbol, fields.get("scope").node(), call);
+        if !self.inlined.contains_key(&key) {
+            let mut calls = Vec::new();
+            while let Some(call) = fields.get("inlinedAt").node().filter(|_| calls.len() < MAX_NESTING as usize) {
+                let callee = self.function_name(fields.get("scope").node()).unwrap_or("?");
+                fields = self.fields(call);
+                calls.push(InlinedCall::new(&unescape_text(callee), self.position(&fields, globals)));
+            }
+            self.inlined.insert(key, func.with_inlined_calls(Origin::default(), calls));
+        }
+        Origin { inlined: self.inlined[&key].inlined, ..origin }
+    }
+
+    /// Of the scopes around a position, the first with a name is its function.
+    fn function_name(&self, scope: Option<Node>) -> Option<&'a str> {
+        let outer = |fields: &Fields<'a>| Some(self.fields(fields.get("scope").node()?));
+        let scopes = std::iter::successors(Some(self.fields(scope?)), outer);
+        scopes.take(MAX_NESTING as usize).find_map(|fields| fields.get("name").text())
+    }
+
+    fn position(&mut self, fields: &Fields<'a>, globals: &mut Globals) -> Origin {
         let number = |key| fields.get(key).int().and_then(|value| u32::try_from(value).ok()).unwrap_or(0);
         let file = fields.get("scope").node().and_then(|scope| self.file_of(scope, globals));
         Origin { file, line: number("line"), column: number("column"), ..Origin::default() }

@@ -3,12 +3,13 @@
 
 use std::rc::Rc;
 
+use super::intrinsic::Intrinsic;
 use super::metadata::Node;
 use super::source_types::{self, Shape, SourceType};
 use super::syntax::{Body, Instruction, Local, Opcode, Operand, Value};
 use super::types::Ty;
 use super::unit::Unit;
-use crate::rtl::{IdMap, Op};
+use crate::rtl::{Cond, IdMap, Op};
 
 /// How many operations deep a description goes.
 const MAX_DEPTH: u32 = 5;
@@ -65,12 +66,20 @@ pub(super) struct Describer<'d, 'a> {
 
 impl Describer<'_, '_> {
     pub fn subject(&mut self, instruction: &Instruction) -> Option<String> {
-        let words = match (instruction.opcode, self.body.operands_of(instruction)) {
-            (Opcode::Store(_), &[_, pointer]) => self.place(pointer, MAX_DEPTH),
-            (Opcode::Load(_) | Opcode::IntBinary(_) | Opcode::Float(_), _) => self.computed(instruction, MAX_DEPTH),
-            _ => None,
-        };
-        words.map(|words| words.text).filter(|text| text.len() <= MAX_LENGTH)
+        // A long description is tried again with less of its depth.
+        for depth in (1..=MAX_DEPTH).rev() {
+            let words = match (instruction.opcode, self.body.operands_of(instruction)) {
+                (Opcode::Store(_), &[_, pointer]) => self.place(pointer, depth),
+                (Opcode::Branch, &[tested, _, _]) | (Opcode::Switch, &[tested, ..]) => self.value(tested, depth),
+                _ => self.computed(instruction, depth),
+            };
+            match words {
+                Some(words) if words.text.len() <= MAX_LENGTH => return Some(words.text),
+                Some(_) => {}
+                None => break,
+            }
+        }
+        self.variables.name(instruction.result?).map(str::to_owned)
     }
 
     fn source_type(&mut self, node: Option<Node>) -> Rc<SourceType> {
@@ -84,6 +93,8 @@ impl Describer<'_, '_> {
                 Some(Words { text: format!("{:?}f", f32::from_bits(bits as u32)), ty: None })
             }
             Value::Float(bits) => Some(Words { text: format!("{:?}", f64::from_bits(bits)), ty: None }),
+            Value::Zero => Some(Words { text: "0".to_owned(), ty: None }),
+            Value::Address(symbol, 0) => Some(Words { text: self.unit.globals[symbol].name().to_owned(), ty: None }),
             Value::Local(local) => match self.variables.0[local] {
                 Some(Variable { name, ty, is_address: false }) if !self.is_update_of(name, operand) => {
                     Some(Words { text: name.to_owned(), ty })
@@ -101,26 +112,64 @@ impl Describer<'_, '_> {
     }
 
     fn computed(&mut self, instruction: &Instruction, depth: u32) -> Option<Words> {
-        match (instruction.opcode, self.body.operands_of(instruction)) {
-            (Opcode::Load(_), &[pointer]) => self.place(pointer, depth),
-            (Opcode::Cast(_) | Opcode::Freeze, &[source]) => self.value(source, depth),
-            (Opcode::IntBinary(op) | Opcode::Float(op), &[left, right]) => {
-                let (left, right) = (self.value(left, depth)?.text, self.value(right, depth)?.text);
-                let text = match (op, right.strip_prefix('-')) {
-                    (Op::Add, Some(magnitude)) if !right.contains(' ') => format!("{} - {magnitude}", bracketed(&left)),
-                    _ => format!("{} {} {}", bracketed(&left), operator(op)?, bracketed(&right)),
-                };
-                Some(Words { text, ty: None })
+        let text = match (instruction.opcode, self.body.operands_of(instruction)) {
+            (Opcode::Load(_), &[pointer]) => return self.place(pointer, depth),
+            (Opcode::Cast(_) | Opcode::Freeze, &[source]) => return self.value(source, depth),
+            (Opcode::Address { .. }, _) => {
+                let pointer = Operand { ty: instruction.ty, value: Value::Local(instruction.result?) };
+                let (root, displacement) = self.split(pointer, true);
+                let place = self.displaced(root, displacement, depth)?.text;
+                place.strip_prefix('*').map_or_else(|| format!("&{place}"), str::to_owned)
             }
-            _ => None,
-        }
+            (Opcode::IntBinary(op) | Opcode::Float(op), &[left, right]) => self.infix(op, [left, right], depth)?,
+            (Opcode::Compare(cond), &[left, right]) => self.infix(Op::Cmp(cond), [left, right], depth)?,
+            (Opcode::Float(Op::FNeg), &[value]) => format!("-{}", bracketed(&self.value(value, depth)?.text)),
+            (Opcode::Select, &[test, then, otherwise]) => {
+                let [test, then, otherwise] = self.operands([test, then, otherwise], depth)?;
+                format!("{} ? {} : {}", bracketed(&test), bracketed(&then), bracketed(&otherwise))
+            }
+            (Opcode::Intrinsic(Intrinsic::MultiplyAdd), &[a, b, c, ..]) => {
+                let [a, b, c] = self.operands([a, b, c], depth)?;
+                format!("{} * {} + {}", bracketed(&a), bracketed(&b), bracketed(&c))
+            }
+            (Opcode::Intrinsic(Intrinsic::IntBinary(op)), &[left, right, ..]) => {
+                let name =
+                    if matches!(op, Op::SMin | Op::UMin | Op::SMax | Op::UMax) { &op.name()[1..] } else { op.name() };
+                format!("{name}({})", self.operands([left, right], depth)?.join(", "))
+            }
+            (Opcode::Intrinsic(Intrinsic::Abs), &[value, ..]) => format!("abs({})", self.value(value, depth)?.text),
+            (Opcode::Intrinsic(Intrinsic::Float(op) | Intrinsic::CountBits(op)), &[value, ..]) if op.arity() == 1 => {
+                format!("{}({})", op.name(), self.value(value, depth)?.text)
+            }
+            (Opcode::Call(_), &[.., callee]) => format!("{}({UNKNOWN})", self.value(callee, depth)?.text),
+            _ => return None,
+        };
+        Some(Words { text, ty: None })
     }
 
-    /// Follows address arithmetic back to a pointer that has a name, or that was loaded.
-    fn split(&self, mut pointer: Operand) -> (Operand, Displacement) {
+    /// The words for each operand, if some operand other than a number has any.
+    fn operands<const N: usize>(&mut self, operands: [Operand; N], depth: u32) -> Option<[String; N]> {
+        let words = operands.map(|operand| self.value(operand, depth));
+        let is_telling = |(operand, words): (&Operand, &Option<Words>)| operand.as_local().is_some() && words.is_some();
+        let is_worth_saying = operands.iter().zip(&words).any(is_telling);
+        is_worth_saying.then(|| words.map(|words| words.map_or_else(|| UNKNOWN.to_owned(), |words| words.text)))
+    }
+
+    fn infix(&mut self, op: Op, operands: [Operand; 2], depth: u32) -> Option<String> {
+        let [left, right] = self.operands(operands, depth)?;
+        Some(match (op, right.strip_prefix('-')) {
+            (Op::Add, Some(magnitude)) if !right.contains(' ') => format!("{} - {magnitude}", bracketed(&left)),
+            _ => format!("{} {} {}", bracketed(&left), operator(op)?, bracketed(&right)),
+        })
+    }
+
+    /// Follows address arithmetic back to a pointer that has a name, or that was loaded. With `is_subject`, the name of
+    /// the first is passed over.
+    fn split(&self, mut pointer: Operand, is_subject: bool) -> (Operand, Displacement) {
         let mut displacement = Displacement { offset: 0, terms: Vec::new() };
-        for _ in 0..MAX_STEPS {
-            let is_named = pointer.as_local().is_some_and(|local| self.variables.0[local].is_some());
+        for step in 0..MAX_STEPS {
+            let has_name = pointer.as_local().is_some_and(|local| self.variables.0[local].is_some());
+            let is_named = has_name && !(is_subject && step == 0);
             let (Some(producer), false) = (self.body.producer(pointer), is_named) else { break };
             let operands = self.body.operands_of(producer);
             match producer.opcode {
@@ -136,7 +185,11 @@ impl Describer<'_, '_> {
     }
 
     fn place(&mut self, pointer: Operand, depth: u32) -> Option<Words> {
-        let (root, mut displacement) = self.split(pointer);
+        let (root, displacement) = self.split(pointer, false);
+        self.displaced(root, displacement, depth)
+    }
+
+    fn displaced(&mut self, root: Operand, mut displacement: Displacement, depth: u32) -> Option<Words> {
         let variable = match root.value {
             Value::Address(symbol, offset) => {
                 displacement.offset = displacement.offset.wrapping_add(offset);
@@ -234,6 +287,12 @@ fn operator(op: Op) -> Option<&'static str> {
         Op::And => "&",
         Op::Or => "|",
         Op::Xor => "^",
+        Op::Cmp(Cond::Eq | Cond::FEq | Cond::FUeq) => "==",
+        Op::Cmp(Cond::Ne | Cond::FNe | Cond::FUne) => "!=",
+        Op::Cmp(Cond::Lt | Cond::Ltu | Cond::FLt | Cond::FUlt) => "<",
+        Op::Cmp(Cond::Le | Cond::Leu | Cond::FLe | Cond::FUle) => "<=",
+        Op::Cmp(Cond::Gt | Cond::Gtu | Cond::FGt | Cond::FUgt) => ">",
+        Op::Cmp(Cond::Ge | Cond::Geu | Cond::FGe | Cond::FUge) => ">=",
         Op::Shl => "<<",
         Op::LShr | Op::AShr => ">>",
         _ => return None,

@@ -310,6 +310,8 @@ pub(super) struct Header {
     pub variadic: bool,
     pub personality: Option<SymbolId>,
     pub promises: Promises,
+    /// Its `!prof`.
+    pub profile: Option<Node>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,7 +1,7 @@
 //! Control-flow graphs for Graphviz, with a box round each loop.
 
-use super::finding::brief;
 use super::printable;
+use super::wording::brief;
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::dense::{self, Problem, Region};
 use crate::rtl::{BlockId, Function, Globals, Id, InstId, InstKind};

@@ -1,7 +1,7 @@
 //! Lays out the dependence graph of a loop's invariants: what leaves the loop above the cut, what
 //! stays below it, and each value to the right of those that it needs.
 
-use super::finding::brief;
+use super::wording::brief;
 use super::{printable, rounded};
 use crate::passes::{Choice, ClassPressure};
 

@@ -2,9 +2,13 @@
 
 use askama::Template;
 
-use super::explanation::{Explanation, FunctionStory, LoopStory};
-use super::finding::{Topic, brief, by_topic};
+use super::explanation::Explanation;
+use super::finding::{Phrase, Topic, by_topic};
 use super::graph::{Graph, NODE_HEIGHT, NODE_WIDTH};
+use super::heat::Basis;
+use super::story::{FunctionStory, LoopStory};
+use super::text::percentage;
+use super::wording::{brief, inlining};
 use super::{printable, rounded};
 use crate::cfg::Flow;
 use crate::rtl::{Function, Globals, HashSet, Id, InstId, Names, Origin};
@@ -14,6 +18,8 @@ use crate::rtl::{Function, Globals, HashSet, Id, InstId, Names, Origin};
 struct Page<'p> {
     title: String,
     target: &'p str,
+    preface: String,
+    basis: Basis,
     /// Those with loops, hottest first.
     functions: Vec<FunctionView<'p>>,
 }
@@ -32,6 +38,9 @@ struct LoopView<'p> {
     /// One past the index of its last inner loop.
     nest_end: usize,
     depth: u32,
+    percentage: String,
+    /// The calls that brought it into its function.
+    inlining: Option<Vec<Phrase>>,
     gauges: Vec<Gauge>,
     graphs: Vec<Graph<'p>>,
 }
@@ -71,7 +80,8 @@ impl Explanation {
         let mut stories: Vec<_> = self.functions.iter().filter(|function| !function.loops.is_empty()).collect();
         stories.sort_by(|a, b| heat(b).total_cmp(&heat(a)));
         let functions = stories.into_iter().map(|story| FunctionView::new(story, &self.globals)).collect();
-        Page { title: printable(title), target: &self.target, functions }.to_string()
+        Page { title: printable(title), target: &self.target, preface: self.preface(), basis: self.basis, functions }
+            .to_string()
     }
 }
 
@@ -81,7 +91,10 @@ impl<'p> FunctionView<'p> {
         let mut loops: Vec<LoopView> = story
             .loops
             .iter()
-            .map(|each| LoopView::new(each, forest.nest(each.id).len(), forest.depth(each.id)))
+            .map(|each| LoopView {
+                inlining: inlining(globals, story.before.inlined_calls(each.origin)),
+                ..LoopView::new(each, forest.nest(each.id).len(), forest.depth(each.id))
+            })
             .collect();
         for remark in &story.remarks {
             if let (Some(choice), Some(id)) = (&remark.choice, story.lineage.loop_of(remark))
@@ -101,7 +114,12 @@ impl<'p> FunctionView<'p> {
 impl<'p> LoopView<'p> {
     fn new(story: &'p LoopStory, nest_size: usize, depth: u32) -> LoopView<'p> {
         let after = story.after.as_ref().map(|after| rounded(after.cost));
-        let cost = Gauge { title: "Cost per trip".to_owned(), before: rounded(story.before.cost), after, limit: None };
+        let cost = Gauge {
+            title: "Estimated cost per trip".to_owned(),
+            before: rounded(story.before.cost),
+            after,
+            limit: None,
+        };
         let registers = story.registers().map(|(need, needed_after)| Gauge {
             title: format!("Registers: {}", need.class),
             before: need.needed.into(),
@@ -109,7 +127,16 @@ impl<'p> LoopView<'p> {
             limit: Some(need.available),
         });
         let (index, gauges) = (story.id.index(), [cost].into_iter().chain(registers).collect());
-        LoopView { story, index, nest_end: index + nest_size, depth, gauges, graphs: Vec::new() }
+        LoopView {
+            story,
+            index,
+            nest_end: index + nest_size,
+            depth,
+            percentage: percentage(story.share),
+            inlining: None,
+            gauges,
+            graphs: Vec::new(),
+        }
     }
 }
 

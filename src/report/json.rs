@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::passes::{Choice, InstSite, Remark, Verdict};
-use crate::rtl::{Globals, Origin};
+use crate::rtl::{Globals, InlinedCall, Origin};
 
 /// One JSON object per remark, each on a line of its own. `docs/explain.md` lists the keys.
 pub fn json_lines(remarks: &[Remark], globals: &Globals) -> String {
@@ -16,8 +16,15 @@ fn present(mut object: Value) -> Value {
     object
 }
 
-fn placed(mut object: Value, origin: Origin, globals: &Globals) -> Value {
+fn placed(mut object: Value, origin: Origin, inlined: &[InlinedCall], globals: &Globals) -> Value {
     let known = |number: u32| (number != 0).then_some(number);
+    let calls = inlined.iter().map(|call| {
+        let file = call.file.map(|file| &globals[file]);
+        present(
+            json!({ "callee": &*call.callee, "file": file, "line": known(call.line), "column": known(call.column) }),
+        )
+    });
+    object["inlined"] = if inlined.is_empty() { Value::Null } else { calls.collect() };
     object["file"] = json!(origin.file.map(|file| &globals[file]));
     object["line"] = json!(known(origin.line));
     object["column"] = json!(known(origin.column));
@@ -29,6 +36,7 @@ fn instruction(site: &InstSite, globals: &Globals) -> Value {
     placed(
         json!({ "rtl": site.text, "subject": site.origin.subject.map(|subject| &globals[subject]) }),
         site.origin,
+        &site.inlined,
         globals,
     )
 }
@@ -59,7 +67,7 @@ fn record(remark: &Remark, globals: &Globals) -> Value {
         "verdict": verdict,
         "code": remark.code,
         "message": remark.message,
-        "loop": remark.site.as_ref().map(|site| placed(json!({ "header": site.name }), site.origin, globals)),
+        "loop": remark.site.as_ref().map(|site| placed(json!({ "header": site.name }), site.origin, &site.inlined, globals)),
         "instruction": remark.inst.as_ref().map(|site| instruction(site, globals)),
         "culprit": remark.culprit.as_ref().map(|site| instruction(site, globals)),
         "figures": figures,

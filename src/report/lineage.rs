@@ -5,7 +5,7 @@
 
 use crate::cfg::{Flow, LoopId};
 use crate::passes::Remark;
-use crate::rtl::{BlockId, Function, HashMap, HashSet, InstId, Origin};
+use crate::rtl::{BlockId, Function, HashMap, HashSet, IdMap, InstId, NameId, Origin, Reg};
 
 pub(super) struct Lineage {
     /// Of the input.
@@ -16,6 +16,8 @@ pub(super) struct Lineage {
     /// What was in each loop just before selection, which hides loads inside other instructions:
     /// the input's loop, whether this is a remainder or fallback of it, and the tag.
     residents: HashSet<(LoopId, bool, u32)>,
+    /// The source's words for each register that an instruction of the input has set.
+    subjects: IdMap<Reg, Option<NameId>>,
 }
 
 impl Lineage {
@@ -26,7 +28,7 @@ impl Lineage {
             func.all_insts().map(|(block, inst)| (inst, flow.loops.loop_of(block), func[inst].origin.tag)).collect();
         sources.iter().zip(1..).for_each(|(&(inst, ..), tag)| func[inst].origin.tag = tag);
         let headers = flow.loops.all().map(|id| (flow.loops.header(id), id)).collect();
-        let mut lineage = Lineage { flow, sources, headers, residents: HashSet::default() };
+        let mut lineage = Lineage { flow, sources, headers, residents: HashSet::default(), subjects: IdMap::default() };
         lineage.observe(func);
         lineage
     }
@@ -54,6 +56,12 @@ impl Lineage {
     pub fn observe(&mut self, func: &Function) {
         if self.flow.loops.is_empty() {
             return;
+        }
+        for (_, inst) in func.all_insts() {
+            let origin = func[inst].origin;
+            if let Some((reg, _)) = func[inst].as_set().filter(|_| self.instruction(origin) == Some(inst)) {
+                self.subjects[reg] = origin.subject;
+            }
         }
         let flow = Flow::new(func);
         for id in flow.loops.all() {
@@ -83,6 +91,11 @@ impl Lineage {
     /// Whether the passes before selection left an instruction in a main or a secondary version of a loop.
     pub fn stayed_until_selection(&self, id: LoopId, secondary: bool, tag: u32) -> bool {
         self.residents.contains(&(id, secondary, tag))
+    }
+
+    /// The source's words for the value of a register, in any version of the function.
+    pub fn subject_of(&self, reg: Reg) -> Option<NameId> {
+        self.subjects[reg]
     }
 
     /// The input's loop that the loop with this header came from.

@@ -14,10 +14,14 @@ mod html;
 mod json;
 mod leftovers;
 mod lineage;
+mod records;
+mod story;
 mod text;
+mod wording;
+mod work;
 
 pub use dot::{dot, dot_with_facts};
-pub use explanation::Explanation;
+pub use explanation::{Explanation, RunError};
 #[cfg(feature = "report")]
 pub use json::json_lines;
 

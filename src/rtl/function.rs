@@ -133,6 +133,8 @@ pub struct Function {
     /// Whether it is expected to be called once in a run, as a program's entry point is. This only
     /// guides what is worth more code.
     pub runs_once: bool,
+    /// How often a profile saw it called. Only explanations use this.
+    pub entry_count: Option<u64>,
     /// The registers that hold references to a collector's objects, or null. The pipeline starts by listing those that
     /// live across each [safepoint](super::Call::safepoint) at that call, which empties this.
     pub references: Vec<Reg>,
@@ -142,6 +144,7 @@ pub struct Function {
     pub(super) vectors: Interner<[u32; 4]>,
     pub(super) simd_constants: Interner<Vec<u64>>,
     pub(super) pools: Interner<Vec<ExprId>>,
+    pub(super) inlined: Interner<Vec<super::InlinedCall>>,
     pub(super) clobber_sets: Interner<Vec<Reg>>,
     regs: Vec<RegInfo>,
     hard_regs: HashMap<Arc<str>, Reg>,
@@ -169,6 +172,7 @@ impl Function {
             signature: Signature::default(),
             selected: false,
             runs_once: false,
+            entry_count: None,
             references: Vec::new(),
             exprs: Interner::default(),
             summaries: Vec::new(),
@@ -176,6 +180,7 @@ impl Function {
             vectors: Interner::default(),
             simd_constants: Interner::default(),
             pools: Interner::default(),
+            inlined: Interner::default(),
             clobber_sets,
             regs: Vec::new(),
             hard_regs: HashMap::default(),

@@ -154,6 +154,8 @@ pub struct Origin {
     pub subject: Option<NameId>,
     /// The embedder's own number; 0 when there is none.
     pub tag: u32,
+    /// One more than the index of its [inlined calls](super::Function::inlined_calls) in its function; 0 for none.
+    pub(crate) inlined: u32,
 }
 
 /// An instruction.

@@ -16,6 +16,7 @@ mod float_format;
 mod function;
 mod handler;
 mod ids;
+mod inlined;
 mod inst;
 mod lanes;
 mod lifetime;
@@ -59,6 +60,7 @@ pub use ids::{
     VectorId,
 };
 pub(crate) use ids::{HashMap, HashSet, IdLists, IndexMap, dense_id};
+pub use inlined::InlinedCall;
 pub use inst::{Dest, FrameOp, Inst, InstKind, Origin, Switch};
 pub use lanes::{Lane, LaneMask, Swizzle};
 pub(crate) use lifetime::Lifetime;

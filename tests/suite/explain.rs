@@ -54,7 +54,7 @@ fn explain(name: &str) -> Explanation {
 #[test]
 fn the_hottest_loop_comes_first_with_its_culprit() {
     let text = explain("fill").to_string();
-    let first = text.split("\n\n").next().unwrap();
+    let first = text.split("\n\n").nth(1).unwrap();
     assert!(first.starts_with("a.c:31: loop in `scale`, depth 2"), "{text}");
     assert!(first.contains("`p->width` may be overwritten by the store to `out[i]` at line 33"), "{text}");
     assert!(first.contains("`k * k`: moved before the loop"), "{text}");
@@ -66,7 +66,7 @@ fn a_refusal_that_versioning_overcame_is_told_of_the_fallback_only() {
     let counted = PROGRAM.replace("NAME", "fill").replace("%value = add %square, %i", "%value = mul %width, %i");
     let module = rtl::parse(&counted.replace("(lt %i, %width)", "(lt %i, %k)")).unwrap();
     let text = Explanation::new(module, &Target::builtin("x86_64").unwrap(), &Options::default()).unwrap().to_string();
-    let (main, fallback) = text.split("\n\n").next().unwrap().split_once("In a remainder or fallback").expect(&text);
+    let (main, fallback) = text.split("\n\n").nth(1).unwrap().split_once("In a remainder or fallback").expect(&text);
     assert!(main.contains("`p->width`: moved before the loop") && !main.contains("overwritten"), "{text}");
     assert!(fallback.contains("`p->width` may be overwritten"), "{text}");
 }
@@ -124,7 +124,7 @@ fn a_vector_loop_tells_its_width_and_its_cost_for_one_trip() {
     let text = Explanation::new(program("fill"), &target, &Options::default()).unwrap().to_string();
     let story = text.split("loop in `fill`").nth(1).unwrap();
     assert!(story.contains("trips at a time"), "{text}");
-    let costs = story.split("Cost per trip ").nth(1).unwrap().split(';').next().unwrap();
+    let costs = story.split("cost per trip ").nth(1).unwrap().split(';').next().unwrap();
     let costs: Vec<f64> = costs.split(" -> ").map(|cost| cost.parse().unwrap()).collect();
     assert!(costs[1] < costs[0] / 2.0, "{text}");
 }

@@ -8,6 +8,7 @@ mod division;
 mod docs;
 mod exceptions;
 mod explain;
+mod explain_heat;
 mod files;
 mod filetests;
 mod interpreter;

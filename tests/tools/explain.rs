@@ -76,6 +76,38 @@ fn every_invariant_instruction_left_in_a_kernel_has_a_reason() {
     assert!(explained > 0 && unexplained.is_empty(), "{explained} explained, but not {unexplained:#?}");
 }
 
+const INLINED: &str = "struct image { int width; unsigned char *pixels; };
+static void dim(struct image *in, int low, int high) {
+  for (int x = 0; x < in->width; x++)
+    in->pixels[x] = in->pixels[x] > high - low ? in->pixels[x] / (high < 9 ? low : high) : 0;
+}
+static int width_of(const struct image *in) { return in->width; }
+static void twice(struct image *in, int low) { dim(in, low, in->pixels[1]); }
+void process(struct image *in, int low, int *out) {
+  twice(in, low);
+  for (int i = 0; out[i]; i++)
+    out[i] += width_of(in);
+}
+";
+
+#[test]
+fn debug_information_gives_call_sites_and_expressions() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = folder.path().join("dim.c");
+    fs::write(&source, INLINED).unwrap();
+    let text = stdout_of(Command::new(LOOPHOIST).arg("explain").arg(ir_of(&source, folder.path())));
+    for words in [
+        "dim.c:3: loop in `process`",
+        "Inlined from `dim`, called at dim.c:7 in `twice`, called at dim.c:9",
+        "`high - low`",
+        "`(in->pixels[1] < 9) ? low : high`",
+        "line 6 of width_of, inlined at line 11: `in->width`",
+    ] {
+        assert!(text.contains(words), "no {words:?} in\n{text}");
+    }
+    assert!(text.split('%').skip(1).all(|rest| !rest.starts_with(char::is_alphanumeric)), "{text}");
+}
+
 /// Uses the page as a reader would, and leaves what it saw in the title.
 const READER: &str = include_str!("data/reader.js");
 

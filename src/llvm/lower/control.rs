@@ -99,7 +99,10 @@ impl Lowering<'_, '_> {
         // The edge to a landing pad has been made with the call.
         let only =
             if instruction.opcode == Opcode::Invoke { self.body.block_named(self.body.exits(block)[0]) } else { None };
+        // The words for a branch's condition say nothing of the copies before it.
+        let subject = self.out.origin.subject.take();
         self.feed_phis(block, only)?;
+        self.out.origin.subject = subject;
         self.note_loop_hints(block)?;
         let weights = match self.body.blocks[block].weights {
             Some(node) => self.unit.metadata.branch_weights(node),

@@ -92,6 +92,7 @@ pub(super) fn function<'a>(
     let flow = Flow::new(body);
     let mut out = Emitter::new(Function::new(header.symbol));
     out.func.runs_once = unit.globals[header.symbol].name() == "main";
+    out.func.entry_count = header.profile.and_then(|node| unit.metadata.entry_count(node));
     out.func.reserve(body.instructions.len() * 3 / 2);
     let frame = Frame::plan(body, &flow, &mut unit.types, &mut out.func)?;
     let mut lowering = Lowering {
@@ -163,7 +164,7 @@ impl<'l, 'a> Lowering<'l, 'a> {
         };
         let subject = Describer { body: self.body, variables: &self.variables, unit }.subject(instruction);
         let subject = subject.map(|text| unit.globals.intern_name(&text));
-        Origin { subject, ..unit.metadata.origin(node, &mut unit.globals) }
+        Origin { subject, ..unit.metadata.origin(node, &mut unit.globals, &mut self.out.func) }
     }
 
     /// What to call the registers of a local; empty for nothing.

@@ -21,6 +21,8 @@ pub(super) struct Trailer<'a> {
     pub personality: Option<SymbolId>,
     /// The `!dbg` of a global.
     pub variable: Option<Node>,
+    /// The `!prof` of a function.
+    pub profile: Option<Node>,
     /// Those that ask for something.
     pub attributes: Vec<Attribute<'a>>,
 }
@@ -166,6 +168,7 @@ impl<'a> Parser<'a> {
                 let mut attribute = Attribute::new(Place::Attachment, token.text, token.offset);
                 match self.attachment()? {
                     ("dbg", node) => trailer.variable = node,
+                    ("prof", node) => trailer.profile = node,
                     ("func_sanitize", Some(node)) => attribute.value = self.unit.metadata.type_hash(node),
                     _ => {}
                 }

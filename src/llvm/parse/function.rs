@@ -74,8 +74,9 @@ impl<'a> Parser<'a> {
         })?;
         let mut trailer = self.function_attributes()?;
         trailer.promises.allocates = result_attributes.no_alias;
-        let Trailer { promises, personality, .. } = trailer;
-        let header = Header { symbol, offset, result, result_attributes, params, variadic, personality, promises };
+        let Trailer { promises, personality, profile, .. } = trailer;
+        let header =
+            Header { symbol, offset, result, result_attributes, params, variadic, personality, promises, profile };
         Ok(Some((prefix, header, trailer)))
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::rtl::{BlockId, Function, Globals, InstId, Origin};
+use crate::rtl::{BlockId, Function, Globals, InlinedCall, InstId, Origin};
 
 /// What became of a chance to optimise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +26,8 @@ pub struct LoopSite {
     pub name: String,
     /// The first source position in the header.
     pub origin: Origin,
+    /// The [calls](Function::inlined_calls) that brought that position into the function.
+    pub inlined: Vec<InlinedCall>,
 }
 
 /// An instruction, as it was when a remark was made.
@@ -38,12 +40,15 @@ pub struct InstSite {
     pub text: String,
     /// Where it came from.
     pub origin: Origin,
+    /// The [calls](Function::inlined_calls) that brought it into the function.
+    pub inlined: Vec<InlinedCall>,
 }
 
 impl InstSite {
     /// Records an instruction as it is now.
     pub fn new(func: &Function, globals: &Globals, id: InstId) -> InstSite {
-        InstSite { id, text: func.show(globals, id).to_string(), origin: func[id].origin }
+        let origin = func[id].origin;
+        InstSite { id, text: func.show(globals, id).to_string(), origin, inlined: func.inlined_calls(origin).to_vec() }
     }
 }
 
@@ -150,7 +155,8 @@ impl Remark {
     pub fn in_loop(self, func: &Function, header: BlockId) -> Remark {
         let origin = func[header].insts.iter().map(|&inst| func[inst].origin).find(|origin| origin.line != 0);
         let name = func[header].name.as_deref().unwrap_or_default().to_owned();
-        Remark { site: Some(LoopSite { header, name, origin: origin.unwrap_or_default() }), ..self }
+        let origin = origin.unwrap_or_default();
+        Remark { site: Some(LoopSite { header, name, origin, inlined: func.inlined_calls(origin).to_vec() }), ..self }
     }
 
     /// Names the instruction concerned.

@@ -128,7 +128,8 @@ impl<'a> Verifier<'a> {
         let func = self.func;
         exists(inst.clobbers, func.clobber_sets.values.len(), "set of clobbers")?;
         func[inst.clobbers].iter().try_for_each(|&reg| exists(reg, func.reg_bound(), "register"))?;
-        for name in [inst.origin.file, inst.origin.subject].into_iter().flatten() {
+        let inlined = self.func.inlined_calls(inst.origin).iter().map(|call| call.file);
+        for name in [inst.origin.file, inst.origin.subject].into_iter().chain(inlined).flatten() {
             exists(name, self.globals.name_count(), "string")?;
         }
         let mut outcome = inst.handler().map_or(Ok(()), |handler| self.handler_ids(handler));

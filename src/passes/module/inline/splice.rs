@@ -6,8 +6,8 @@ use crate::cfg::{UnwindEdge, split_unwind_edges};
 use crate::passes::Context;
 use crate::passes::module::beyond_one_call;
 use crate::rtl::{
-    AliasGroup, BlockId, Call, Dest, Expr, ExprId, FrameOp, Function, Globals, Handler, HashMap, IdMap, Inst, InstId,
-    InstKind, Lifetime, Mem, MemId, Mode, Object, Op, Origin, PassingKind, Reg, Root, SlotId, pieces,
+    AliasGroup, BlockId, Call, Dest, Expr, ExprId, FrameOp, Function, Globals, Handler, HashMap, IdMap, InlinedCall,
+    Inst, InstId, InstKind, Lifetime, Mem, MemId, Mode, Object, Op, Origin, PassingKind, Reg, Root, SlotId, pieces,
 };
 
 /// Inlines each call, given with its callee's body, in one sweep over the function.
@@ -90,6 +90,7 @@ struct Copier<'a> {
     mems: IdMap<MemId, Option<MemId>>,
     domains: HashMap<u32, u32>,
     allocations: HashMap<u32, Object>,
+    inlined: HashMap<u32, u32>,
 }
 
 impl<'a> Copier<'a> {
@@ -116,6 +117,7 @@ impl<'a> Copier<'a> {
             mems: IdMap::default(),
             domains: HashMap::default(),
             allocations: HashMap::default(),
+            inlined: HashMap::default(),
         }
     }
 
@@ -250,7 +252,7 @@ impl<'a> Copier<'a> {
     }
 
     fn inst(&mut self, original: &Inst) -> Inst {
-        let mut inst = original.clone();
+        let mut inst = original.clone().at(self.origin_of(original.origin));
         inst.map_trees(|tree| self.tree(tree));
         inst.map_dest_regs(|reg| self.reg(reg));
         if let Some(roots) = inst.roots_mut() {
@@ -272,6 +274,19 @@ impl<'a> Copier<'a> {
             _ => {}
         }
         inst
+    }
+
+    /// Adds this call to those through which an instruction came.
+    fn origin_of(&mut self, origin: Origin) -> Origin {
+        if origin.line == 0 {
+            return Origin { inlined: 0, ..origin };
+        }
+        let inlined = *self.inlined.entry(origin.inlined).or_insert_with(|| {
+            let own = [InlinedCall::new(self.globals[self.callee.symbol].name(), self.origin)];
+            let calls = [self.callee.inlined_calls(origin), &own, self.func.inlined_calls(self.origin)].concat();
+            self.func.with_inlined_calls(origin, calls).inlined
+        });
+        Origin { inlined, ..origin }
     }
 
     fn tree(&mut self, tree: ExprId) -> ExprId {

@@ -201,6 +201,8 @@ impl<'a> Body<'_, 'a> {
                 self.func.selected = true;
             } else if self.outer.cursor.eat("runs_once") {
                 self.func.runs_once = true;
+            } else if self.outer.cursor.eat("entry_count") {
+                self.func.entry_count = Some(self.outer.cursor.unsigned()?);
             } else if self.outer.cursor.eat("file") {
                 self.file = Some(self.interned_string()?);
             } else if !self.outer.symbol_attribute(self.func.symbol)? {

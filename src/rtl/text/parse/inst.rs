@@ -28,7 +28,7 @@ const KEYWORDS: [&str; 15] = [
     "call",
     "opaque",
 ];
-const ATTRIBUTES: [&str; 17] = [
+const ATTRIBUTES: [&str; 18] = [
     "precise",
     "safepoint",
     "handler",
@@ -36,6 +36,7 @@ const ATTRIBUTES: [&str; 17] = [
     "clobbers",
     "at",
     "subject",
+    "inlined",
     "tag",
     "weights",
     "cost",
@@ -323,6 +324,7 @@ impl<'a> Body<'_, 'a> {
             }
             ("at", _) => self.position(&mut inst.origin)?,
             ("subject", _) => inst.origin.subject = Some(self.interned_string()?),
+            ("inlined", _) => inst.origin = self.inlined_calls(inst.origin)?,
             ("tag", _) => inst.origin.tag = self.outer.cursor.unsigned()?,
             ("weights", InstKind::Switch(switch)) => switch.weights = self.weights()?,
             ("weights", InstKind::Branch { weights, .. }) => {
@@ -380,6 +382,18 @@ impl<'a> Body<'_, 'a> {
             );
         }
         Ok(effects)
+    }
+
+    /// `("callee" at 12:5, ...)`.
+    fn inlined_calls(&mut self, origin: Origin) -> Parsed<Origin> {
+        self.outer.cursor.expect("(")?;
+        let calls = list!(self.outer.cursor, ")", {
+            let (callee, mut call) = (self.outer.cursor.string()?, Origin::default());
+            self.outer.cursor.expect("at")?;
+            self.position(&mut call)?;
+            crate::rtl::InlinedCall::new(&callee, call)
+        });
+        Ok(self.func.with_inlined_calls(origin, calls))
     }
 
     /// `12:5`, `"file.c":12:5` or `unknown:12:5`; the column may be left out.

@@ -227,14 +227,25 @@ impl Show<'_> {
     }
 
     fn origin(&self, out: &mut Formatter<'_>, origin: Origin, function_file: Option<NameId>) -> fmt::Result {
-        if origin.file.is_some() || origin.line != 0 || origin.column != 0 {
+        let position = |out: &mut Formatter<'_>, file: Option<NameId>, line: u32, column: u32| {
             out.write_str(" at ")?;
-            match origin.file {
+            match file {
                 file if file == function_file => {}
                 Some(file) => write!(out, "{}:", Spelled::String(&self.globals[file]))?,
                 None => out.write_str("unknown:")?,
             }
-            write!(out, "{}:{}", origin.line, origin.column)?;
+            write!(out, "{line}:{column}")
+        };
+        if origin.file.is_some() || origin.line != 0 || origin.column != 0 {
+            position(out, origin.file, origin.line, origin.column)?;
+        }
+        if let calls @ [_, ..] = self.func.inlined_calls(origin) {
+            out.write_str(" inlined(")?;
+            separated(out, calls, |out, call| {
+                write!(out, "{}", Spelled::String(&call.callee))?;
+                position(out, call.file, call.line, call.column)
+            })?;
+            out.write_char(')')?;
         }
         if let Some(subject) = origin.subject {
             write!(out, " subject {}", Spelled::String(&self.globals[subject]))?;

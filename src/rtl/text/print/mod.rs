@@ -151,6 +151,7 @@ impl<'a> Show<'a> {
         convention(out, signature.convention)?;
         globals::symbol_attributes(out, self.globals, symbol)?;
         flag(out, self.func.runs_once, "runs_once")?;
+        self.func.entry_count.map_or(Ok(()), |count| write!(out, " entry_count {count}"))?;
         flag(out, self.func.selected, "selected")?;
         if let Some(file) = file {
             write!(out, " file {}", Spelled::String(&self.globals[file]))?;
