@@ -61,7 +61,9 @@ fn llvm_passes_vectors_that_c_does_not() {
     for (machine, flag) in &CPUS[..3] {
         let attributes = if flag.ends_with("v3") { "\"target-cpu\"=\"x86-64-v3\"" } else { "" };
         let (mut cases, mut callees) = (Vec::new(), String::new());
-        for (number, (count, element)) in types.into_iter().enumerate() {
+        // clang 22 crashes on three floats that AArch64 passes on the stack.
+        let types = types.into_iter().filter(|&ty| *machine != "aarch64" || ty != (3, "float"));
+        for (number, (count, element)) in types.enumerate() {
             let ty = format!("<{count} x {element}>");
             // Of eleven arguments, the last two are on the stack.
             let arguments = (0..11).map(|index| format!("{ty} %v{index}")).collect::<Vec<_>>().join(", ");

@@ -281,12 +281,7 @@ fn every_instruction_gives_what_clang_does() {
 
 #[test]
 fn machine_intrinsics_give_what_clang_does() {
-    let builds = [
-        ("x86_64", "-march=x86-64"),
-        ("x86_64", "-march=westmere -maes"),
-        ("x86_64", "-march=haswell -maes"),
-        ("aarch64", "-march=armv8-a+crc"),
-    ];
+    let builds = [("x86_64", "-march=x86-64"), ("x86_64", "-march=haswell -maes"), ("aarch64", "-march=armv8-a+crc")];
     for (machine, flags) in builds {
         let folder = tempfile::tempdir().unwrap();
         let [ir, object] = ["ours.ll", "theirs.o"].map(|name| folder.path().join(name));

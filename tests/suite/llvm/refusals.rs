@@ -119,3 +119,23 @@ fn damaged_input_never_panics() {
     }
     assert!(refused > words.len() * others.len() / 2);
 }
+
+#[test]
+fn vectors_with_wrong_types_are_errors() {
+    for (line, cause) in [
+        ("%r = load <0 x i32>, ptr %p", "at least one element"),
+        ("%r = load <2000 x i32>, ptr %p", "more than 1024"),
+        ("%r = shufflevector <4 x i32> %v, <4 x i32> %v, <2 x i32> <i32 0, i32 8>", "mask"),
+        ("%r = extractvalue <4 x i32> %v, 3", "not members"),
+        ("%r = fadd <4 x i32> %v, %v", "needs a float"),
+        ("%r = bitcast <4 x i32> %v to <4 x i16>", "one size"),
+        ("%r = zext <4 x i32> %v to <8 x i64>", "one length"),
+        ("%r = call <2 x i32> @llvm.vector.extract(<4 x i32> %v, i64 3)", "does not have"),
+        ("%r = call <4 x i32> @llvm.x86.sse2.pmadd.wd(<4 x i32> %v, <4 x i32> %v)", "types of its intrinsic"),
+        ("%r = call <4 x i32> @llvm.aarch64.neon.addp.v4i32(<4 x i32> %v, <4 x i32> %v)", "not supported"),
+    ] {
+        let text = format!("define void @f(ptr %p, <4 x i32> %v) {{\n{line}\nret void\n}}");
+        let message = loophoist::llvm::import(&text).unwrap_err().message;
+        assert!(message.contains(cause), "{line}: {message}");
+    }
+}
