@@ -113,6 +113,7 @@ impl State {
                 }
                 Step::Poll { to, ref place } => {
                     let cell = self.memory.load_cell(self.address(place, cells)?, place.mode)?;
+                    self.skipped_poll |= watching && cell.bits != 0;
                     cells[to as usize] = if watching { Cell::of(0) } else { cell };
                 }
                 Step::LoadAhead { to, ref place } => {

@@ -122,6 +122,8 @@ pub(crate) struct State {
     pub(crate) watch_floats: Option<FloatRules>,
     /// The run depended on bits of a float that a pass may change.
     pub(crate) doubtful: bool,
+    /// A poll gave zero only because it was skipped, as a machine need not do.
+    pub(crate) skipped_poll: bool,
     /// The program called `exit`.
     pub(crate) exited: bool,
 }
@@ -147,6 +149,7 @@ impl State {
             outermost_slots: IdMap::default(),
             watch_floats: None,
             doubtful: false,
+            skipped_poll: false,
             exited: false,
             options,
         }

@@ -130,7 +130,7 @@ impl Baseline<'_> {
             Err(_) => return None,
         };
         let state = &interpreter.state;
-        if state.doubtful || state.trace.count != state.trace.effects.len() as u64 {
+        if state.doubtful || state.skipped_poll || state.trace.count != state.trace.effects.len() as u64 {
             return None;
         }
         let nans = nan_bytes(state.log.as_deref()?)?;
