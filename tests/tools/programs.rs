@@ -94,13 +94,19 @@ fn in_the_interpreter() {
 #[test]
 fn from_other_front_ends() {
     for clang in ["clang-14", "clang-22"] {
-        for level in ["-O0 -g", "-O2 -fno-vectorize -fno-slp-vectorize"] {
+        for level in ["-O0 -g", "-O2"] {
             // That trap catches clang 14's own optimiser: its IR prints the wrong sum, whoever compiles it.
             let is_sprung = clang == "clang-14" && level.starts_with("-O2");
             let skipped: &[&str] = if is_sprung { &["--skip=float_counter_gaps.c"] } else { &[] };
             check(&[&[format!("--front={clang} {level}").as_str()], skipped].concat());
         }
     }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn everyday_c_cpp_and_rust() {
+    score(&["check", "bench/programs/languages", "--front=clang-22 -O2"]);
 }
 
 #[test]
