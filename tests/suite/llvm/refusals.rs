@@ -139,3 +139,11 @@ fn vectors_with_wrong_types_are_errors() {
         assert!(message.contains(cause), "{line}: {message}");
     }
 }
+
+#[test]
+fn a_vector_result_that_reaches_the_x87_is_refused() {
+    let function = "define <3 x double> @f() {\nret <3 x double> zeroinitializer\n}";
+    let module = |machine: &str| format!("target triple = \"{machine}-linux-gnu\"\n{function}");
+    assert!(refusal(&module("x86_64")).message.contains("three doubles"));
+    assert!(llvm::import(&module("aarch64")).is_ok());
+}

@@ -148,7 +148,14 @@ impl Lowering<'_, '_> {
         }
         let integers = modes.iter().filter(|mode| mode.is_int()).count();
         let others = modes.len() - integers;
+        let is_vector = matches!(self.unit.types[ty], Type::Vector(..));
+        let is_three_floats = is_vector && modes.len() == 3 && modes.iter().all(|mode| mode.is_float());
         Ok(match self.unit.types.machine.name {
+            // LLVM returns the third on the stack of the x87.
+            Some("x86_64") if is_three_floats => {
+                let help = "return four elements, or compile with AVX2";
+                return Err(Fault::unsupported("a result of three doubles in a vector", help));
+            }
             Some("aarch64") => integers > 8 || others > 8,
             Some("riscv64") => modes.len() > 2,
             _ => integers > 3 || others > 4,
