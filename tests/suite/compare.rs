@@ -152,7 +152,7 @@ fn the_commands_report_and_set_their_status() {
     let files = [
         ("program", PROGRAM.to_owned()),
         ("swapped", PROGRAM.replace("mul %a, 3", "mul 3, %a")),
-        ("rewritten", PROGRAM.replace("mul %a, 3", "add (shl %a, 1), %a")),
+        ("rewritten", PROGRAM.replace("mul %a, 3", "mul (add (or %a, 5), (add (and %a, 5), -5)), 3")),
         ("wrong", PROGRAM.replace("sub", "add")),
         ("undefined", PROGRAM.replace("return", "unreachable ;")),
     ];

@@ -29,6 +29,8 @@ struct Buffer {
     bytes: Vec<u8>,
     /// The mode of the values that fill it, once it has been read.
     filled: Option<Mode>,
+    /// How far its contents have been shifted. Messages count from where they began.
+    shift: i64,
 }
 
 /// All that a run starts from.
@@ -60,7 +62,7 @@ impl Input {
     /// One buffer, whose address is the only argument.
     #[cfg(feature = "cli")]
     pub(super) fn of_buffer(base: u64, bytes: Vec<u8>) -> Input {
-        let buffers = vec![Buffer { base, bytes, filled: None }];
+        let buffers = vec![Buffer { base, bytes, filled: None, shift: 0 }];
         Input { arguments: vec![Value::from_bits(Mode::I64, base)], buffers, ..Input::default() }
     }
 
@@ -86,6 +88,7 @@ impl Input {
         for (buffer, distance) in shifted.buffers.iter_mut().zip(distances) {
             let length = buffer.bytes.len() as i64;
             buffer.bytes.rotate_right(distance.rem_euclid(length) as usize);
+            buffer.shift += distance;
         }
         shifted.patches.retain_mut(|(address, value)| {
             let home = self.buffer_at(*address);
@@ -151,7 +154,8 @@ impl Input {
 
     pub(super) fn describe_address(&self, address: u64) -> Option<String> {
         let index = self.buffer_at(address)?;
-        Some(format!("buffer{index}{:+}", address.wrapping_sub(self.buffers[index].base + LEAD) as i64))
+        let Buffer { base, shift, .. } = self.buffers[index];
+        Some(format!("buffer{index}{:+}", address.wrapping_sub(base + LEAD) as i64 - shift))
     }
 }
 
@@ -282,7 +286,7 @@ impl<'a> Maker<'a> {
     fn new_buffer(&mut self, needed: u64, hidden: bool, memory: &mut Memory) -> Result<u64, Stop> {
         let bytes = vec![0; needed.clamp(BUFFER_SIZE - LEAD, 1 << 24) as usize + LEAD as usize];
         let base = memory.allocate(&bytes)?;
-        self.input.buffers.push(Buffer { base, bytes, filled: None });
+        self.input.buffers.push(Buffer { base, bytes, filled: None, shift: 0 });
         if hidden { &mut self.input.mock.hidden } else { &mut self.input.mock.exposed }.push(base);
         Ok(base + LEAD)
     }
