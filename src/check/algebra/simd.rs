@@ -1,4 +1,4 @@
-//! The cases for the identities by which the [`SimdBuilder`] does what a target lacks.
+//! The cases for the identities and detours by which the [`SimdBuilder`] does what a target lacks.
 
 use super::{Area, Checker, Shape, builtin, variant_of_tiny};
 use crate::passes::vector::lower::SimdBuilder;
@@ -24,6 +24,12 @@ const SIMPLIFIED: &[&str] = &[
     "element.i32 (insert %x, %s:i32, {0 2}), {0 1 2}",
     "concat.W (low.N %u), (high.N {%u %v})",
     "add (element.i32 %c, 1), 2",
+];
+
+/// A signalling NaN whose fraction shares no bit with that of the quiet NaN among the inputs.
+const TWO_NANS: &[&str] = &[
+    "{fmin fmax} %s:f32x4, (bitcast.f32x4 0x7f800001:i32x4)",
+    "{fmin fmax} (bitcast.f64x2 0x7ff0000000000001:i64x2), %s:f64x2",
 ];
 
 /// A machine that holds 32 bytes but computes with 16, as the first AVX did, and has no `blend`.
@@ -57,7 +63,7 @@ fn rebuild(func: &mut Function, globals: &Globals, target: &Target) {
     for (reg, src) in sets {
         let mut expr = builder.func[src];
         expr.operands_mut().iter_mut().for_each(|operand| *operand = *values.get(operand).unwrap_or(operand));
-        result = Some(builder.build(expr));
+        result = Some(builder.build_somehow(expr));
         values.extend(result.map(|value| (builder.func.reg(reg), value)));
     }
     if builder.has_used_stack() {
@@ -67,6 +73,21 @@ fn rebuild(func: &mut Function, globals: &Globals, target: &Target) {
     func[entry].insts.clear();
     code.into_iter().for_each(|each| _ = func.push(entry, each.inst));
     func.push(entry, InstKind::Return(result.into_iter().collect()).into());
+}
+
+/// Divisors and shift counts, without which some detours are not taken.
+fn check_constant_operands(checker: &mut Checker, mode: Mode) {
+    let bits = mode.element().bits();
+    let counts: Vec<String> = (0..mode.count()).map(|index| ((index * 5 + bits - 1) % bits).to_string()).collect();
+    let templates = [
+        "{udiv urem sdiv srem} %x, %c".to_owned(),
+        "{sdiv srem} %x, {0 -1} precise".to_owned(),
+        format!("shl %x, (elements.N [{}])", counts.join(", ")),
+        format!("ashr %x, {{1 {}}}", bits - 1),
+    ];
+    for template in &templates {
+        Shape::parse(template, [mode; 2]).iter().for_each(|shape| checker.check(shape, usize::MAX));
+    }
 }
 
 #[test]
@@ -90,7 +111,7 @@ fn every_simd_identity_is_right() {
             checker.check(&Shape::of_operation(&operation, Some(1)), if first == Mode::I8X16 { 256 } else { 4 });
         }
     }
-    for template in SIMPLIFIED {
+    for template in [SIMPLIFIED, TWO_NANS].concat() {
         Shape::parse(template, [Mode::I32X4, Mode::I32X8]).iter().for_each(|shape| checker.check(shape, 8));
     }
     for &mode in Mode::SIMD {
@@ -102,6 +123,9 @@ fn every_simd_identity_is_right() {
         for template in [&permute, &insert, &element] {
             Shape::parse(template, [mode; 2]).iter().for_each(|shape| checker.check(shape, 1));
         }
+    }
+    for mode in [Mode::I8X16, Mode::I16X8, Mode::I32X4, Mode::I64X2] {
+        check_constant_operands(&mut checker, mode);
     }
     checker.finish(Area::Simd);
 }
