@@ -262,6 +262,10 @@ impl<'a> Interpreter<'a> {
         self.globals.find(name).map(|symbol| self.addresses[symbol])
     }
 
+    pub(crate) fn globals(&self) -> &Globals {
+        self.globals
+    }
+
     pub(crate) fn addresses(&self) -> &IdMap<SymbolId, u64> {
         &self.addresses
     }

@@ -4,7 +4,7 @@ use super::Baseline;
 use super::input::Input;
 use super::outcome::{End, is_defined};
 use crate::interp::{Event, Interpreter};
-use crate::rtl::{Object, PassingKind};
+use crate::rtl::PassingKind;
 
 /// So many runs keep their room, from which the search for boundaries can go further.
 const ROOMY_RUNS: usize = 6;
@@ -34,14 +34,13 @@ impl Baseline<'_> {
         let params = self.program.function(self.name).map_or(&[][..], |func| &func.signature.params);
         let log = interpreter.state.log.as_deref().unwrap_or_default();
         let room = |buffer: std::ops::Range<u64>| {
-            let (mut low, mut high, mut align, mut names_object) = (buffer.end, buffer.start, 1, false);
+            let (mut low, mut high, mut align) = (buffer.end, buffer.start, 1);
             for event in log {
                 let Event::Access(touch) = event else { continue };
                 if touch.object == buffer.start {
                     let mem = &self.program.functions[touch.function][touch.mem];
                     (low, high) = (low.min(touch.address), high.max(touch.address + u64::from(touch.mode.bytes())));
                     align = align.max(u64::from(mem.align));
-                    names_object |= mem.object != Object::Unknown;
                 }
             }
             if low >= high {
@@ -51,10 +50,8 @@ impl Baseline<'_> {
                 let Some(pointer) = argument.bits().filter(|pointer| buffer.contains(pointer)) else { continue };
                 let copied = if let PassingKind::ByValue { size, .. } = param.passing.kind { size.into() } else { 0 };
                 let promised = param.dereferenceable.max(copied);
-                // An argument that names an object must point into it.
-                if promised > 0 || names_object {
-                    (low, high) = (low.min(pointer), high.max(pointer.saturating_add(promised)));
-                }
+                // A pass may name an object by an argument, which must then point into it.
+                (low, high) = (low.min(pointer), high.max(pointer.saturating_add(promised)));
             }
             match towards_start {
                 true => -(((low - buffer.start) / align * align) as i64),

@@ -136,7 +136,10 @@ impl Input {
     /// Sets up a freshly reset interpreter.
     pub(super) fn load(&self, interpreter: &mut Interpreter<'_>) -> Result<(), Stop> {
         self.mock.chances_to_end.set(0);
-        interpreter.set_host(Mock { pointer: Some(interpreter.state.pointer_mode), ..self.mock.clone() });
+        // Two versions of a module may number their symbols differently.
+        let exception_types = interpreter.globals().exception_types().collect();
+        let pointer = Some(interpreter.state.pointer_mode);
+        interpreter.set_host(Mock { pointer, exception_types, ..self.mock.clone() });
         let memory = interpreter.memory_mut();
         self.buffers.iter().try_for_each(|buffer| memory.allocate(&buffer.bytes).map(drop))?;
         Ok(self.patches.iter().try_for_each(|&(address, value)| memory.store(address, value))?)
@@ -213,8 +216,7 @@ impl<'a> Maker<'a> {
             kind => *kind == SymbolKind::ExternalData && !matches!(globals[symbol].name(), "stdout" | "stderr"),
         });
         let exposed = exposed.take(MOST_EXPOSED_DATA).map(|symbol| fresh.addresses()[symbol]).collect();
-        let exception_types = globals.exception_types().collect();
-        let mock = Mock { exposed, exception_types, writes: true, harsh: run % 4 == 3, ..Mock::default() };
+        let mock = Mock { exposed, writes: true, harsh: run % 4 == 3, ..Mock::default() };
         self.input =
             Input { mock, unspecified: if run.is_multiple_of(2) { 0 } else { u64::from(run) + 2 }, ..Input::default() };
         let func = self.program.functions[function];

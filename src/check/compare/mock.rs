@@ -26,7 +26,7 @@ pub(super) struct Mock {
     pub(super) chances_to_end: Rc<Cell<u64>>,
     pub(super) ends_at: Option<u64>,
     /// Those of the module. It throws these, and one more.
-    pub(super) exception_types: Rc<[SymbolId]>,
+    pub(super) exception_types: Vec<SymbolId>,
     pub(super) collector: MovingCollector,
 }
 

@@ -2,7 +2,7 @@
 //! tested on what it can do. Each change keeps the module's alias facts true.
 
 use crate::check::patterns::Need;
-use crate::rtl::{Effects, ExprId, Function, HashMap, Inst, InstId, InstKind, Mode, Module, Op, Opaque, Switch};
+use crate::rtl::{Effects, Expr, ExprId, Function, HashMap, Inst, InstId, InstKind, Mode, Module, Op, Opaque, Switch};
 use crate::target::{Cost, Target};
 
 pub(super) fn restrict(module: &mut Module, target: &Target) {
@@ -40,9 +40,15 @@ impl Restrictor<'_> {
             _ => func.rewrite(tree, &mut |func, node| self.node(func, node)),
         });
         if let Some((_, value)) = func.store_of(&func[id])
-            && !(self.has_addresses && self.has(Need::Store(func[value].mode)))
+            && !(self.has_addresses && self.has(Need::Store(func[value].mode.element())))
         {
-            // The value can still be seen.
+            // The value can still be seen, or one element of it where no register may hold the whole.
+            let (mode, first) = (func[value].mode, func.int(Mode::I32, 0));
+            let value = if mode.is_simd() {
+                func.intern(Expr::new(Op::Element, mode.element(), &[value, first]))
+            } else {
+                value
+            };
             let show = Opaque::new("show", &[value], &[], Effects::UNKNOWN, Cost::SIMPLE.speed);
             func[id].kind = InstKind::Opaque(Box::new(show));
         }
