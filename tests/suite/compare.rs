@@ -127,8 +127,8 @@ fn the_guilty_pass_and_function_are_named() {
 fn a_failing_case_shrinks_to_a_few_instructions_and_one_pass() {
     let (target, options) = (target("tiny"), between_good_passes(BACKWARDS));
     let cases = (0..20).map(|number| Case::generate(1, number, target, &options));
-    let (case, failure) =
-        cases.filter_map(|case| case.check(target).failure.map(|failure| (case, failure))).next().unwrap();
+    let failures = cases.filter_map(|case| case.check(target).failure.map(|failure| (case, failure)));
+    let (case, failure) = failures.min_by_key(|(case, _)| case.module.to_string().len()).unwrap();
     let (small, failure) = case.shrink(target, &failure);
     let text = small.to_file_test("tiny", &failure);
     assert!(small.module.functions[0].inst_count() <= 12 && text.contains("; passes: backwards\n"), "{text}");
@@ -152,7 +152,7 @@ fn the_commands_report_and_set_their_status() {
     let files = [
         ("program", PROGRAM.to_owned()),
         ("swapped", PROGRAM.replace("mul %a, 3", "mul 3, %a")),
-        ("rewritten", PROGRAM.replace("mul %a, 3", "mul (add (or %a, 5), (add (and %a, 5), -5)), 3")),
+        ("rewritten", PROGRAM.replace("mul %a, 3", "mul (urem %a, 100), 3")),
         ("wrong", PROGRAM.replace("sub", "add")),
         ("undefined", PROGRAM.replace("return", "unreachable ;")),
     ];

@@ -115,8 +115,14 @@ fn every_pass_changes_more_of_the_cases_than_its_floor() {
     for &(name, cases, floors) in FLOORS {
         let target = Target::builtin(name).or_else(|_| target("x86_64").with_cpu(name)).unwrap();
         let mut changed: BTreeMap<&str, u64> = BTreeMap::new();
+        // Some passes wait to be told that our backend follows, and that no other module will come.
+        let mut options = Options::default();
+        if name == "riscv64" {
+            options.simd = true;
+            options.set("module.closed", "true").unwrap();
+        }
         for number in 0..cases {
-            let passes = passes_that_change(Case::generate(1, number, &target, &Options::default()), &target);
+            let passes = passes_that_change(Case::generate(1, number, &target, &options), &target);
             passes.into_iter().for_each(|pass| *changed.entry(pass).or_default() += 1);
         }
         for &(share, passes) in floors {

@@ -138,6 +138,10 @@ fn no_transformation_that_the_interpreter_refutes_is_proved() {
             }
             rtl::verify(&after).unwrap();
             let difference = compare(&before, &after, target, &options).difference;
+            // Proofs are slow, and once enough right edits have one, only the wrong edits matter.
+            if difference.is_none() && proved > 100 {
+                return false;
+            }
             let proof = prove(&before.functions[0], &after.functions[0], Kinship::Edited, &before.globals, target);
             proved += usize::from(proof.is_ok());
             difference

@@ -95,9 +95,10 @@ fn in_the_interpreter() {
 fn from_other_front_ends() {
     for clang in ["clang-14", "clang-22"] {
         for level in ["-O0 -g", "-O2"] {
-            // That trap catches clang 14's own optimiser: its IR prints the wrong sum, whoever compiles it.
+            // Two traps catch clang 14's own optimiser: its IR prints the wrong sums, whoever compiles it.
             let is_sprung = clang == "clang-14" && level.starts_with("-O2");
-            let skipped: &[&str] = if is_sprung { &["--skip=float_counter_gaps.c"] } else { &[] };
+            let skipped: &[&str] =
+                if is_sprung { &["--skip=float_counter_gaps.c", "--skip=apart_within_one_trip.c"] } else { &[] };
             check(&[&[format!("--front={clang} {level}").as_str()], skipped].concat());
         }
     }

@@ -271,11 +271,13 @@ impl Generator<'_> {
         self.simple_loop(
             |_| bound,
             |generator, _| {
-                let (value, join) = (generator.load(false, Mode::I32, ANY), generator.func.new_block());
-                let (result, count) = (generator.func.new_reg(Mode::I32), generator.random.between(3, 4));
+                // Only in narrow modes would vectors beat a table.
+                let mode = generator.random.pick(&[Mode::I8, Mode::I16, Mode::I32]);
+                let (value, join) = (generator.load(false, mode, ANY), generator.func.new_block());
+                let (result, count) = (generator.func.new_reg(mode), generator.random.between(3, 4));
                 for arm in generator.switch_on(value, &(1..=count).collect::<Vec<_>>()) {
                     generator.block = arm;
-                    let constant = generator.constant(Mode::I32);
+                    let constant = generator.constant(mode);
                     generator.set(result, constant);
                     generator.jump(join, join);
                 }
