@@ -16,6 +16,7 @@ use super::split_block;
 use crate::rtl::{BlockId, Cond, Function, Handler, Inst, InstId, InstKind, Lifetime, Mode, Op, Reg};
 
 /// A call that has lost its handler, and is the last instruction of its block but for a jump to `returned`.
+#[cfg_attr(not(feature = "backend"), expect(dead_code, reason = "only a backend follows the way that returns"))]
 pub(crate) struct UnwindEdge {
     pub(crate) call: InstId,
     pub(crate) jump: InstId,

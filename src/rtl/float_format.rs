@@ -88,6 +88,7 @@ impl X87Op {
         X87Op::NAMES[self as usize].1
     }
 
+    #[cfg_attr(not(feature = "backend"), allow(dead_code, reason = "it serves the backend and the importer"))]
     pub(crate) fn inputs(self) -> &'static [Mode] {
         match self {
             X87Op::Add | X87Op::Subtract | X87Op::Multiply | X87Op::Divide => &[Mode::I64; 4],
@@ -97,6 +98,7 @@ impl X87Op {
         }
     }
 
+    #[cfg_attr(not(feature = "backend"), allow(dead_code, reason = "it serves the backend and the importer"))]
     pub(crate) fn outputs(self) -> &'static [Mode] {
         match self {
             X87Op::ToF32 => &[Mode::F32],
@@ -108,6 +110,7 @@ impl X87Op {
 
 impl Function {
     /// Whether a float of a format that `is_wanted` enters or leaves the function, or the x87 unit works on one.
+    #[cfg_attr(not(feature = "backend"), allow(dead_code, reason = "it serves the backend and the importer"))]
     pub(crate) fn has_float_format(&self, is_wanted: impl Fn(FloatFormat) -> bool) -> bool {
         let is_passed = |passing: Passing| passing.format.is_some_and(&is_wanted);
         let is_returned = |formats: &ResultFormats| formats.iter().any(|result| is_wanted(result.1));

@@ -118,7 +118,7 @@ impl Target {
     /// How the names start of the library functions that its patterns call.
     pub(crate) fn library_stems(&self) -> impl Iterator<Item = &str> {
         self.grammar.rules.iter().filter(|rule| rule.notes.call).filter_map(|rule| match rule.text.first()? {
-            Piece::Text(stem) => Some(&**stem),
+            template::Piece::Text(stem) => Some(&**stem),
             _ => None,
         })
     }
