@@ -1,5 +1,7 @@
 //! The validator proves what the passes do, and never what the interpreter shows to be wrong.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use loophoist::cfg::Flow;
 use loophoist::check::{CheckOptions, Kinship, compare, generate, optimise_validated, prove, prove_module};
 use loophoist::passes::{Changed, Pass};
@@ -121,36 +123,47 @@ const BLUNDERS: &[(&str, Blunder)] = &[
 
 #[test]
 fn no_transformation_that_the_interpreter_refutes_is_proved() {
+    let proved = AtomicUsize::new(0);
+    // This is the longest test, so each kind gets a thread.
+    std::thread::scope(|scope| {
+        for (&(name, blunder), seed) in BLUNDERS.iter().zip(1..) {
+            let proved = &proved;
+            scope.spawn(move || try_blunder(name, blunder, Gen::from_size_and_seed(40, seed), proved));
+        }
+    });
+    assert!(proved.into_inner() > RIGHT_EDITS, "the edits that happen to be right are not proved either");
+}
+
+/// So many edits that happen to be right must be proved, or a prover that proves nothing would pass.
+const RIGHT_EDITS: usize = 100;
+
+fn try_blunder(name: &str, blunder: Blunder, mut source: Gen, proved: &AtomicUsize) {
     const OF_EACH_KIND: usize = 110;
-    let (mut source, mut options) = (numbers(), CheckOptions::default());
+    let mut options = CheckOptions::default();
     (options.runs, options.fuel) = (8, 5000);
-    let mut proved = 0;
-    for &(name, blunder) in BLUNDERS {
-        let wrong = (0..100 * OF_EACH_KIND).filter(|_| {
-            let seed = Seed::arbitrary(&mut source);
-            let (target, mut preparation) = (seed.target(), Options::default());
-            preparation.only(["flatten", "copy-prop", "invert"].into_iter().take(seed.0 as usize % 4)).unwrap();
-            let mut before = generate(seed.0, target);
-            optimise(&mut before, target, &preparation).unwrap();
-            let mut after = before.clone();
-            if blunder(&mut after.functions[0], &mut source).is_none() {
-                return false;
+    let wrong = (0..100 * OF_EACH_KIND).filter(|_| {
+        let seed = Seed::arbitrary(&mut source);
+        let (target, mut preparation) = (seed.target(), Options::default());
+        preparation.only(["flatten", "copy-prop", "invert"].into_iter().take(seed.0 as usize % 4)).unwrap();
+        let mut before = generate(seed.0, target);
+        optimise(&mut before, target, &preparation).unwrap();
+        let mut after = before.clone();
+        if blunder(&mut after.functions[0], &mut source).is_none() {
+            return false;
+        }
+        rtl::verify(&after).unwrap();
+        let is_proved =
+            || prove(&before.functions[0], &after.functions[0], Kinship::Edited, &before.globals, target).is_ok();
+        let Some(difference) = compare(&before, &after, target, &options).difference else {
+            if proved.load(Relaxed) <= RIGHT_EDITS && is_proved() {
+                proved.fetch_add(1, Relaxed);
             }
-            rtl::verify(&after).unwrap();
-            let difference = compare(&before, &after, target, &options).difference;
-            // Proofs are slow, and once enough right edits have one, only the wrong edits matter.
-            if difference.is_none() && proved > 100 {
-                return false;
-            }
-            let proof = prove(&before.functions[0], &after.functions[0], Kinship::Edited, &before.globals, target);
-            proved += usize::from(proof.is_ok());
-            difference
-                .inspect(|difference| assert!(proof.is_err(), "{name}, {seed:?}: {difference}\n{before}\n{after}"))
-                .is_some()
-        });
-        assert_eq!(wrong.take(OF_EACH_KIND).count(), OF_EACH_KIND, "{name}");
-    }
-    assert!(proved > 100, "the edits that happen to be right are not proved either");
+            return false;
+        };
+        assert!(!is_proved(), "{name}, {seed:?}: {difference}\n{before}\n{after}");
+        true
+    });
+    assert_eq!(wrong.take(OF_EACH_KIND).count(), OF_EACH_KIND, "{name}");
 }
 
 #[test]

@@ -16,6 +16,11 @@ fn check(options: &[&str]) {
     score(&[&["check"], &PROGRAMS[..], options].concat());
 }
 
+/// Without the libraries, which take as long to compile as all the rest.
+fn check_small(options: &[&str]) {
+    score(&[&["check"], &PROGRAMS[..2], options].concat());
+}
+
 #[test]
 fn on_every_machine() {
     for machine in MACHINES {
@@ -26,6 +31,7 @@ fn on_every_machine() {
 #[test]
 fn with_few_registers() {
     for machine in MACHINES {
+        let check = if machine == "x86_64" { check } else { check_small };
         check(&["-t", machine, "--options=--registers 11 --verify-each"]);
     }
 }
@@ -99,6 +105,7 @@ fn from_other_front_ends() {
             let is_sprung = clang == "clang-14" && level.starts_with("-O2");
             let skipped: &[&str] =
                 if is_sprung { &["--skip=float_counter_gaps.c", "--skip=apart_within_one_trip.c"] } else { &[] };
+            let check = if level == "-O2" { check } else { check_small };
             check(&[&[format!("--front={clang} {level}").as_str()], skipped].concat());
         }
     }
