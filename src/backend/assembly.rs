@@ -1,7 +1,7 @@
 //! The backend's last form: a function as a list of machine instructions, labels and directives.
 //!
 //! Every operand is a physical register, an address or a constant, and every jump names a label.
-//! [`super::emit`] builds it, [`super::relax`] lengthens its far branches, and [`super::print`] spells it.
+//! [`super::emit`] builds it, [`super::relax`] lengthens its far branches, and [`super::walk`] takes it apart.
 
 use regalloc2::PReg;
 
@@ -12,7 +12,7 @@ use crate::rtl::{IndexMap, Mode, PoolId, SymbolId};
 use crate::target::RuleId;
 
 /// A place in a function, or its jump table. Labels are numbered from zero in each function.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Label(pub(super) usize);
 
 /// A constant distance from the address in a register.

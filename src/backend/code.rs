@@ -65,9 +65,9 @@ pub(super) enum Callee {
 
 /// The roots of a safepoint: so many words, this far above the stack pointer.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct StackMap {
-    pub(super) offset: u32,
-    pub(super) count: u32,
+pub(crate) struct StackMap {
+    pub(crate) offset: u32,
+    pub(crate) count: u32,
 }
 
 #[derive(Clone, Debug)]

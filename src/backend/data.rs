@@ -1,23 +1,59 @@
-//! Everything in an assembly file but code: data, pool constants, constructors and linkage.
+//! Lays out everything but code: data, tables, pools, constants and constructors.
+//!
+//! It goes to an [`Output`], which spells it as directives or stores it as bytes.
 
 use std::collections::BTreeSet;
 use std::fmt;
 
 use super::Unit;
-use super::machines::put;
-use super::names::write_string;
-use crate::rtl::{Data, IdMap, Linkage, Mode, Relocation, Symbol, SymbolId, SymbolKind};
-use crate::target::Abi;
+use super::assembly::{Assembly, Label};
+use super::code::StackMap;
+use super::sections::Section;
+use crate::rtl::{Data, ExprId, Function, Mode, Op, Relocation, Symbol, SymbolId, SymbolKind};
 
-/// A run of zeros this long gets a directive of its own.
-const LONG_ZEROS: usize = 16;
-/// The most bytes on one line.
-const LINE: usize = 64;
 /// The priority of a constructor that states none.
 const DEFAULT_PRIORITY: u32 = 65535;
+/// The most entries of a pool on one line.
+const ENTRIES_PER_LINE: usize = 16;
+
+pub(super) trait Output {
+    /// What follows goes at the end of this section.
+    fn enter(&mut self, section: Section);
+    fn align(&mut self, bytes: u32);
+    fn define_label(&mut self, label: Label);
+    /// Aligns a datum and defines its symbol.
+    fn start_datum(&mut self, id: SymbolId, data: &Data);
+    /// Defines a symbol that takes no room of its own: an alias, an indirect function or a common datum.
+    fn define_without_room(&mut self, id: SymbolId);
+    /// Each takes `size` bytes.
+    fn values(&mut self, size: u32, values: &[Value]);
+    /// These bytes, and then zeros to make `count` in all.
+    fn bytes(&mut self, bytes: &[u8], count: u64);
+    /// The text and a NUL.
+    fn c_string(&mut self, text: &'static str);
+    /// Defines a constant's label, and stores it.
+    fn define_constant(&mut self, constant: Constant);
+    /// Defines the word through which exception tables find a symbol.
+    fn define_reference(&mut self, symbol: SymbolId);
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Value {
+    Int(i64),
+    /// A number that reads best in hexadecimal.
+    Bits(u64),
+    Label(Label),
+    Symbol(SymbolId),
+    /// `symbol + addend - minus`.
+    Sum {
+        symbol: SymbolId,
+        addend: i64,
+        minus: Option<SymbolId>,
+    },
+}
 
 /// A constant in read-only memory. It displays as its label.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Constant {
     pub(super) bytes: u32,
     /// The lowest first.
@@ -26,7 +62,7 @@ pub(super) struct Constant {
 
 impl Constant {
     /// A SIMD constant is padded to 16 bytes, since an instruction may read as many whatever its mode.
-    pub(super) fn new(mode: Mode, elements: &[u64]) -> Constant {
+    pub(super) fn new(mode: Mode, elements: impl Iterator<Item = u64>) -> Constant {
         let mut constant =
             Constant { bytes: mode.bytes().max(if mode.is_simd() { 16 } else { 4 }), words: Default::default() };
         for (place, element) in (0..).step_by(mode.element().bits() as usize).zip(elements) {
@@ -35,7 +71,7 @@ impl Constant {
         constant
     }
 
-    fn words(&self) -> &[u64] {
+    pub(super) fn words(&self) -> &[u64] {
         &self.words[..self.bytes.div_ceil(8) as usize]
     }
 }
@@ -47,143 +83,111 @@ impl fmt::Display for Constant {
     }
 }
 
-/// The first lines of the file. RISC-V's assembler is told what the functions' features forbid it.
-pub(super) fn write_header(out: &mut String, unit: &Unit<'_>) {
-    out.push_str(unit.machine.syntax().header);
-    if unit.target.abi() != Some(Abi::Lp64d) {
-        return;
-    }
-    for (feature, option) in [("c", "norvc"), ("relax", "norelax")] {
-        if unit.globals.symbols().any(|id| unit.globals[id].attributes.features.get(feature) == Some(false)) {
-            put!(out, ".option {option}");
-        }
-    }
+/// Whether the linker allocates the symbol, as the largest of all that have its name.
+pub(super) fn is_common(symbol: &Symbol) -> bool {
+    symbol.common && !symbol.thread_local && matches!(&symbol.kind, SymbolKind::Data(data) if data.is_zero())
 }
 
-/// Describes the undefined symbols. An unused one gets no visibility, or the linker would demand it.
-pub(super) fn write_imports(out: &mut String, unit: &Unit<'_>, used_by_code: impl Iterator<Item = SymbolId>) {
+/// What follows all functions, which name these constants and need [words](Output::define_reference) for these symbols.
+pub(super) fn write_module(
+    out: &mut impl Output,
+    unit: &Unit<'_>,
+    constants: BTreeSet<Constant>,
+    references: BTreeSet<SymbolId>,
+) {
     let globals = unit.globals;
-    let mut is_used = IdMap::filled(globals.symbols().len(), false);
-    used_by_code.for_each(|id| is_used[id] = true);
-    globals.constructors.iter().chain(&globals.destructors).for_each(|&(_, id)| is_used[id] = true);
-    for id in globals.symbols() {
-        if let SymbolKind::Data(data) = &globals[id].kind {
-            data.relocations.iter().for_each(|relocation| is_used[relocation.symbol] = true);
-        }
+    for symbol in references {
+        out.enter(Section::for_reference(symbol));
+        out.align(8);
+        out.define_reference(symbol);
     }
-    for id in globals.symbols().filter(|&id| !unit.names.is_defined(id)) {
-        if globals[id].linkage == Linkage::Weak {
-            write_linkage(out, unit, id);
-        } else if is_used[id] {
-            write_visibility(out, &globals[id], unit.names.of(id));
-        }
-    }
-}
-
-pub(super) fn write(out: &mut String, unit: &Unit<'_>, constants: &BTreeSet<Constant>) {
-    let globals = unit.globals;
+    super::hardening::write_property_note(out, unit);
     for id in globals.symbols() {
-        let (symbol, name) = (&globals[id], unit.names.of(id));
-        match &symbol.kind {
-            SymbolKind::Data(data) if symbol.common && data.is_zero() && !symbol.thread_local => {
-                put!(out, ".comm {name},{},{}", data.size.max(1), data.align);
-                write_visibility(out, symbol, name);
-            }
-            SymbolKind::Data(data) => write_datum(out, unit, id, data),
-            SymbolKind::Alias(alias) => {
-                // The assembler copies the target's type, and its size unless one is given.
-                write_linkage(out, unit, id);
-                put!(out, ".set {name},{}{:+}", unit.names.of(alias.target), alias.offset);
-                alias.size.into_iter().for_each(|size| put!(out, ".size {name},{size}"));
-            }
-            &SymbolKind::Indirect(resolver) => {
-                write_linkage(out, unit, id);
-                put!(out, ".type {name},@gnu_indirect_function; .set {name},{}", unit.names.of(resolver));
-            }
+        match &globals[id].kind {
+            SymbolKind::Data(data) if !is_common(&globals[id]) => write_datum(out, unit, id, data),
+            SymbolKind::Data(_) | SymbolKind::Alias(_) | SymbolKind::Indirect(_) => out.define_without_room(id),
             _ => {}
         }
     }
     let mut size = 0;
     for constant in constants {
         if std::mem::replace(&mut size, constant.bytes) != constant.bytes {
-            put!(out, ".section .rodata.cst{size},\"aM\",@progbits,{size}; .balign {size}");
+            out.enter(Section::for_constants(size));
+            out.align(size);
         }
-        let words: Vec<String> = constant.words().iter().map(|word| format!("{word:#x}")).collect();
-        put!(out, "{constant}: .{}byte {}", size.min(8), words.join(", "));
+        out.define_constant(constant);
     }
     for (section, list) in [("init_array", &globals.constructors), ("fini_array", &globals.destructors)] {
         for &(priority, symbol) in list {
             let suffix = if priority < DEFAULT_PRIORITY { format!(".{priority:05}") } else { String::new() };
-            unit.sections.enter_array(out, &format!(".{section}{suffix}"), symbol);
-            put!(out, ".balign 8; .8byte {}", unit.names.of(symbol));
+            out.enter(unit.sections.for_array(format!(".{section}{suffix}"), symbol));
+            out.align(8);
+            out.values(8, &[Value::Symbol(symbol)]);
         }
     }
-    out.push_str(&unit.target.trailer);
-    put!(out, ".section .note.GNU-stack,\"\",@progbits");
 }
 
-pub(super) fn write_linkage(out: &mut String, unit: &Unit<'_>, id: SymbolId) {
-    let (symbol, name) = (&unit.globals[id], unit.names.of(id));
-    match symbol.linkage {
-        Linkage::Internal => return,
-        Linkage::Global => put!(out, ".globl {name}"),
-        Linkage::Weak => put!(out, ".weak {name}"),
-    }
-    write_visibility(out, symbol, name);
-}
-
-fn write_visibility(out: &mut String, symbol: &Symbol, name: &str) {
-    if symbol.hidden {
-        put!(out, ".hidden {name}");
-    } else if symbol.protected {
-        put!(out, ".protected {name}");
-    }
-}
-
-fn write_datum(out: &mut String, unit: &Unit<'_>, id: SymbolId, data: &Data) {
-    let name = unit.names.of(id);
-    unit.sections.enter(out, id);
-    write_linkage(out, unit, id);
-    put!(out, ".type {name},@object; .size {name},{}; .balign {}", data.size, data.align);
-    out.extend([name, ":\n"]);
+fn write_datum(out: &mut impl Output, unit: &Unit<'_>, id: SymbolId, data: &Data) {
+    let stored = |offset: u64| offset.min(data.bytes.len() as u64) as usize;
+    out.enter(unit.sections.of(id));
+    out.start_datum(id, data);
     let mut done = 0;
-    for relocation in &data.relocations {
-        write_bytes(out, data, done, relocation.offset);
-        write_address(out, unit, relocation);
-        done = relocation.offset + u64::from(relocation.mode.bytes());
+    for &Relocation { offset, mode, symbol, addend, minus } in &data.relocations {
+        out.bytes(&data.bytes[stored(done)..stored(offset)], offset - done);
+        out.values(mode.bytes(), &[Value::Sum { symbol, addend, minus }]);
+        done = offset + u64::from(mode.bytes());
     }
     // Empty data get addresses of their own, except in a named section, where they may mark a place.
-    write_bytes(out, data, done, data.size.max(unit.globals[id].section.is_none().into()));
+    let end = data.size.max(unit.globals[id].section.is_none().into());
+    out.bytes(&data.bytes[stored(done)..stored(end)], end - done);
 }
 
-fn write_address(out: &mut String, unit: &Unit<'_>, relocation: &Relocation) {
-    let directive =
-        if relocation.mode == Mode::I8 { "byte".into() } else { format!("{}byte", relocation.mode.bytes()) };
-    let (name, minus) = (unit.names.of(relocation.symbol), relocation.minus.map(|minus| unit.names.of(minus)));
-    put!(
-        out,
-        ".{directive} {name}{:+}{}{}",
-        relocation.addend,
-        if minus.is_some() { "-" } else { "" },
-        minus.unwrap_or("")
-    );
+/// Lists the first `nop` that a tracer may patch. It must come straight after the function's code.
+pub(super) fn write_patch_site(out: &mut impl Output, unit: &Unit<'_>, function: SymbolId, assembly: &Assembly<'_>) {
+    if let Some(site) = assembly.patch_site {
+        out.enter(unit.sections.tied_to("__patchable_function_entries", function));
+        out.align(8);
+        out.values(8, &[Value::Label(site)]);
+    }
 }
 
-fn write_bytes(out: &mut String, data: &Data, mut start: u64, end: u64) {
-    let stored = &data.bytes[..data.bytes.len().min(end as usize)];
-    while start < end {
-        let rest = stored.get(start as usize..).unwrap_or_default();
-        let zeros = rest.iter().take_while(|&&byte| byte == 0).count();
-        if zeros == rest.len() || zeros >= LONG_ZEROS {
-            let count = if zeros == rest.len() { end - start } else { zeros as u64 };
-            put!(out, ".zero {count}");
-            start += count;
-        } else {
-            let line = &rest[..rest.len().min(LINE)];
-            out.push_str("\t.ascii ");
-            write_string(out, line);
-            out.push('\n');
-            start += line.len() as u64;
-        }
+/// A function's jump tables, stack maps and pools.
+pub(super) fn write_tables(out: &mut impl Output, unit: &Unit<'_>, func: &Function, assembly: &Assembly<'_>) {
+    for (table, entries) in &assembly.tables {
+        out.enter(unit.sections.for_tables(func.symbol));
+        out.align(8);
+        out.define_label(*table);
+        entries.iter().for_each(|&entry| out.values(8, &[Value::Label(entry)]));
+    }
+    // The linker gathers these into one array, between `__start_loophoist_stack_maps` and its `__stop_`.
+    for &(return_address, StackMap { offset, count }) in &assembly.stack_maps {
+        // An assembler gives a tied section the group of the one before.
+        out.enter(unit.sections.of(func.symbol));
+        out.enter(unit.sections.tied_to("loophoist_stack_maps", func.symbol));
+        out.align(8);
+        out.values(8, &[Value::Label(return_address)]);
+        out.values(4, &[Value::Int(offset.into()), Value::Int(count.into())]);
+    }
+    for (&pool, &label) in &assembly.pools {
+        write_pool(out, unit, func, func.pool(pool), label);
+    }
+}
+
+fn write_pool(out: &mut impl Output, unit: &Unit<'_>, func: &Function, entries: &[ExprId], label: Label) {
+    if entries.iter().any(|&entry| func.as_symbol_offset(entry).is_some()) {
+        out.enter(unit.sections.for_tables(func.symbol));
+    } else {
+        out.enter(unit.sections.for_numbers(func.symbol));
+    }
+    let size = func[entries[0]].mode.bytes();
+    out.align(size);
+    out.define_label(label);
+    let value = |&entry: &ExprId| match (func[entry].op, func.as_symbol_offset(entry)) {
+        (_, Some((symbol, offset))) => Value::Sum { symbol, addend: offset, minus: None },
+        (Op::Float(bits), _) => Value::Bits(bits),
+        _ => Value::Int(func.as_int(entry).unwrap_or_default()),
+    };
+    for line in entries.chunks(ENTRIES_PER_LINE) {
+        out.values(size, &line.iter().map(value).collect::<Vec<_>>());
     }
 }

@@ -1,7 +1,8 @@
 //! What a machine has to protect control flow and the stack, and the refusal of what it lacks.
 
-use super::machines::put;
+use super::data::{Output, Value};
 use super::probes::SHORTEST_INTERVAL;
+use super::sections::{Kind, Section};
 use super::{Refusal, Unit};
 use crate::rtl::{FunctionAttributes, Protections, Scope, StackGuard};
 
@@ -74,11 +75,14 @@ impl Hardening {
 }
 
 /// The linker keeps a protection only if every object file has it in this note.
-pub(super) fn write_property_note(out: &mut String, unit: &Unit<'_>) {
+pub(super) fn write_property_note(out: &mut impl Output, unit: &Unit<'_>) {
     if unit.property_bits != 0 {
-        put!(out, ".section .note.gnu.property,\"a\",@note; .balign 8");
+        out.enter(Section::new(".note.gnu.property", Kind::default()));
+        out.align(8);
         // The sizes of the owner's name and of the property; then its type, the size of its value, that, and padding.
-        put!(out, ".4byte 4, 16, {PROPERTY_NOTE}; .asciz \"GNU\"");
-        put!(out, ".4byte {:#x}, 4, {}, 0", unit.machine.hardening().property, unit.property_bits);
+        out.values(4, &[4, 16, PROPERTY_NOTE.into()].map(Value::Int));
+        out.c_string("GNU");
+        let property = Value::Bits(unit.machine.hardening().property.into());
+        out.values(4, &[property, Value::Int(4), Value::Int(unit.property_bits.into()), Value::Int(0)]);
     }
 }

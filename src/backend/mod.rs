@@ -6,10 +6,13 @@
 mod allocate;
 mod assembly;
 mod atomics;
+#[cfg(feature = "obj")]
+pub(crate) mod binary;
 mod builtins;
 mod code;
 mod convention;
 mod data;
+mod directives;
 mod emit;
 mod exceptions;
 mod flags;
@@ -44,16 +47,19 @@ mod simd;
 mod spills;
 mod tail_calls;
 mod values;
+mod walk;
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use self::assembly::Assembly;
+#[cfg(feature = "obj")]
+pub use self::binary::compile_object;
 use self::pointers::Pointers;
 use crate::analysis::Frequencies;
 use crate::cfg::Flow;
 use crate::dataflow::Chains;
-use crate::rtl::{Function, Globals, Module, SymbolId};
+use crate::rtl::{Function, Globals, Handler, Module, SymbolId};
 use crate::target::Target;
 
 /// How to make assembly.
@@ -68,7 +74,7 @@ pub struct BackendOptions {
     pub for_size: bool,
 }
 
-/// Why there is no assembly.
+/// Why there is no assembly, or no object.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum BackendError {
@@ -93,6 +99,12 @@ pub enum BackendError {
         name: String,
         /// What is wrong with it.
         cause: &'static str,
+    },
+    /// The module as a whole cannot be made into machine code without an assembler.
+    #[error("cannot write an object: {cause}")]
+    Object {
+        /// What stands in the way.
+        cause: String,
     },
     /// A function cannot be compiled.
     #[error("cannot compile function {name:?}: {cause}")]
@@ -143,8 +155,13 @@ pub fn compile(module: &Module, target: &Target, options: &BackendOptions) -> Re
         return listing::write(module, target, rules);
     }
     let unit = Unit::new(&module.globals, module.functions.iter().map(|func| func.symbol), target, options)?;
-    Ok(unit.join(&unit.compile_all(&module.functions)?))
+    Ok(unit.join(&unit.compile_all(&module.functions, |number, func| unit.compile(number, func))?))
 }
+
+/// What makes text or bytes of a function's last form.
+trait Finish<T>: FnOnce(&Unit<'_>, &Function, &Assembly<'_>, &[Handler]) -> Result<T, Refusal> {}
+
+impl<T, F: FnOnce(&Unit<'_>, &Function, &Assembly<'_>, &[Handler]) -> Result<T, Refusal>> Finish<T> for F {}
 
 thread_local! {
     /// The allocator's tables, which one function leaves for the next.
@@ -159,12 +176,24 @@ impl<'a> Unit<'a> {
         target: &'a Target,
         options: &'a BackendOptions,
     ) -> Result<Unit<'a>, BackendError> {
+        let unit = Unit::with_any_names(globals, defined, target, options)?;
+        unit.names.check()?;
+        Ok(unit)
+    }
+
+    /// The same for code that stays in memory, whose names neither an assembler nor a linker will read.
+    fn with_any_names(
+        globals: &'a Globals,
+        defined: impl Iterator<Item = SymbolId>,
+        target: &'a Target,
+        options: &'a BackendOptions,
+    ) -> Result<Unit<'a>, BackendError> {
         let name = || target.name().to_owned();
         let abi = target.abi().ok_or_else(|| BackendError::NoBackend { target: name() })?;
         let machine = machines::for_abi(abi, target.uses_vex);
         let registers = registers::Registers::new(target, machine.convention())
             .map_err(|cause| BackendError::Target { target: name(), cause })?;
-        let names = names::Names::new(globals, defined, target)?;
+        let names = names::Names::new(globals, defined, target);
         let sections = sections::Sections::new(globals, &names)?;
         let property_bits = machine.hardening().property_bits(globals.protections);
         let property_bits = property_bits.map_err(|cause| BackendError::Target { target: name(), cause })?;
@@ -174,26 +203,50 @@ impl<'a> Unit<'a> {
 
     /// The whole file.
     pub(crate) fn join(&self, functions: &[Compiled]) -> String {
-        let mut text = String::with_capacity(functions.iter().map(|func| func.text.len()).sum::<usize>() + 4096);
-        data::write_header(&mut text, self);
-        inline_assembly::write_module_level(&mut text, self);
-        text.extend(functions.iter().map(|func| func.text.as_str()));
-        let constants: BTreeSet<_> = functions.iter().flat_map(|func| &func.constants).copied().collect();
+        let size = functions.iter().map(|func| func.text.len()).sum::<usize>() + 4096;
+        let mut printer = print::Printer::new(self, 0, size);
+        printer.header();
+        inline_assembly::write_module_level(&mut printer.out, self);
+        printer.out.extend(functions.iter().map(|func| func.text.as_str()));
+        let constants = functions.iter().flat_map(|func| &func.constants).copied();
         let references = functions.iter().flat_map(|func| &func.references).copied();
         let imports = functions.iter().flat_map(|func| &func.imports).copied();
-        data::write_imports(&mut text, self, imports.chain(references.clone()));
-        exceptions::tables::write_references(&mut text, self, references.collect());
-        hardening::write_property_note(&mut text, self);
-        data::write(&mut text, self, &constants);
-        text
+        printer.imports(imports.chain(references.clone()));
+        data::write_module(&mut printer, self, constants.collect(), references.collect());
+        printer.trailer();
+        printer.out
     }
 
     /// The function with this place in the module.
     pub(crate) fn compile(&self, number: usize, func: &Function) -> Result<Compiled, BackendError> {
+        self.compile_with(func, |unit, func, assembly, handlers| {
+            Ok(print::print(unit, number, func, assembly, handlers))
+        })
+    }
+
+    /// Brings a function to its last form, of which `finish` makes text or bytes.
+    fn compile_with<T>(&self, func: &Function, finish: impl Finish<T>) -> Result<T, BackendError> {
         let compiled = self.for_function(func).and_then(|unit| {
-            ALLOCATOR.with_borrow_mut(|context| unit.compile_function(context, number, func, &mut |_, _, _| ()))
+            ALLOCATOR.with_borrow_mut(|context| unit.compile_function(context, func, &mut |_, _, _| (), finish))
         });
         compiled.map_err(|cause| BackendError::Function { name: self.globals[func.symbol].name().to_owned(), cause })
+    }
+
+    /// Whether any function's features rule this one out.
+    fn forbids(&self, feature: &str) -> bool {
+        self.globals.symbols().any(|id| self.globals[id].attributes.features.get(feature) == Some(false))
+    }
+
+    /// In bytes.
+    fn function_align(&self, function: SymbolId) -> u32 {
+        let usual = self.machine.syntax().function_align[usize::from(self.options.for_size)];
+        self.globals[function].function_align.max(usual)
+    }
+
+    /// The hash that goes before a function's entry, after the zeros that keep the entry aligned: how many, and it.
+    fn type_hash(&self, function: SymbolId) -> Option<(u32, u32)> {
+        let symbol = &self.globals[function];
+        Some((symbol.function_align.saturating_sub(8), symbol.attributes.type_hash?))
     }
 
     /// The same unit with the instructions of a function's CPU.
@@ -203,8 +256,12 @@ impl<'a> Unit<'a> {
         Ok(Unit { target, machine, ..self.clone() })
     }
 
-    fn compile_all(&self, functions: &[Function]) -> Result<Vec<Compiled>, BackendError> {
-        let each = |(number, func): (usize, &Function)| self.compile(number, func);
+    fn compile_all<T: Send>(
+        &self,
+        functions: &[Function],
+        compile: impl Fn(usize, &Function) -> Result<T, BackendError> + Sync,
+    ) -> Result<Vec<T>, BackendError> {
+        let each = |(number, func): (usize, &Function)| compile(number, func);
         #[cfg(feature = "parallel")]
         if self.options.threads > 1
             && let Ok(pool) = rayon::ThreadPoolBuilder::new().num_threads(self.options.threads).build()
@@ -218,13 +275,13 @@ impl<'a> Unit<'a> {
         functions.iter().enumerate().map(each).collect()
     }
 
-    fn compile_function(
+    fn compile_function<T>(
         &self,
         context: &mut regalloc2::Ctx,
-        number: usize,
         func: &Function,
         inspect: &mut dyn FnMut(&Chains, &code::Code, &regalloc2::Output),
-    ) -> Result<Compiled, Refusal> {
+        finish: impl Finish<T>,
+    ) -> Result<T, Refusal> {
         self.machine.hardening().check(&self.globals[func.symbol].attributes)?;
         preserve_none::check(self, func)?;
         let func = tail_calls::isolate(func)?;
@@ -250,6 +307,6 @@ impl<'a> Unit<'a> {
         let frame = frame::Frame::new(self, &prepared, &code, allocation, pointers, spills)?;
         let mut assembly = emit::emit(self, func, &code, allocation, &frame);
         relax::relax(self, &mut assembly);
-        Ok(print::print(self, number, func, &assembly, &handlers.list))
+        finish(self, func, &assembly, &handlers.list)
     }
 }

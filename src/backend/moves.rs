@@ -18,7 +18,7 @@ impl Unit<'_> {
         let (unit, mut found) = (self.for_function(func)?, Vec::new());
         let inspect =
             &mut |chains: &Chains, code: &Code, allocation: &Output| found = list(func, chains, code, allocation);
-        ALLOCATOR.with_borrow_mut(|context| unit.compile_function(context, 0, func, inspect))?;
+        ALLOCATOR.with_borrow_mut(|context| unit.compile_function(context, func, inspect, |_, _, _, _| Ok(())))?;
         Ok(found)
     }
 }

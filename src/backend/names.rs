@@ -10,29 +10,41 @@ pub(super) struct Names {
     spellings: Vec<String>,
     /// Whether the module defines each symbol.
     defined: Vec<bool>,
+    /// About the first name that has no spelling.
+    fault: Option<BackendError>,
 }
 
 impl Names {
-    pub(super) fn new(
-        globals: &Globals,
-        functions: impl Iterator<Item = SymbolId>,
-        target: &Target,
-    ) -> Result<Names, BackendError> {
+    pub(super) fn new(globals: &Globals, functions: impl Iterator<Item = SymbolId>, target: &Target) -> Names {
         let defines_itself =
             |id: SymbolId| !matches!(globals[id].kind, SymbolKind::Function | SymbolKind::ExternalData);
         let mut defined: Vec<bool> = globals.symbols().map(defines_itself).collect();
         functions.for_each(|symbol| defined[symbol.index()] = true);
+        let mut fault = None;
         let spell = |id: SymbolId| {
             let symbol = &globals[id];
-            spelling(id, symbol, defined[id.index()], target)
-                .map_err(|cause| BackendError::Symbol { name: symbol.name().into(), cause })
+            spelling(id, symbol, defined[id.index()], target).unwrap_or_else(|cause| {
+                fault.get_or_insert_with(|| BackendError::Symbol { name: symbol.name().into(), cause });
+                format!("{:?}", symbol.name())
+            })
         };
-        Ok(Names { spellings: globals.symbols().map(spell).collect::<Result<_, _>>()?, defined })
+        Names { spellings: globals.symbols().map(spell).collect(), defined, fault }
+    }
+
+    /// Refuses a name that cannot be in a file.
+    pub(super) fn check(&self) -> Result<(), BackendError> {
+        self.fault.clone().map_or(Ok(()), Err)
     }
 
     #[inline]
     pub(super) fn of(&self, symbol: SymbolId) -> &str {
         &self.spellings[symbol.index()]
+    }
+
+    /// Whether an object file keeps the symbol's name to itself, and calls it by one that we made up.
+    #[cfg(feature = "obj")]
+    pub(super) fn is_private(&self, symbol: SymbolId) -> bool {
+        self.of(symbol).starts_with('.')
     }
 
     pub(super) fn is_defined(&self, symbol: SymbolId) -> bool {

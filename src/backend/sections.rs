@@ -6,17 +6,66 @@
 use std::borrow::Cow;
 
 use super::BackendError;
-use super::names::{Names, is_plain, write_string};
+use super::names::{Names, is_plain};
 use crate::rtl::{Data, Globals, HashMap, Id, Symbol, SymbolId, SymbolKind};
 
 /// What a section must allow.
-#[derive(Clone, Copy, Default)]
-struct Kind {
-    writable: bool,
-    executable: bool,
-    thread_local: bool,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Kind {
+    pub(crate) writable: bool,
+    pub(crate) executable: bool,
+    pub(crate) thread_local: bool,
     /// It holds only zeros, and takes no room in the file.
-    bss: bool,
+    pub(crate) bss: bool,
+}
+
+impl Kind {
+    const WRITABLE: Kind = Kind { writable: true, executable: false, thread_local: false, bss: false };
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Section {
+    pub(crate) name: Cow<'static, str>,
+    pub(crate) kind: Kind,
+    /// Its comdat group.
+    pub(crate) group: Option<String>,
+    /// The linker must keep it even if nothing refers to it.
+    pub(crate) retained: bool,
+    /// If not 0, it holds constants of this size, and the linker merges equal ones.
+    pub(crate) entry_size: u32,
+    /// The function whose section it is kept or discarded with.
+    pub(crate) linked_to: Option<SymbolId>,
+    /// Whether it is in memory when the program runs.
+    pub(crate) is_loaded: bool,
+}
+
+impl Section {
+    pub(super) fn new(name: impl Into<Cow<'static, str>>, kind: Kind) -> Section {
+        let name = name.into();
+        let kind = Kind { bss: type_by_name(&name).map_or(kind.bss, |known| known == "nobits"), ..kind };
+        Section { name, kind, group: None, retained: false, entry_size: 0, linked_to: None, is_loaded: true }
+    }
+
+    /// One that only tools read.
+    #[cfg(feature = "obj")]
+    pub(super) fn unloaded(name: impl Into<Cow<'static, str>>) -> Section {
+        Section { is_loaded: false, ..Section::new(name, Kind::default()) }
+    }
+
+    pub(super) fn for_constants(size: u32) -> Section {
+        Section { entry_size: size, ..Section::new(format!(".rodata.cst{size}"), Kind::default()) }
+    }
+
+    /// For the word through which exception tables find a symbol. Each has its own section: the GNU linker tells
+    /// personalities apart only by section, and can then also drop a type with the last function that catches it.
+    pub(super) fn for_reference(symbol: SymbolId) -> Section {
+        Section::new(format!(".data.rel.ro.Lref{}", symbol.index()), Kind::WRITABLE)
+    }
+
+    /// Its ELF type, as an assembler spells it.
+    pub(super) fn type_name(&self) -> &'static str {
+        type_by_name(&self.name).unwrap_or(if self.kind.bss { "nobits" } else { "progbits" })
+    }
 }
 
 pub(super) struct Sections<'a> {
@@ -56,42 +105,46 @@ impl<'a> Sections<'a> {
         Ok(Sections { globals, named })
     }
 
-    /// Switches to the section of a function or a datum.
-    pub(super) fn enter(&self, out: &mut String, id: SymbolId) {
+    /// The section of a function or a datum.
+    pub(super) fn of(&self, id: SymbolId) -> Section {
         let symbol = &self.globals[id];
         let (name, kind) = match &symbol.section {
-            Some(name) => (name.into(), self.named[name.as_str()]),
+            Some(name) => (name.clone().into(), self.named[name.as_str()]),
             None => {
                 let (usual, kind) = usual_section(symbol);
                 (self.own_section(usual, id), kind)
             }
         };
-        write_directive(out, &name, kind, symbol.comdat.as_deref(), symbol.retained);
+        Section { retained: symbol.retained, ..self.in_group_of(id, name, kind) }
     }
 
-    /// Switches to the section for a function's jump tables, which must be discarded with it.
-    pub(super) fn enter_tables(&self, out: &mut String, function: SymbolId) {
-        let name = self.own_section(".data.rel.ro", function);
-        let kind = Kind { writable: true, ..Kind::default() };
-        write_directive(out, &name, kind, self.globals[function].comdat.as_deref(), false);
+    /// For a function's jump tables, and its pools that hold addresses.
+    pub(super) fn for_tables(&self, function: SymbolId) -> Section {
+        self.in_group_of(function, self.own_section(".data.rel.ro", function), Kind::WRITABLE)
     }
 
-    /// Switches to the section for a function's pools that hold no address.
-    pub(super) fn enter_numbers(&self, out: &mut String, function: SymbolId) {
-        let name = self.own_section(".rodata", function);
-        write_directive(out, &name, Kind::default(), self.globals[function].comdat.as_deref(), false);
+    /// For a function's pools that hold no address.
+    pub(super) fn for_numbers(&self, function: SymbolId) -> Section {
+        self.in_group_of(function, self.own_section(".rodata", function), Kind::default())
     }
 
-    /// Switches to the section for a function's exception table, which must be discarded with it.
-    pub(super) fn enter_exception_table(&self, out: &mut String, function: SymbolId) {
-        let name = self.own_section(".gcc_except_table", function);
-        write_directive(out, &name, Kind::default(), self.globals[function].comdat.as_deref(), false);
+    pub(super) fn for_exception_table(&self, function: SymbolId) -> Section {
+        self.in_group_of(function, self.own_section(".gcc_except_table", function), Kind::default())
     }
 
-    /// Switches to the array that lists a constructor or destructor, which must be discarded with it.
-    pub(super) fn enter_array(&self, out: &mut String, name: &str, function: SymbolId) {
-        let kind = Kind { writable: true, ..Kind::default() };
-        write_directive(out, name, kind, self.globals[function].comdat.as_deref(), false);
+    /// For the array that lists a constructor or destructor.
+    pub(super) fn for_array(&self, name: String, function: SymbolId) -> Section {
+        self.in_group_of(function, name.into(), Kind::WRITABLE)
+    }
+
+    /// For a list of places in a function, which does not itself keep the function from being discarded.
+    pub(super) fn tied_to(&self, name: &'static str, function: SymbolId) -> Section {
+        Section { linked_to: Some(function), ..self.in_group_of(function, name.into(), Kind::WRITABLE) }
+    }
+
+    /// A section that is discarded with a symbol's comdat group.
+    fn in_group_of(&self, id: SymbolId, name: Cow<'static, str>, kind: Kind) -> Section {
+        Section { group: self.globals[id].comdat.clone(), ..Section::new(name, kind) }
     }
 
     fn own_section(&self, usual: &'static str, id: SymbolId) -> Cow<'static, str> {
@@ -129,32 +182,11 @@ fn usual_section(symbol: &Symbol) -> (&'static str, Kind) {
 /// The type that an assembler expects of a section with this name.
 fn type_by_name(name: &str) -> Option<&'static str> {
     let known = [".bss", ".tbss", ".sbss", ".init_array", ".fini_array", ".preinit_array", ".note"];
-    let is_in = |family: &&str| name.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
-    let family = known.into_iter().find(is_in)?;
+    let family = known.into_iter().find(|family| is_in_family(name, family))?;
     Some(if family.ends_with("bss") { "nobits" } else { &family[1..] })
 }
 
-fn write_directive(out: &mut String, name: &str, kind: Kind, group: Option<&str>, retained: bool) {
-    out.push_str("\t.section ");
-    if name.strip_prefix('.').is_some_and(is_plain) {
-        out.push_str(name);
-    } else {
-        write_string(out, name.as_bytes());
-    }
-    out.push_str(",\"a");
-    let flags = [
-        (kind.writable, 'w'),
-        (kind.executable, 'x'),
-        (kind.thread_local, 'T'),
-        (group.is_some(), 'G'),
-        (retained, 'R'),
-    ];
-    out.extend(flags.into_iter().filter(|flag| flag.0).map(|flag| flag.1));
-    out.extend(["\",@", type_by_name(name).unwrap_or(if kind.bss { "nobits" } else { "progbits" })]);
-    if let Some(group) = group {
-        out.push(',');
-        write_string(out, group.as_bytes());
-        out.push_str(",comdat");
-    }
-    out.push('\n');
+/// Whether a name is `family`, or that with a dot and more after it.
+pub(super) fn is_in_family(name: &str, family: &str) -> bool {
+    name.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }

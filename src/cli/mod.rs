@@ -1,5 +1,6 @@
 //! The `loophoist` command: a module per subcommand, and what they share. `docs/cli.md` describes it.
 
+mod assembler;
 mod cc;
 mod check;
 mod compile;

@@ -10,11 +10,13 @@
 //! A type's index is its selector, since the routine hands that to the pad. The table needs no relocation at load
 //! time: the addresses of types and routines, which may be in another image, are in words of their own.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use crate::backend::Unit;
 use crate::backend::assembly::Label;
+use crate::backend::data::Output;
 use crate::backend::machines::put;
+use crate::backend::print::Printer;
 use crate::rtl::{Clause, Globals, Handler, HashMap, Id, SymbolId};
 use crate::target::Abi;
 
@@ -49,6 +51,19 @@ impl Tables<'_> {
         format!(".L{}_{name}", self.number)
     }
 
+    fn spell(&self, point: Point) -> String {
+        match point {
+            Point::Start => self.label("start"),
+            Point::End => self.label("end"),
+            Point::Label(label) => self.label(label.0),
+        }
+    }
+
+    /// RISC-V's linker shrinks code, so its assembler may refuse any distance between labels in LEB128.
+    fn has_fixed_distances(&self) -> bool {
+        self.unit.target.abi() == Some(Abi::Lp64d)
+    }
+
     /// What follows `.cfi_startproc`.
     pub(in crate::backend) fn write_start(&self, out: &mut String) {
         let Some(handler) = self.handlers.first() else { return };
@@ -63,8 +78,8 @@ impl Tables<'_> {
         }
     }
 
-    /// Writes the tables, and gives the symbols that need a [word](write_references).
-    pub(in crate::backend) fn write(&self, out: &mut String) -> Vec<SymbolId> {
+    /// Writes the tables, and gives the symbols that need a [word](Output::define_reference).
+    pub(in crate::backend) fn write(&self, printer: &mut Printer<'_>) -> Vec<SymbolId> {
         let Some(handler) = self.handlers.first() else { return Vec::new() };
         let [lsda, header, base, sites, chains] =
             ["lsda", "header", "base", "sites", "actions"].map(|name| self.label(name));
@@ -72,25 +87,24 @@ impl Tables<'_> {
         let rows = self.rows(&mut actions);
         let (mut encoding, mut distance) = (ULEB128, ".uleb128");
         let (mut sites_size, mut to_base) = (format!("{chains}-{sites}"), format!("{base}-{header}"));
-        if self.unit.target.abi() == Some(Abi::Lp64d) {
-            // RISC-V's linker shrinks code, so its assembler may refuse any distance between labels in LEB128.
+        if self.has_fixed_distances() {
             let size: usize = rows.iter().map(|row| 3 * 4 + unsigned_size(row.action)).sum();
             let rest = 1 + unsigned_size(size) + size + actions.chains.len() + actions.types_size();
             (encoding, distance, sites_size, to_base) = (UDATA4, ".4byte", size.to_string(), rest.to_string());
         }
 
-        self.unit.sections.enter_exception_table(out, self.function);
+        printer.enter(self.unit.sections.for_exception_table(self.function));
+        let out = &mut printer.out;
         put!(out, "{lsda}:; .byte {OMITTED:#x}");
-        if actions.types.is_empty() && actions.filters.is_empty() {
+        if !actions.has_base() {
             put!(out, ".byte {OMITTED:#x}");
         } else {
             put!(out, ".byte {INDIRECT:#x}; .uleb128 {to_base}; {header}:");
         }
         put!(out, ".byte {encoding:#x}; .uleb128 {sites_size}; {sites}:");
         let entry = self.label("start");
-        for Row { start, end, pad, action } in &rows {
-            // A pad at the entry stands for none.
-            let pad = pad.as_ref().unwrap_or(&entry);
+        for &Row { start, end, pad, action } in &rows {
+            let [start, end, pad] = [start, end, pad].map(|point| self.spell(point));
             put!(out, "{distance} {start}-{entry}, {end}-{start}, {pad}-{entry}; .uleb128 {action}");
         }
         put!(out, "{chains}:");
@@ -101,23 +115,61 @@ impl Tables<'_> {
         actions.types.into_values().flatten().chain([handler.personality]).collect()
     }
 
+    /// The same tables as bytes, given how far from the function's entry each label is, and its size.
+    #[cfg(feature = "obj")]
+    pub(in crate::backend) fn encode(&self, offset_of: impl Fn(Label) -> u32, size: u32) -> Option<EncodedTables> {
+        let personality = self.handlers.first()?.personality;
+        let mut actions = Actions::default();
+        let mut sites = Vec::new();
+        for Row { start, end, pad, action } in self.rows(&mut actions) {
+            let [start, end, pad] = [start, end, pad].map(|point| match point {
+                Point::Start => 0,
+                Point::End => size,
+                Point::Label(label) => offset_of(label),
+            });
+            for distance in [start, end - start, pad] {
+                if self.has_fixed_distances() {
+                    sites.extend(distance.to_le_bytes());
+                } else {
+                    push_unsigned(&mut sites, distance.into());
+                }
+            }
+            push_unsigned(&mut sites, action as u64);
+        }
+
+        let mut bytes = vec![OMITTED, if actions.has_base() { INDIRECT } else { OMITTED }];
+        if actions.has_base() {
+            let to_base = 1 + unsigned_size(sites.len()) + sites.len() + actions.chains.len() + actions.types_size();
+            push_unsigned(&mut bytes, to_base as u64);
+        }
+        bytes.push(if self.has_fixed_distances() { UDATA4 } else { ULEB128 });
+        push_unsigned(&mut bytes, sites.len() as u64);
+        bytes.extend(sites.iter().chain(&actions.chains));
+        let base = bytes.len() + actions.types_size();
+        bytes.resize(base, 0);
+        bytes.extend(&actions.filters);
+        let types =
+            actions.types.iter().rev().filter_map(|(&index, &symbol)| Some((base - 4 * index as usize, symbol?)));
+        Some(EncodedTables { bytes, types: types.collect(), personality })
+    }
+
     fn rows<'h>(&'h self, actions: &mut Actions<'h>) -> Vec<Row> {
         let mut rows: Vec<Row> = Vec::new();
         for site in self.sites {
             match *site {
                 CallSite::Handled { start, end, pad, handler } => {
-                    let [start, end, pad] = [start, end, pad].map(|label| self.label(label.0));
-                    if let Some(gap) = rows.last_mut().filter(|row| row.pad.is_none()) {
-                        gap.end.clone_from(&start);
+                    let [start, end, pad] = [start, end, pad].map(Point::Label);
+                    if let Some(gap) = rows.last_mut().filter(|row| row.pad == Point::Start) {
+                        gap.end = start;
                     }
                     let action = actions.add(self.unit.globals, &self.handlers[handler].clauses);
-                    rows.push(Row { start, end, pad: Some(pad), action });
+                    rows.push(Row { start, end, pad, action });
                 }
                 // One row covers all the calls between two that have a pad.
-                CallSite::Unhandled if rows.last().is_some_and(|row| row.pad.is_none()) => {}
+                CallSite::Unhandled if rows.last().is_some_and(|row| row.pad == Point::Start) => {}
                 CallSite::Unhandled => {
-                    let start = rows.last().map_or_else(|| self.label("start"), |row| row.end.clone());
-                    rows.push(Row { start, end: self.label("end"), pad: None, action: 0 });
+                    let start = rows.last().map_or(Point::Start, |row| row.end);
+                    rows.push(Row { start, end: Point::End, pad: Point::Start, action: 0 });
                 }
             }
         }
@@ -125,11 +177,28 @@ impl Tables<'_> {
     }
 }
 
-/// A row of the table of call sites, by its labels.
+#[cfg(feature = "obj")]
+pub(in crate::backend) struct EncodedTables {
+    pub(in crate::backend) bytes: Vec<u8>,
+    /// The offsets of the four-byte fields that are to hold the distance to the word with a type's address.
+    pub(in crate::backend) types: Vec<(usize, SymbolId)>,
+    pub(in crate::backend) personality: SymbolId,
+}
+
+/// A place in the function's code.
+#[derive(Clone, Copy, PartialEq)]
+enum Point {
+    Start,
+    End,
+    Label(Label),
+}
+
+/// A row of the table of call sites.
 struct Row {
-    start: String,
-    end: String,
-    pad: Option<String>,
+    start: Point,
+    end: Point,
+    /// The function's start stands for none.
+    pad: Point,
     action: usize,
 }
 
@@ -187,6 +256,10 @@ impl<'a> Actions<'a> {
         selector.into()
     }
 
+    fn has_base(&self) -> bool {
+        !self.types.is_empty() || !self.filters.is_empty()
+    }
+
     fn types_size(&self) -> usize {
         self.types.last_key_value().map_or(0, |(&index, _)| 4 * index as usize)
     }
@@ -235,16 +308,6 @@ fn write_bytes(out: &mut String, bytes: &[u8]) {
 }
 
 /// The label of the word that holds a symbol's address.
-fn reference(symbol: SymbolId) -> String {
+pub(in crate::backend) fn reference(symbol: SymbolId) -> String {
     format!(".Lref{}", symbol.index())
-}
-
-/// Writes the words that the tables lead to. Each has its own section: the GNU linker tells personalities apart only
-/// by section, and can then also drop a type with the last function that catches it.
-pub(in crate::backend) fn write_references(out: &mut String, unit: &Unit<'_>, symbols: BTreeSet<SymbolId>) {
-    for symbol in symbols {
-        let label = reference(symbol);
-        put!(out, ".section .data.rel.ro{label},\"aw\",@progbits; .balign 8");
-        put!(out, "{label}: .8byte {}", unit.names.of(symbol));
-    }
 }

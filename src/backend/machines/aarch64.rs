@@ -102,7 +102,7 @@ impl Machine for AArch64 {
             // The shortest branch is the test of one bit.
             reach: Some(Reach { branch: 1 << 15, jump: 1 << 27, longest_instruction: 4 }),
             function_align: [4, 4],
-            loop_align: "",
+            loop_align: None,
         }
     }
 

@@ -45,8 +45,8 @@ pub(super) struct Syntax {
     pub(super) reach: Option<Reach>,
     /// In bytes: for speed, and for size.
     pub(super) function_align: [u32; 2],
-    /// The line before a hot loop.
-    pub(super) loop_align: &'static str,
+    /// In bytes: the alignment of a hot loop, and the most padding to spend on it.
+    pub(super) loop_align: Option<(u32, u32)>,
 }
 
 /// In bytes.

@@ -52,7 +52,7 @@ impl Machine for RiscV64 {
             // The assembler itself makes a branch reach as far as a jump, and expands `li` and the like.
             reach: Some(Reach { branch: 1 << 20, jump: 1 << 20, longest_instruction: 16 }),
             function_align: [2, 2],
-            loop_align: "",
+            loop_align: None,
         }
     }
 

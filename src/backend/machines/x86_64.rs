@@ -65,7 +65,7 @@ impl Machine for X86_64 {
             jump: "jmp",
             reach: None,
             function_align: [16, 1],
-            loop_align: "\t.p2align 4,,10\n",
+            loop_align: Some((16, 10)),
         }
     }
 

@@ -65,6 +65,24 @@ impl Job {
         self.is_front_end() && self.has("-S")
     }
 
+    /// The object that this job assembles from a file, if it asks for nothing that our own object would lack.
+    pub fn plain_object_of(&self, text: &OsStr) -> Option<&Path> {
+        let mut words = self.arguments.iter().filter(|&argument| argument != text);
+        while let Some(word) = words.next() {
+            let is_plain = match word.to_str()? {
+                "-o" | "-I" => words.next().is_some(),
+                "-mabi" => words.next()? == "lp64d",
+                "-march" => has_compressed_instructions(words.next()?.to_str()?),
+                "--64" | "-EL" | "-fpic" | "-fno-pic" | "-mno-relax" | "--noexecstack" | "-g" => true,
+                word => ["-I", "-gdwarf", "-march=armv", "-mcpu="].iter().any(|start| word.starts_with(start)),
+            };
+            if !is_plain {
+                return None;
+            }
+        }
+        self.value("-o").map(Path::new)
+    }
+
     pub fn without(&self, is_dropped: impl Fn(&str) -> bool) -> Job {
         let kept = self.arguments.iter().filter(|argument| !argument.to_str().is_some_and(&is_dropped));
         Job { program: self.program.clone(), arguments: kept.cloned().collect() }
@@ -125,6 +143,11 @@ impl fmt::Display for Job {
         }
         Ok(())
     }
+}
+
+/// Whether the name of a RISC-V machine, such as `rv64gc` or `rv64i2p1_c2p0`, has the extension `c`.
+fn has_compressed_instructions(name: &str) -> bool {
+    name.split('_').any(|part| part.split(['z', 's', 'x']).next().is_some_and(|letters| letters.contains('c')))
 }
 
 #[cfg(unix)]

@@ -5,7 +5,7 @@
 //!
 //! ```text
 //! clang -cc1 -S -O2 a.c -o a.s      =>    clang -cc1 -emit-llvm -disable-llvm-passes -O2 a.c, and then our passes
-//! as a.s -o a.o                           as it is
+//! as a.s -o a.o                           we write a.o ourselves, unless a.c has inline assembly
 //! ld ... a.o -o a.out                     as it is
 //! ```
 
@@ -150,9 +150,15 @@ impl Session<'_> {
 
     fn run_chain(&self, chain: &[Job], log: &mut Log) -> Result<(), Failure> {
         let mut is_ours = false;
-        for job in chain {
+        let mut jobs = chain.iter().peekable();
+        while let Some(job) = jobs.next() {
             if job.makes_assembly() {
-                translate::run(self, job, log)?;
+                // With `-save-temps` the text is wanted too.
+                let text = job.value("-o").filter(|text| Path::new(text).starts_with(self.folder));
+                let object = text.and_then(|text| jobs.peek()?.plain_object_of(text));
+                if translate::run(self, job, object, log)? {
+                    jobs.next();
+                }
                 is_ours = true;
                 continue;
             }

@@ -7,9 +7,10 @@ use clap::Parser;
 
 use super::job::Job;
 use super::{Log, OWN_OPTION, Session};
+use crate::cli::compile::{self, Code, Format};
 use crate::cli::input::{Input, Positions, Source};
 use crate::cli::options::PipelineArgs;
-use crate::cli::{Failure, compile, output, refusals};
+use crate::cli::{Failure, output, refusals};
 use crate::llvm;
 use crate::source::Kind;
 
@@ -21,7 +22,8 @@ struct OwnOptions {
     pipeline: PipelineArgs,
 }
 
-pub(super) fn run(session: &Session<'_>, job: &Job, log: &mut Log) -> Result<(), Failure> {
+/// Writes the job's assembly. Given the path of an object, it writes that instead if it can, and says so.
+pub(super) fn run(session: &Session<'_>, job: &Job, object: Option<&Path>, log: &mut Log) -> Result<bool, Failure> {
     let pipeline = pipeline_args(session, job)?;
     let options = pipeline.options()?;
     let file = Path::new(job.arguments.last().map_or(OsStr::new("-"), |last| last));
@@ -34,10 +36,18 @@ pub(super) fn run(session: &Session<'_>, job: &Job, log: &mut Log) -> Result<(),
     };
     let Source { name, text } = source;
     drop(text);
-    let assembly = compile::assembly(&mut module, &target, &pipeline, options)
+    let file = job.value("-main-file-name").unwrap_or(file.as_os_str());
+    let format =
+        if object.is_some() { Format::Object { source: Some(file.as_encoded_bytes()) } } else { Format::Assembly };
+    let code = compile::code(&mut module, &target, &pipeline, options, format)
         .map_err(|failure| failure.with_note(format_args!("while compiling `{name}`")))?;
-    let assembly = file_directive(job.value("-main-file-name").unwrap_or(file.as_os_str())) + &assembly;
-    output::write(job.value("-o").map(Path::new), assembly.as_bytes()).map(drop)
+    match code {
+        Code::Object(bytes) => output::write(object, &bytes).map(|_| true),
+        Code::Assembly(text) => {
+            let text = file_directive(file) + &text;
+            output::write(job.value("-o").map(Path::new), text.as_bytes()).map(|_| false)
+        }
+    }
 }
 
 fn pipeline_args(session: &Session<'_>, job: &Job) -> Result<PipelineArgs, Failure> {
