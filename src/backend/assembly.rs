@@ -7,6 +7,7 @@ use regalloc2::PReg;
 
 use super::code::{Arg, Span, StackMap, since};
 use super::exceptions::tables::CallSite;
+use super::origins::Source;
 use super::registers::{Registers, word_mode};
 use crate::rtl::{IndexMap, Mode, PoolId, SymbolId};
 use crate::target::RuleId;
@@ -138,6 +139,8 @@ pub(super) enum Item {
     /// Padding before a hot loop.
     AlignLoop,
     Cfi(Cfi),
+    /// Where the items from here on came from.
+    Source(Source),
 }
 
 pub(super) struct Assembly<'a> {
@@ -157,6 +160,8 @@ pub(super) struct Assembly<'a> {
     /// The return address of each safepoint, and where its roots are.
     pub(super) stack_maps: Vec<(Label, StackMap)>,
     pub(super) call_sites: Vec<CallSite>,
+    /// That of the last item so far.
+    pub(super) source: Source,
 }
 
 impl Assembly<'_> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use regalloc2::{Block, Inst, InstRange, Operand, PRegSet, RegClass, VReg};
 
 use super::float_steps::FloatStep;
-use crate::rtl::{BlockId, Builtin, Function, Mode, PoolId, SlotId, SymbolId};
+use crate::rtl::{BlockId, Builtin, Function, InstId, Mode, PoolId, SlotId, SymbolId};
 use crate::target::RuleId;
 
 /// A part of one of the lists of a [`Code`].
@@ -116,6 +116,15 @@ pub(super) struct MachineInst {
     /// An index into [`Code::clobber_sets`].
     pub(super) clobbers: u32,
     pub(super) is_branch: bool,
+    /// The RTL instruction that it is made for.
+    pub(super) source: Option<InstId>,
+}
+
+impl MachineInst {
+    /// One that is no code, and only has these operands for the allocator.
+    pub(super) fn define(operands: Span) -> MachineInst {
+        MachineInst { kind: Kind::Define, operands, clobbers: 0, is_branch: false, source: None }
+    }
 }
 
 /// How a block ends.

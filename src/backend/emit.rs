@@ -11,12 +11,13 @@ use super::flags::{Applied, Flags};
 use super::frame::Frame;
 use super::hardening::Arrival;
 use super::layout::Layout;
+use super::origins::Source;
 use super::prologue::{allocate, entry, epilogue, prologue};
 use super::registers::word_mode;
 use super::shrink_wrap::{Entrance, Node, ShrinkWrap, Step, Way};
 use super::simd::exits_with_upper_halves;
 use super::spills::first_move;
-use crate::rtl::{Builtin, Function, HashSet, IndexMap, Mode, SymbolId};
+use crate::rtl::{Builtin, Function, HashSet, IndexMap, Mode};
 
 /// Tail duplication copies a block in place of a jump to it. This is the most instructions in such a block.
 const LARGEST_COPY: u32 = 4;
@@ -29,7 +30,7 @@ const COPY_SHARE: f64 = 0.05;
 
 struct Emitter<'a> {
     unit: &'a Unit<'a>,
-    function: SymbolId,
+    func: &'a Function,
     code: &'a Code,
     allocation: &'a Output,
     frame: &'a Frame,
@@ -47,7 +48,7 @@ struct Emitter<'a> {
 
 pub(super) fn emit<'a>(
     unit: &'a Unit<'a>,
-    func: &Function,
+    func: &'a Function,
     code: &'a Code,
     allocation: &'a Output,
     frame: &'a Frame,
@@ -65,6 +66,7 @@ pub(super) fn emit<'a>(
         patch_site: None,
         stack_maps: Vec::new(),
         call_sites: Vec::new(),
+        source: Source::default(),
     };
     let mut layout = Layout::new(code, allocation);
     let wrap = ShrinkWrap::plan(unit, func, code, allocation, frame, &layout);
@@ -77,7 +79,7 @@ pub(super) fn emit<'a>(
     let clearing = exits_with_upper_halves(code, allocation, &frame.spills);
     let mut emitter = Emitter {
         unit,
-        function: func.symbol,
+        func,
         code,
         allocation,
         frame,
@@ -96,7 +98,7 @@ pub(super) fn emit<'a>(
         prologue(&mut emitter.out, unit.machine, frame);
         emitter.blocks(&[]);
     }
-    emitter.unreachable_labels(func);
+    emitter.unreachable_labels();
     emitter.out
 }
 
@@ -121,6 +123,7 @@ impl Emitter<'_> {
             if edges_into[block] > 0 {
                 self.out.items.push(Item::Label(Label(block)));
             }
+            self.start_source(block);
             // The unwinder comes to a pad by an indirect jump.
             let thrower = code.call_of_pad(block);
             if (indirect_targets[block] || thrower.is_some()) && self.has_landing_pads {
@@ -139,7 +142,8 @@ impl Emitter<'_> {
     }
 
     /// The label of a block that nothing reaches still needs an address.
-    fn unreachable_labels(&mut self, func: &Function) {
+    fn unreachable_labels(&mut self) {
+        let func = self.func;
         let placed: HashSet<_> = self.code.blocks.iter().filter_map(|block| block.label).collect();
         let labels = func.layout().iter().filter_map(|&block| func[block].label);
         for label in labels.filter(|label| !placed.contains(label)) {
@@ -160,13 +164,19 @@ impl Emitter<'_> {
     fn steps(&mut self, block: usize, after: Option<Inst>) {
         let mut next_move = first_move(self.code, self.allocation, Block::new(block));
         let mut has_started = after.is_none();
+        let mut upcoming = self.code.block_insns(Block::new(block)).first();
+        self.start_source(block);
         for step in self.allocation.block_insts_and_edits(self.code, Block::new(block)) {
+            if let InstOrEdit::Inst(inst) = step {
+                upcoming = inst.next();
+            }
             match step {
                 InstOrEdit::Inst(inst) if !has_started => has_started = after == Some(inst),
                 InstOrEdit::Inst(inst) if after.is_some() && !self.code.is_copied_to_pad(inst) => {}
                 InstOrEdit::Inst(inst) => self.instruction(block, inst),
                 InstOrEdit::Edit(&Edit::Move { from, to }) => {
                     if has_started {
+                        self.work_for(upcoming);
                         self.allocator_move(from, to, self.frame.spills.move_modes[next_move]);
                     }
                     next_move += 1;
@@ -256,9 +266,11 @@ impl Emitter<'_> {
                 .push((way, if let Way::Framed(entrance) = way { label_of(entrance) } else { self.out.new_label() }));
         }
         self.flags = Flags::Unknown;
+        self.start_source(node.block);
         for step in &node.steps {
             let inst = match step {
                 &Step::Copy { to, from } => {
+                    self.out.come_from(Source { may_trap: false, ..self.out.source });
                     self.unit.machine.copy(&mut self.out, to, from, word_mode(to.class()));
                     continue;
                 }
@@ -285,6 +297,7 @@ impl Emitter<'_> {
     /// Makes the frame. The body follows if its `starts` are given.
     fn entrance(&mut self, entrance: &Entrance, starts: Option<&[usize]>) {
         self.out.cfi(Cfi::RememberState);
+        self.start_source(entrance.block);
         prologue(&mut self.out, self.unit.machine, self.frame);
         for &(to, from) in &entrance.moves {
             self.allocator_move(Allocation::reg(from), to, word_mode(from.class()));
@@ -299,6 +312,23 @@ impl Emitter<'_> {
 
     fn places(&self, inst: Inst) -> &[Allocation] {
         self.frameless.as_deref().unwrap_or_else(|| self.allocation.inst_allocs(inst))
+    }
+}
+
+/// Where code comes from.
+impl Emitter<'_> {
+    /// What follows is a move or a jump for this instruction, and cannot trap.
+    fn work_for(&mut self, inst: Inst) {
+        let origin = self.code.insts[inst.index()].source.map_or(self.out.source.origin, |id| self.func[id].origin);
+        self.out.come_from(Source { origin, may_trap: false });
+    }
+
+    /// The first moves of a block must not count for whichever block lies before it.
+    fn start_source(&mut self, block: usize) {
+        let mut insts = self.code.block_insns(Block::new(block)).iter();
+        if let Some(first) = insts.find(|inst| self.code.insts[inst.index()].source.is_some()) {
+            self.work_for(first);
+        }
     }
 }
 
@@ -321,6 +351,7 @@ impl Emitter<'_> {
     }
 
     fn instruction(&mut self, block: usize, inst: Inst) {
+        self.work_for(inst);
         let (machine, stack, out) = (self.unit.machine, self.unit.registers.stack_pointer, &mut self.out);
         let (code, places) = (self.code, self.frameless.as_deref().unwrap_or(self.allocation.inst_allocs(inst)));
         let frame = self.frameless.is_none().then_some(self.frame);
@@ -337,6 +368,9 @@ impl Emitter<'_> {
         if self.clearing.contains(&inst) {
             machine.clear_upper_halves(out);
         }
+        if !matches!(code.insts[inst.index()].kind, Kind::Pattern { .. } | Kind::Jump | Kind::Define) {
+            out.come_from(Source::of(self.func, code, inst));
+        }
         match &code.insts[inst.index()].kind {
             Kind::Define | Kind::Builtin(Builtin::Assembly) => return,
             Kind::Builtin(Builtin::Bulk(_)) => unreachable!("it is lowered as a call"),
@@ -345,7 +379,7 @@ impl Emitter<'_> {
             Kind::Builtin(Builtin::Query(query)) => super::queries::emit(out, self.unit, self.frame, *query, register),
             Kind::Builtin(Builtin::Atomic(_)) => unreachable!("it is lowered as a sequence"),
             Kind::Assembly(statement) => {
-                super::inline_assembly::write(self.unit, out, self.function, self.frame, statement, places);
+                super::inline_assembly::write(self.unit, out, self.func.symbol, self.frame, statement, places);
             }
             &Kind::Atomic(sequence) => super::atomics::emit(self.unit, out, sequence, places),
             Kind::Builtin(Builtin::Breakpoint) => machine.breakpoint(out),
@@ -419,6 +453,7 @@ impl Emitter<'_> {
             let meaning = self.operand(inst, arg, pattern.rule.is_pair());
             self.out.args.push(Arg { name: arg.name, mode: arg.mode, meaning });
         }
+        self.out.come_from(Source::of(self.func, code, inst));
         // The setup of an inner form comes before that of the form around it.
         for (index, arg) in pattern.args.iter().enumerate().rev() {
             let Meaning::Form { rule, len } = arg.meaning else { continue };
@@ -430,6 +465,7 @@ impl Emitter<'_> {
         }
         self.out.items.push(Item::Pattern { rule, args: since(first, &self.out.args), targets });
         self.flags.step(pattern);
+        self.work_for(inst);
     }
 
     fn operand(&mut self, inst: Inst, arg: &Arg, is_pair: bool) -> Operand {

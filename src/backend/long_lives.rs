@@ -18,7 +18,7 @@ use regalloc2::{
     Allocation, Block, Edit, Function as _, Inst, Operand, OperandKind, Output, ProgPoint, SpillSlot, VReg,
 };
 
-use super::code::{Code, Kind, MachineInst, since};
+use super::code::{Code, MachineInst, since};
 
 /// A function is left alone while its values are live in no more blocks than this, added up,
 const FREE_LENGTH: usize = 50_000;
@@ -201,7 +201,7 @@ impl Rewriter<'_> {
         self.transfers.push((Inst::new(self.code.insts.len()), home));
         self.code.operands.push(operand);
         let operands = since(self.code.operands.len() - 1, &self.code.operands);
-        self.code.insts.push(MachineInst { kind: Kind::Define, operands, clobbers: 0, is_branch: false });
+        self.code.insts.push(MachineInst::define(operands));
     }
 }
 
@@ -226,7 +226,7 @@ mod tests {
             for operand in operands {
                 code.operands.push(operand);
                 let operands = since(code.operands.len() - 1, &code.operands);
-                code.insts.push(MachineInst { kind: Kind::Define, operands, clobbers: 0, is_branch: false });
+                code.insts.push(MachineInst::define(operands));
             }
             code.blocks.push(CodeBlock { insts: since(start, &code.insts), frequency: 1.0, ..CodeBlock::default() });
         }

@@ -29,6 +29,7 @@ mod machines;
 mod moves;
 mod names;
 mod operands;
+mod origins;
 mod pairs;
 mod pinning;
 mod pointers;

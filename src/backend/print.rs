@@ -77,6 +77,7 @@ impl<'a> Printer<'a> {
                 }
             }
             Item::Cfi(directive) => self.cfi(directive),
+            Item::Source(_) => {}
         }
     }
 

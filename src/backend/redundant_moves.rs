@@ -342,7 +342,7 @@ impl<'a> Moves<'a> {
 mod tests {
     use regalloc2::{Operand, PReg, RegClass, SpillSlot, VReg};
 
-    use super::super::code::{CodeBlock, Kind, MachineInst, since};
+    use super::super::code::{CodeBlock, MachineInst, since};
     use super::*;
     use crate::rtl::{Function, Mode, SymbolId};
 
@@ -383,7 +383,7 @@ mod tests {
                 output.inst_alloc_offsets.push(first as u32);
                 let (operands, set) = (since(first, &code.operands), code.clobber_sets.len() as u32);
                 code.clobber_sets.push(clobbers);
-                code.insts.push(MachineInst { kind: Kind::Define, operands, clobbers: set, is_branch: false });
+                code.insts.push(MachineInst { clobbers: set, ..MachineInst::define(operands) });
             }
             let preds: Vec<usize> = (0..blocks.len()).filter(|&pred| blocks[pred].1.contains(&index)).collect();
             let [succs, preds] = [succs, &preds].map(|list| {

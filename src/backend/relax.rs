@@ -78,6 +78,6 @@ fn most_instructions(unit: &Unit<'_>, assembly: &Assembly<'_>, item: &Item) -> u
         Item::Text { .. } => unit.machine.syntax().reach.map_or(0, |reach| reach.branch / reach.longest_instruction),
         Item::Inst { .. } | Item::Jump(_) => 1,
         // The machines with short branches do not align loops.
-        Item::Label(_) | Item::Symbol(_) | Item::AlignLoop | Item::Cfi(_) => 0,
+        Item::Label(_) | Item::Symbol(_) | Item::AlignLoop | Item::Cfi(_) | Item::Source(_) => 0,
     }
 }

@@ -73,6 +73,7 @@ pub(super) fn encode(
         size,
         frame_steps: unwind::steps(machine, assembly, &offsets)?,
         stack_maps: assembly.stack_maps.iter().map(|&(label, map)| (offset_of(label), map)).collect(),
+        origins: assembly.sources().map(|(item, it)| (offsets[item], it.origin, it.may_trap)).collect(),
         exceptions: None,
     };
     Ok(Encoded { part, label_count: table_label.0 + 1, code: function_code, exceptions })

@@ -8,7 +8,7 @@ use super::machine::Machine;
 use super::unwind::FrameStep;
 use crate::backend::code::StackMap;
 use crate::backend::sections::Section;
-use crate::rtl::{IdMap, SymbolId};
+use crate::rtl::{IdMap, Origin, SymbolId};
 
 pub(crate) struct Image {
     pub(super) machine: Machine,
@@ -78,6 +78,8 @@ pub(crate) struct FunctionCode {
     pub(super) frame_steps: Vec<(u32, FrameStep)>,
     /// The return address of each safepoint, and where its roots are.
     pub(crate) stack_maps: Vec<(u32, StackMap)>,
+    /// Where each run of code starts, where it came from, and whether it may trap. It lasts to the next.
+    pub(crate) origins: Vec<(u32, Origin, bool)>,
     pub(super) exceptions: Option<Exceptions>,
 }
 

@@ -52,6 +52,8 @@ pub(super) struct Lowering<'a> {
     pub(super) code: Code,
     /// The block being lowered.
     pub(super) block: BlockId,
+    /// The instruction being lowered.
+    source: Option<InstId>,
     /// The instructions across which a call would have to keep more than a word of a register.
     crossed_by_wide_values: HashSet<InstId>,
     /// Whether the one being lowered is among them.
@@ -93,6 +95,7 @@ pub(super) fn lower(
         values,
         frequencies,
         block: func.entry(),
+        source: None,
         crossed_by_wide_values: if func.has_simd() {
             crossed_by_wide_values(func, values.flow)
         } else {
@@ -214,7 +217,10 @@ impl Lowering<'_> {
         });
         match site {
             Site::Block(block) => self.body(block)?,
-            Site::Edge(from, to) => self.jump(from, to)?,
+            Site::Edge(from, to) => {
+                self.source = Some(func.terminator(from));
+                self.jump(from, to)?;
+            }
         }
         self.current().insts = since(start, &self.code.insts);
         let terminator = self.code.insts.len() - 1;
@@ -320,7 +326,7 @@ impl Lowering<'_> {
             sets.len() - 1
         }) as u32;
         let operands = since(first_operand, &self.code.operands);
-        self.code.insts.push(MachineInst { kind, operands, clobbers, is_branch: false });
+        self.code.insts.push(MachineInst { kind, operands, clobbers, is_branch: false, source: self.source });
     }
 
     pub(super) fn simple(&mut self, kind: Kind, operands: &[Operand]) {
@@ -362,6 +368,7 @@ impl Lowering<'_> {
             self.entry();
         }
         for (place, &id) in func[block].insts.iter().enumerate() {
+            self.source = Some(id);
             self.is_crossed = self.crossed_by_wide_values.contains(&id);
             chains.defs(id).take(func[func[id].clobbers].len()).for_each(|value| self.undefined(value));
             match &func[id].kind {

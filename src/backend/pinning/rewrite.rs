@@ -140,7 +140,7 @@ impl Rewriter<'_> {
             (_, End::Value(value)) => Some(Operand::reg_def(value)),
             _ => None,
         };
-        let inst = MachineInst { kind: Kind::Define, operands: 0..0, clobbers: 0, is_branch: false };
+        let inst = MachineInst::define(0..0);
         self.push(Role::Move { from, to }, inst, operand.map(|operand| (operand, None)).as_slice());
     }
 
