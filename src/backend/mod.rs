@@ -47,6 +47,7 @@ mod shrink_wrap;
 mod simd;
 mod spills;
 mod tail_calls;
+mod traps;
 mod values;
 mod walk;
 
@@ -287,6 +288,7 @@ impl<'a> Unit<'a> {
         preserve_none::check(self, func)?;
         let func = tail_calls::isolate(func)?;
         let (mut func, canary) = instrument::instrument(self, &func)?;
+        traps::add_tests(self, &mut func);
         let handlers = exceptions::Handlers::make_pads(&mut func)?;
         let flow = Flow::new(&func);
         let prepared = prepare::Prepared::new(self, &func, &flow, canary)?;

@@ -8,6 +8,7 @@ mod edges;
 mod edit;
 mod exit_edits;
 mod loops;
+mod traps;
 mod unwind_edge;
 
 pub(crate) use canonical::{LoopForm, canonicalise_loops};
@@ -18,6 +19,7 @@ pub use edges::Cfg;
 pub(crate) use edit::{can_redirect, redirect, remove_unreachable, split_block, split_edge};
 pub(crate) use exit_edits::ExitEdits;
 pub use loops::{LoopForest, LoopId};
+pub(crate) use traps::{has_testable_failure, spell_traps};
 pub(crate) use unwind_edge::{UnwindEdge, split_unwind_edges};
 
 use crate::rtl::Function;

@@ -169,6 +169,11 @@ impl Function {
         }
     }
 
+    /// Whether it is an error to come to this block, so that a pass may take it that nothing does. A trap is no error.
+    pub(crate) fn is_dead_end(&self, block: super::BlockId) -> bool {
+        matches!(self[self[block].insts[0]], Inst { kind: InstKind::Unreachable, precise: false, .. })
+    }
+
     /// Whether an instruction must stay even if the registers that it sets are never read.
     #[inline]
     pub fn has_effect(&self, inst: &Inst) -> bool {

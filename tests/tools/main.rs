@@ -19,6 +19,7 @@ mod pinning;
 mod programs;
 mod release;
 mod simd;
+mod traps;
 mod unwind;
 mod vector_calls;
 mod vectors;

@@ -107,6 +107,11 @@ pub(super) trait Machine: Sync {
 
     fn trap(&self, out: &mut Assembly<'_>);
 
+    /// Whether its divisions trap by themselves, for a divisor of zero and for a quotient that does not fit.
+    fn division_traps(&self) -> bool {
+        false
+    }
+
     /// Raises `SIGTRAP`.
     fn breakpoint(&self, out: &mut Assembly<'_>);
 

@@ -131,6 +131,10 @@ impl Machine for X86_64 {
         out.inst(mnemonic, [Memory(address)]);
     }
 
+    fn division_traps(&self) -> bool {
+        true
+    }
+
     fn trap(&self, out: &mut Assembly<'_>) {
         out.inst("ud2", []);
     }

@@ -133,10 +133,9 @@ fn simplify_terminators(func: &mut Function, cx: &mut Context<'_>, keeps_assumpt
 
 /// The only block that a terminator can go to without an error.
 fn only_way(func: &Function, terminator: &Inst) -> Option<BlockId> {
-    let is_dead_end = |block: BlockId| matches!(func[func[block].insts[0]].kind, InstKind::Unreachable);
     let (mut only, mut several) = (None, false);
     terminator.for_each_target(|target| {
-        if !several && !is_dead_end(target) {
+        if !several && !func.is_dead_end(target) {
             several = *only.get_or_insert(target) != target;
         }
     });

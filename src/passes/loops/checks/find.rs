@@ -217,7 +217,7 @@ fn branch(
         doomed[targets[side]] && !stays(targets[side]) || is_cold_exit(func, flow, block, targets[side])
     };
     let failing = [0, 1].into_iter().filter(fails).max_by_key(|&side| doomed[targets[side]])?;
-    if func[func[targets[failing]].insts[0]].kind == InstKind::Unreachable {
+    if func.is_dead_end(targets[failing]) {
         // It is an assumption, which will simply be dropped.
         return None;
     }

@@ -1,17 +1,22 @@
 //! Leads all indirect jumps through one, so that each label has one edge on which a backend can
 //! move values.
 
+use crate::cfg::spell_traps;
 use crate::passes::Context;
 use crate::rtl::{BlockId, Dest, Function, IdMap, Inst, InstKind, Op};
 
 /// Returns whether anything changed.
 pub(super) fn merge(func: &mut Function, cx: &Context<'_>) -> bool {
-    let is_indirect = |&block: &BlockId| matches!(func[func.terminator(block)].kind, InstKind::IndirectJump { .. });
-    let blocks: Vec<BlockId> = func.layout().iter().copied().filter(is_indirect).collect();
-    if blocks.len() < 2 || cx.target.abi().is_none() {
+    let is_indirect = |inst: &Inst| matches!(inst.kind, InstKind::IndirectJump { .. });
+    let jumping = |func: &Function| -> Vec<BlockId> {
+        func.layout().iter().copied().filter(|&block| is_indirect(&func[func.terminator(block)])).collect()
+    };
+    if jumping(func).len() < 2 || cx.target.abi().is_none() {
         return false;
     }
-    let mode = cx.target.pointer_mode();
+    // The shared jump lists the labels of all, so it could not tell that one has failed.
+    spell_traps(func, |_, inst| inst.precise && is_indirect(inst));
+    let (blocks, mode) = (jumping(func), cx.target.pointer_mode());
     let (shared, dispatch) = (func.new_reg(mode), func.new_block());
     let (mut all, mut seen) = (Vec::new(), IdMap::filled(func.block_bound(), false));
     for block in blocks {

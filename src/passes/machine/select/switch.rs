@@ -41,7 +41,7 @@ pub(super) fn lower(func: &mut Function, cx: &mut Context<'_>) -> bool {
         if switch.weights.is_empty() {
             switch.weights = estimated_weights(&switch, flow.cfg.succs(block), frequencies.probabilities(block));
         }
-        let default_is_dead = matches!(func[func[switch.default].insts[0]].kind, InstKind::Unreachable);
+        let default_is_dead = func.is_dead_end(switch.default);
 
         // The switch becomes the set of its value, so that its clobbers and its trap stay in place.
         let (mode, origin) = (func[switch.value].mode, func[id].origin);

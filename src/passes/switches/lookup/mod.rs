@@ -154,7 +154,7 @@ impl LookupPlan {
             return Err(("other-cases", "too many of its cases do more than pick constants"));
         }
 
-        let default_is_dead = func[func[switch.default].insts[0]].kind == InstKind::Unreachable;
+        let default_is_dead = func.is_dead_end(switch.default);
         let (default, range) = (arms.row(switch.default), ranges[usize::from(is_signed)]);
         let (has_holes, own) = (span > cases.len() as i128, Interval::new(first, last));
         let fills_holes = default.is_some() || default_is_dead || !has_holes;
