@@ -125,36 +125,3 @@ impl Code {
         Label(self.labels.len() - 1)
     }
 }
-
-/// Stands for an encoder that a machine lacks.
-pub(super) struct Missing;
-
-impl Encoder for Missing {
-    fn encode(&self, _: &[Token], _: &mut Code) -> Result<(), Unencodable> {
-        Err("this machine has no encoder")
-    }
-
-    fn branch_size(&self, _: u32, _: i64) -> u8 {
-        0
-    }
-
-    fn write_branch(&self, _: u32, _: u8, _: i64, _: &mut Vec<u8>) -> Result<(), Unencodable> {
-        Err("this machine has no encoder")
-    }
-
-    fn pad(&self, count: usize, out: &mut Vec<u8>) {
-        out.resize(out.len() + count, 0);
-    }
-
-    fn reach(&self, _: RelocationType) -> Reach {
-        Reach::Address
-    }
-
-    fn patch(&self, _: RelocationType, _: &mut [u8], _: u64, _: u64) -> Result<(), Unencodable> {
-        Err("this machine has no encoder")
-    }
-
-    fn dwarf_register(&self, _: &str) -> Option<u16> {
-        None
-    }
-}
