@@ -6,6 +6,7 @@ mod fuzz;
 mod generate;
 #[cfg(feature = "cli")]
 pub(crate) mod native;
+mod order;
 mod passes;
 mod patterns;
 mod prove;

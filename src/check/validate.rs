@@ -6,6 +6,7 @@ use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use super::compare::{Baseline, Program};
+use super::order::{Subject, Verdict};
 use super::prove::Prover;
 use super::{CheckOptions, Comparison, Difference, Kinship, Unproved, compare, prove};
 use crate::passes::module::arguments;
@@ -56,12 +57,15 @@ impl fmt::Display for Refutation {
     }
 }
 
-/// The verdicts on a compilation. It is displayed as one line per pass.
+/// The verdicts on a compilation. It is displayed as one line per pass, and one more for each that has made claims.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Validation {
     /// By pass.
     pub tallies: BTreeMap<&'static str, Tally>,
+    /// By pass, the verdicts on its claims that a new order of accesses reverses no dependence. There is one for each
+    /// loop, nest or block. A claim that is tested has held in traces of the original.
+    pub dependences: BTreeMap<&'static str, Tally>,
     /// The change at which the compilation was stopped. The module is then as that change left it.
     pub refutation: Option<Refutation>,
 }
@@ -70,6 +74,9 @@ impl fmt::Display for Validation {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.tallies.iter().try_for_each(|(pass, Tally { proved, tested, unknown, refuted, .. })| {
             writeln!(out, "validated {pass}: {proved} proved, {tested} tested, {unknown} unknown, {refuted} refuted")
+        })?;
+        self.dependences.iter().try_for_each(|(pass, Tally { proved, tested, unknown, refuted, .. })| {
+            writeln!(out, "dependences {pass}: {proved} proved, {tested} traced, {unknown} unknown, {refuted} refuted")
         })
     }
 }
@@ -185,6 +192,7 @@ impl Validator<'_> {
             self.prover.forget();
             return ControlFlow::Continue(());
         }
+        self.judge_claims(step)?;
         let start = Instant::now();
         let proof = self.prover.prove(step.before, step.after, Kinship::Edited, step.globals, self.target);
         let tally = self.validation.tallies.entry(step.pass).or_default();
@@ -222,6 +230,33 @@ impl Validator<'_> {
         refutation.function = function.to_owned();
         refutation.counterexample.instruction = refutation.counterexample.instruction.take().or_else(inst);
         ControlFlow::Break(())
+    }
+
+    /// A false claim refutes its step. A true one leaves the step still to be proved or tested.
+    fn judge_claims(&mut self, step: &Step<'_>) -> ControlFlow<()> {
+        for claims in step.claims {
+            let (start, tally) = (Instant::now(), self.validation.dependences.entry(step.pass).or_default());
+            let subject = Subject::new(claims);
+            let mut verdicts = subject.prove(step.globals);
+            tally.proof_time += start.elapsed();
+            if self.runs_tests {
+                subject.trace(&mut verdicts, (&self.original, step.index), self.target, &self.options);
+            }
+            for verdict in verdicts {
+                match verdict {
+                    Verdict::Proved => tally.proved += 1,
+                    Verdict::Traced => tally.tested += 1,
+                    Verdict::Unknown => tally.unknown += 1,
+                    Verdict::Refuted(difference) => {
+                        tally.refuted += 1;
+                        let comparison = Comparison { difference: Some(difference), ..Comparison::default() };
+                        self.validation.add_test(step.pass, comparison);
+                        return ControlFlow::Break(());
+                    }
+                }
+            }
+        }
+        ControlFlow::Continue(())
     }
 }
 

@@ -185,9 +185,8 @@ impl PipelineArgs {
             let mut times: Vec<(&str, Duration)> = outcome.times.iter().map(|(&pass, &time)| (pass, time)).collect();
             times.sort_by_key(|&(_, time)| std::cmp::Reverse(time));
             times.push(("all passes", outcome.times.values().sum()));
-            times.extend(
-                self.validate.then(|| ("proofs", validation.tallies.values().map(|tally| tally.proof_time).sum())),
-            );
+            let tallies = validation.tallies.values().chain(validation.dependences.values());
+            times.extend(self.validate.then(|| ("proofs", tallies.map(|tally| tally.proof_time).sum())));
             times
                 .iter()
                 .try_for_each(|(pass, time)| writeln!(report, "{:>9.3} ms  {pass}", time.as_secs_f64() * 1e3))?;

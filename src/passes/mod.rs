@@ -14,6 +14,7 @@ pub(crate) mod scalar;
 pub(crate) mod switches;
 pub(crate) mod vector;
 
+pub(crate) use framework::claim;
 pub(crate) use framework::context::Work;
 pub use framework::context::{Context, Statistics};
 pub use framework::remark::{Choice, ChoiceNode, ClassPressure, InstSite, LoopSite, Remark, Verdict};

@@ -231,6 +231,7 @@ impl<'a> Compilation<'a> {
         cx.for_size = self.options.level == Level::Os;
         cx.keeps_remarks = self.options.remarks;
         cx.transformations_left = self.limit;
+        cx.claims = observer.is_some().then(Vec::new);
         let before = observer.is_some().then(|| func.clone());
         let (options, outcome, settled) = (self.options, Outcome::default(), Vec::new());
         let mut run = Run { options, index, func, cx, outcome, settled, observer, before };
@@ -362,7 +363,8 @@ impl Run<'_, '_> {
 
     fn show_observer(&mut self, pass: &Pass) -> Result<(), Stop> {
         if let (Some(observer), Some(before)) = (self.observer.as_mut(), &mut self.before) {
-            let step = Step { pass: pass.name, index: self.index, globals: self.cx.globals, before, after: self.func };
+            let (globals, claims) = (self.cx.globals, &self.cx.claims.replace(Vec::new()).unwrap_or_default());
+            let step = Step { pass: pass.name, index: self.index, globals, before, after: self.func, claims };
             if observer(step).is_break() {
                 return Err(Stop::Asked);
             }

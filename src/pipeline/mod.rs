@@ -16,6 +16,7 @@ pub use options::{GENERAL_SETTINGS, Level, Options, find_pass};
 pub use schedule::{Form, SCHEDULE, Stage};
 pub use table::PASSES;
 
+use crate::passes::claim::Claims;
 use crate::passes::{Remark, Statistics};
 use crate::rtl::{Function, Globals, VerifyError};
 
@@ -107,4 +108,6 @@ pub struct Step<'a> {
     pub before: &'a Function,
     /// The function as it is.
     pub after: &'a Function,
+    /// What the pass says of the accesses that it has reordered.
+    pub(crate) claims: &'a [Claims],
 }

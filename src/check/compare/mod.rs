@@ -7,6 +7,7 @@ mod boundaries;
 mod edges;
 mod facts;
 mod input;
+mod logs;
 mod mock;
 mod outcome;
 mod pointers;
@@ -232,6 +233,8 @@ pub(crate) struct Baseline<'a> {
     whole: bool,
     fuel: u64,
     runs: Vec<(Input, Outcome)>,
+    /// The inputs whose runs ran out of fuel.
+    unfinished: Vec<Input>,
     inconclusive: Comparison,
     /// Whether the run of the whole program calls each function.
     called: Vec<bool>,
@@ -248,6 +251,7 @@ impl<'a> Baseline<'a> {
             whole,
             fuel,
             runs: Vec::new(),
+            unfinished: Vec::new(),
             inconclusive: Comparison::default(),
             called: Vec::new(),
             edges: HashSet::default(),
@@ -372,6 +376,7 @@ impl<'a> Baseline<'a> {
             && let Err(stop) = &end
         {
             self.give_up(stop.to_string());
+            self.unfinished.extend((*stop == Stop::OutOfFuel).then_some(input));
         } else if let Some(Broken { fact, .. }) = self.audit(&self.program, &input, interpreter, true) {
             self.give_up(format!("an access in `{}` is wrong about {fact}", self.name.escape_debug()));
         } else {

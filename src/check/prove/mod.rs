@@ -14,7 +14,7 @@
 //! Identifiers that both versions share guide its choices, and are never taken as evidence.
 
 mod layout;
-mod logic;
+pub(super) mod logic;
 mod memory;
 mod safety;
 mod simulation;
@@ -23,6 +23,7 @@ mod values;
 
 use self::layout::Layout;
 use self::safety::Fallible;
+pub(super) use self::simulation::value::{Value, operate};
 use self::terms::{Item, Side};
 use crate::analysis::memory::Alias;
 use crate::cfg::Flow;

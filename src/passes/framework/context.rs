@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::cache::Cache;
+use super::claim::{Claims, Reordering};
 use crate::cfg::{Flow, LoopForm, canonicalise_loops};
 use crate::dataflow::Chains;
 use crate::passes::{Changed, Pass, Remark, Setting, Settings};
@@ -62,6 +63,8 @@ pub struct Context<'a> {
     /// Whether the module defines one of the library's functions on blocks of memory, which any function may serve.
     pub(crate) defines_library: bool,
     pub(crate) remarks: Vec<Remark>,
+    /// Those of the latest pass, if anyone is watching.
+    pub(crate) claims: Option<Vec<Claims>>,
     pub(crate) statistics: Statistics,
     pub(crate) failure: Option<String>,
 }
@@ -93,6 +96,7 @@ impl<'a> Context<'a> {
             backend_follows: false,
             defines_library: false,
             remarks: Vec::new(),
+            claims: None,
             statistics: Statistics::default(),
             failure: None,
         }
@@ -243,6 +247,15 @@ impl<'a> Context<'a> {
         log::debug!(target: &format!("loophoist::passes::{}", self.pass.replace('-', "_")), "{remark}");
         if self.keeps_remarks {
             self.remarks.push(remark);
+        }
+    }
+
+    /// Hands over claims about a function that has their guards, and still has the code that they reorder.
+    pub(crate) fn claim(&mut self, func: &Function, reorderings: Vec<Reordering>) {
+        if let Some(claims) = &mut self.claims
+            && !reorderings.is_empty()
+        {
+            claims.push(Claims { func: func.clone(), reorderings });
         }
     }
 

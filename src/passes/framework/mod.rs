@@ -1,6 +1,7 @@
 //! What every pass is written with: its context, cached analyses, settings and remarks.
 
 mod cache;
+pub(crate) mod claim;
 pub(super) mod context;
 pub(super) mod remark;
 pub(crate) mod rule;

@@ -10,6 +10,7 @@ use crate::analysis::induction::{Atoms, Induction};
 use crate::analysis::memory::Alias;
 use crate::analysis::trips::Hotness;
 use crate::cfg::{LoopForm, LoopId};
+use crate::passes::claim::Reordering;
 use crate::passes::loops::body::{Refusal, finish_copying, outline_loops};
 use crate::passes::loops::obstacle::Obstacle;
 use crate::passes::loops::split::Split;
@@ -60,7 +61,7 @@ pub(crate) trait Transformation: Sized {
 
     fn remark(&self) -> Remark;
 
-    fn install(self, func: &mut Function, cx: &Context<'_>, atoms: &Atoms);
+    fn install(self, func: &mut Function, cx: &Context<'_>, atoms: &Atoms) -> Reordering;
 }
 
 impl Shape {
@@ -176,7 +177,8 @@ pub(crate) fn run<T: Transformation>(func: &mut Function, cx: &mut Context<'_>) 
         flow.loops.nest(id).for_each(|inner| is_taken[inner] = true);
     }
     let has_changed = !planned.is_empty();
-    planned.into_iter().for_each(|plan| plan.install(func, cx, &induction.atoms));
+    let claims = planned.into_iter().map(|plan| plan.install(func, cx, &induction.atoms)).collect();
+    cx.claim(func, claims);
     drop(induction);
     if has_changed {
         finish_copying(func, cx);

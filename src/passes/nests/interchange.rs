@@ -15,6 +15,7 @@ use super::choice::{self, Choice, Kind, Transformation};
 use super::lockstep::{Ending, GroupEmitter, LaneArrays};
 use crate::analysis::induction::{Atoms, Induction};
 use crate::analysis::memory::Alias;
+use crate::passes::claim::Reordering;
 use crate::passes::loops::obstacle::Obstacle;
 use crate::passes::loops::split::Split;
 use crate::passes::{Context, Pass, Remark, Setting};
@@ -63,10 +64,11 @@ impl Transformation for Interchange {
         Remark::done("interchanged", "it now runs inside its inner loops")
     }
 
-    fn install(self, func: &mut Function, cx: &Context<'_>, atoms: &Atoms) {
+    fn install(self, func: &mut Function, cx: &Context<'_>, atoms: &Atoms) -> Reordering {
         let least_trips = if cx.flag(&ALWAYS) { 1 } else { LEAST_TRIPS };
-        install_strips(func, atoms, &self.emitter, self.split, self.lanes, least_trips);
+        let claim = install_strips(func, atoms, &self.emitter, self.split, self.lanes, least_trips);
         self.emitter.retire_original(func);
+        claim
     }
 }
 
@@ -78,7 +80,7 @@ pub(super) fn install_strips(
     split: Split,
     lanes: u32,
     least_trips: u32,
-) {
+) -> Reordering {
     let (stretch, domain) = (emitter.begin(func, atoms, split, least_trips), func.new_alias_domain());
     let facts = emitter.order.alias_groups(func, &emitter.lockstep.nest, domain, 1);
     let arrays = LaneArrays::new(func, &emitter.lockstep.array_sets(func), lanes);
@@ -90,5 +92,7 @@ pub(super) fn install_strips(
         |func, place, last_lane, next| emitter.lane_loop(func, (atoms, &arrays), place, &facts, last_lane, next),
     );
     func.push(stretch.entry, Inst::jump(first).at(emitter.origin));
+    let claim = emitter.claim(func, &stretch, lanes, &[]);
     stretch.finish(func, atoms, None);
+    claim
 }

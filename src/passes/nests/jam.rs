@@ -17,6 +17,7 @@ use super::choice::{self, Choice, Kind, Transformation};
 use super::lockstep::{Ending, GroupEmitter};
 use crate::analysis::induction::{Atoms, Induction};
 use crate::analysis::memory::Alias;
+use crate::passes::claim::Reordering;
 use crate::passes::loops::obstacle::Obstacle;
 use crate::passes::loops::split::Split;
 use crate::passes::{Context, Pass, Remark, Setting};
@@ -60,7 +61,7 @@ impl Transformation for Jam {
             .figure("factor", self.copies)
     }
 
-    fn install(self, func: &mut Function, _: &Context<'_>, atoms: &Atoms) {
+    fn install(self, func: &mut Function, _: &Context<'_>, atoms: &Atoms) -> Reordering {
         let Jam { emitter, split, copies } = self;
         let (stretch, domain) = (emitter.begin(func, atoms, split, copies), func.new_alias_domain());
         let facts = emitter.order.alias_groups(func, &emitter.lockstep.nest, domain, copies as usize);
@@ -97,7 +98,9 @@ impl Transformation for Jam {
             },
         );
         func.push(stretch.entry, Inst::jump(first).at(emitter.origin));
+        let claim = emitter.claim(func, &stretch, copies, &[]);
         stretch.finish(func, atoms, Some([copies - 1, 1]));
         emitter.retire_original(func);
+        claim
     }
 }

@@ -20,6 +20,7 @@ use crate::analysis::dependence::nest::{Condition, Nest, NestAccess, Prover};
 use crate::analysis::induction::{Atoms, Form, Induction};
 use crate::analysis::memory::Alias;
 use crate::cfg::LoopId;
+use crate::passes::claim::Reordering;
 use crate::passes::loops::body::finish_copying;
 use crate::passes::loops::obstacle::Obstacle;
 use crate::passes::loops::split::Split;
@@ -97,9 +98,9 @@ impl Transformation for Tile {
             .figure("strip", self.lanes)
     }
 
-    fn install(self, func: &mut Function, cx: &Context<'_>, atoms: &Atoms) {
+    fn install(self, func: &mut Function, cx: &Context<'_>, atoms: &Atoms) -> Reordering {
         let least_trips = if cx.setting(&SIZE) == 0 { LEAST_TRIPS } else { 1 };
-        install_strips(func, atoms, &self.emitter, self.split, self.lanes, least_trips);
+        install_strips(func, atoms, &self.emitter, self.split, self.lanes, least_trips)
     }
 }
 
@@ -146,7 +147,8 @@ fn tile_for_data(func: &mut Function, cx: &mut Context<'_>) {
         }
     }
     let has_changed = !planned.is_empty();
-    planned.into_iter().for_each(|(_, tile)| tile.install(func, cx, &induction.atoms));
+    let claims = planned.into_iter().map(|(_, tile)| tile.install(func, cx, &induction.atoms)).collect();
+    cx.claim(func, claims);
     drop(induction);
     if has_changed {
         finish_copying(func, cx);

@@ -12,6 +12,6 @@ mod solver;
 mod terms;
 mod translate;
 
-pub(super) use facts::Facts;
-pub(super) use later::Later;
-pub(super) use terms::{Node, Term, Terms};
+pub(crate) use facts::Facts;
+pub(crate) use later::Later;
+pub(crate) use terms::{Node, Term, Terms};

@@ -31,7 +31,7 @@ mod joins;
 mod loops;
 mod memory;
 mod state;
-mod value;
+pub(super) mod value;
 mod walk;
 mod witness;
 

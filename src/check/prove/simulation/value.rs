@@ -9,32 +9,32 @@ use crate::rtl::{Cond, Flags, Mode, Op, Shape};
 const PERMISSIONS: [Flags; 3] = [Flags::NSZ, Flags::REASSOC, Flags::CONTRACT];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Value {
+pub(crate) struct Value {
     /// They matter only where it is not poison.
-    pub(super) bits: Term,
+    pub(crate) bits: Term,
     /// Never, for a SIMD value, whose bits say which elements are.
-    pub(super) poison: Term,
+    pub(crate) poison: Term,
     /// Terms that equal its zero and its sign extension to 64 bits, unless it is poison. They carry what
     /// is known against wrapping, so that `sext (add.nsw a, b)` is `sext a + sext b` without a proof.
-    pub(super) wide: [Option<Term>; 2],
+    pub(crate) wide: [Option<Term>; 2],
 }
 
 impl Value {
-    pub(super) fn new(bits: Term, poison: Term) -> Value {
+    pub(crate) fn new(bits: Term, poison: Term) -> Value {
         Value { bits, poison, wide: [None; 2] }
     }
 
-    pub(super) fn defined(bits: Term) -> Value {
+    pub(crate) fn defined(bits: Term) -> Value {
         Value::new(bits, Term::FALSE)
     }
 
-    pub(super) fn extended(self, terms: &mut Terms, signed: bool) -> Term {
+    pub(crate) fn extended(self, terms: &mut Terms, signed: bool) -> Term {
         self.wide[usize::from(signed)].unwrap_or_else(|| terms.extend(signed, self.bits, Mode::I64))
     }
 }
 
 /// Any operation on values alone, where it does not fail.
-pub(super) fn operate(terms: &mut Terms, op: Op, flags: Flags, mode: Mode, operands: &[Value]) -> Value {
+pub(crate) fn operate(terms: &mut Terms, op: Op, flags: Flags, mode: Mode, operands: &[Value]) -> Value {
     if is_simd(terms, mode, operands) {
         let bits = simd(terms, op, flags, mode, operands);
         return Value::new(bits, if mode.is_simd() { Term::FALSE } else { terms.intern(Node::Breaks(bits)) });

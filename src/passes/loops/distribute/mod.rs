@@ -27,6 +27,7 @@ use crate::analysis::induction::{Atoms, Induction};
 use crate::analysis::memory::Alias;
 use crate::analysis::trips::Hotness;
 use crate::cfg::{LoopForm, LoopId, clone_blocks, redirect};
+use crate::passes::claim::{Reordering, Turn};
 use crate::passes::scalar::copy_prop;
 use crate::passes::vector::vectorize;
 use crate::passes::{Changed, Context, Pass, Remark, Setting};
@@ -112,6 +113,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         return Changed::Nothing;
     }
     let preheaders = guard::install(func, guards);
+    cx.claim(func, chosen.iter().map(|plan| plan.claim(func)).collect());
     for plan in &chosen {
         plan.carry_out(func, preheaders.get(&plan.dependences.id).copied().unwrap_or(plan.body.preheader));
     }
@@ -243,6 +245,17 @@ impl<'a> DistributionPlan<'a> {
             predicates.require_passes(func, atoms, &self.dependences, test);
         }
         GuardedCopy::new(func, cx, self.dependences.id, predicates).map(Some)
+    }
+
+    /// All trips are one group, and each part is a stage.
+    fn claim(&self, func: &Function) -> Reordering {
+        let mut claim = Reordering::new(vec![self.body.header], u64::MAX);
+        for &inst in self.body.blocks.iter().flat_map(|&block| &func[block].insts) {
+            for (stage, _) in self.parts.iter().enumerate().filter(|(_, part)| part.slice.insts.contains(&inst)) {
+                claim.add(func, inst, Turn::at(stage, 0));
+            }
+        }
+        claim
     }
 
     /// Makes a copy of the loop for each part but the last, which keeps the original. Returns their headers.

@@ -18,6 +18,8 @@ use crate::rtl::{BlockId, Cond, ExprId, Function, Inst, InstKind, Mode, Reg};
 
 #[must_use = "the original loop resumes rightly only after `finish`"]
 pub(crate) struct Stretch {
+    /// It is reached when the predicates hold, before any trip is made.
+    pub(crate) passed: BlockId,
     /// It has no terminator yet.
     pub(crate) entry: BlockId,
     pub(crate) exit: BlockId,
@@ -62,7 +64,7 @@ impl Split {
         let is_long = weighed_branch(func.cmp(Cond::Ge, back_edges, least), [first_test, rest], ENOUGH_ODDS);
         let start = original.new_block(func, "enough", [is_long]);
         original.enter_at(func, start);
-        Stretch { entry, exit, back_edges: last, made, rest, keeps_last, split: self }
+        Stretch { passed, entry, exit, back_edges: last, made, rest, keeps_last, split: self }
     }
 }
 

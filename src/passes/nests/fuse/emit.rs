@@ -14,6 +14,7 @@ use super::plan::Fusion;
 use crate::analysis::dependence::nest::Prologue;
 use crate::analysis::induction::{Atoms, Emitter};
 use crate::cfg::{clone_blocks, redirect};
+use crate::passes::claim::{Reordering, Turn};
 use crate::passes::loops::body::settle;
 use crate::passes::loops::guard::Predicates;
 use crate::passes::loops::split::weighed_branch;
@@ -25,10 +26,25 @@ const LEAST_TESTED_TRIPS: i64 = 8;
 const TESTED_ODDS: [u32; 2] = [7, 1];
 
 impl Fusion {
-    pub(super) fn install(self, func: &mut Function, atoms: &Atoms) {
+    pub(super) fn install(self, func: &mut Function, atoms: &Atoms) -> Reordering {
         let fused = self.fused_loop(func);
         let start = self.guard(func, atoms, fused);
         self.bodies[0].enter_at(func, start);
+        Reordering { guard: Some(fused), ..self.claim(func) }
+    }
+
+    /// Equal trips of the loops go together, and each keeps the order of its accesses.
+    fn claim(&self, func: &Function) -> Reordering {
+        let mut claim = Reordering::new(self.bodies.iter().map(|body| body.header).collect(), 1);
+        let is_between = |block: &BlockId| self.bodies.iter().all(|body| !body.blocks.contains(block));
+        claim.blocks = self.nest.blocks.iter().copied().filter(is_between).collect();
+        for step in &self.nest.prologue {
+            if let Prologue::Compute(inst) = *step {
+                claim.add(func, inst, Turn::First);
+            }
+        }
+        claim.turns.extend(self.nest.accesses.iter().map(|each| (each.inst, each.access, Turn::at(0, 0))));
+        claim
     }
 
     /// Makes the loop, with the code before and after it, and gives the first block.

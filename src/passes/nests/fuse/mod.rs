@@ -77,7 +77,8 @@ fn round(func: &mut Function, cx: &mut Context<'_>, seen: &mut HashSet<BlockId>,
     }
     *growth_left = planner.growth_left;
     let has_changed = !planned.is_empty();
-    planned.into_iter().for_each(|fusion| fusion.install(func, &induction.atoms));
+    let claims = planned.into_iter().map(|fusion| fusion.install(func, &induction.atoms)).collect();
+    cx.claim(func, claims);
     drop(induction);
     if has_changed {
         finish_copying(func, cx);

@@ -56,7 +56,7 @@ pub(crate) struct GroupEmitter {
     /// For each shared loop with a fringe, the back edges that all lanes take.
     pub(super) common_counts: Vec<Reg>,
     /// The uniform instructions that set phi registers.
-    phi_copies: HashSet<InstId>,
+    pub(super) phi_copies: HashSet<InstId>,
 }
 
 impl GroupEmitter {
@@ -263,7 +263,7 @@ impl GroupEmitter {
         Some(Inst::branch(func.cmp(Cond::Ne, next_trip, beyond), exit.inside, exit.outside))
     }
 
-    fn is_shared_work(&self, func: &Function, inst: InstId) -> bool {
+    pub(super) fn is_shared_work(&self, func: &Function, inst: InstId) -> bool {
         func[inst]
             .as_set()
             .is_some_and(|(reg, _)| self.lockstep.is_uniform(reg) && !self.lockstep.nest.is_invariant(reg))

@@ -19,7 +19,9 @@
 //! | the loop of groups, the shared control flow, and a copy of a segment | `emit.rs` |
 //! | a loop over the lanes, with arrays for what segments hand on | `strips.rs` |
 //! | the trips of a triangular loop that only some lanes make | `fringe.rs` |
+//! | the new order, as a claim for the checker | `claim.rs` |
 
+mod claim;
 mod emit;
 mod fringe;
 mod order;

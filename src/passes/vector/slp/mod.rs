@@ -46,7 +46,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     }
     let (flow, chains) = (cx.flow(func), cx.chains(func));
     let mut induction = cx.induction(func, &flow, &chains);
-    let mut edits = EditCursor::default();
+    let (mut edits, mut claims) = (EditCursor::default(), Vec::new());
     for id in candidates {
         // The scalar copy of a vector loop, or the fallback of a versioned one, runs little.
         let hints = flow.loops.loop_of(id).map(|around| func[flow.loops.header(around)].hints);
@@ -56,10 +56,12 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         let Some((block, plan)) = plan_block(func, cx, &mut induction, id) else { continue };
         if plan.is_empty() || cx.allow("blocks") {
             plan.report(func, cx, &block);
+            claims.extend((!plan.is_empty()).then(|| plan.claim(func, id)));
             plan.apply(func, &block, &mut edits);
         }
     }
     drop(induction);
+    cx.claim(func, claims);
     cx.finish(func, edits)
 }
 

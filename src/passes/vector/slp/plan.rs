@@ -12,9 +12,10 @@ use super::seeds::{FEWEST_TERMS, Reduction, Store};
 use super::tree::{Grower, Home, Tree};
 use crate::cfg::EditCursor;
 use crate::dataflow::User;
+use crate::passes::claim::{Reordering, Turn};
 use crate::passes::vector::lower::{Priced, SimdBuilder};
 use crate::passes::{Context, Remark};
-use crate::rtl::{ExprId, Function, HashMap, Inst, InstId, Mode, Op};
+use crate::rtl::{BlockId, ExprId, Function, HashMap, Inst, InstId, Mode, Op};
 
 /// A smaller gain, in slots, is within the error of the prices.
 const LEAST_GAIN: f64 = 1.25;
@@ -53,6 +54,8 @@ pub(super) struct Plan {
     /// New instructions, each with the position that it goes before.
     code: Vec<(usize, Inst)>,
     removed: Vec<usize>,
+    /// The position of each scalar access that a vector makes, and when that does.
+    moves: Vec<(usize, Turn)>,
     /// Each with the position of the seed.
     outcomes: Vec<(usize, Outcome)>,
     gain: f64,
@@ -106,6 +109,18 @@ impl Plan {
             };
             cx.remark(func, || remark().about(func, block.globals, block.insts[position]));
         }
+    }
+
+    /// The order of the accesses in the block that the plan would leave.
+    pub(super) fn claim(&self, func: &Function, id: BlockId) -> Reordering {
+        let (insts, mut claim) = (&func[id].insts, Reordering { blocks: vec![id], ..Reordering::new(Vec::new(), 1) });
+        let mut stays = vec![true; insts.len()];
+        self.removed.iter().for_each(|&position| stays[position] = false);
+        for position in (0..insts.len()).filter(|&position| stays[position]) {
+            claim.add(func, insts[position], Turn::at(position, Turn::LAST_RANK));
+        }
+        self.moves.iter().for_each(|&(position, turn)| claim.add(func, insts[position], turn));
+        claim
     }
 
     pub(super) fn apply(self, func: &mut Function, block: &Block<'_>, edits: &mut EditCursor) {
@@ -350,8 +365,12 @@ impl<'a> Planner<'a> {
         let Offer { tree, exchange, scalar } = offer;
         self.plan.outcomes.push((seed_position, Outcome::Packed { lanes, scalar, vector: tree.price() }));
         self.commit(exchange, tree.price());
-        for node in tree.nodes {
+        let seed = tree.nodes.len() - 1;
+        for (index, node) in tree.nodes.into_iter().enumerate() {
             let (vector, position) = (node.value, node.position);
+            let (turn, roots) =
+                (Turn::at(position, self.plan.code.len() as u32), if index == seed { &tree.roots[..] } else { &[] });
+            self.plan.moves.extend(node.replaces.iter().chain(roots).map(|&scalar| (scalar, turn)));
             for (&scalar, lane) in node.lanes.iter().zip(0..) {
                 self.homes.insert(scalar, Home { vector, lane, position });
             }

@@ -11,6 +11,7 @@ use crate::analysis::dependence::{OverlapTest, Reference};
 use crate::analysis::induction::{self, Atoms, Induction};
 use crate::analysis::trips::expected_trips;
 use crate::passes::Context;
+use crate::passes::claim::Reordering;
 use crate::passes::loops::guard::Predicates;
 use crate::passes::loops::split::{Split, Tail};
 use crate::passes::vector::lower::SimdBuilder;
@@ -54,6 +55,7 @@ pub(super) struct Groups {
     wanted: Vec<Reg>,
     arranged: Arranged,
     expected_trips: f64,
+    claim: Reordering,
     pub(super) width: u32,
     /// How many times as fast as the loop they are thought to be.
     pub(super) speedup: f64,
@@ -133,6 +135,7 @@ impl Groups {
         predicates.require_no_wraps(func, &induction.atoms, &study.dependences);
         tests.iter().for_each(|test| predicates.require_passes(func, &induction.atoms, &study.dependences, test));
         Ok(Groups {
+            claim: study.claim(split.body.header, width),
             split,
             tail,
             predicates,
@@ -153,9 +156,17 @@ impl Groups {
         self.arranged.size() + self.predicates.size()
     }
 
-    pub(super) fn install(self, func: &mut Function, cx: &Context<'_>, atoms: &Atoms) {
+    pub(super) fn install(self, func: &mut Function, cx: &Context<'_>, atoms: &Atoms) -> Reordering {
         let Groups {
-            split, tail, predicates, wanted, arranged: Arranged { before, code }, expected_trips, width, ..
+            split,
+            tail,
+            predicates,
+            wanted,
+            arranged: Arranged { before, code },
+            expected_trips,
+            width,
+            claim,
+            ..
         } = self;
         let origin = split.body.origin(func);
         let remainder = split.body.header;
@@ -178,9 +189,10 @@ impl Groups {
         append(func, groups.preheader, entry);
         append(func, groups.body, trips);
         append(func, groups.exit, code.after.into_iter().map(|each| each.inst));
-        let body = groups.body;
+        let (guard, body) = (Some(groups.preheader), groups.body);
         groups.finish(func, atoms, |_, reg| code.results[wanted.binary_search(&reg).expect("it was wanted")]);
         masked::expand(func, cx, body);
+        Reordering { guard, ..claim }
     }
 }
 

@@ -133,12 +133,12 @@ fn round(
         planned.push(vector_loop);
     }
     let has_changed = !planned.is_empty();
-    for vector_loop in planned {
-        match vector_loop {
-            VectorLoop::Groups(groups) => groups.install(func, cx, &induction.atoms),
-            VectorLoop::Search(search) => search.install(func, &induction.atoms, cx.target.pointer_mode()),
-        }
-    }
+    let install = |vector_loop| match vector_loop {
+        VectorLoop::Groups(groups) => groups.install(func, cx, &induction.atoms),
+        VectorLoop::Search(search) => search.install(func, &induction.atoms, cx.target.pointer_mode()),
+    };
+    let claims = planned.into_iter().map(install).collect();
+    cx.claim(func, claims);
     drop(induction);
     if has_changed {
         finish_copying(func, cx);

@@ -22,6 +22,7 @@ use super::graph::NodeId;
 use super::{Obstacle, Study, WIDTH, masked};
 use crate::analysis::induction::{self, Atoms, Form, Induction, Reading, Recurrence};
 use crate::passes::Context;
+use crate::passes::claim::Reordering;
 use crate::passes::loops::body::Body;
 use crate::passes::loops::split::{counted_exit, mark_remainder, weighed_branch};
 use crate::passes::vector::lower::SimdBuilder;
@@ -44,6 +45,7 @@ pub(super) struct Search {
     reads: Vec<(ExprId, i64)>,
     /// Its results are whether any lane leaves, and which does first.
     arranged: Arranged,
+    claim: Reordering,
     pub(super) width: u32,
     pub(super) speedup: f64,
 }
@@ -120,15 +122,16 @@ impl Search {
                 .push(counter.map(|(phi, recurrence)| (chains[phi].reg, recurrence)).ok_or(Obstacle::ODD_REGISTER)?);
         }
         let (body, bound) = (Body::new(func, flow, id)?, counted.and_then(|exit| exit.exact.clone()));
-        Ok(Search { body, counters, bound, reads, arranged, width, speedup: study.scalar_cycles / cycles })
+        let claim = study.claim(body.header, width);
+        Ok(Search { body, counters, bound, reads, arranged, claim, width, speedup: study.scalar_cycles / cycles })
     }
 
     pub(super) fn size(&self, func: &Function) -> usize {
         self.arranged.size() + self.body.insts(func).count() + 3 * self.reads.len()
     }
 
-    pub(super) fn install(self, func: &mut Function, atoms: &Atoms, mode: Mode) {
-        let Search { body, counters, bound, reads, arranged: Arranged { before, code }, width, .. } = self;
+    pub(super) fn install(self, func: &mut Function, atoms: &Atoms, mode: Mode) -> Reordering {
+        let Search { body, counters, bound, reads, arranged: Arranged { before, code }, claim, width, .. } = self;
         let (origin, skipped) = (body.origin(func), func.named_reg(mode, "skipped"));
         let after_skipped = |func: &mut Function, values: &mut dyn Iterator<Item = (Reg, &Recurrence)>| -> Vec<Inst> {
             let mut emitter = induction::Emitter::new(origin);
@@ -212,6 +215,7 @@ impl Search {
         body.enter_at(func, first);
         mark_remainder(func, body.header);
         func[body.header].hints.vectorize = VectorHint::Disable;
+        Reordering { guard: Some(start), ..claim }
     }
 }
 

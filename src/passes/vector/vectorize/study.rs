@@ -10,8 +10,9 @@ use crate::analysis::induction::Induction;
 use crate::analysis::memory::Alias;
 use crate::cfg::LoopId;
 use crate::passes::Context;
+use crate::passes::claim::{Reordering, Turn};
 use crate::passes::vector::slp;
-use crate::rtl::{Function, Mode};
+use crate::rtl::{Access, BlockId, Function, InstId, Mode};
 
 /// The most instructions in a loop that is looked at.
 const LARGEST_LOOP: usize = 400;
@@ -50,6 +51,18 @@ impl<'a> Study<'a> {
         let roles = Roles::new(func, &mut body, observed);
         plan.finish(&dependences, &body, &roles)?;
         Ok(Study { dependences, body, roles, plan, scalar_cycles })
+    }
+
+    /// Each access, with its rank in the order of a group.
+    pub(super) fn ranks(&self) -> impl Iterator<Item = (InstId, Access, u32)> {
+        let references = self.dependences.references.iter();
+        references.zip(&self.plan.runs_at).map(|(reference, &rank)| (reference.inst, reference.access, rank as u32))
+    }
+
+    /// The order of groups of `width` trips, as yet without a guard.
+    pub(super) fn claim(&self, header: BlockId, width: u32) -> Reordering {
+        let turns = self.ranks().map(|(inst, access, rank)| (inst, access, Turn::at(0, rank))).collect();
+        Reordering { turns, ..Reordering::new(vec![header], width.into()) }
     }
 
     /// The narrowest and the widest element that it loads, stores or carries.

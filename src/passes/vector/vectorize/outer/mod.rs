@@ -20,6 +20,7 @@ use self::segment::{SegmentCode, SegmentStudy};
 use super::{Obstacle, masked};
 use crate::analysis::induction::{Atoms, Induction};
 use crate::analysis::memory::Alias;
+use crate::passes::claim::Reordering;
 use crate::passes::loops::split::Split;
 use crate::passes::nests::Shape;
 use crate::passes::nests::choice::{self, Choice, Kind, SHARE_OF_ORIGINAL, Transformation};
@@ -113,10 +114,13 @@ impl Transformation for OuterVectors {
             .figure("width", width)
     }
 
-    fn install(self, func: &mut Function, cx: &Context<'_>, atoms: &Atoms) {
+    fn install(self, func: &mut Function, cx: &Context<'_>, atoms: &Atoms) -> Reordering {
         let (can_repeat, narrowest) = (self.can_repeat_trips(), self.stages[self.stages.len() - 1].width);
         let OuterVectors { emitter, split, stages } = self;
         let stretch = emitter.begin(func, atoms, split, narrowest);
+        // Narrower groups lie within those that the widest would have made.
+        let ranks: Vec<_> = stages[0].code.iter().flatten().flat_map(|code| &code.ranks).copied().collect();
+        let claim = Reordering { repeats: can_repeat, ..emitter.claim(func, &stretch, stages[0].width, &ranks) };
         let (mut first, mut vector_blocks) = (stretch.exit, Vec::new());
         for mut stage in stages.into_iter().rev() {
             let ending = if can_repeat && stage.width == narrowest { Ending::Overlap } else { Ending::Leave };
@@ -145,6 +149,7 @@ impl Transformation for OuterVectors {
         stretch.finish(func, atoms, (!can_repeat).then_some([narrowest - 1, 1]));
         emitter.retire_original(func);
         vector_blocks.into_iter().for_each(|block| masked::expand(func, cx, block));
+        claim
     }
 }
 

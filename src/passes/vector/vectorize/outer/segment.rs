@@ -18,7 +18,7 @@ use crate::passes::vector::vectorize::demand::Demand;
 use crate::passes::vector::vectorize::emit::Emitter;
 use crate::passes::vector::vectorize::graph::NodeId;
 use crate::passes::vector::vectorize::{Obstacle, Study};
-use crate::rtl::{Function, Inst, Origin, Reg};
+use crate::rtl::{Access, Function, Inst, InstId, Origin, Reg};
 
 pub(super) struct SegmentStudy<'a> {
     study: Study<'a>,
@@ -32,6 +32,8 @@ pub(super) struct SegmentCode {
     arranged: Arranged,
     /// The register that gets each of the code's results.
     homes: Vec<Reg>,
+    /// Each access, with its rank in the order of the code.
+    pub(super) ranks: Vec<(InstId, Access, u32)>,
 }
 
 impl<'a> SegmentStudy<'a> {
@@ -109,7 +111,7 @@ impl<'a> SegmentStudy<'a> {
         }
         emitter.end_body();
         let code = emitter.into_code()?;
-        Ok(SegmentCode { arranged: Arranged::new(func, code), homes })
+        Ok(SegmentCode { arranged: Arranged::new(func, code), homes, ranks: self.study.ranks().collect() })
     }
 }
 
