@@ -236,8 +236,8 @@ impl Validator<'_> {
     fn judge_claims(&mut self, step: &Step<'_>) -> ControlFlow<()> {
         for claims in step.claims {
             let (start, tally) = (Instant::now(), self.validation.dependences.entry(step.pass).or_default());
-            let subject = Subject::new(claims);
-            let mut verdicts = subject.prove(step.globals);
+            let subject = Subject::new(claims, step.globals);
+            let mut verdicts = subject.prove();
             tally.proof_time += start.elapsed();
             if self.runs_tests {
                 subject.trace(&mut verdicts, (&self.original, step.index), self.target, &self.options);

@@ -1,6 +1,7 @@
 //! The inner loop: every step that needs only the cells of one frame and memory.
 
 use super::code::{Code, Place, Step};
+use super::cycle::Landmark;
 use super::host::{Event, Touch, digest};
 use super::value::{Cell, float_value};
 use super::{Cause, Effect, State, Stop, Value};
@@ -20,7 +21,7 @@ impl State {
         let steps = &call.code.steps[..];
         let watching = self.log.is_some() || self.watch_floats.is_some();
         let covering = self.coverage.is_some();
-        let mut earlier = next.wrapping_sub(1);
+        let (mut earlier, mut landmark) = (next.wrapping_sub(1), Landmark::default());
         loop {
             let step = &steps[*next];
             *next += 1;
@@ -31,6 +32,9 @@ impl State {
                     self.counts.cost = self.counts.cost.saturating_add(cost);
                     if let Some(log) = self.log.as_mut().filter(|_| call.outermost) {
                         log.push(Event::Block(block));
+                        if self.has_come_round(&mut landmark, *next, cells) {
+                            return Err(Stop::OutOfFuel);
+                        }
                     }
                     if let Some(visits) = &mut self.visits {
                         *visits.entry((call.function, earlier, *next - 1)).or_default() += 1;

@@ -10,6 +10,7 @@ mod calls;
 mod code;
 mod collector;
 mod coverage;
+mod cycle;
 mod decode;
 mod execute;
 mod host;
@@ -114,6 +115,8 @@ pub(crate) struct State {
     pub(crate) output: [Vec<u8>; 2],
     /// Set this to have blocks and accesses logged.
     pub(crate) log: Option<Vec<Event>>,
+    /// If a logged run has been stopped because it would never end, where the part of the log starts that repeats.
+    pub(crate) cycle: Option<usize>,
     /// Set this to have branches and comparisons recorded.
     pub(crate) coverage: Option<Coverage>,
     visits: Option<profile::Visits>,
@@ -144,6 +147,7 @@ impl State {
             trace: Trace::default(),
             output: Default::default(),
             log: None,
+            cycle: None,
             coverage: None,
             visits: None,
             outermost_slots: IdMap::default(),

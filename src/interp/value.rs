@@ -8,7 +8,7 @@ use crate::rtl::Mode;
 pub(super) const MOST_CELLS: usize = Mode::WIDEST as usize;
 
 /// One scalar, lane or element in a running function.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Cell {
     pub(super) bits: u64,
     pub(super) poison: bool,

@@ -47,16 +47,29 @@ fn hoisting_all_that_is_legal_keeps_behaviour() {
     holds(1500, property as fn(Seed) -> TestResult);
 }
 
-/// A target or CPU, how many of its cases are counted, and the passes that must change more than each share of them.
-type Floors = (&'static str, u64, &'static [(f64, &'static str)]);
+struct Floors {
+    /// A target, or a CPU of x86-64.
+    target: &'static str,
+    /// Some passes wait to be told that our backend follows, and that no other module will come.
+    is_whole_program: bool,
+    cases: u64,
+    /// The passes that must change more than each share of the cases.
+    shares: &'static [(f64, &'static str)],
+}
 
 /// A pass that changes no case is not tested, so each has a floor on a target where it finds work.
 const FLOORS: &[Floors] = &[
-    ("x86_64", 400, &[(0.2, "licm reassociate promote sink invert peel unroll unswitch version widen strength")]),
-    (
-        "x86-64-v3",
-        500,
-        &[
+    Floors {
+        target: "x86_64",
+        is_whole_program: false,
+        cases: 400,
+        shares: &[(0.2, "licm reassociate promote sink invert peel unroll unswitch version widen strength")],
+    },
+    Floors {
+        target: "x86-64-v3",
+        is_whole_program: false,
+        cases: 500,
+        shares: &[
             (0.2, "flatten copy-prop tidy trim const-prop fold simplify-cfg simplify-early cse expand"),
             (0.2, "vectorize unroll-full select coalesce"),
             (0.05, "carry delay implied dead-loop"),
@@ -64,31 +77,33 @@ const FLOORS: &[Floors] = &[
             (0.01, "unselect vectorize-outer distribute"),
             (0.004, "contract switch-table simd-fold"),
         ],
-    ),
-    (
-        "riscv64",
-        600,
-        &[
+    },
+    Floors {
+        target: "riscv64",
+        is_whole_program: true,
+        cases: 600,
+        shares: &[
             (0.05, "inline dead-functions private split-slots dse pre first-need checks closed-form"),
             (0.02, "arguments spell-overflow bit-count jam"),
             (0.01, "share-slots tail-recursion split-branch find-overflow hoist-regions end-flag shorten split"),
             (0.01, "interchange idiom switch-table-early switch-thread divide"),
             (0.004, "short-copies tile fuse merge-bytes polls roots"),
         ],
-    ),
-    (
-        "r300",
-        200,
-        &[
+    },
+    Floors {
+        target: "r300",
+        is_whole_program: false,
+        cases: 200,
+        shares: &[
             (0.1, "lane-rename lane-mask lane-fold lane-copy lane-select"),
             (0.01, "lane-cse lane-combine lane-split presubtract"),
         ],
-    ),
+    },
 ];
 
 #[test]
 fn every_pass_has_a_floor() {
-    let floors = FLOORS.iter().flat_map(|floors| floors.2);
+    let floors = FLOORS.iter().flat_map(|floors| floors.shares);
     let listed: BTreeSet<&str> = floors.flat_map(|floor| floor.1.split(' ')).collect();
     let passes: BTreeSet<&str> = PASSES.iter().map(|pass| pass.name).collect();
     let odd: Vec<_> = listed.symmetric_difference(&passes).collect();
@@ -112,12 +127,11 @@ fn passes_that_change(mut case: Case, target: &Target) -> BTreeSet<&'static str>
 #[test]
 fn every_pass_changes_more_of_the_cases_than_its_floor() {
     let mut shortfalls = Vec::new();
-    for &(name, cases, floors) in FLOORS {
+    for &Floors { target: name, is_whole_program, cases, shares } in FLOORS {
         let target = Target::builtin(name).or_else(|_| target("x86_64").with_cpu(name)).unwrap();
         let mut changed: BTreeMap<&str, u64> = BTreeMap::new();
-        // Some passes wait to be told that our backend follows, and that no other module will come.
         let mut options = Options::default();
-        if name == "riscv64" {
+        if is_whole_program {
             options.simd = true;
             options.set("module.closed", "true").unwrap();
         }
@@ -125,7 +139,7 @@ fn every_pass_changes_more_of_the_cases_than_its_floor() {
             let passes = passes_that_change(Case::generate(1, number, &target, &options), &target);
             passes.into_iter().for_each(|pass| *changed.entry(pass).or_default() += 1);
         }
-        for &(share, passes) in floors {
+        for &(share, passes) in shares {
             for (pass, count) in passes.split(' ').map(|pass| (pass, changed.get(pass).copied().unwrap_or(0))) {
                 if count as f64 <= share * cases as f64 {
                     shortfalls.push(format!("on {name}, {pass} changes only {count} of {cases} cases"));

@@ -149,6 +149,40 @@ fn alias_groups_need_a_test_of_the_last_byte() {
 }
 
 #[test]
+fn alias_groups_may_rest_on_a_loaded_bound_and_a_stride() {
+    let plain = "function @f(%p:i64, %q:i64, %stride:i64) {
+        entry:
+          %i:i64 = 0
+          %first = zext.i64 load.i8 [%q]
+          branch (gt %first, 0), before, done
+        before:
+          jump loop
+        loop:
+          store.i8 [add %p, (mul %i, %stride)], 0
+          %i = add %i, 1
+          branch (lt %i, (zext.i64 load.i8 [%q])), loop, done
+        done:
+          return
+        }";
+    let fast = "branch (ltu (freeze %stride), 1000), apart, loop
+        apart:
+          branch (gtu (freeze (sub %q, %p)), (freeze (mul %stride, (add %first, -1)))), loop.1, loop
+        loop.1: alias_domain 0
+          store.i8 [add %p, (mul %i, %stride)] {group 0 of 0 apart 0x2}, 0
+          %i = add %i, 1
+          branch (lt %i, (zext.i64 load.i8 [%q] {group 1 of 0 apart 0x1})), loop.1, done";
+    let guarded = edited(plain, &[("jump loop", fast)]);
+    assert!(is_proved(plain, &guarded));
+    for fault in
+        [("gtu (freeze", "geu (freeze"), ("%first, -1", "%first, -2"), ("ltu (freeze %stride)", "lt (freeze %stride)")]
+    {
+        assert!(!is_proved(plain, &edited(&guarded, &[fault])), "{fault:?}");
+    }
+    let [plain, stale] = [plain, &guarded].map(|text| edited(text, &[("before:", "before:\n store.i8 [%q], 100")]));
+    assert!(!is_proved(&plain, &stale));
+}
+
+#[test]
 fn a_load_is_safe_between_two_accesses_to_one_object() {
     let text = "function @f(%p:i64, %c:i32) -> i32 {
         entry:

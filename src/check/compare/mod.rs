@@ -5,6 +5,7 @@
 
 mod boundaries;
 mod edges;
+mod endless;
 mod facts;
 mod input;
 mod logs;
@@ -233,8 +234,9 @@ pub(crate) struct Baseline<'a> {
     whole: bool,
     fuel: u64,
     runs: Vec<(Input, Outcome)>,
-    /// The inputs whose runs ran out of fuel.
+    /// The inputs whose runs ran out of fuel, and those whose runs never end.
     unfinished: Vec<Input>,
+    endless: Vec<Input>,
     inconclusive: Comparison,
     /// Whether the run of the whole program calls each function.
     called: Vec<bool>,
@@ -252,6 +254,7 @@ impl<'a> Baseline<'a> {
             fuel,
             runs: Vec::new(),
             unfinished: Vec::new(),
+            endless: Vec::new(),
             inconclusive: Comparison::default(),
             called: Vec::new(),
             edges: HashSet::default(),
@@ -376,7 +379,11 @@ impl<'a> Baseline<'a> {
             && let Err(stop) = &end
         {
             self.give_up(stop.to_string());
-            self.unfinished.extend((*stop == Stop::OutOfFuel).then_some(input));
+            if self.is_endless(interpreter) && self.audit(&self.program, &input, interpreter, true).is_none() {
+                self.endless.push(input);
+            } else if *stop == Stop::OutOfFuel {
+                self.unfinished.push(input);
+            }
         } else if let Some(Broken { fact, .. }) = self.audit(&self.program, &input, interpreter, true) {
             self.give_up(format!("an access in `{}` is wrong about {fact}", self.name.escape_debug()));
         } else {
@@ -461,9 +468,11 @@ impl<'a> Baseline<'a> {
                 Err(why) => Comparison { runs: 1, obstacle: Some(why), ..Comparison::default() },
             });
             if comparison.difference.is_some() {
-                break;
+                return comparison;
             }
         }
+        comparison.difference =
+            interpreter.ok().and_then(|mut interpreter| self.ends_too_soon(after, &mut interpreter));
         comparison
     }
 

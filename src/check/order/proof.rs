@@ -1,49 +1,30 @@
 //! Proves a claim for all inputs. For each two accesses that the new order might swap, the solver shows that they share no
 //! byte, from their addresses and from the tests that lead to them.
 
+use super::region::{Region, Site};
 use super::symbols::{Symbols, View};
-use super::{Region, Site};
-use crate::analysis::memory::{Alias, Location, Overlap};
 use crate::cfg::LoopId;
 use crate::check::prove::logic::{Term, Terms};
-use crate::dataflow::Chains;
 use crate::passes::claim::Turn;
 use crate::rtl::Globals;
 
-/// A proof may take this many steps per access, which keeps it linear.
-const STEPS_PER_ACCESS: usize = 20_000;
 /// In groups no wider than this, each distance is tried by itself, which makes a product with a stride linear.
 const WIDEST_ENUMERATED: u64 = 32;
 
-pub(super) fn holds(region: &Region<'_>, chains: &Chains, globals: &Globals) -> bool {
-    let (func, loops) = (region.func, &region.flow.loops);
-    let alias = Alias::new(globals, region.flow, chains, true);
-    let scope = match region.roots[..] {
-        [] => loops.loop_of(region.claim.blocks[0]),
-        [only] => Some(only),
-        [first, ..] => loops.parent(first),
-    };
-    // Alias analysis is asked only about the facts of accesses, and not about their addresses.
-    let locate = |site: &Site| Location { base: None, offset: 0, size: 1, mem: alias.locate(func, site.access).mem };
-    let located: Vec<(&Site, Location)> = region.sites.iter().map(|site| (site, locate(site))).collect();
-    let mut prover = Prover { region, chains, terms: Terms::new(), steps: 0 };
-    for (place, &(earlier, at)) in located.iter().enumerate() {
+pub(super) fn holds(region: &Region<'_>, globals: &Globals) -> bool {
+    let mut prover = Prover { region, terms: Terms::new(), steps: 0 };
+    for (place, earlier) in region.sites.iter().enumerate() {
         if earlier.access.is_store && earlier.turns.is_none() {
             return false;
         }
-        for (later_place, &(later, other)) in located.iter().enumerate() {
+        for (later_place, later) in region.sites.iter().enumerate() {
             let (Some([_, latest]), Some([earliest, _])) = (earlier.turns, later.turns) else { continue };
             let is_repeated = region.claim.repeats && earlier.access.is_store != later.access.is_store;
             let pair =
                 Pair { earlier, later, turns: [latest, earliest], is_in_order: place < later_place, is_repeated };
-            // Types show only that a store cannot feed a load.
-            let at = if later.access.is_store { at.untyped() } else { at };
-            if (earlier.access.is_store || later.access.is_store)
-                && (pair.is_swapped() && pair.is_in_order || !region.roots.is_empty())
-                && alias.overlap(func, &at, &other, scope) != Overlap::No
-                && !prover.keeps(&pair)
-            {
-                let [earlier, later] = [earlier, later].map(|site| func.show(globals, site.inst));
+            let may_swap = pair.is_swapped() && pair.is_in_order || !region.roots.is_empty();
+            if may_swap && region.may_depend(earlier, later) && !prover.keeps(&pair) {
+                let [earlier, later] = [earlier, later].map(|site| region.func.show(globals, site.inst));
                 log::debug!("a claim is not proved: `{later}` may pass `{earlier}`");
                 return false;
             }
@@ -77,7 +58,6 @@ impl Pair<'_> {
 
 struct Prover<'a> {
     region: &'a Region<'a>,
-    chains: &'a Chains,
     terms: Terms,
     steps: usize,
 }
@@ -98,11 +78,10 @@ impl Prover<'_> {
 
     /// Whether the two never meet out of order, when they are `distance` trips of `carrier` apart, or any number.
     fn is_safe(&mut self, pair: &Pair<'_>, common: &[LoopId], carrier: Option<LoopId>, distance: Option<u64>) -> bool {
-        let most_steps = STEPS_PER_ACCESS * (self.region.sites.len() + 10);
-        if self.steps + self.terms.work() > most_steps {
+        if self.steps + self.terms.work() > self.region.most_steps() {
             return false;
         }
-        let mut symbols = Symbols::new(self.region, self.chains, &mut self.terms);
+        let mut symbols = Symbols::new(self.region, &mut self.terms);
         let later = carrier.map_or(View::FIRST, |carrier| symbols.later_view(carrier, distance));
         let is_reversed = reversal(self.region, &mut symbols, pair, common, carrier, later);
         if is_reversed == Term::FALSE {

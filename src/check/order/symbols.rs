@@ -11,18 +11,17 @@
 
 use smallvec::SmallVec;
 
-use super::{Region, Site, start_of};
+use super::region::{FARTHEST_TEST, Region, Site};
 use crate::cfg::LoopId;
 use crate::check::prove::logic::{Facts, Node, Term, Terms};
 use crate::check::prove::{Value, operate};
 use crate::dataflow::{Chains, Def, ValueId};
-use crate::rtl::{BlockId, Cond, ExprId, Flags, HashMap, InstId, InstKind, Mode, Op};
+use crate::rtl::{BlockId, Cond, ExprId, Flags, HashMap, InstId, InstKind, MemId, Mode, Op};
 
 /// No run lasts for 2 to the power of this many trips.
 const TRIP_BITS: u32 = 56;
-/// How many definitions a value is followed through, and how many blocks before an access are searched for tests.
+/// How many definitions a value is followed through.
 const DEPTH: u32 = 32;
-const FARTHEST_TEST: usize = 64;
 
 /// A choice of a trip for each loop. All but the first differ from an earlier one in one loop and those inside it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -48,9 +47,9 @@ pub(super) struct Symbols<'a> {
 }
 
 impl<'a> Symbols<'a> {
-    pub(super) fn new(region: &'a Region<'a>, chains: &'a Chains, terms: &'a mut Terms) -> Symbols<'a> {
+    pub(super) fn new(region: &'a Region<'a>, terms: &'a mut Terms) -> Symbols<'a> {
         let (facts, views, trips, values) = Default::default();
-        Symbols { region, chains, terms, facts, variables: 0, views, trips, values, depth: 0 }
+        Symbols { region, chains: region.chains, terms, facts, variables: 0, views, trips, values, depth: 0 }
     }
 
     pub(super) fn steps(&self) -> usize {
@@ -65,7 +64,7 @@ impl<'a> Symbols<'a> {
     pub(super) fn trip(&mut self, id: LoopId, view: View) -> Term {
         let key = (id, self.resolve(view, self.region.flow.loops.header(id)));
         self.trips.get(&key).copied().unwrap_or_else(|| {
-            let trip = self.count();
+            let trip = self.number(TRIP_BITS);
             self.trips.insert(key, trip);
             trip
         })
@@ -75,9 +74,15 @@ impl<'a> Symbols<'a> {
     pub(super) fn later_view(&mut self, id: LoopId, distance: Option<u64>) -> View {
         let first = self.trip(id, View::FIRST);
         let next = self.terms.offset(first, distance.map_or(1, |trips| trips as i64));
-        let more = if distance.is_some() { self.terms.int(Mode::I64, 0) } else { self.count() };
+        let more = if distance.is_some() { self.terms.int(Mode::I64, 0) } else { self.number(TRIP_BITS) };
         let later = self.terms.add(next, more);
         self.view_of_trip(View::FIRST, id, later)
+    }
+
+    /// The view of any trip of a loop, which may be that of the first view too.
+    pub(super) fn any_view(&mut self, id: LoopId) -> View {
+        let trip = self.number(TRIP_BITS);
+        self.view_of_trip(View::FIRST, id, trip)
     }
 
     /// The condition that a later view is less than `width` trips of a loop after the first.
@@ -92,31 +97,76 @@ impl<'a> Symbols<'a> {
 
     /// Whether two accesses share no byte, if both are made.
     pub(super) fn are_apart(&mut self, accesses: [(&Site, View); 2]) -> bool {
-        let [first, second] = accesses.map(|(site, view)| {
+        let mut addresses = accesses.map(|(site, view)| {
             let address = self.tree(site.inst, site.access.address, view);
             self.assume(!address.poison);
             address.bits
         });
-        let [size, other_size] = accesses.map(|(site, _)| i64::from(site.access.mode.bytes()));
+        let sizes = accesses.map(|(site, _)| i64::from(site.access.mode.bytes()));
+        if self.shows_apart(addresses, sizes) {
+            return true;
+        }
+        accesses.iter().for_each(|&(site, view)| self.assume_tests(site.block, view));
+        if self.shows_apart(addresses, sizes) {
+            return true;
+        }
+        let mut last_trips = Vec::new();
+        for (which, (site, view)) in accesses.into_iter().enumerate() {
+            for id in self.region.loops_around(site.block) {
+                let trip = self.trip(id, view);
+                last_trips.extend(self.assume_earlier_trips(id, view).into_iter().map(|last| (which, trip, last)));
+            }
+        }
+        if self.shows_apart(addresses, sizes) {
+            return true;
+        }
+        for (which, trip, last) in last_trips {
+            addresses[which] = self.without_product(addresses[which], trip, last).unwrap_or(addresses[which]);
+        }
+        self.shows_apart(addresses, sizes)
+    }
+
+    /// They overlap if the last byte of the second is less than both their sizes past the start of the first.
+    fn shows_apart(&mut self, [first, second]: [Term; 2], [size, other_size]: [i64; 2]) -> bool {
         let mode = self.terms.mode(first);
         if mode != self.terms.mode(second) || !mode.is_int() {
             return false;
         }
-        // They overlap if the last byte of the second is less than both their sizes past the start of the first.
         let last = self.terms.offset(second, other_size - 1);
         let (gap, reach) = (self.terms.subtract(last, first), self.terms.int(mode, size + other_size - 1));
         let are_apart = !self.terms.less(false, gap, reach);
-        if self.facts.entail(self.terms, are_apart) {
-            return true;
-        }
-        accesses.iter().for_each(|&(site, view)| self.assume_tests(site.block, view));
-        if self.facts.entail(self.terms, are_apart) {
-            return true;
-        }
-        for (site, view) in accesses {
-            self.region.loops_around(site.block).into_iter().for_each(|id| self.assume_earlier_trips(id, view));
-        }
         self.facts.entail(self.terms, are_apart)
+    }
+
+    /// The solver knows no products. If an address moves by a stride that is no constant, this puts in place of
+    /// `stride × trip` some number from 0 to `stride × last`, once it is shown that neither can wrap.
+    fn without_product(&mut self, address: Term, trip: Term, last: Term) -> Option<Term> {
+        let (counted, _) = *self.terms.parts(trip).1.first().filter(|_| self.terms.mode(address) == Mode::I64)?;
+        let mut stride = self.terms.int(Mode::I64, 0);
+        for (part, factor) in self.terms.parts(address).1 {
+            let mut others = if let Node::Product(_, all) = &self.terms[part] { all.to_vec() } else { vec![part] };
+            let Some(place) = others.iter().position(|&each| each == counted) else { continue };
+            others.remove(place);
+            let product =
+                others.iter().fold(self.terms.int(Mode::I64, factor), |all, &it| self.terms.multiply(all, it));
+            stride = self.terms.add(stride, product);
+        }
+        let [longest, most] = [1 << 30, 1 << 32].map(|limit| self.terms.int(Mode::I64, limit));
+        let premises = [
+            self.terms.less(false, stride, longest),
+            self.terms.less(false, last, most),
+            !self.terms.less(false, last, trip),
+        ];
+        if self.terms.as_int(stride).is_some() || !premises.iter().all(|&it| self.facts.entail(self.terms, it)) {
+            return None;
+        }
+        let (travel, farthest) = (self.terms.multiply(stride, trip), self.terms.multiply(stride, last));
+        let (some, limit) = (self.number(62), self.terms.int(Mode::I64, 1 << 62));
+        for fact in [!self.terms.less(false, farthest, some), self.terms.less(false, farthest, limit)] {
+            self.assume(fact);
+        }
+        let start = self.terms.subtract(address, travel);
+        Some(self.terms.add(start, some))
     }
 }
 
@@ -132,9 +182,9 @@ impl Symbols<'_> {
         Value::new(bits, self.terms.intern(Node::Unknown(self.variables)))
     }
 
-    /// Any number of trips.
-    fn count(&mut self) -> Term {
-        let operands = [self.variable(Mode::I64), self.terms.int(Mode::I64, (u64::BITS - TRIP_BITS).into())];
+    /// Any number with at most so many bits.
+    fn number(&mut self, bits: u32) -> Term {
+        let operands = [self.variable(Mode::I64), self.terms.int(Mode::I64, (u64::BITS - bits).into())];
         self.terms.apply(Op::LShr, Mode::I64, &operands)
     }
 
@@ -194,6 +244,15 @@ impl Symbols<'_> {
             {
                 return self.value(id, block, view);
             }
+            Op::Load(mem)
+                if is_integral
+                    && !func[mem].speculative
+                    && self.region.unchanged.contains(&(inst, expr.operand(0))) =>
+            {
+                let address = self.tree(inst, expr.operand(0), view).bits;
+                let bits = self.terms.opaque(Op::Load(MemId::new(0)), mode, &[address]);
+                return Value::new(bits, self.terms.intern(Node::Breaks(bits)));
+            }
             op if !is_integral || expr.is_leaf() || matches!(op, Op::Load(_)) => return self.unknown(mode),
             _ => {}
         }
@@ -221,7 +280,7 @@ impl Symbols<'_> {
             let place = flow.cfg.preds(header).iter().position(|&each| each == pred)?;
             self.chains.merge_inputs(merge).get(place).copied()
         };
-        let entering = self.way_into(header)?;
+        let entering = self.region.way_into(header)?;
         let (first, mut next) = (input_from(entering)?, input_from(flow.loops.latch(&flow.cfg, id)?)?);
         let start = self.value(first, entering, view);
         next = self.original(next, id);
@@ -279,23 +338,11 @@ impl Symbols<'_> {
 
 /// Tests.
 impl Symbols<'_> {
-    /// The one block that control comes to a block from, other than round a loop. The claim speaks only of
-    /// executions that come through its guard.
-    fn way_into(&self, block: BlockId) -> Option<BlockId> {
-        let flow = self.region.flow;
-        if block == start_of(self.region.claim) && self.region.claim.guard.is_some() {
-            return self.region.claim.guard;
-        }
-        let mut ways = flow.cfg.preds(block).iter().copied().filter(|&pred| !flow.doms.dominates(block, pred));
-        let first = ways.next()?;
-        ways.next().is_none().then_some(first)
-    }
-
     /// The edges that the way to a block must have taken, from the last back.
     fn edges_before(&self, block: BlockId) -> Vec<(BlockId, BlockId)> {
-        let earlier = |&block: &BlockId| self.way_into(block).or_else(|| self.region.flow.doms.idom(block));
+        let earlier = |&block: &BlockId| self.region.way_into(block).or_else(|| self.region.flow.doms.idom(block));
         let path = std::iter::successors(Some(block), earlier).take(FARTHEST_TEST);
-        let edges = path.filter_map(|to| Some((self.way_into(to)?, to)));
+        let edges = path.filter_map(|to| Some((self.region.way_into(to)?, to)));
         edges.filter(|&(from, _)| !self.has_ended(from, block)).collect()
     }
 
@@ -318,27 +365,28 @@ impl Symbols<'_> {
     }
 
     /// Each trip before this one has gone round. That is assumed of the last of them, and of the one on which the loop
-    /// seems bound to leave.
-    fn assume_earlier_trips(&mut self, id: LoopId, view: View) {
+    /// seems bound to leave by each exit. Returns the latter.
+    fn assume_earlier_trips(&mut self, id: LoopId, view: View) -> Vec<Term> {
         let flow = self.region.flow;
-        let (Some(latch), header) = (flow.loops.latch(&flow.cfg, id), flow.loops.header(id)) else { return };
+        let (Some(latch), header) = (flow.loops.latch(&flow.cfg, id), flow.loops.header(id)) else { return Vec::new() };
         let mut edges = self.edges_before(latch);
         edges.retain(|&(from, _)| flow.loops.contains(id, from));
         edges.push((latch, header));
         edges.retain(|&(from, _)| flow.cfg.succs(from).iter().any(|&to| !flow.loops.contains(id, to)));
 
-        let trip = self.trip(id, view);
+        let (trip, mut last_trips) = (self.trip(id, view), Vec::new());
         for edge in edges {
-            for earlier in
-                [Some(self.terms.offset(trip, -1)), self.guess_last_trip(id, edge, view)].into_iter().flatten()
-            {
+            let last = self.guess_last_trip(id, edge, view);
+            for earlier in last.into_iter().chain([self.terms.offset(trip, -1)]) {
                 let then = self.view_of_trip(view, id, earlier);
                 let Some([holds, _]) = self.test(edge, then) else { continue };
                 let was_made = self.terms.less(false, earlier, trip);
                 let went_round = self.terms.any(&[!was_made, holds]);
                 self.assume(went_round);
             }
+            last_trips.extend(last);
         }
+        last_trips
     }
 
     /// The trip on which the two sides of an exit's comparison meet. Nothing relies on this being right.
@@ -348,7 +396,10 @@ impl Symbols<'_> {
             let then = self.view_of_trip(view, id, number);
             let [holds, _] = self.test(edge, then)?;
             let (left, right) = self.terms.compared(holds)?;
-            Some(self.terms.subtract(right, left))
+            // A loop that goes on while its bound is reached makes one trip more.
+            let is_inclusive = holds.is_negated() && matches!(self.terms[holds], Node::Less { .. });
+            let gap = self.terms.subtract(right, left);
+            Some(self.terms.offset(gap, -i64::from(is_inclusive)))
         });
         let (gap, slope) = (first?, self.terms.distance(first?, second?).filter(|&slope| slope != 0)?);
         let mode = self.terms.mode(gap);

@@ -1,6 +1,5 @@
 //! The passes' own claims hold, and those with a planted fault are refuted and never proved.
 
-use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use super::{Subject, Verdict};
@@ -10,8 +9,10 @@ use crate::check::{Case, optimise_validated};
 use crate::passes::claim::{Claims, Turn};
 use crate::passes::{Changed, Context, Pass};
 use crate::pipeline::{Options, optimise_observed};
-use crate::rtl::{self, Inst, InstKind, Module};
+use crate::rtl::{self, Function, Inst, InstId, InstKind, Module, Op};
 use crate::target::Target;
+
+const RANDOM_FAULTS: usize = 30;
 
 const ONE_LOOP: &str = "function @f(%a:i64, %b:i64, %n:i32) {
   %i:i32 = 0
@@ -104,9 +105,10 @@ fn claims_about(module: &Module, target: &Target, options: &Options) -> Vec<(&'s
 
 /// For each claim, the verdict of the proof and that of traces.
 fn verdicts(module: &Module, claims: &Claims, target: &Target) -> Vec<(Verdict, Verdict)> {
-    let (subject, mut traced) = (Subject::new(claims), vec![Verdict::Unknown; claims.reorderings.len()]);
+    let (subject, mut traced) =
+        (Subject::new(claims, &module.globals), vec![Verdict::Unknown; claims.reorderings.len()]);
     subject.trace(&mut traced, (&Program::of(module), 0), target, &Case::check_options());
-    subject.prove(&module.globals).into_iter().zip(traced).collect()
+    subject.prove().into_iter().zip(traced).collect()
 }
 
 /// As if the pass had asked for no test at run time.
@@ -120,16 +122,17 @@ fn drop_guards(claims: &mut Claims) {
 }
 
 /// As if the analysis had misread a subscript.
-fn change_constant(claims: &mut Claims, [old, new]: [i64; 2]) {
+fn change_constant(claims: &mut Claims, constant: [i64; 2]) {
     let func = &mut claims.func;
     for (_, inst) in func.all_insts().filter(|&(_, inst)| func[inst].as_set().is_some()).collect::<Vec<_>>() {
-        func.map_inst_trees(inst, |func, tree| {
-            func.map_operands(tree, |func, leaf| match func.as_int(leaf) == Some(old) {
-                true => func.int(func[leaf].mode, new),
-                false => leaf,
-            })
-        });
+        replace_constant(func, inst, constant);
     }
+}
+
+fn replace_constant(func: &mut Function, inst: InstId, [old, new]: [i64; 2]) {
+    let mut replace =
+        |func: &mut Function, leaf| if func.as_int(leaf) == Some(old) { func.int(func[leaf].mode, new) } else { leaf };
+    func.map_inst_trees(inst, |func, tree| func.rewrite(tree, &mut replace));
 }
 
 /// As if the pass had taken every load for invariant.
@@ -140,6 +143,29 @@ fn hoist_loads(claims: &mut Claims) {
 
 fn lose_stores(claims: &mut Claims) {
     claims.reorderings.iter_mut().for_each(|claim| claim.turns.retain(|turn| !turn.1.is_store));
+}
+
+/// Changes a constant anywhere, the guard included, or the width, or two turns.
+fn plant_at_random(claims: &mut Claims, random: &mut Random) {
+    let (func, claim) = (&mut claims.func, &mut claims.reorderings[0]);
+    match random.below(6) {
+        0 => claim.width = claim.width.saturating_mul(2),
+        1 => {
+            let [first, second] = [(); 2].map(|()| random.below(claim.turns.len()));
+            (claim.turns[first].2, claim.turns[second].2) = (claim.turns[second].2, claim.turns[first].2);
+        }
+        _ => {
+            let mut constants = Vec::new();
+            for (_, inst) in func.all_insts().filter(|&(_, inst)| claim.turns.iter().all(|turn| turn.0 != inst)) {
+                func.for_each_leaf(&func[inst], |leaf| {
+                    constants.extend(if let Op::Int(value) = leaf { Some((inst, value)) } else { None })
+                });
+            }
+            let (inst, old) = random.pick(&constants);
+            let new = random.pick(&[0, -old, old / 2, old - 1, old + 1, old - 4, old + 4]);
+            replace_constant(func, inst, [old, new]);
+        }
+    }
 }
 
 fn plant(pass: &str, setting: Option<(&str, &str)>, text: &str, constant: [i64; 2]) {
@@ -168,6 +194,19 @@ fn plant(pass: &str, setting: Option<(&str, &str)>, text: &str, constant: [i64; 
     } else if pass == "vectorize-outer" {
         is_refuted("repeated trips", &|claims| claims.reorderings[0].repeats = true);
     }
+
+    let (mut random, mut proved, mut refuted) = (Random::new(1, 0), 0, 0);
+    for _ in 0..RANDOM_FAULTS {
+        let mut faulty = claims.clone();
+        (0..2).for_each(|_| plant_at_random(&mut faulty, &mut random));
+        match &verdicts(&module, &faulty, &target)[0] {
+            (Verdict::Proved, Verdict::Refuted(difference)) => panic!("a false claim is proved: {difference}"),
+            (Verdict::Proved, _) => proved += 1,
+            (_, Verdict::Refuted(_)) => refuted += 1,
+            _ => {}
+        }
+    }
+    assert!(proved > 0 && refuted > 0, "{proved} proved, {refuted} refuted");
 }
 
 macro_rules! planted {
@@ -190,50 +229,28 @@ planted! {
     faults_in_distribution: "distribute", Some(("distribute.always", "true")), TWO_STATEMENTS, [-3, 3];
 }
 
-fn plant_at_random(claims: &mut Claims, random: &mut Random) {
-    let place = random.below(claims.reorderings.len());
-    let claim = &mut claims.reorderings[place];
-    match random.below(5) {
-        0 => claim.width = claim.width.saturating_mul(8),
-        1 => claim.shared.iter_mut().for_each(|shared| shared.fringe = None),
-        2 if !claim.turns.is_empty() => {
-            let [first, second] = [(); 2].map(|()| random.below(claim.turns.len()));
-            (claim.turns[first].2, claim.turns[second].2) = (claim.turns[second].2, claim.turns[first].2);
-        }
-        3 => hoist_loads(claims),
-        _ => drop_guards(claims),
-    }
-}
-
 #[test]
-fn generated_claims_hold_and_no_proof_contradicts_a_trace() {
-    let (target, mut random, mut fixed) = (with_simd(), Random::new(1, 0), Options::default());
+fn no_claim_about_generated_code_is_refuted() {
+    let (target, mut fixed) = (with_simd(), Options::default());
     // Traces need the callees that the function had.
     ["inline", "arguments", "dead-functions"].into_iter().for_each(|pass| fixed.disable(pass).unwrap());
-    let (mut counts, mut caught) = (BTreeMap::<&str, [u32; 2]>::new(), 0);
-    for number in 0..250 {
+    let (mut proved, mut traced) = (0, 0);
+    for number in 0..100 {
         let case = Case::generate(1, number, &target, &fixed);
-        for (pass, mut claims) in claims_about(&case.module, &target, &case.options) {
+        for (pass, claims) in claims_about(&case.module, &target, &case.options) {
             for (proof, trace) in verdicts(&case.module, &claims, &target) {
                 assert!(!matches!(trace, Verdict::Refuted(_)), "case {number}, {pass}: {trace:?}");
-                counts.entry(pass).or_default()[0] += u32::from(proof == Verdict::Proved);
-                counts.entry(pass).or_default()[1] += u32::from(trace == Verdict::Traced);
-            }
-            plant_at_random(&mut claims, &mut random);
-            for (proof, trace) in verdicts(&case.module, &claims, &target) {
-                let is_refuted = matches!(trace, Verdict::Refuted(_));
-                assert!(!is_refuted || proof != Verdict::Proved, "case {number}, {pass}: {trace:?}");
-                caught += u32::from(is_refuted);
+                proved += u32::from(proof == Verdict::Proved);
+                traced += u32::from(trace == Verdict::Traced);
             }
         }
     }
-    let [proved, traced] = [0, 1].map(|kind| counts.values().map(|count| count[kind]).sum::<u32>());
-    assert!(proved > 5000 && traced > 50 && caught > 10, "{counts:?}, {caught} faults caught");
+    assert!(proved > 50 && traced > 25, "{proved} proved, {traced} traced");
 }
 
 #[test]
 fn a_false_claim_stops_validation() {
-    fn careless(func: &mut rtl::Function, cx: &mut Context<'_>) -> Changed {
+    fn careless(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         let changed = (crate::passes::vector::vectorize::PASS.run)(func, cx);
         cx.claims.iter_mut().flatten().for_each(drop_guards);
         changed

@@ -3,7 +3,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Region, start_of};
+use super::region::{Region, start_of};
 use crate::cfg::LoopId;
 use crate::interp::{Event, Touch};
 use crate::passes::claim::Turn;

@@ -4,7 +4,7 @@
 use smallvec::SmallVec;
 
 use super::{Kinship, Proof, require};
-use crate::rtl::{BlockId, Function, HashSet, IdMap, Inst, InstKind, LoopHints, Param};
+use crate::rtl::{BlockId, Function, HashSet, Id, IdMap, Inst, InstKind, LoopHints, Param};
 use crate::target::Target;
 
 /// The most extra blocks on one edge.
@@ -50,7 +50,15 @@ fn targets(func: &Function, block: BlockId) -> SmallVec<[BlockId; 2]> {
     targets
 }
 
-pub(super) fn same_signature(before: &Function, after: &Function) -> bool {
+/// The second version may have more slots, if it does not use them.
+pub(super) fn check_frames(before: &Function, after: &Function) -> Proof {
+    let (count, new_count) = (before.slots().len(), after.slots().len());
+    let keeps_slots = count <= new_count && before.slots().all(|slot| before[slot] == after[slot]);
+    let uses_more = count < new_count && after.used_slots().iter().any(|slot| slot.index() >= count);
+    require(same_signature(before, after) && keeps_slots && !uses_more, "the parameters, results or slots differ", None)
+}
+
+fn same_signature(before: &Function, after: &Function) -> bool {
     let (old, new) = (&before.signature, &after.signature);
     let same_param = |(old, new): (&Param, &Param)| {
         before[old.reg].mode() == after[new.reg].mode() && *old == Param { reg: old.reg, ..*new }
@@ -67,8 +75,7 @@ fn promises_no_more(old: LoopHints, new: LoopHints) -> bool {
 
 impl Layout {
     pub(super) fn new(before: &Function, after: &Function, kinship: Kinship, target: &Target) -> Proof<Layout> {
-        let same_slots = before.slots().map(|slot| &before[slot]).eq(after.slots().map(|slot| &after[slot]));
-        require(same_signature(before, after) && same_slots, "the parameters, results or slots differ", None)?;
+        check_frames(before, after)?;
         let names: HashSet<&str> = match kinship {
             Kinship::Edited => HashSet::default(),
             Kinship::Separate => before.layout().iter().filter_map(|&block| before[block].name.as_deref()).collect(),

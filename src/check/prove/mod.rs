@@ -18,6 +18,7 @@ pub(super) mod logic;
 mod memory;
 mod safety;
 mod simulation;
+mod spills;
 mod terms;
 mod values;
 
@@ -97,13 +98,15 @@ impl Prover {
         target: &Target,
     ) -> Proof {
         let old = self.latest.take().unwrap_or_else(|| terms::Analysis::new(before, Flow::new(before), target));
-        let new = self.latest.insert(terms::Analysis::new(after, Flow::new(after), target));
-        let sides = [Side { func: before, analysis: &old }, Side { func: after, analysis: new }];
-        let simulate = || simulation::simulate(sides, kinship, globals, target);
-        match Layout::new(before, after, kinship, target) {
-            Ok(layout) => Attempt::prove(sides, &layout, kinship, globals).or_else(|_| simulate()),
-            Err(_) => simulate(),
-        }
+        let unspilled = spills::in_registers(before, after);
+        let after = unspilled.as_ref().unwrap_or(after);
+        let new = terms::Analysis::new(after, Flow::new(after), target);
+        let sides = [Side { func: before, analysis: &old }, Side { func: after, analysis: &new }];
+        let layout = Layout::new(before, after, kinship, target);
+        let quick = layout.and_then(|layout| Attempt::prove(sides, &layout, kinship, globals));
+        let proof = quick.or_else(|_| simulation::simulate(sides, kinship, globals, target));
+        self.latest = unspilled.is_none().then_some(new);
+        proof
     }
 }
 

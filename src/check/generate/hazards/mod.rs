@@ -3,6 +3,7 @@
 
 mod cells;
 mod conventions;
+mod cycles;
 mod shuffles;
 mod speculation;
 mod types;
@@ -55,6 +56,7 @@ pub(super) fn function(generator: &mut Generator<'_>) {
         (2, Scene::null_check),
         (3, Scene::poison_step),
         (2, Scene::extreme_division),
+        (3, Scene::idle_cycle),
         (1, Scene::constant_address),
         (5, Scene::shuffles),
         (5, Scene::short_copy),

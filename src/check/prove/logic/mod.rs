@@ -6,12 +6,10 @@
 
 mod arithmetic;
 mod facts;
-mod later;
 mod linear;
 mod solver;
 mod terms;
 mod translate;
 
 pub(crate) use facts::Facts;
-pub(crate) use later::Later;
 pub(crate) use terms::{Node, Term, Terms};

@@ -71,8 +71,6 @@ pub(crate) enum Node {
         mode: Mode,
         operands: List,
     },
-    /// What a value or a condition is on another trip.
-    Later(Term),
 
     /// An unknown condition, numbered as variables are.
     Unknown(u32),
@@ -106,7 +104,7 @@ impl Node {
             | Node::Simd { operands, .. }
             | Node::Any(operands) => operands.clone(),
             &Node::Select(condition, then, otherwise) => smallvec![condition, then, otherwise],
-            &(Node::Zero(term) | Node::Breaks(term) | Node::Later(term)) => smallvec![term],
+            &(Node::Zero(term) | Node::Breaks(term)) => smallvec![term],
             &(Node::Less { left, right, .. } | Node::Floats(_, left, right) | Node::Overflows { left, right, .. }) => {
                 smallvec![left, right]
             }
@@ -173,7 +171,7 @@ impl Terms {
         let mode = match node {
             Node::Variable(_, mode) | Node::Sum { mode, .. } | Node::Product(mode, _) => mode,
             Node::Apply { mode, .. } | Node::Simd { mode, .. } => mode,
-            Node::Select(_, like, _) | Node::Later(like) => self.mode(like),
+            Node::Select(_, like, _) => self.mode(like),
             _ => Mode::Flags,
         };
         let newest_variable = match node {

@@ -3,15 +3,13 @@
 //! What the old version has done cannot have failed. What the new one does first is a *debt*: it is paid when the old one
 //! does something that would fail too, and is due before the next effect that can be observed.
 
-use super::groups::Grouped;
 use super::memory::Cell;
-use super::state::{NEW, OLD, Place, State};
-use super::value::Value;
+use super::state::{NEW, OLD, State};
 use super::{Checker, Proof, Unproved};
 use crate::check::prove::logic::Term;
 use crate::check::prove::require;
 use crate::check::prove::values::claims_no_more;
-use crate::rtl::{Access, HashMap, HashSet, Id, InstId, Mem, Mode, Object};
+use crate::rtl::{HashMap, HashSet, InstId, Mem, Mode, Object};
 
 /// Far less than a page, so that no page which the program has made unreadable lies between two accesses.
 const WIDEST_GAP: u64 = 256;
@@ -38,20 +36,18 @@ pub(super) struct Load {
 pub(super) struct Claims {
     pub(super) made: Vec<InstId>,
     pub(super) confirmed: Vec<InstId>,
-    pub(super) grouped: Vec<Grouped>,
     /// How many bytes can always be read at each parameter, and its alignment.
     pub(super) readable: HashMap<Term, (u64, u32)>,
 }
 
 impl Claims {
-    pub(super) fn mark(&self) -> [usize; 3] {
-        [self.made.len(), self.confirmed.len(), self.grouped.len()]
+    pub(super) fn mark(&self) -> [usize; 2] {
+        [self.made.len(), self.confirmed.len()]
     }
 
-    pub(super) fn go_back_to(&mut self, [made, confirmed, grouped]: [usize; 3]) {
+    pub(super) fn go_back_to(&mut self, [made, confirmed]: [usize; 2]) {
         self.made.truncate(made);
         self.confirmed.truncate(confirmed);
-        self.grouped.truncate(grouped);
     }
 
     pub(super) fn check(&self) -> Proof {
@@ -168,40 +164,5 @@ impl Checker<'_> {
         let is_paid =
             |load: &Load| self.is_covered_by(load, &state.cells[index]) || self.is_enclosed(load, &state.cells);
         state.debts.retain(|debt| !matches!(debt, Debt::Load(load) if is_paid(load)));
-    }
-
-    /// Whether an address is in a slot that the old version lacks. Nothing else can point there.
-    pub(super) fn is_spill(&self, address: Term) -> bool {
-        matches!(self.object_at(address), Some((Object::Slot(slot), _)) if slot.index() >= self.func(OLD).slots().len())
-    }
-
-    fn check_spill(&mut self, state: &mut State, id: InstId, access: Access, address: Value) -> Proof {
-        let facts = self.func(NEW)[access.mem];
-        let object = self.object_at(address.bits).map_or(Object::Unknown, |found| found.0);
-        let is_plain = facts == Mem { align: facts.align, private: true, object, ..Mem::default() };
-        let is_inside = self.is_always_safe(&Load { inst: id, address: address.bits, mode: access.mode, facts });
-        self.fails_if(state, NEW, address.poison);
-        self.require(is_plain && is_inside, MAY_FAIL)
-    }
-
-    /// Makes a new store, if it is to such a slot.
-    pub(super) fn spill(&mut self, state: &mut State, id: InstId, [address, value]: [Value; 2]) -> Proof<bool> {
-        let store = self.func(NEW).store_of(&self.func(NEW)[id]);
-        let Some((access, _)) = store.filter(|_| self.is_spill(address.bits)) else { return Ok(false) };
-        self.check_spill(state, id, access, address)?;
-        state.values.retain(|&place, _| match place {
-            Place::Spill(other, mode) if let Some(distance) = self.terms.distance(address.bits, other) => {
-                distance >= mode.bytes().into() || distance <= -i64::from(access.mode.bytes())
-            }
-            _ => true,
-        });
-        state.values.insert(Place::Spill(address.bits, access.mode), value);
-        Ok(true)
-    }
-
-    pub(super) fn reload(&mut self, state: &mut State, id: InstId, access: Access, address: Value) -> Proof<Value> {
-        self.check_spill(state, id, access, address)?;
-        let value = state.values.get(&Place::Spill(address.bits, access.mode)).copied();
-        value.ok_or(self.unproved("it reloads what has not been spilled"))
     }
 }

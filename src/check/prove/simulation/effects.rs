@@ -144,7 +144,7 @@ impl Checker<'_> {
     fn start_store(&mut self, state: &mut State, new: InstId) -> Proof<Option<[Value; 2]>> {
         let store = self.assign(state, NEW, new)?.ok_or(self.unproved("it stores nothing"))?;
         let has_twin = self.kinship == Kinship::Edited && self.func(OLD)[state.block].insts[state.next] == new;
-        let is_made = self.spill(state, new, store)? || !has_twin && self.store_late(state, new, store)?;
+        let is_made = !has_twin && self.store_late(state, new, store)?;
         Ok((!is_made).then_some(store))
     }
 

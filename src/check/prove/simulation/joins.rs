@@ -23,7 +23,6 @@ fn twin(place: Place) -> Place {
     match place {
         Place::Reg(side, reg) => Place::Reg(1 - side, reg),
         Place::Cell(side, address, mode) => Place::Cell(1 - side, address, mode),
-        Place::Spill(..) => place,
     }
 }
 

@@ -89,18 +89,15 @@ impl Hypothesis {
 impl Checker<'_> {
     pub(super) fn run_loop(&mut self, id: LoopId, mut arrivals: Vec<State>) -> Proof {
         let loops = &self.sides[NEW].analysis.flow.loops;
-        let (header, older) = (loops.header(id), self.variables);
+        let header = loops.header(id);
         arrivals.iter_mut().for_each(|state| self.enter_loop(id, state));
         // The first trip pays the debts, so it is run by itself.
-        let is_peeled = arrivals.iter().any(|state| !state.debts.is_empty());
-        if is_peeled {
+        if arrivals.iter().any(|state| !state.debts.is_empty()) {
             self.arrivals[header] = arrivals;
             self.run_blocks(loops.blocks(id), Some(id))?;
             arrivals = std::mem::take(&mut self.arrivals[header]);
         }
-        let shared = if arrivals.is_empty() { older } else { self.run_trips(id, arrivals)? };
-        self.check_groups(id, if is_peeled { older } else { shared });
-        Ok(())
+        if arrivals.is_empty() { Ok(()) } else { self.run_trips(id, arrivals) }
     }
 
     fn enter_loop(&mut self, id: LoopId, state: &mut State) {
@@ -110,8 +107,8 @@ impl Checker<'_> {
         state.domains.push((id, loops.loop_of(state.block).and_then(|it| old[loops.header(it)].hints.alias_domain)));
     }
 
-    /// Runs a trip that stands for all. Returns how many variables are older than it.
-    fn run_trips(&mut self, id: LoopId, mut arrivals: Vec<State>) -> Proof<u32> {
+    /// Runs a trip that stands for all.
+    fn run_trips(&mut self, id: LoopId, mut arrivals: Vec<State>) -> Proof {
         let [old_loops, loops] = self.sides.map(|side| &side.analysis.flow.loops);
         let header = loops.header(id);
         let mut joined = self.join(header, &mut arrivals)?;
@@ -176,9 +173,8 @@ impl Checker<'_> {
             self.claims.go_back_to(marks.2);
             self.variables = hypothesis.variables;
         }
-        let shared = hypothesis.variables;
         self.hypotheses.insert(header, hypothesis);
-        Ok(shared)
+        Ok(())
     }
 
     /// The state at the head on any trip, and the number of that trip, from 0.

@@ -247,9 +247,7 @@ impl Checker<'_> {
         let access = as_load(func, tree).ok_or(self.unproved("it is no load"))?;
         let (mode, is_speculative) = (access.mode, func[access.mem].speculative);
         self.require(!is_speculative || mode.is_simd(), "it loads a scalar from outside an object")?;
-        if side == NEW && self.is_spill(at.bits) {
-            return self.reload(state, id, access, at);
-        } else if side == OLD {
+        if side == OLD {
             self.fails_if(state, OLD, at.poison);
         }
         self.steps += state.cells.len() / 16;
@@ -289,7 +287,7 @@ impl Checker<'_> {
     }
 
     fn load_new(&mut self, state: &mut State, id: InstId, access: Access, index: usize) -> Proof {
-        let claimed = self.new_facts(state, id, access, state.cells[index].address.bits);
+        let claimed = self.new_facts(state, id, access);
         let history = &state.cells[index].history;
         let is_repeat = history.passed.is_empty() && history.exists;
         if is_repeat && history.facts.is_some_and(|facts| claims_no_more(&facts, &claimed)) {
@@ -317,7 +315,7 @@ impl Checker<'_> {
         if let Some((twin, [new_address, new_value])) = twin {
             let (other, _) =
                 self.func(NEW).store_of(&self.func(NEW)[twin]).ok_or(self.unproved("it stores nothing"))?;
-            let claimed = self.new_facts(state, twin, other, address.bits);
+            let claimed = self.new_facts(state, twin, other);
             self.require(other.mode == mode, "it does not match an effect of the original")?;
             self.demand(state, claims_no_more(&facts, &claimed), "it makes a promise that the original does not");
             let is_same =
@@ -368,7 +366,7 @@ impl Checker<'_> {
         let is_target = |cell: &Cell| cell.key() == (address.bits, access.mode) && cell.history.dirt.is_some();
         let Some(index) = state.cells.iter().position(is_target) else { return Ok(false) };
         self.fails_if(state, NEW, address.poison);
-        let (claimed, cell) = (self.new_facts(state, id, access, address.bits), &state.cells[index]);
+        let (claimed, cell) = (self.new_facts(state, id, access), &state.cells[index]);
         let History { ref passed, facts, dirt, exists, is_owned } = cell.history;
         let is_private = dirt.is_some_and(|mem| mem.private && matches!(mem.object, Object::Slot(_)));
         let is_safe = passed.is_empty() && exists && (is_owned || is_private);

@@ -35,12 +35,14 @@ pub(super) mod value;
 mod walk;
 mod witness;
 
+use std::collections::BTreeSet;
+
 use self::debts::Claims;
 use self::loops::Hypothesis;
 use self::memory::Write;
 use self::state::{NEW, OLD, Place, State};
 use self::value::Value;
-use super::layout::same_signature;
+use super::layout::check_frames;
 use super::logic::{Facts, Node, Term, Terms};
 use super::terms::Side;
 use super::{Kinship, Proof, Unproved, require};
@@ -86,6 +88,8 @@ struct Checker<'a> {
     doubted: HashSet<LoopId>,
     doubts: Vec<Doubt>,
     claims: Claims,
+    /// The new loops whose alias groups the old version does not vouch for.
+    newly_grouped: BTreeSet<LoopId>,
     writes: IndexMap<Write, ()>,
     /// The volatile and trapping operations of the old instruction that the new one has yet to repeat.
     observed: Vec<effects::Observed>,
@@ -97,9 +101,7 @@ struct Checker<'a> {
 
 pub(super) fn simulate(sides: [Side<'_>; 2], kinship: Kinship, globals: &Globals, target: &Target) -> Proof {
     let [old, new] = sides;
-    let keeps_slots = old.func.slots().len() <= new.func.slots().len()
-        && old.func.slots().all(|slot| old.func[slot] == new.func[slot]);
-    require(same_signature(old.func, new.func) && keeps_slots, "the parameters, results or slots differ", None)?;
+    check_frames(old.func, new.func)?;
     sides.into_iter().try_for_each(|side| check_supported(side, target))?;
     let mut checker = Checker {
         sides,
@@ -119,6 +121,7 @@ pub(super) fn simulate(sides: [Side<'_>; 2], kinship: Kinship, globals: &Globals
         doubted: HashSet::default(),
         doubts: Vec::new(),
         claims: Claims::default(),
+        newly_grouped: BTreeSet::new(),
         writes: IndexMap::default(),
         observed: Vec::new(),
         current: None,
@@ -126,7 +129,7 @@ pub(super) fn simulate(sides: [Side<'_>; 2], kinship: Kinship, globals: &Globals
         most_steps: STEPS_PER_INSTRUCTION * (old.func.inst_count().max(new.func.inst_count()) + 100),
     };
     if checker.attempt().is_ok() {
-        return Ok(());
+        return checker.check_groups();
     }
     checker.is_thorough = true;
     let loops = &new.analysis.flow.loops;
@@ -137,7 +140,8 @@ pub(super) fn simulate(sides: [Side<'_>; 2], kinship: Kinship, globals: &Globals
             hypothesis.candidates.clear();
         }
     }
-    checker.attempt()
+    checker.attempt()?;
+    checker.check_groups()
 }
 
 fn check_supported(side: Side<'_>, target: &Target) -> Proof {

@@ -23,15 +23,12 @@ pub(super) enum Place {
     Reg(usize, Reg),
     /// The bytes of a [`Cell`], in one version's memory.
     Cell(usize, Term, Mode),
-    /// Bytes in a slot that only the new version has.
-    Spill(Term, Mode),
 }
 
 impl Place {
     pub(super) fn side(self) -> usize {
         match self {
             Place::Reg(side, _) | Place::Cell(side, ..) => side,
-            Place::Spill(..) => NEW,
         }
     }
 }
