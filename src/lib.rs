@@ -51,11 +51,12 @@
 //! |---|---|
 //! | `llvm` | the reader of LLVM IR text |
 //! | `backend` | register allocation and assembly output |
+//! | `jit` | compiling into memory, to call at once |
 //! | `parallel` | optimising functions on several threads |
 //! | `report` | explanations as text, JSON and HTML |
 //! | `cli` (default) | all of those, and the `loophoist` command |
 
-#![forbid(unsafe_code)]
+#![cfg_attr(not(feature = "jit"), forbid(unsafe_code))]
 
 pub mod analysis;
 #[cfg(feature = "backend")]
@@ -67,6 +68,8 @@ pub mod check;
 pub mod cli;
 pub mod dataflow;
 pub mod interp;
+#[cfg(all(feature = "jit", unix))]
+pub mod jit;
 #[cfg(feature = "llvm")]
 pub mod llvm;
 pub mod passes;
@@ -80,3 +83,7 @@ pub mod target;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/embedding.md")]
 struct EmbeddingGuide;
+
+#[cfg(all(doctest, feature = "jit", unix))]
+#[doc = include_str!("../docs/jit.md")]
+struct JitGuide;

@@ -15,6 +15,8 @@ mod passes;
 mod reduce;
 mod refusals;
 mod run;
+#[cfg(unix)]
+mod run_native;
 mod targets;
 mod test;
 
@@ -59,7 +61,7 @@ enum Command {
     Compile(compile::Args),
     /// Optimise a program and write RTL
     Opt(opt::Args),
-    /// Optimise a program and interpret its `main`
+    /// Optimise a program and interpret its `main`, or run it natively
     Run(run::Args),
     /// Say per loop what moved, what stayed and why
     Explain(explain::Args),

@@ -1,15 +1,15 @@
 //! `loophoist run`.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::input::{Input, Positions};
+use super::input::{Input, Positions, Source};
 use super::options::PipelineArgs;
 use super::{Failure, Status, output};
 use crate::interp::{self, Counts, Interpreter, Stop};
-use crate::rtl::Module;
+use crate::rtl::{Function, Module};
 use crate::source::Diagnostic;
 use crate::target::Target;
 
@@ -17,25 +17,40 @@ use crate::target::Target;
 const ABORTED: u8 = 128 + 6;
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  loophoist run --cost prog.ll\n  loophoist run prog.ll -- first second")]
+#[command(after_help = "Examples:\n  loophoist run --cost prog.ll\n  loophoist run --native prog.ll -- first second")]
 pub(super) struct Args {
     /// LLVM IR text or RTL text; `-` is standard input
     #[arg(value_name = "IN")]
-    input: PathBuf,
+    pub(super) input: PathBuf,
     /// Also run the program unoptimised, and show executed instructions and cost before and after
     #[arg(long)]
     cost: bool,
     /// Stop after this many instructions
     #[arg(long, value_name = "N", default_value_t = interp::Options::default().fuel)]
     fuel: u64,
+    /// Compile into memory and run that, in place of interpreting
+    #[arg(long, conflicts_with_all = ["cost", "fuel"])]
+    native: bool,
+    /// With --native, load this shared library besides those of C and C++
+    #[arg(long, value_name = "LIB.so", requires = "native")]
+    pub(super) library: Vec<OsString>,
+    /// With --native, name the functions for `perf` in /tmp/perf-PID.map
+    #[arg(long, requires = "native")]
+    pub(super) perf_map: bool,
     /// The program's arguments
     #[arg(last = true, value_name = "ARGS")]
     arguments: Vec<OsString>,
     #[command(flatten)]
-    pipeline: PipelineArgs,
+    pub(super) pipeline: PipelineArgs,
 }
 
 impl Args {
+    /// The program's `argv`.
+    pub(super) fn words(&self) -> Vec<&[u8]> {
+        let words = std::iter::once(self.input.as_os_str()).chain(self.arguments.iter().map(OsString::as_os_str));
+        words.map(OsStr::as_encoded_bytes).collect()
+    }
+
     fn limits(&self) -> interp::Options {
         interp::Options { fuel: self.fuel, ..Default::default() }
     }
@@ -46,13 +61,23 @@ impl Args {
     }
 }
 
+pub(super) fn find_main<'a>(module: &'a Module, source: &Source) -> Result<&'a Function, Failure> {
+    module.function("main").ok_or_else(|| {
+        let error = Diagnostic::whole("the program has no `main`");
+        source.failure(&error.with_help("`loophoist check` runs each function on generated arguments"))
+    })
+}
+
 pub(super) fn run(args: &Args) -> Status {
+    if args.native {
+        #[cfg(unix)]
+        return super::run_native::run(args);
+        #[cfg(not(unix))]
+        return Err(Failure::new("`--native` needs Linux"));
+    }
     let options = args.pipeline.options()?;
     let Input { source, mut module, target } = Input::load(&args.input, &args.pipeline.target, Positions::FromText)?;
-    if module.function("main").is_none() {
-        let error = Diagnostic::whole("the program has no `main`");
-        return Err(source.failure(&error.with_help("`loophoist check` runs each function on generated arguments")));
-    }
+    find_main(&module, &source)?;
     let original = args.cost.then(|| module.clone());
     args.pipeline.optimise(&mut module, &target, &options)?;
 
@@ -80,8 +105,7 @@ fn interpret(
 ) -> Result<(u8, Counts), Stop> {
     let mut interpreter = Interpreter::new(module, target, args.limits())?;
     interpreter.stream_to(out, error);
-    let words = std::iter::once(args.input.as_os_str()).chain(args.arguments.iter().map(OsString::as_os_str));
-    let status = match interpreter.run_main(&words.map(|word| word.as_encoded_bytes()).collect::<Vec<_>>()) {
+    let status = match interpreter.run_main(&args.words()) {
         Err(Stop::Abort) => ABORTED,
         status => status? as u8,
     };

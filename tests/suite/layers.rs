@@ -18,9 +18,10 @@ const LAYERS: &[(&str, &str)] = &[
     ("llvm", "source rtl target cfg dataflow analysis"),
     ("interp", "rtl target cfg dataflow analysis"),
     ("backend", "rtl target cfg dataflow analysis"),
+    ("jit", "rtl target pipeline backend"),
     ("check", "source rtl target cfg dataflow analysis passes pipeline llvm interp backend"),
     ("report", "source rtl target cfg dataflow analysis passes pipeline llvm interp backend check"),
-    ("cli", "source rtl target cfg dataflow analysis passes pipeline llvm interp backend check report"),
+    ("cli", "source rtl target cfg dataflow analysis passes pipeline llvm interp backend jit check report"),
 ];
 
 /// The code of a file without its comments and unit tests.

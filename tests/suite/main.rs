@@ -12,6 +12,8 @@ mod explain_heat;
 mod files;
 mod filetests;
 mod interpreter;
+#[cfg(all(feature = "jit", target_os = "linux"))]
+mod jit;
 mod layers;
 #[cfg(feature = "llvm")]
 mod llvm;

@@ -18,6 +18,7 @@ mod native;
 mod pinning;
 mod programs;
 mod release;
+mod run_native;
 mod simd;
 mod traps;
 mod unwind;

@@ -90,6 +90,13 @@ pub(super) struct Exceptions {
     pub(super) personality: Location,
 }
 
+impl FunctionCode {
+    /// Whether a collector or an exception must be able to find its frame.
+    pub(crate) fn is_walked(&self) -> bool {
+        !self.stack_maps.is_empty() || self.exceptions.is_some()
+    }
+}
+
 impl Image {
     /// How any of its relocations finds its value.
     pub(crate) fn reach(&self, kind: RelocationType) -> Reach {
