@@ -22,6 +22,7 @@ mod hardening;
 mod inline_assembly;
 mod instrument;
 mod layout;
+mod lines;
 mod listing;
 mod long_lives;
 mod lower;
@@ -138,6 +139,7 @@ pub(crate) struct Unit<'a> {
 /// The assembly of one function, and the pool constants and undefined symbols that it names.
 pub(crate) struct Compiled {
     text: String,
+    lines: Option<lines::Lines>,
     constants: Vec<data::Constant>,
     imports: Vec<SymbolId>,
     /// The personality and the types that its exception table names.
@@ -209,7 +211,7 @@ impl<'a> Unit<'a> {
         let mut printer = print::Printer::new(self, 0, size);
         printer.header();
         inline_assembly::write_module_level(&mut printer.out, self);
-        printer.out.extend(functions.iter().map(|func| func.text.as_str()));
+        lines::text::write_functions(&mut printer, functions);
         let constants = functions.iter().flat_map(|func| &func.constants).copied();
         let references = functions.iter().flat_map(|func| &func.references).copied();
         let imports = functions.iter().flat_map(|func| &func.imports).copied();

@@ -32,6 +32,7 @@ impl Assembly<'_> {
 
     /// The index of each item whose code has another source than the code before it, with that source. What comes
     /// before the first, such as the prologue, has the default one.
+    #[cfg(feature = "obj")]
     pub(super) fn sources(&self) -> impl Iterator<Item = (usize, Source)> {
         let (mut stated, mut current) = (Source::default(), Source::default());
         self.items.iter().enumerate().filter_map(move |(index, item)| {

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use super::assembly::{Assembly, Cfi, Item, Label, Operand};
 use super::data::{self, Constant, Output};
 use super::exceptions::tables::Tables;
+use super::lines::Lines;
 use super::machines::put;
 use super::walk::{self, Sink};
 use super::{Compiled, Unit};
@@ -27,7 +28,8 @@ pub(super) fn print(
 ) -> Compiled {
     let mut printer = Printer::new(unit, number, 24 * assembly.items.len() + 256);
     let exceptions = Tables { unit, function: func.symbol, number, handlers, sites: &assembly.call_sites };
-    printer.function(func.symbol, assembly, &exceptions);
+    let offsets = printer.function(func.symbol, assembly, &exceptions);
+    let lines = Lines::new(unit, func, assembly, |item| offsets[item]);
     data::write_patch_site(&mut printer, unit, func.symbol, assembly);
     let references = exceptions.write(&mut printer);
     data::write_tables(&mut printer, unit, func, assembly);
@@ -36,7 +38,14 @@ pub(super) fn print(
     let operands = assembly.operands.iter().chain(assembly.args.iter().map(|arg| &arg.meaning));
     let named = operands.filter_map(Operand::symbol).chain(pooled);
     let imports = named.filter(|&symbol| !unit.names.is_defined(symbol)).collect();
-    Compiled { text: printer.out, constants: printer.constants, imports, references, rules: assembly.rules().collect() }
+    Compiled {
+        text: printer.out,
+        lines,
+        constants: printer.constants,
+        imports,
+        references,
+        rules: assembly.rules().collect(),
+    }
 }
 
 impl<'a> Printer<'a> {
@@ -45,7 +54,8 @@ impl<'a> Printer<'a> {
         Printer { unit, number, out: String::with_capacity(capacity), constants: Vec::new() }
     }
 
-    fn function(&mut self, symbol: SymbolId, assembly: &Assembly<'_>, exceptions: &Tables<'_>) {
+    /// If the module is to have lines, returns where the text of each item starts, and the last ends.
+    fn function(&mut self, symbol: SymbolId, assembly: &Assembly<'_>, exceptions: &Tables<'_>) -> Vec<usize> {
         let (unit, name) = (self.unit, self.unit.names.of(symbol));
         self.enter(unit.sections.of(symbol));
         self.linkage(symbol);
@@ -57,9 +67,17 @@ impl<'a> Printer<'a> {
         }
         self.out.extend([name, ":\n\t.cfi_startproc\n"]);
         exceptions.write_start(&mut self.out);
-        body.iter().for_each(|item| self.item(assembly, item));
+        let mut offsets = Vec::new();
+        if unit.globals.source.is_some() {
+            offsets.resize(assembly.entry + 1, self.out.len());
+        }
+        for item in body {
+            self.item(assembly, item);
+            offsets.extend(unit.globals.source.is_some().then_some(self.out.len()));
+        }
         exceptions.write_end(&mut self.out);
         put!(self.out, ".cfi_endproc; .size {name},.-{name}");
+        offsets
     }
 
     fn item(&mut self, assembly: &Assembly<'_>, item: &Item) {

@@ -47,7 +47,6 @@ impl Section {
     }
 
     /// One that only tools read.
-    #[cfg(feature = "obj")]
     pub(super) fn unloaded(name: impl Into<Cow<'static, str>>) -> Section {
         Section { is_loaded: false, ..Section::new(name, Kind::default()) }
     }

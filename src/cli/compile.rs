@@ -11,7 +11,7 @@ use crate::backend::binary::Assembler;
 use crate::backend::{self, BackendError, BackendOptions, Unit};
 use crate::check::Validation;
 use crate::pipeline::{Compilation, Level, Options};
-use crate::rtl::{Function, Globals, Module};
+use crate::rtl::{Function, Globals, Module, SourceUnit};
 use crate::target::Target;
 
 #[derive(clap::Args)]
@@ -28,6 +28,9 @@ pub(super) struct Args {
     /// What to write [default: `obj` if OUT ends in `.o`, else `asm`]
     #[arg(long, value_name = "KIND")]
     emit: Option<Emit>,
+    /// Write line tables even if the input asks for none. Code without a position gets its line in IN
+    #[arg(short = 'g', long)]
+    lines: bool,
     #[command(flatten)]
     pipeline: PipelineArgs,
 }
@@ -63,8 +66,13 @@ pub(super) fn run(args: &Args) -> Status {
         return Err(Failure::usage("an object is not written to a terminal").with_note("name a file with `-o`"));
     }
     let options = args.pipeline.options()?;
-    let positions = if args.pipeline.shows_positions() { Positions::FromText } else { Positions::AsWritten };
+    let positions =
+        if args.lines || args.pipeline.shows_positions() { Positions::FromText } else { Positions::AsWritten };
     let Input { mut module, target, source } = Input::load_to_compile(&args.input, &args.pipeline.target, positions)?;
+    if args.lines && module.globals.source.is_none() {
+        let directory = std::env::current_dir().map_err(|error| Failure::io("find the current directory", &error))?;
+        module.globals.source = Some(SourceUnit::new(&source.name, directory.to_string_lossy()));
+    }
     drop(source);
     if wants_object && target.abi().is_none() {
         return Err(Failure::new(format_args!("target `{}` has no machine code, and so no objects", target.name())));

@@ -70,14 +70,16 @@ pub(super) struct Metadata<'a> {
     alias_types: HashMap<Node, Option<TypeId>>,
     type_tags: HashMap<Node, Option<TypeTag>>,
     scope_files: HashMap<Node, Option<NameId>>,
+    /// Where each relative name of a file starts.
+    pub directories: HashMap<NameId, String>,
     /// By function, scope and place of inlining: an origin that has just those calls.
     inlined: HashMap<(SymbolId, Option<Node>, Node), Origin>,
 }
 
 impl<'a> Metadata<'a> {
     pub fn new(text: &'a str) -> Metadata<'a> {
-        let (alias_types, type_tags, scope_files, inlined) = Default::default();
-        Metadata { text, offsets: Vec::new(), alias_types, type_tags, scope_files, inlined }
+        let (alias_types, type_tags, scope_files, directories, inlined) = Default::default();
+        Metadata { text, offsets: Vec::new(), alias_types, type_tags, scope_files, directories, inlined }
     }
 
     pub fn define(&mut self, node: Node, offset: u32) {
@@ -233,14 +235,11 @@ impl<'a> Metadata<'a> {
         Origin { file, line: number("line"), column: number("column"), ..Origin::default() }
     }
 
-    fn file_of(&mut self, scope: Node, globals: &mut Globals) -> Option<NameId> {
+    pub fn file_of(&mut self, scope: Node, globals: &mut Globals) -> Option<NameId> {
         if let Some(&known) = self.scope_files.get(&scope) {
             return known;
         }
-        let file = match self.fields(scope).get("file").node().map(|file| self.fields(file).get("filename")) {
-            Some(Field::Text(name)) => Some(globals.intern_name(&unescape_text(name))),
-            _ => None,
-        };
+        let file = self.fields(scope).get("file").node().and_then(|file| self.file_name(file, globals));
         self.scope_files.insert(scope, file);
         file
     }

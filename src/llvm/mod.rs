@@ -24,6 +24,7 @@ mod parse;
 mod provenance;
 mod refusals;
 mod source_types;
+mod source_unit;
 mod subjects;
 mod syntax;
 mod types;

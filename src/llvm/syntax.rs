@@ -312,6 +312,8 @@ pub(super) struct Header {
     pub promises: Promises,
     /// Its `!prof`.
     pub profile: Option<Node>,
+    /// Its `!dbg`.
+    pub subprogram: Option<Node>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -231,7 +231,9 @@ pub(super) fn position(globals: &Globals, file: Option<NameId>, line: u32) -> St
 /// The calls through which a loop came into its function, if there are any.
 pub(super) fn inlining(globals: &Globals, calls: &[InlinedCall]) -> Option<Vec<Phrase>> {
     let mut sentence = Sentence::default();
-    for (index, call) in calls.iter().enumerate() {
+    // Of a tower of wrappers, the ends say the most.
+    let is_near_an_end = |&(index, _): &(usize, _)| index < 4 || index + 4 >= calls.len();
+    for (index, call) in calls.iter().enumerate().filter(is_near_an_end) {
         sentence.words(if index == 0 { "Inlined from " } else { " in " }).code(&call.callee);
         sentence.words(&format!(", called at {}", position(globals, call.file, call.line)));
     }

@@ -176,6 +176,11 @@ impl<'a> Builder<'a> {
         self.origin = Origin { file: Some(self.module.globals.intern_name(file)), line, column, ..self.origin };
     }
 
+    /// Makes the current position that of the function itself, which line tables give for its prologue.
+    pub fn start_here(&mut self) {
+        self.func.origin = Origin { tag: 0, subject: None, ..self.origin };
+    }
+
     /// Sets the number of your own that the instructions that follow carry, as do their copies.
     pub fn set_tag(&mut self, tag: u32) {
         self.origin.tag = tag;

@@ -135,6 +135,8 @@ pub struct Function {
     pub runs_once: bool,
     /// How often a profile saw it called. Only explanations use this.
     pub entry_count: Option<u64>,
+    /// Where its body starts in the source, which line tables give as the position of its prologue.
+    pub origin: super::Origin,
     /// The registers that hold references to a collector's objects, or null. The pipeline starts by listing those that
     /// live across each [safepoint](super::Call::safepoint) at that call, which empties this.
     pub references: Vec<Reg>,
@@ -173,6 +175,7 @@ impl Function {
             selected: false,
             runs_once: false,
             entry_count: None,
+            origin: super::Origin::default(),
             references: Vec::new(),
             exprs: Interner::default(),
             summaries: Vec::new(),

@@ -1,11 +1,11 @@
-//! The calls through which inlined instructions came into a function. They are for people only.
+//! The calls through which inlined instructions came into a function. They are for messages and line tables.
 
 use std::sync::Arc;
 
 use super::{Function, NameId, Origin};
 
 /// The most calls that one origin keeps, so that a tower of wrappers takes linear room.
-const DEEPEST: usize = 8;
+const DEEPEST: usize = 32;
 
 /// A call that was replaced by the body of its callee.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -37,7 +37,7 @@ impl Function {
         index.and_then(|index| self.inlined.values.get(index)).map_or(&[], Vec::as_slice)
     }
 
-    /// The origin with these [inlined calls](Function::inlined_calls). Of more than eight, some in the middle are dropped.
+    /// The origin with these [inlined calls](Function::inlined_calls). Of more than 32, some in the middle are dropped.
     pub fn with_inlined_calls(&mut self, origin: Origin, mut calls: Vec<InlinedCall>) -> Origin {
         if calls.len() > DEEPEST {
             calls.drain(DEEPEST / 2..calls.len() - DEEPEST / 2);

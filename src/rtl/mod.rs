@@ -28,6 +28,7 @@ mod overflow;
 mod pool;
 mod query;
 mod simd;
+mod source_unit;
 mod swizzle;
 mod symbol_alias;
 mod tail_call;
@@ -70,6 +71,9 @@ pub use mode::Mode;
 pub use module::{Data, Globals, Linkage, Module, Relocation, Symbol, SymbolKind, TlsModel};
 pub use op::{Cond, Flags, Op, Shape};
 pub(crate) use query::Query;
+pub use source_unit::SourceUnit;
+#[cfg(feature = "llvm")]
+pub(crate) use source_unit::join_path;
 pub(crate) use swizzle::Pick;
 pub use symbol_alias::SymbolAlias;
 pub use text::{Item, Names, Show, parse, parse_with_origins};

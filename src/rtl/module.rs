@@ -220,6 +220,8 @@ pub struct Globals {
     pub assembly: Vec<String>,
     /// What its object file is marked with.
     pub protections: Protections,
+    /// Where it came from. With this, the backend makes line tables of the positions of its instructions.
+    pub source: Option<super::SourceUnit>,
     /// What each function touches. It is filled only while the passes run, as an edit of the module could make it false.
     pub(crate) regions: IdMap<SymbolId, Regions>,
     pub(super) exception_types: IndexMap<SymbolId, ()>,

@@ -12,6 +12,7 @@ use super::unwind;
 use crate::backend::assembly::{Assembly, Item, Label};
 use crate::backend::data::{self, Output};
 use crate::backend::exceptions::tables::{EncodedTables, Tables};
+use crate::backend::lines::Lines;
 use crate::backend::print::Printer;
 use crate::backend::{Refusal, Unit, walk};
 use crate::rtl::{Function, FunctionAttributes, Handler, HashSet, SymbolId};
@@ -74,6 +75,7 @@ pub(super) fn encode(
         frame_steps: unwind::steps(machine, assembly, &offsets)?,
         stack_maps: assembly.stack_maps.iter().map(|&(label, map)| (offset_of(label), map)).collect(),
         origins: assembly.sources().map(|(item, it)| (offsets[item], it.origin, it.may_trap)).collect(),
+        lines: Lines::new(unit, func, assembly, |item| offsets[item] as usize),
         exceptions: None,
     };
     Ok(Encoded { part, label_count: table_label.0 + 1, code: function_code, exceptions })

@@ -7,6 +7,7 @@ use super::encoder::Reach;
 use super::machine::Machine;
 use super::unwind::FrameStep;
 use crate::backend::code::StackMap;
+use crate::backend::lines::Lines;
 use crate::backend::sections::Section;
 use crate::rtl::{IdMap, Origin, SymbolId};
 
@@ -80,6 +81,7 @@ pub(crate) struct FunctionCode {
     pub(crate) stack_maps: Vec<(u32, StackMap)>,
     /// Where each run of code starts, where it came from, and whether it may trap. It lasts to the next.
     pub(crate) origins: Vec<(u32, Origin, bool)>,
+    pub(super) lines: Option<Lines>,
     pub(super) exceptions: Option<Exceptions>,
 }
 

@@ -10,6 +10,7 @@
 #![allow(dead_code, reason = "the encoders and the JIT use the rest")]
 
 mod aarch64;
+mod debug;
 mod elf;
 mod elf_symbols;
 mod encoder;
@@ -100,6 +101,7 @@ impl<'a> Assembler<'a> {
     pub(crate) fn object(&self, functions: Vec<Encoded>, source: Option<&[u8]>) -> Result<Vec<u8>, BackendError> {
         let mut image = self.join(functions)?;
         image.add_unwind_tables()?;
+        image.add_line_tables(self.unit.globals)?;
         elf::write(self.unit, image, source).map_err(refusal)
     }
 }

@@ -14,6 +14,9 @@ use crate::cli::{Failure, output, refusals};
 use crate::llvm;
 use crate::source::Kind;
 
+const FOR_LINES: &str = "-debug-info-kind=line-tables-only";
+const FOR_MESSAGES: &str = "-debug-info-kind=constructor";
+
 /// The options of `loophoist compile` that stand for a job's flags, and then the user's own.
 #[derive(Parser)]
 #[command(no_binary_name = true, disable_help_flag = true)]
@@ -85,11 +88,16 @@ fn parse(
 ) -> Result<Input, Failure> {
     let name = if file == Path::new("-") { "<stdin>".to_owned() } else { file.display().to_string() };
     let options = llvm::Options { builtins: true, ..llvm::Options::default() };
-    // Debug information takes time and only messages use it, so a file that can be read again first goes without.
-    let has_lines = pipeline.shows_positions() || !file.is_file();
-    let text = front_end(session, job, has_lines, log)?;
+    // Types and variables take time and only messages use them, so a file that can be read again first goes without.
+    let (wants_lines, is_for_messages) =
+        (job.words().any(is_debug_kind), pipeline.shows_positions() || !file.is_file());
+    let kind = if is_for_messages { Some(FOR_MESSAGES) } else { wants_lines.then_some(FOR_LINES) };
+    let text = front_end(session, job, kind, log)?;
     let error = match llvm::import_reporting_all(&text, &options) {
-        Ok(module) => {
+        Ok(mut module) => {
+            if !wants_lines {
+                module.globals.source = None;
+            }
             return Input::new(
                 Source { name, text: String::new() },
                 module,
@@ -98,26 +106,29 @@ fn parse(
                 &pipeline.target,
             );
         }
-        Err(error) if has_lines => error,
+        Err(error) if is_for_messages => error,
         // Clang's warnings have been shown already.
         Err(error) => {
-            let text = front_end(session, job, true, &mut Log::new())?;
+            let text = front_end(session, job, Some(FOR_MESSAGES), &mut Log::new())?;
             llvm::import_reporting_all(&text, &options).err().unwrap_or(error)
         }
     };
     Err(refusals::in_source(&name, &error))
 }
 
+/// Every form of `-g` but `-g0` reaches the front end as this.
+fn is_debug_kind(flag: &str) -> bool {
+    flag.starts_with("-debug-info-kind=")
+}
+
 /// The job's file as IR. The level stays, as it decides macros, type tags and the marks of lifetimes.
-fn front_end(session: &Session<'_>, job: &Job, has_lines: bool, log: &mut Log) -> Result<String, Failure> {
+fn front_end(session: &Session<'_>, job: &Job, debug_kind: Option<&str>, log: &mut Log) -> Result<String, Failure> {
     let ir = tempfile::NamedTempFile::new_in(session.folder);
     let ir = ir.map_err(|error| Failure::io("make a temporary file", &error))?;
-    let mut job = job.without(|flag| flag == "-S" || flag.starts_with("-debug-info-kind="));
+    let mut job = job.without(|flag| flag == "-S" || is_debug_kind(flag));
     job.arguments.extend(["-emit-llvm", "-disable-llvm-passes", "-o"].map(Into::into));
     job.arguments.push(ir.path().into());
-    if has_lines {
-        job.arguments.push("-debug-info-kind=constructor".into());
-    }
+    job.arguments.extend(debug_kind.map(Into::into));
     job.run(session, log)?;
     Ok(Source::read(ir.path())?.text)
 }

@@ -93,6 +93,8 @@ pub(super) fn function<'a>(
     let mut out = Emitter::new(Function::new(header.symbol));
     out.func.runs_once = unit.globals[header.symbol].name() == "main";
     out.func.entry_count = header.profile.and_then(|node| unit.metadata.entry_count(node));
+    let origin = header.subprogram.and_then(|node| unit.metadata.function_origin(node, &mut unit.globals));
+    out.func.origin = origin.unwrap_or_default();
     out.func.reserve(body.instructions.len() * 3 / 2);
     let frame = Frame::plan(body, &flow, &mut unit.types, &mut out.func)?;
     let mut lowering = Lowering {

@@ -74,9 +74,19 @@ impl<'a> Parser<'a> {
         })?;
         let mut trailer = self.function_attributes()?;
         trailer.promises.allocates = result_attributes.no_alias;
-        let Trailer { promises, personality, profile, .. } = trailer;
-        let header =
-            Header { symbol, offset, result, result_attributes, params, variadic, personality, promises, profile };
+        let Trailer { promises, personality, profile, variable: subprogram, .. } = trailer;
+        let header = Header {
+            symbol,
+            offset,
+            result,
+            result_attributes,
+            params,
+            variadic,
+            personality,
+            promises,
+            profile,
+            subprogram,
+        };
         Ok(Some((prefix, header, trailer)))
     }
 

@@ -94,6 +94,7 @@ impl<'a> Verifier<'a> {
     fn header(&mut self) -> Checked {
         let func = self.func;
         symbol_exists(self.globals, func.symbol)?;
+        func.origin.file.map_or(Ok(()), |file| exists(file, self.globals.name_count(), "string"))?;
         ensure(self.globals[func.symbol].kind == SymbolKind::Function, Fault::SymbolKind("a function"))?;
         let params = &func.signature.params;
         for (index, param) in params.iter().enumerate() {

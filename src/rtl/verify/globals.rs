@@ -5,6 +5,9 @@ use crate::rtl::{Data, Globals, Id, Symbol, SymbolId, SymbolKind};
 
 pub(super) fn check(globals: &Globals) -> Result<(), VerifyError> {
     types(globals).map_err(|kind| VerifyError::in_globals(globals, Place::Module, kind))?;
+    let mut files = globals.source.iter().flat_map(|source| source.elsewhere.keys());
+    let files = files.try_for_each(|&file| exists(file, globals.name_count(), "string"));
+    files.map_err(|kind| VerifyError::in_globals(globals, Place::Module, kind))?;
     let at = |symbol| move |kind| VerifyError::in_globals(globals, Place::Symbol(symbol), kind);
     for &(_, symbol) in globals.constructors.iter().chain(&globals.destructors) {
         symbol_exists(globals, symbol).map_err(at(symbol))?;

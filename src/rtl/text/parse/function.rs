@@ -205,6 +205,10 @@ impl<'a> Body<'_, 'a> {
                 self.func.entry_count = Some(self.outer.cursor.unsigned()?);
             } else if self.outer.cursor.eat("file") {
                 self.file = Some(self.interned_string()?);
+            } else if self.outer.cursor.eat("at") {
+                let mut origin = self.func.origin;
+                self.position(&mut origin)?;
+                self.func.origin = origin;
             } else if !self.outer.symbol_attribute(self.func.symbol)? {
                 self.outer.cursor.expect("{")?;
                 return self.outer.cursor.end_of_line();

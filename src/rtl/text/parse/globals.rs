@@ -6,11 +6,12 @@ use super::{Parsed, Parser};
 use crate::rtl::text::spelling::unescape;
 use crate::rtl::text::token::Kind;
 use crate::rtl::{
-    AliasType, Data, Features, Linkage, Mode, Relocation, Symbol, SymbolAlias, SymbolId, SymbolKind, TlsModel, TypeId,
+    AliasType, Data, Features, Linkage, Mode, Relocation, SourceUnit, Symbol, SymbolAlias, SymbolId, SymbolKind,
+    TlsModel, TypeId,
 };
 use crate::source::MAX_FILE_SIZE;
 
-const KEYWORDS: [&str; 15] = [
+const KEYWORDS: [&str; 16] = [
     "asm",
     "function",
     "declare",
@@ -26,6 +27,7 @@ const KEYWORDS: [&str; 15] = [
     "destructor",
     "separate_sections",
     "protection",
+    "source",
 ];
 const DEFAULT_PRIORITY: u32 = 65535;
 const DEFAULT_DATA_ALIGN: u32 = 16;
@@ -98,6 +100,7 @@ impl Parser<'_> {
             "target" => self.globals.target = Some(self.cursor.name("a target's name")?.into_owned()),
             "separate_sections" => self.globals.separate_sections = true,
             "asm" => self.globals.assembly.push(self.cursor.string()?.into_owned()),
+            "source" => self.source()?,
             "protection" => self.protection()?,
             "type" => self.type_declaration()?,
             "data" => self.data()?,
@@ -118,6 +121,20 @@ impl Parser<'_> {
                 while self.symbol_attribute(symbol)? {}
             }
         }
+        Ok(())
+    }
+
+    /// The first names the main file and the unit's directory, and any other a file that starts elsewhere.
+    fn source(&mut self) -> Parsed<()> {
+        let file = self.cursor.string()?;
+        let directory = if self.cursor.eat("in") { self.cursor.string()? } else { "".into() };
+        self.globals.source = Some(match self.globals.source.take() {
+            None => SourceUnit::new(file, directory),
+            Some(mut source) => {
+                source.set_directory_of(self.globals.intern_name(&file), directory);
+                source
+            }
+        });
         Ok(())
     }
 

@@ -397,7 +397,7 @@ impl<'a> Body<'_, 'a> {
     }
 
     /// `12:5`, `"file.c":12:5` or `unknown:12:5`; the column may be left out.
-    fn position(&mut self, origin: &mut Origin) -> Parsed<()> {
+    pub(super) fn position(&mut self, origin: &mut Origin) -> Parsed<()> {
         origin.file = self.file;
         if self.outer.cursor.peek().kind != Kind::Integer {
             origin.file = if self.outer.cursor.eat("unknown") { None } else { Some(self.interned_string()?) };

@@ -19,6 +19,12 @@ pub(super) fn declarations(out: &mut Formatter<'_>, module: &Module) -> fmt::Res
     if globals.separate_sections {
         writeln!(out, "separate_sections")?;
     }
+    if let Some(source) = &globals.source {
+        let others = source.elsewhere.iter().map(|(&file, directory)| (&globals[file], directory));
+        for (file, directory) in [(source.file.as_str(), &source.directory)].into_iter().chain(others) {
+            writeln!(out, "source {} in {}", Spelled::String(file), Spelled::String(directory))?;
+        }
+    }
     for line in &globals.assembly {
         writeln!(out, "asm {}", Spelled::String(line))?;
     }

@@ -226,7 +226,7 @@ impl Show<'_> {
         out.write_char(']')
     }
 
-    fn origin(&self, out: &mut Formatter<'_>, origin: Origin, function_file: Option<NameId>) -> fmt::Result {
+    pub(super) fn origin(&self, out: &mut Formatter<'_>, origin: Origin, function_file: Option<NameId>) -> fmt::Result {
         let position = |out: &mut Formatter<'_>, file: Option<NameId>, line: u32, column: u32| {
             out.write_str(" at ")?;
             match file {

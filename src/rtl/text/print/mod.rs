@@ -15,7 +15,7 @@ use super::VERSION;
 use super::spelling::Spelled;
 use crate::rtl::{
     BlockId, CallingConvention, Dest, ExprId, Extension, FloatFormat, Function, Globals, Id, Inst, InstId, Module,
-    NameId, Passing, PassingKind, Reg, UnrollHint, VectorHint,
+    NameId, Origin, Passing, PassingKind, Reg, UnrollHint, VectorHint,
 };
 
 /// Something that [`Function::show`] can display. Each converts from what it holds.
@@ -155,6 +155,10 @@ impl<'a> Show<'a> {
         flag(out, self.func.selected, "selected")?;
         if let Some(file) = file {
             write!(out, " file {}", Spelled::String(&self.globals[file]))?;
+        }
+        if self.origins {
+            let Origin { file: own_file, line, column, .. } = self.func.origin;
+            self.origin(out, Origin { file: own_file, line, column, ..Origin::default() }, file)?;
         }
         out.write_str(" {\n")
     }
