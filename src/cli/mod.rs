@@ -57,7 +57,7 @@ enum Command {
     /// The same for `c++`
     #[command(name = "c++")]
     Cxx(cc::Args),
-    /// Optimise a program and write assembly
+    /// Optimise a program and write assembly or an object
     Compile(compile::Args),
     /// Optimise a program and write RTL
     Opt(opt::Args),

@@ -17,6 +17,8 @@ mod jit;
 mod layers;
 #[cfg(feature = "llvm")]
 mod llvm;
+#[cfg(feature = "obj")]
+mod objects;
 mod oracles;
 mod planted_faults;
 mod properties;

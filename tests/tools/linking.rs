@@ -8,7 +8,7 @@ use super::{LOOPHOIST, MACHINES, stdout_of};
 
 /// A folder in which files are built for one machine. Flags have spaces between them.
 pub struct Build {
-    machine: &'static str,
+    pub machine: &'static str,
     folder: TempDir,
 }
 
@@ -17,7 +17,7 @@ impl Build {
         Build { machine, folder: tempfile::tempdir().unwrap() }
     }
 
-    fn command(&self, program: &str, flags: &str) -> Command {
+    pub fn command(&self, program: &str, flags: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.folder.path()).args(flags.split_whitespace());
         command
@@ -64,7 +64,7 @@ impl Build {
         stdout_of(&mut self.command(&format!("qemu-{machine}"), &format!("-L /usr/{machine}-linux-gnu program")))
     }
 
-    fn readelf(&self, flags: &str) -> String {
+    pub fn readelf(&self, flags: &str) -> String {
         stdout_of(&mut self.command("readelf", &format!("--wide {flags}")))
     }
 

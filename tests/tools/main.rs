@@ -15,6 +15,7 @@ mod frames;
 mod linking;
 mod llvm;
 mod native;
+mod objects;
 mod pinning;
 mod programs;
 mod release;

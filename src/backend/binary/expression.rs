@@ -101,3 +101,34 @@ pub(super) fn parse_int(text: &[u8]) -> Option<i64> {
     };
     if digits.is_empty() { None } else { digits.iter().try_fold(0, append).map(|value| value as i64) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::token::Word;
+    use super::*;
+
+    fn tokens(text: &str) -> Vec<Token> {
+        let token = |word: &str| match (parse_int(word.as_bytes()), word.as_bytes()) {
+            (Some(value), _) => Token::Int(value),
+            (_, &[byte]) => Token::Punct(byte),
+            (_, word) => Token::Word(Word::new(word).unwrap()),
+        };
+        text.split(' ').map(token).collect()
+    }
+
+    #[test]
+    fn expressions_are_folded_and_operands_keep_their_parentheses() {
+        for (text, expected) in [
+            ("ror # ( ( 32 - 5 ) & 31 )", "ror # 27"),
+            ("li 1 + 3 & 2 , 2 + 3 * 4 , 9 - 3 - 2", "li 3 , 14 , 4"),
+            ("li ~ 0 > > 60 , 1 < < 64 , - 0x10 , 010", "li 15 , 0 , -16 , 8"),
+            ("movq 16 + 8 ( %rax , %rbx , 5 - 1 )", "movq 24 ( %rax , %rbx , 4 )"),
+            ("lui %hi ( 1 + 2 ) , 1 / 0", "lui %hi ( 3 ) , 1 / 0"),
+            ("jmp * 8 ( %rax )", "jmp * 8 ( %rax )"),
+        ] {
+            let mut folded = tokens(text);
+            fold(&mut folded);
+            assert_eq!(folded, tokens(expected), "{text}");
+        }
+    }
+}

@@ -90,3 +90,47 @@ impl Layout {
         Ok(out)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::token::{Place, Token, Word};
+    use super::*;
+    use crate::backend::assembly::Label;
+    use crate::backend::{BackendOptions, Unit};
+    use crate::rtl::Globals;
+    use crate::target::Target;
+
+    /// The size of x86 jumps that each cross the next, and reach only while that is short. The last never does.
+    fn size_of_chain(count: usize) -> usize {
+        let (globals, target, options) = (Globals::default(), Target::builtin("x86_64").unwrap(), BackendOptions::default());
+        let machine = Machine::new(&Unit::new(&globals, [].into_iter(), &target, &options).unwrap()).unwrap();
+        let mut code = Code { labels: vec![None; count], ..Code::default() };
+        let jump = |code: &mut Code, to| {
+            let tokens = [Token::Word(Word::new(b"jmp").unwrap()), Token::Place(Place::Label(Label(to)), 0)];
+            machine.encoder.encode(&tokens, code).unwrap();
+        };
+        for label in 0..count {
+            jump(&mut code, label);
+            if label > 0 {
+                code.labels[label - 1] = Some(code.position());
+            }
+            code.bytes.extend([0x90; 125]);
+        }
+        code.bytes.extend([0x90; 3]);
+        code.labels[count - 1] = Some(code.position());
+        // This one reaches whatever the others do.
+        let next = code.label_here();
+        jump(&mut code, next.0);
+        Layout::new(machine, &code).unwrap().bytes(machine, &code).unwrap().len() - code.bytes.len()
+    }
+
+    #[test]
+    fn a_jump_that_grows_lengthens_those_that_cross_it() {
+        assert_eq!(size_of_chain(10), 10 * 5 + 2);
+    }
+
+    #[test]
+    fn a_chain_too_long_to_follow_makes_every_jump_far() {
+        assert_eq!(size_of_chain(1000), 1000 * 5 + 5);
+    }
+}

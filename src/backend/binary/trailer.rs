@@ -32,7 +32,7 @@ impl Trailer {
         let mut trailer = Trailer::default();
         for line in text.lines().filter(|line| !line.trim_start().starts_with(['#', '/'])) {
             for statement in line.split(';') {
-                let refusal = || format!("only an assembler can read {:?} in its trailer", statement.trim());
+                let refusal = || format!("only an assembler can read `{}` in its trailer", statement.trim());
                 trailer.statement(statement.trim()).ok_or_else(refusal)?;
             }
         }

@@ -54,7 +54,7 @@ const REFUSED: &[(&str, &str, &str)] = &[
     ("-fstack-size-section", "-fstack-size-section", LAYS_OUT),
     ("-fexperimental-call-graph-section", "-fexperimental-call-graph-section", LAYS_OUT),
     ("-record-command-line", "-frecord-command-line", LAYS_OUT),
-    ("-emit-obj", "-fintegrated-as", "the system's assembler reads what loophoist writes"),
+    ("-emit-obj", "-fintegrated-as", "loophoist writes objects itself, or has the system's assembler do it"),
 ];
 
 /// The sanitizers that clang's front end writes into the IR, and those that only link a library. A name that
