@@ -51,6 +51,7 @@
 //! |---|---|
 //! | `llvm` | the reader of LLVM IR text |
 //! | `backend` | register allocation and assembly output |
+//! | `obj` | ELF objects, with no assembler |
 //! | `jit` | compiling into memory, to call at once |
 //! | `parallel` | optimising functions on several threads |
 //! | `report` | explanations as text, JSON and HTML |

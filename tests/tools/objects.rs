@@ -30,7 +30,10 @@ fn symbols(build: &Build, object: &str) -> Vec<String> {
     let listing = tool(build, "objdump", &format!("--syms {object}"));
     let is_named = |line: &&str| {
         let name = line.rsplit([' ', '\t']).next().unwrap();
-        line.contains('\t') && !name.starts_with(['.', '$']) && !line.contains(" d  ") && name != "_GLOBAL_OFFSET_TABLE_"
+        line.contains('\t')
+            && !name.starts_with(['.', '$'])
+            && !line.contains(" d  ")
+            && name != "_GLOBAL_OFFSET_TABLE_"
     };
     sorted(listing.lines().filter(is_named).map(str::to_owned))
 }
@@ -38,12 +41,13 @@ fn symbols(build: &Build, object: &str) -> Vec<String> {
 /// The name, type, size, entry size, flags and alignment of each section that is loaded and not empty.
 fn sections(build: &Build, object: &str) -> Vec<String> {
     let listing = build.readelf(&format!("--sections {object}"));
-    let rows = listing.lines().filter_map(|line| match line.split_once(']')?.1.split_whitespace().collect::<Vec<_>>()[..] {
-        [name, kind, _, _, size, entry, flags, _, _, align] if flags.contains('A') && size != "000000" => {
-            (name != ".eh_frame").then(|| [name, kind, size, entry, flags, align].join(" "))
-        }
-        _ => None,
-    });
+    let rows =
+        listing.lines().filter_map(|line| match line.split_once(']')?.1.split_whitespace().collect::<Vec<_>>()[..] {
+            [name, kind, _, _, size, entry, flags, _, _, align] if flags.contains('A') && size != "000000" => {
+                (name != ".eh_frame").then(|| [name, kind, size, entry, flags, align].join(" "))
+            }
+            _ => None,
+        });
     sorted(rows)
 }
 

@@ -102,7 +102,8 @@ mod tests {
 
     /// The size of x86 jumps that each cross the next, and reach only while that is short. The last never does.
     fn size_of_chain(count: usize) -> usize {
-        let (globals, target, options) = (Globals::default(), Target::builtin("x86_64").unwrap(), BackendOptions::default());
+        let (globals, target, options) =
+            (Globals::default(), Target::builtin("x86_64").unwrap(), BackendOptions::default());
         let machine = Machine::new(&Unit::new(&globals, [].into_iter(), &target, &options).unwrap()).unwrap();
         let mut code = Code { labels: vec![None; count], ..Code::default() };
         let jump = |code: &mut Code, to| {

@@ -4,10 +4,10 @@
 //! |---|---|---|
 //! | for each instruction | `lexer.rs`, `expression.rs`, then the machine's encoder | tokens, then bytes and fixups |
 //! | for each function | `layout.rs`, `function.rs` | a [`Part`](part::Part): its code, tables and pools |
-//! | for the module | `join.rs`, `unwind.rs` | an [`Image`]: sections, symbols and relocations |
+//! | for the module | `join.rs`, `unwind.rs`, `debug.rs` | an [`Image`]: sections, symbols and relocations |
 //! | for a file | `elf.rs`, `elf_symbols.rs` | the object |
 
-#![allow(dead_code, reason = "the encoders and the JIT use the rest")]
+#![cfg_attr(not(feature = "jit"), expect(dead_code, reason = "only the JIT reads all of an image"))]
 
 mod aarch64;
 mod debug;
@@ -28,15 +28,13 @@ mod trailer;
 mod unwind;
 mod x86_64;
 
-#[allow(unused_imports, reason = "for the JIT")]
+#[cfg(feature = "jit")]
 pub(crate) use self::encoder::Reach;
 pub(crate) use self::function::Encoded;
 pub(crate) use self::image::Image;
 use self::machine::Machine;
 use self::trailer::Trailer;
 use super::{BackendError, BackendOptions, Unit};
-#[allow(unused_imports, reason = "for the JIT")]
-pub(crate) use super::{code::StackMap, sections::Section};
 use crate::rtl::{Function, Module};
 use crate::target::Target;
 
