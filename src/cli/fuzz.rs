@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{fs, panic};
 
@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::options::{PassArgs, TargetArgs, load_target};
 use super::{Failure, Status, output};
-use crate::check::native::{self, BACKEND, Machine, PatternReport};
+use crate::check::native::{self, BACKEND, Machine, PatternReport, SavedSamples};
 use crate::check::{self, Case};
 use crate::pipeline::PASSES;
 use crate::target::Target;
@@ -44,6 +44,9 @@ pub(super) struct Args {
     /// Run each pattern of the target as machine code on boundary values, in place of random cases
     #[arg(long, conflicts_with_all = ["seed", "cases", "first", "keep_going", "output", "registers", "passes", "disable", "set", "level"])]
     patterns: bool,
+    /// Save the samples of the patterns in this folder, as one module of RTL for each CPU
+    #[arg(long, value_name = "DIR", requires = "patterns")]
+    save_samples: Option<PathBuf>,
     #[command(flatten)]
     target: TargetArgs,
     #[command(flatten)]
@@ -67,7 +70,7 @@ pub(super) fn run(args: &Args) -> Status {
     let name = args.target.target.as_deref().unwrap_or(Target::DEFAULT_NAME);
     let target = args.target.with_cpu(load_target(name)?)?;
     if args.patterns {
-        return run_patterns(&target);
+        return run_patterns(&target, args.save_samples.as_deref());
     }
     fixed.select = args.native;
     let machine = args.native.then(|| Machine::new(&target)).transpose()?;
@@ -109,11 +112,21 @@ pub(super) fn run(args: &Args) -> Status {
 }
 
 /// Checks the patterns of the target's CPU, or else of each of its CPUs.
-fn run_patterns(target: &Target) -> Status {
+fn run_patterns(target: &Target, folder: Option<&Path>) -> Status {
     let mut report = PatternReport::default();
-    report.check(target)?;
+    report.saved = folder.map(|_| SavedSamples::default());
+    let mut check = |target: &Target| -> Result<(), Failure> {
+        report.check(target)?;
+        if let (Some(folder), Some(saved)) = (folder, &mut report.saved) {
+            make_folder(folder)?;
+            let name = target.cpu().unwrap_or("base").replace(|letter: char| !letter.is_alphanumeric(), "-");
+            output::write(Some(&folder.join(format!("{name}.rtl"))), saved.take_module().as_bytes())?;
+        }
+        Ok(())
+    };
+    check(target)?;
     for cpu in target.cpu_names() {
-        report.check(&target.with_cpu(cpu)?)?;
+        check(&target.with_cpu(cpu)?)?;
     }
     for fault in &report.faults {
         Failure::new(fault).report();
@@ -160,12 +173,14 @@ fn save(
     let stem: String = target.name().chars().filter(|&letter| letter.is_alphanumeric() || letter == '_').collect();
     let path = args.output.join(format!("fuzz-{stem}-{}-{number}.rtl", args.seed));
     Failure::new(format_args!("case {number}: {failure}")).report();
-    let folder = args.output.display();
-    fs::create_dir_all(&args.output)
-        .map_err(|error| Failure::io(format_args!("make the folder `{folder}`"), &error))?;
+    make_folder(&args.output)?;
     output::write(Some(&path), case.to_file_test(&name, &failure).as_bytes())?;
     output::note(&format!("saved as the file test `{}`\n", path.display()));
     Ok(())
+}
+
+fn make_folder(path: &Path) -> Result<(), Failure> {
+    fs::create_dir_all(path).map_err(|error| Failure::io(format_args!("make the folder `{}`", path.display()), &error))
 }
 
 impl Totals {

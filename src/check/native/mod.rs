@@ -12,7 +12,7 @@ use std::ops::ControlFlow;
 
 use self::batch::Verdict;
 pub(crate) use self::machine::{Machine, ToolError};
-pub(crate) use self::patterns::PatternReport;
+pub(crate) use self::patterns::{PatternReport, SavedSamples};
 use self::program::{Placement, Program, is_callable};
 use super::compare::{Recording, with_portable_calls};
 pub(crate) use super::passes::BACKEND;

@@ -108,9 +108,14 @@ impl Program {
         Ok(program)
     }
 
+    /// What is in all of its own names and labels, and in no other program's.
+    pub(super) fn stem(&self) -> String {
+        format!("case{}_", self.number)
+    }
+
     /// The name that a function or a datum has in the batch.
     pub(super) fn name(&self, id: SymbolId) -> String {
-        format!("case{}_{}", self.number, id.index())
+        format!("{}{}", self.stem(), id.index())
     }
 
     /// The name of the function that gives the address of a thread-local datum.
@@ -148,7 +153,7 @@ impl Program {
 
     /// Every module calls its local labels the same. Strings, which may hold any text, have lines to themselves.
     fn add_with_own_labels(&mut self, assembly: &str) {
-        let own = format!(".Lcase{}_", self.number);
+        let own = format!(".L{}", self.stem());
         for line in assembly.split_inclusive('\n') {
             if line.contains(".L") && !line.trim_start().starts_with(".ascii") {
                 self.assembly += &line.replace(".L", &own);

@@ -4,11 +4,13 @@
 //! backend does use that pattern for it, and the interpreter's run is conclusive.
 
 mod harness;
+mod saved;
 mod values;
 
 use std::fmt::Write;
 
 use self::harness::{Harness, harness};
+pub(crate) use self::saved::SavedSamples;
 use super::batch::{self, Verdict};
 use super::program::{Placement, Program};
 use super::{Machine, ToolError};
@@ -29,6 +31,8 @@ pub(crate) struct PatternReport {
     pub(crate) samples: usize,
     /// The first fault of each pattern that has any.
     pub(crate) faults: Vec<String>,
+    /// If it is there, it is given each sample.
+    pub(crate) saved: Option<SavedSamples>,
 }
 
 impl PatternReport {
@@ -44,7 +48,9 @@ impl PatternReport {
     /// Runs those of a target's patterns that no earlier target has. Call it for each CPU.
     pub(crate) fn check(&mut self, target: &Target) -> Result<(), ToolError> {
         let (machine, sampler) = (Machine::new(target)?, Sampler::new(target));
-        let mut checker = Checker { target, programs: Vec::new(), subjects: Vec::new(), faults: IndexMap::default() };
+        let saved = self.saved.as_mut();
+        let mut checker =
+            Checker { target, programs: Vec::new(), subjects: Vec::new(), faults: IndexMap::default(), saved };
         for id in target.rule_ids() {
             let rule = target.grammar.rule(id);
             let description = target.describe_rule(id);
@@ -80,6 +86,7 @@ struct Checker<'a> {
     programs: Vec<Program>,
     subjects: Vec<(RuleId, Module)>,
     faults: IndexMap<RuleId, String>,
+    saved: Option<&'a mut SavedSamples>,
 }
 
 impl Checker<'_> {
@@ -133,6 +140,9 @@ impl Checker<'_> {
         }
         let Some(run) = Recording::on_buffer(&module, target, table) else { return false };
         program.runs.push(run);
+        if let Some(saved) = &mut self.saved {
+            saved.offer(&module, &program, &target.describe_rule(id));
+        }
         self.programs.push(program);
         self.subjects.push((id, module));
         true
