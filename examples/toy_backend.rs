@@ -9,10 +9,11 @@ use std::fmt::Write;
 
 use loophoist::interp::{self, Counts, Host, Interpreter, Request, Stop, Value};
 use loophoist::pipeline::{self, Level, Options};
-use loophoist::rtl::{Builder, Dest, Effects, ExprId, Function, InstKind, Mode, Module, Names, Op, Operand, Reg};
+use loophoist::rtl::{Builder, Dest, Effects, ExprId, InstKind, Mode, Module, Names, Op, Operand, Reg};
 use loophoist::target::Target;
+use loophoist::target::selection::{OperandKind, Part};
 
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
+type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
 
 /// `width` and `height` are the inputs. Tokens are separated by spaces.
 const PROGRAM: &str = "\
@@ -120,41 +121,37 @@ impl<'a> Lowering<'a> {
     }
 }
 
-/// Prints selected code, in which each instruction matches a pattern of `toy.toml`.
-fn emit(func: &Function) -> Result<String> {
+/// Prints selected code. The templates of `toy.toml` spell all but copies, jumps and returns.
+fn emit(module: &Module, target: &Target) -> Result<String> {
+    let func = &module.functions[0];
     let names = Names::new(func);
-    let operand = |tree: ExprId| match func[tree].op {
-        Op::Reg(reg) => names.reg(reg).to_owned(),
-        Op::Int(value) => format!("#{value}"),
-        other => format!("<{}>", other.name()),
+    let leaf = |tree: ExprId| match func[tree].op {
+        Op::Reg(reg) => Ok(names.reg(reg).to_owned()),
+        Op::Int(value) => Ok(format!("#{value}")),
+        other => Err(format!("the language has no {}", other.name())),
     };
-    let operands = |trees: &[ExprId]| trees.iter().map(|&tree| operand(tree)).collect::<Vec<_>>().join(", ");
+    // A real backend would first allocate registers, by the constraints of `Selection::registers`.
+    let spell = |part: &Part<'_>| match part {
+        Part::Text(text) => Ok(text.to_string()),
+        Part::Number(number) => Ok(number.to_string()),
+        Part::Label(block) => Ok(names.block(*block).to_owned()),
+        Part::Register(operand, _) if let OperandKind::Input { tree, .. } = operand.kind => leaf(tree),
+        Part::Register(operand, _) if let OperandKind::Output { reg, .. } = operand.kind => Ok(names.reg(reg).into()),
+        other => Err(format!("the language has no {other:?}")),
+    };
     let mut text = String::new();
     for &block in func.layout() {
         writeln!(text, "{}:", names.block(block))?;
         for inst in func[block].insts.iter().map(|&id| &func[id]) {
-            let line = match &inst.kind {
-                &InstKind::Set { dest: Dest::Reg(reg), src } => match func[src].operands() {
-                    [] => format!("move {}, {}", names.reg(reg), operand(src)),
-                    sources => format!("{} {}, {}", func[src].op.name(), names.reg(reg), operands(sources)),
-                },
-                &InstKind::Set { dest: Dest::Mem { address, .. }, src } => {
-                    format!("store {}", operands(&[address, src]))
+            let line = match (target.selection(func, &module.globals, inst), &inst.kind) {
+                // Each template of this machine is one instruction.
+                (Some(selection), _) => selection.instructions()[0].iter().map(spell).collect::<Result<_, _>>()?,
+                (None, &InstKind::Set { dest: Dest::Reg(reg), src }) => {
+                    format!("move {}, {}", names.reg(reg), leaf(src)?)
                 }
-                InstKind::Opaque(opaque) => {
-                    let result = opaque.outputs[0].reg().ok_or("an opaque instruction sets registers")?;
-                    format!("{} {}, {}", opaque.name, names.reg(result), operands(&opaque.inputs))
-                }
-                &InstKind::Branch { condition, targets, .. } => {
-                    let [then, otherwise] = targets.map(|target| names.block(target));
-                    match func[condition].operands() {
-                        [] => format!("bnz {}, {then}, {otherwise}", operand(condition)),
-                        both => format!("b{} {}, {then}, {otherwise}", func[condition].op.name(), operands(both)),
-                    }
-                }
-                InstKind::Jump(target) => format!("jump {}", names.block(*target)),
-                InstKind::Return(values) => format!("ret {}", operands(values)),
-                other => return Err(format!("the machine has no {other:?}").into()),
+                (None, InstKind::Jump(to)) => format!("jump {}", names.block(*to)),
+                (None, InstKind::Return(values)) => format!("ret {}", leaf(values[0])?),
+                (None, other) => return Err(format!("the machine has no {other:?}").into()),
             };
             match inst.origin.tag {
                 0 => writeln!(text, "    {line}")?,
@@ -169,7 +166,7 @@ fn emit(func: &Function) -> Result<String> {
 struct ToyMachine;
 
 impl Host for ToyMachine {
-    fn opaque(&mut self, request: &mut Request<'_>) -> std::result::Result<(), Stop> {
+    fn opaque(&mut self, request: &mut Request<'_>) -> Result<(), Stop> {
         let [mut a, mut b] = [0, 1].map(|index| request.inputs[index].bits().unwrap_or(0));
         while b != 0 {
             (a, b) = (b, a % b);
@@ -200,7 +197,7 @@ fn main() -> Result<()> {
     let target = Target::from_toml(include_str!("toy.toml"), "toy.toml")?;
     let (_, plain_result, plain) = compile_and_run(&target, Level::O0)?;
     let (module, result, optimised) = compile_and_run(&target, Level::O2)?;
-    println!("{PROGRAM}\n\n{}", emit(&module.functions[0])?);
+    println!("{PROGRAM}\n\n{}", emit(&module, &target)?);
     println!("before: result {plain_result}, {} instructions, cost {}", plain.instructions, plain.cost);
     println!("after:  result {result}, {} instructions, cost {}", optimised.instructions, optimised.cost);
     assert_eq!(result, plain_result);

@@ -32,17 +32,17 @@ impl FloatStep {
     pub(super) fn name(self) -> String {
         match self {
             FloatStep::X87(op) => Builtin::X87(op).to_string(),
-            other => format!("{other:?}"),
+            other => format!("loophoist.{other:?}"),
         }
     }
 
     pub(super) fn named(name: &str) -> Option<FloatStep> {
         match (name, Builtin::named(name)) {
             (_, Some(Builtin::X87(op))) => Some(FloatStep::X87(op)),
-            ("Push", _) => Some(FloatStep::Push),
-            ("Pop", _) => Some(FloatStep::Pop),
-            ("LoadQuad", _) => Some(FloatStep::LoadQuad),
-            ("StoreQuad", _) => Some(FloatStep::StoreQuad),
+            ("loophoist.Push", _) => Some(FloatStep::Push),
+            ("loophoist.Pop", _) => Some(FloatStep::Pop),
+            ("loophoist.LoadQuad", _) => Some(FloatStep::LoadQuad),
+            ("loophoist.StoreQuad", _) => Some(FloatStep::StoreQuad),
             _ => None,
         }
     }

@@ -22,14 +22,14 @@ use crate::rtl::{
 };
 
 /// The opaque instruction that loads the guard of the stack protector from the thread's own memory.
-pub(super) const THREAD_GUARD: &str = "thread_guard";
+pub(super) const THREAD_GUARD: &str = "loophoist.thread_guard";
 
 /// The function with all that added, and the slot of its canary if it has one.
 pub(super) fn instrument<'f>(
     unit: &Unit<'_>,
     func: &'f Function,
 ) -> Result<(Cow<'f, Function>, Option<SlotId>), Refusal> {
-    refuse_opaque(func)?;
+    refuse_opaque(unit, func)?;
     let attributes = &unit.globals[func.symbol].attributes;
     let has_hooks =
         attributes.mcount.is_some() || !attributes.entry_hooks.is_empty() || !attributes.exit_hooks.is_empty();
@@ -54,14 +54,16 @@ pub(super) fn instrument<'f>(
     Ok((Cow::Owned(this.func), canary))
 }
 
-/// After this, the only opaque instructions are those that the backend knows.
-fn refuse_opaque(func: &Function) -> Result<(), Refusal> {
+/// After this, the only opaque instructions are those that the backend or the target knows.
+fn refuse_opaque(unit: &Unit<'_>, func: &Function) -> Result<(), Refusal> {
     for (_, id) in func.all_insts() {
         if let InstKind::Opaque(opaque) = &func[id].kind
             && opaque.assembly.is_none()
             && Builtin::named(&opaque.name).is_none()
+            && !unit.target.has_opaque(&opaque.name)
         {
-            return Err(format!("opaque instruction {:?} has no machine code", opaque.name));
+            let advice = "give it a pattern in the target file's table `[opaque]`";
+            return Err(format!("opaque instruction {:?} has no machine code; {advice}", opaque.name));
         }
     }
     Ok(())

@@ -29,6 +29,7 @@ mod lower;
 mod machines;
 mod moves;
 mod names;
+mod opaque;
 mod operands;
 mod origins;
 mod pairs;

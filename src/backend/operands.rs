@@ -8,10 +8,22 @@ use super::Refusal;
 use super::code::{Arg, Callee, Kind, Meaning, since};
 use super::lower::Lowering;
 use crate::rtl::{Expr, ExprId, InstId, Mode, Op, Symbol, SymbolId, TlsModel};
-use crate::target::{Action, Cost, Matcher, Piece, Place, Price, RESULTS, Role, Rule, Show, View};
+use crate::target::{Action, Binding, Cost, Matcher, Piece, Place, Price, RESULTS, Role, Rule, RuleId, Show, View};
 
 /// For tying the operand that is not on its way to the result's merge. It outweighs a few bytes only.
 const DETOUR: Price = Cost { speed: 0, size: 4 }.price();
+
+/// A pattern, and what it has matched.
+#[derive(Clone, Copy)]
+pub(super) struct Match<'a> {
+    pub(super) rule: RuleId,
+    pub(super) bindings: &'a [Binding],
+    /// Leaves that were put in registers for it.
+    pub(super) loaded: &'a [(ExprId, VReg)],
+    /// The bytes that it moves to or from a slot that it names.
+    pub(super) access_size: u8,
+    pub(super) reads_memory: bool,
+}
 
 /// Among patterns that are all legal, prefers the one that needs no copy of a tied operand.
 struct Allocating<'a> {
@@ -87,22 +99,34 @@ impl Lowering<'_> {
             self.library_call(Callee::Library(self.library_name(rule, results[0].1)), &inputs, Some(results[0].0));
             return true;
         }
+        let names_address = bindings.iter().any(|binding| matches!(binding.role, Role::Address(_)));
+        let access_size = if names_address { self.access_size(actions[0]) } else { 0 };
+        let reads_memory = func.has_load(actions[0].subject());
+        self.apply(Match { rule: id, bindings: &bindings, loaded: &[], access_size, reads_memory }, insts, results)
+    }
 
+    /// Adds the instruction. Returns whether all that it wants in registers is in them.
+    pub(super) fn apply(&mut self, found: Match<'_>, insts: &[InstId], results: &[(VReg, Mode)]) -> bool {
+        let (func, values, grammar) = (self.func, self.values, &self.unit.target.grammar);
+        let Match { rule: id, bindings, loaded, access_size, reads_memory } = found;
+        let rule = grammar.rule(id);
         let (first_operand, first_arg) = (self.code.operands.len(), self.code.args.len());
         let mut clobbers: PRegSet = self.clobbers_of(rule).collect();
         let mut tied = None;
-        for binding in &bindings {
+        for binding in bindings {
             let mode = func[binding.tree].mode;
             let meaning = match (binding.role, func[binding.tree].op) {
                 (Role::Register(place), _) => {
-                    let Some(root) = read(binding.tree) else { return false };
+                    let root = insts.iter().find_map(|&id| values.read(id, binding.tree));
+                    let loaded = || loaded.iter().find(|leaf| leaf.0 == binding.tree).map(|leaf| leaf.1);
+                    let Some(vreg) = root.map(|root| self.vreg(root)).or_else(loaded) else { return false };
                     if place == Place::Tied {
                         tied = Some(self.code.operands.len() - first_operand);
-                        if let Some(result) = insts.last().and_then(|&id| values.result(id)) {
+                        if let (Some(root), Some(result)) = (root, insts.last().and_then(|&id| values.result(id))) {
                             self.origins[result] = self.origins[root];
                         }
                     }
-                    self.operand(first_operand, use_of(self.vreg(root), place))
+                    self.operand(first_operand, use_of(vreg, place))
                 }
                 (Role::Form { rule, len }, _) => {
                     self.clobbers_of(grammar.rule(rule)).for_each(|register| clobbers.add(register));
@@ -110,7 +134,7 @@ impl Lowering<'_> {
                 }
                 (Role::Address(addend), Op::Symbol(symbol)) => Meaning::Symbol(symbol, addend),
                 (Role::Address(_), Op::Pool(pool)) => Meaning::Pool(pool),
-                (Role::Address(addend), Op::Slot(slot)) => Meaning::Slot(slot, addend, self.access_size(actions[0])),
+                (Role::Address(addend), Op::Slot(slot)) => Meaning::Slot(slot, addend, access_size),
                 (Role::Constant, Op::Int(value) | Op::Uniform(value)) => Meaning::Constant(value),
                 (Role::Constant, Op::Float(bits)) => Meaning::Constant(bits as i64),
                 (Role::Constant, Op::Elements(_)) => {
@@ -122,7 +146,7 @@ impl Lowering<'_> {
             self.code.args.push(Arg { name: binding.name, mode, meaning });
         }
         for (index, (&(vreg, mode), name)) in results.iter().zip(RESULTS).enumerate() {
-            let def = definition(rule, vreg, if index + 1 == results.len() { tied } else { None });
+            let def = definition(rule, index, vreg, if index + 1 == results.len() { tied } else { None });
             let meaning = self.operand(first_operand, def);
             self.code.args.push(Arg { name, mode, meaning });
         }
@@ -137,7 +161,6 @@ impl Lowering<'_> {
             let meaning = self.operand(first_operand, def);
             self.code.args.push(Arg { name: temporary.name, mode, meaning });
         }
-        let reads_memory = func.has_load(actions[0].subject());
         self.push(
             Kind::Pattern { rule: id, args: since(first_arg, &self.code.args), reads_memory },
             first_operand,
@@ -180,8 +203,8 @@ fn use_of(vreg: VReg, place: Place) -> Operand {
     }
 }
 
-fn definition(rule: &Rule, vreg: VReg, tied: Option<usize>) -> Operand {
-    match (tied, rule.notes.result.map(|index| PReg::new(index.into(), vreg.class())), rule.notes.early) {
+fn definition(rule: &Rule, result: usize, vreg: VReg, tied: Option<usize>) -> Operand {
+    match (tied, rule.notes.results()[result].map(|index| PReg::new(index.into(), vreg.class())), rule.notes.early) {
         (Some(operand), ..) => Operand::reg_reuse_def(vreg, operand),
         (None, Some(register), true) => Operand::reg_fixed_def_at_start(vreg, register),
         (None, Some(register), false) => Operand::reg_fixed_def(vreg, register),

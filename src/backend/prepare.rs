@@ -19,8 +19,8 @@ use super::{Refusal, Unit};
 use crate::cfg::Flow;
 use crate::dataflow::Liveness;
 use crate::rtl::{
-    Argument, BlockId, Builtin, Call, Effects, ExprId, Extension, FrameOp, Function, HashMap, IdMap, Inst, InstId,
-    InstKind, Mem, Mode, Op, Opaque, PassingKind, Reg, Root, SlotId,
+    Argument, BlockId, Builtin, BulkOp, Call, Effects, ExprId, Extension, FrameOp, Function, HashMap, IdMap, Inst,
+    InstId, InstKind, Mem, Mode, Op, Opaque, PassingKind, Reg, Root, SlotId,
 };
 use crate::target::LARGEST_ADDEND;
 
@@ -436,7 +436,7 @@ impl Preparer<'_, '_> {
         if size > LARGEST_INLINE_COPY {
             let (address, size) = (self.outgoing(offset, size), self.func().int(Mode::I64, size.into()));
             let inputs = [self.in_register(address), source, size];
-            let copy = Opaque::new("memcpy", &inputs, &[], Effects::UNKNOWN, 0);
+            let copy = Opaque::new(Builtin::Bulk(BulkOp::Copy).to_string(), &inputs, &[], Effects::UNKNOWN, 0);
             return self.before.push(InstKind::Opaque(Box::new(copy)).into());
         }
         let mut done = 0;

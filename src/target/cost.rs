@@ -49,9 +49,9 @@ impl Mul<u32> for Cost {
 const CALL: Cost = Cost { speed: 16, size: 5 };
 
 /// An instruction just as it is written.
-struct Exact<'a> {
-    func: &'a Function,
-    globals: &'a Globals,
+pub(super) struct Exact<'a> {
+    pub(super) func: &'a Function,
+    pub(super) globals: &'a Globals,
 }
 
 /// An instruction any part of which may be computed beforehand, at the price of a simple
@@ -254,7 +254,7 @@ impl Target {
     }
 }
 
-fn pair_of(sets: &[(Dest, ExprId)]) -> Option<[Action<ExprId>; 2]> {
+pub(super) fn pair_of(sets: &[(Dest, ExprId)]) -> Option<[Action<ExprId>; 2]> {
     let &[first, second] = sets else { return None };
     Some([Action::of_set(first.0, first.1)?, Action::of_set(second.0, second.1)?])
 }

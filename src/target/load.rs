@@ -51,11 +51,23 @@ const KEYS: &[&str] = &[
     "without",
     "forms",
     "patterns",
+    "opaque",
 ];
 
 /// The keys that the file of a CPU may have: it adds instructions, and leaves calls and frames as they are.
-const CPU_KEYS: &[&str] =
-    &["encoding", "modes", "classes", "limits", "immediates", "suffixes", "families", "without", "forms", "patterns"];
+const CPU_KEYS: &[&str] = &[
+    "encoding",
+    "modes",
+    "classes",
+    "limits",
+    "immediates",
+    "suffixes",
+    "families",
+    "without",
+    "forms",
+    "patterns",
+    "opaque",
+];
 
 const ENCODINGS: &[(&str, bool)] = &[("legacy", false), ("vex", true)];
 
@@ -181,6 +193,7 @@ impl Target {
             "without" => self.grammar.read_without(entry)?,
             "forms" => entry.table()?.iter().try_for_each(|form| self.read_form(form))?,
             "patterns" => entry.table()?.iter().try_for_each(|group| self.read_rules(group, None))?,
+            "opaque" => entry.table()?.iter().try_for_each(|list| self.read_opaque(list))?,
             _ => return Err(entry.unknown_key(KEYS)),
         }
         Ok(())

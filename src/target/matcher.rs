@@ -168,6 +168,15 @@ impl<'a, V: View> Matcher<'a, V> {
         })
     }
 
+    /// Matches the first nodes of a rule to the inputs of an opaque instruction, which has no actions.
+    pub(super) fn inputs(&mut self, rule: &Rule, inputs: &[ExprId]) -> Option<Price> {
+        let mut price = rule.cost.price();
+        for (node, &tree) in (0..).zip(inputs) {
+            price += self.node(rule, node, At { tree, path: Path::SUBJECT.operand(node.into()), share: 1 }, 0)?;
+        }
+        Some(price)
+    }
+
     /// The cost of the last match, whose pattern is `rule`.
     pub(crate) fn cost(&self, rule: RuleId) -> Cost {
         self.bindings.iter().fold(self.grammar.rule(rule).cost, |sum, binding| match binding.role {
@@ -273,6 +282,7 @@ impl<'a, V: View> Matcher<'a, V> {
                 let first = *find_binding(&self.bindings[frame..], node.name)?;
                 (first.tree == at.tree).then(|| self.bind(0, Role::Same(first.path), at)).map(|()| 0)
             }
+            Accepts::Next if self.actions.is_empty() => None,
             Accepts::Next => self.is_next_address(at.tree).then_some(0),
             _ => {
                 let (at, price) = self.open(at)?;
@@ -366,6 +376,8 @@ impl<'a, V: View> Matcher<'a, V> {
             }
         }
         let fits = match (node.accepts, self.view.expr(at.tree).op) {
+            // Which offsets these may have depends on the size of the access, which only an action tells.
+            (Accepts::Slot | Accepts::Aligned, _) if self.actions.is_empty() => false,
             (Accepts::Slot, Op::Slot(_)) => true,
             (Accepts::Symbol(Reach::Near), Op::Pool(_)) => addend == 0,
             (Accepts::Symbol(wanted), Op::Symbol(symbol)) => {

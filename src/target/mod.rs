@@ -12,13 +12,16 @@ mod lanes;
 mod load;
 mod matcher;
 mod memo;
+mod opaque;
 mod pattern;
 mod probe;
 mod registers;
 #[cfg(feature = "cli")]
 mod samples;
+pub mod selection;
 mod settings;
 mod shape;
+mod shown;
 mod table;
 mod template;
 mod unmatched;
@@ -30,7 +33,7 @@ pub use error::TargetError;
 pub(crate) use immediate::is_bitmask;
 pub(crate) use lanes::{Flaw, LaneRules, is_presubtraction};
 #[cfg(feature = "backend")]
-pub(crate) use matcher::LARGEST_ADDEND;
+pub(crate) use matcher::{Binding, LARGEST_ADDEND};
 pub(crate) use matcher::{Bindings, Matcher, Path, Price, Role, Unfolding, View};
 #[cfg(feature = "backend")]
 pub(crate) use pattern::RuleId;

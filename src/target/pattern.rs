@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::immediate::Immediates;
 use super::index::{Keys, Listed};
+use super::opaque::OpaquePattern;
 use super::template::Template;
 use super::{Cost, HardRegister};
 use crate::rtl::{Cond, Mode, Op, dense_id};
@@ -174,7 +175,6 @@ pub(super) const PAIRS: usize = 5;
 
 /// A register that a pattern needs for itself.
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(not(feature = "backend"), expect(dead_code, reason = "only a backend allocates it"))]
 pub(crate) struct Temporary {
     pub(crate) name: u8,
     pub(crate) mode: Mode,
@@ -188,6 +188,8 @@ pub(crate) struct Temporary {
 pub(crate) struct Notes {
     /// The position in its class of the register that takes the result.
     pub(crate) result: Option<u16>,
+    /// The same for the second result, which only a signature can place.
+    pub(super) second_result: Option<u16>,
     /// The result is written before the last operand is read.
     pub(crate) early: bool,
     pub(crate) temporaries: Vec<Temporary>,
@@ -202,6 +204,12 @@ pub(crate) struct Notes {
     pub(crate) keeps_flags: bool,
     /// Its setup only compares its operand with zero.
     pub(crate) tests_zero: bool,
+}
+
+impl Notes {
+    pub(crate) fn results(&self) -> [Option<u16>; 2] {
+        [self.result, self.second_result]
+    }
 }
 
 /// A pattern, or one alternative of a form.
@@ -248,6 +256,8 @@ pub(super) struct Form {
 #[derive(Clone, Debug)]
 pub(crate) struct Grammar {
     pub(super) rules: Vec<Rule>,
+    /// Sorted by name.
+    pub(super) opaque: Vec<OpaquePattern>,
     pub(super) forms: Vec<Form>,
     pub(super) mode_sets: Vec<(String, ModeSet)>,
     pub(super) immediates: Vec<(String, Immediates)>,
@@ -261,6 +271,7 @@ impl Default for Grammar {
     fn default() -> Grammar {
         Grammar {
             rules: Vec::new(),
+            opaque: Vec::new(),
             forms: vec![Form::default(); PAIRS + 1],
             mode_sets: Vec::new(),
             immediates: Vec::new(),
@@ -273,7 +284,7 @@ impl Default for Grammar {
 impl Grammar {
     #[inline]
     pub(crate) fn rule(&self, id: RuleId) -> &Rule {
-        &self.rules[id.0 as usize]
+        self.rules.get(id.0 as usize).unwrap_or_else(|| &self.opaque[id.0 as usize - self.rules.len()].rule)
     }
 
     /// Whether any pattern does two things at once.
@@ -295,11 +306,11 @@ impl Grammar {
 
     /// Whether any pattern destroys a hard register.
     pub(crate) fn has_clobbers(&self) -> bool {
-        self.rules.iter().any(|rule| !rule.notes.clobbers.is_empty())
+        let mut rules = self.rules.iter().chain(self.opaque.iter().map(|pattern| &pattern.rule));
+        rules.any(|rule| !rule.notes.clobbers.is_empty())
     }
 
     /// The text of a suffix table for a mode.
-    #[cfg(feature = "backend")]
     pub(crate) fn suffix(&self, table: u16, mode: Mode) -> &str {
         &self.suffixes[usize::from(table)].1[mode as usize]
     }

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::error::Fault;
 use super::pattern::{Accepts, Action, ModeSet, Node, Notes, OpKey, Place, Reach, Temporary};
 use super::template::RESULTS;
-use super::{Target, table};
+use super::{HardRegister, Target, table};
 use crate::rtl::{Cond, MemId, Mode, Op};
 
 /// The most nodes in one shape.
@@ -27,6 +27,21 @@ const OPERAND_KINDS: &[(&str, Accepts)] = &[
 
 const NOTES: &[&str] =
     &["result", "early", "temp", "clobber", "call", "branches", "sets_flags", "keeps_flags", "tests_zero"];
+
+/// What the signature of an opaque instruction says beyond its nodes.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Signature {
+    /// How many of the nodes are inputs. The rest are results.
+    pub(super) inputs: usize,
+    /// The letters that must be in one register.
+    pub(super) fixed: Vec<(u8, HardRegister)>,
+}
+
+impl Signature {
+    pub(super) fn register_of(&self, name: u8) -> Option<HardRegister> {
+        self.fixed.iter().find(|fixed| fixed.0 == name).map(|fixed| fixed.1)
+    }
+}
 
 pub(super) struct ShapeParser<'a> {
     target: &'a Target,
@@ -61,6 +76,58 @@ impl<'a> ShapeParser<'a> {
             }
         }
         if self.rest.trim().is_empty() { Ok(actions) } else { Err(self.expected("the end of the shape")) }
+    }
+
+    /// The operands of an opaque instruction, such as `(a:r, k:small) -> d:r.i32, e:rdx`.
+    pub(super) fn signature(&mut self) -> Result<Signature, Fault> {
+        let mut signature = Signature::default();
+        self.expect('(')?;
+        while !self.eat(')') {
+            if signature.inputs > 0 {
+                self.expect(',')?;
+            }
+            signature.fixed.extend(self.peek_register());
+            let node = self.node(0)?;
+            if let Accepts::Op(..) | Accepts::Next | Accepts::Slot | Accepts::Aligned =
+                self.nodes[usize::from(node)].accepts
+            {
+                return Err(Fault::new(
+                    "an input of an opaque instruction is a register, a constant, a symbol or a form",
+                ));
+            }
+            signature.inputs += 1;
+        }
+        for (name, separator) in RESULTS.into_iter().zip(["->", ","]) {
+            let Some(rest) = self.rest.trim_ascii_start().strip_prefix(separator) else { break };
+            self.rest = rest;
+            signature.fixed.extend(self.peek_register());
+            self.result(name)?;
+        }
+        if self.rest.trim().is_empty() { Ok(signature) } else { Err(self.expected("the end of the signature")) }
+    }
+
+    /// The letter and the register of the next operand, if it is like `a:rax`.
+    fn peek_register(&self) -> Option<(u8, HardRegister)> {
+        let mut ahead = ShapeParser::new(self.target, self.rest);
+        let &[name] = ahead.word().as_bytes() else { return None };
+        ahead.expect(':').ok()?;
+        let kind = ShapeParser::new(self.target, ahead.rest).word();
+        let is_register = matches!(ahead.operand_kind(), Ok(Accepts::Register(Place::Fixed(_))));
+        Some((name, self.target.hard_register(kind).filter(|_| is_register)?))
+    }
+
+    fn result(&mut self, name: u8) -> Result<(), Fault> {
+        let is_named = self.word().as_bytes() == [name] && self.eat(':');
+        let Some(accepts @ Accepts::Register(Place::Register | Place::Fixed(_))) =
+            is_named.then(|| self.operand_kind()).transpose()?
+        else {
+            return Err(Fault::new(
+                "the results are `d` and then `e`, each of kind `r` or in a register that it names",
+            ));
+        };
+        let modes = self.modes()?;
+        self.nodes.push(Node { accepts, modes, name });
+        Ok(())
     }
 
     fn action(&mut self) -> Result<Action<u8>, Fault> {

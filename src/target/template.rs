@@ -108,11 +108,11 @@ impl Grammar {
         if let Some((usual, inverted)) = hole.split_once('|') {
             return Ok(Piece::Choice(Box::new([usual.into(), inverted.into()])));
         }
-        match (hole, rule.actions[0]) {
-            ("to", Action::Branch(_)) => return Ok(Piece::Label(Label::To)),
-            ("true", Action::Branch(_)) => return Ok(Piece::Label(Label::True)),
-            ("false", Action::Branch(_)) => return Ok(Piece::Label(Label::False)),
-            ("table", Action::Table(_)) => return Ok(Piece::Label(Label::Table)),
+        match (hole, rule.actions.first()) {
+            ("to", Some(Action::Branch(_))) => return Ok(Piece::Label(Label::To)),
+            ("true", Some(Action::Branch(_))) => return Ok(Piece::Label(Label::True)),
+            ("false", Some(Action::Branch(_))) => return Ok(Piece::Label(Label::False)),
+            ("table", Some(Action::Table(_))) => return Ok(Piece::Label(Label::Table)),
             _ => {}
         }
         let (name, modifier) = hole.split_once('.').unwrap_or((hole, ""));

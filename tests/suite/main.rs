@@ -26,6 +26,7 @@ mod prover;
 mod random;
 mod release;
 mod schedule;
+mod selection;
 mod shaders;
 mod slp;
 mod small_machines;

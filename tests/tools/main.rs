@@ -16,6 +16,7 @@ mod linking;
 mod llvm;
 mod native;
 mod objects;
+mod opaque;
 mod pinning;
 mod programs;
 mod release;

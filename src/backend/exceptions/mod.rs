@@ -27,7 +27,7 @@ use crate::cfg::{UnwindEdge, split_unwind_edges};
 use crate::rtl::{self, Effects, Function, Handler, HashMap, InstId, InstKind, Mode, Opaque};
 
 /// The opaque instruction at the start of a pad, which sets the exception and the selector.
-pub(super) const LANDING: &str = "landing";
+pub(super) const LANDING: &str = "loophoist.landing";
 
 /// The calls of a function that had a handler, numbered from zero.
 #[derive(Default)]

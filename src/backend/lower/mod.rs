@@ -5,7 +5,7 @@ mod calls;
 use regalloc2::{Block, Operand, OperandConstraint, OperandKind, OperandPos, PRegSet, VReg};
 use smallvec::SmallVec;
 
-use super::code::{Callee, Code, CodeBlock, Exit, Kind, MachineInst, since};
+use super::code::{Code, CodeBlock, Exit, Kind, MachineInst, since};
 use super::exceptions::{Handlers, LANDING};
 use super::float_steps::FloatStep;
 use super::instrument::THREAD_GUARD;
@@ -405,10 +405,7 @@ impl Lowering<'_> {
             InstKind::Opaque(opaque) if let Some(builtin) = Builtin::named(&opaque.name) => {
                 self.builtin(id, builtin, opaque)?;
             }
-            InstKind::Opaque(opaque) => {
-                let inputs = opaque.inputs.iter().map(|&input| self.leaf(id, input)).collect::<Result<Vec<_>, _>>()?;
-                self.library_call(Callee::Library(opaque.name.as_str().into()), &inputs, None);
-            }
+            InstKind::Opaque(opaque) => self.opaque(id, opaque)?,
             InstKind::Frame(FrameOp::Allocate { size, align, .. }) => {
                 let operands =
                     [Operand::reg_def_at_start(self.only_output(id)), Operand::reg_use(self.leaf(id, *size)?)];

@@ -43,7 +43,9 @@ pub(super) fn run(func: &mut Function, cx: &mut Context<'_>) -> bool {
 }
 
 fn destroyed_by(func: &Function, cx: &Context<'_>, id: InstId) -> Vec<HardRegister> {
-    let Some(action) = func[id].action() else { return Vec::new() };
+    let Some(action) = func[id].action() else {
+        return cx.target.selection(func, cx.globals, &func[id]).map_or(Vec::new(), |selection| selection.clobbers());
+    };
     let (grammar, view, actions) = (&cx.target.grammar, Vantage::new(func, cx, None), [action]);
     let mut matcher = Matcher::new(grammar, &view, &actions);
     let Some((rule, _)) = matcher.run() else { return Vec::new() };
