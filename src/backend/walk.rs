@@ -7,7 +7,7 @@ use super::assembly::{Address, Assembly, Item, Label, Operand, Targets};
 use super::code::{Arg, Span, part};
 use super::data::Constant;
 use crate::rtl::{Mode, SymbolId};
-use crate::target::{self, Piece, Show};
+use crate::target::{self, Piece, Show, Shown};
 
 /// What takes the pieces of instructions, in the order of their text.
 pub(super) trait Sink {
@@ -175,9 +175,9 @@ impl<S: Sink> Walker<'_, S> {
                     _ => self.sink.text(text),
                 }
             }
-            (Operand::Elements(elements), _) => self.elements(elements, arg.mode, show),
+            (Operand::Elements(elements), _) => self.constant(show.elements(elements, arg.mode), arg.mode),
             (&Operand::Register(register, _), _) => self.sink.text(unit.registers.name(register, mode)),
-            (&Operand::Immediate(value), _) => self.constant(value, arg.mode, show),
+            (&Operand::Immediate(value), _) => self.constant(show.constant(value, arg.mode), arg.mode),
             (Operand::Slot(address), Show::Base) => self.sink.text(unit.registers.word_name(address.base)),
             (Operand::Slot(address), _) => self.sink.number(address.offset),
             (&Operand::Form { rule, len }, _) => {
@@ -188,36 +188,11 @@ impl<S: Sink> Walker<'_, S> {
         }
     }
 
-    fn constant(&mut self, value: i64, mode: Mode, show: Show) {
-        let bits = mode.element().unsigned(value);
-        match show {
-            Show::Negated => self.sink.number(value.wrapping_neg()),
-            Show::Log2 => self.sink.number(bits.checked_ilog2().unwrap_or(0).into()),
-            Show::Exp2 => self.sink.number(1i64.wrapping_shl(value as u32)),
-            Show::Ones => self.sink.number(bits.count_ones().into()),
-            Show::Decimal if mode.element() == Mode::F32 => self.sink.float(f32::from_bits(bits as u32).into()),
-            Show::Decimal => self.sink.float(f64::from_bits(bits)),
-            Show::Pool | Show::Quad | Show::Signs | Show::Within | Show::Across => {
-                self.elements(&[bits; Mode::WIDEST as usize][..mode.count() as usize], mode, show);
-            }
-            _ => self.sink.number(value),
-        }
-    }
-
-    /// A constant by its elements, of which a scalar has one.
-    fn elements(&mut self, elements: &[u64], mode: Mode, show: Show) {
-        let packed = |width: u32, field: &dyn Fn(u64) -> u64| {
-            elements.iter().rev().fold(0, |all, &each| all << width | field(each)) as i64
-        };
-        let picks = |(place, &index): (u64, &u64)| {
-            let is_within = (place ^ index) & 16 == 0;
-            if is_within == (show == Show::Within) { index & 15 } else { 0x80 }
-        };
-        match show {
-            Show::Quad => self.sink.number(packed(2, &|each| each & 3)),
-            Show::Signs => self.sink.number(packed(1, &|each| each >> (mode.element().bits() - 1))),
-            Show::Within | Show::Across => self.sink.constant(Constant::new(mode, (0..).zip(elements).map(picks))),
-            _ => self.sink.constant(Constant::new(mode, elements.iter().copied())),
+    fn constant(&mut self, shown: Shown, mode: Mode) {
+        match shown {
+            Shown::Number(number) => self.sink.number(number),
+            Shown::Float(value) => self.sink.float(value),
+            Shown::Pooled(elements) => self.sink.constant(Constant::new(mode, elements.into_iter())),
         }
     }
 }

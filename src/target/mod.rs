@@ -46,6 +46,8 @@ pub use registers::{HardRegister, RegClass};
 pub(crate) use samples::{Sample, Sampler, Tree, TreeKind};
 pub use settings::{FloatRules, Limits};
 #[cfg(feature = "backend")]
+pub(crate) use shown::Shown;
+#[cfg(feature = "backend")]
 pub(crate) use template::{Label, Piece, RESULTS, Show};
 
 use crate::rtl::{Extension, Mode};

@@ -8,6 +8,7 @@ mod backend;
 mod cc;
 mod collector;
 mod control;
+mod encoding;
 mod exceptions;
 mod explain;
 mod floats;

@@ -23,10 +23,12 @@ fn changed_target(folder: &Path, patterns: &str) -> PathBuf {
 }
 
 #[test]
-fn every_pattern_of_every_cpu_is_reached_and_right() {
+fn every_pattern_of_every_cpu_is_reached_right_and_encoded_as_by_the_assembler() {
     for machine in MACHINES {
-        let report = stdout_of(Command::new(LOOPHOIST).args(["fuzz", "--patterns", "-t", machine]));
+        let (samples, mut fuzz) = (tempfile::tempdir().unwrap(), Command::new(LOOPHOIST));
+        let report = stdout_of(fuzz.args(["fuzz", "--patterns", "-t", machine, "--save-samples"]).arg(samples.path()));
         assert!(report.ends_with(" 0 not reached, 0 wrong\n"), "{machine}: {report}");
+        super::encoding::compare_pattern_samples(machine, samples.path());
     }
 }
 

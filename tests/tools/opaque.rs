@@ -1,6 +1,9 @@
 //! Opaque instructions that a target file gives their code.
 
+use std::process::Command;
+
 use super::backend::{compile, link_and_run, refusal, write_file};
+use super::{LOOPHOIST, stdout_of};
 
 /// `mix` is `2a + b`. `divide` gives a quotient and a remainder, and destroys a register that calls preserve.
 /// `Push` and `memcpy` add to memory, under names that must not be mistaken for the backend's own.
@@ -80,6 +83,9 @@ fn they_run_on_every_machine() {
         let target = write_file(folder.path(), "mine.toml", &target_file(machine, patterns));
         let assembly = compile(&ours, &["--verify-each", "-t", target.to_str().unwrap()]);
         assert_eq!(link_and_run(machine, &[&assembly, &caller]), expected(), "{machine}");
+        let object = ours.with_extension("o");
+        stdout_of(Command::new(LOOPHOIST).args(["compile", "-t"]).args([&target, &ours]).arg("-o").arg(&object));
+        assert_eq!(link_and_run(machine, &[&object, &caller]), expected(), "{machine}, as an object");
     }
 }
 
