@@ -114,6 +114,8 @@ impl Target {
 
     /// Builds the tables that follow from the patterns.
     pub(super) fn finish(&mut self) {
+        // For `%tprel_hi(x+8)`, GNU as 2.40 adds the place of `x` in its section twice.
+        self.grammar.offsets_thread_locals = self.abi != Some(Abi::Lp64d);
         self.grammar.index();
         self.operations = Operations::probe(self);
     }

@@ -383,8 +383,8 @@ impl<'a, V: View> Matcher<'a, V> {
             (Accepts::Symbol(wanted), Op::Symbol(symbol)) => {
                 let reach = reach_of(self.view.symbol(symbol)?);
                 // Some machines' offsets from the thread pointer have no sign.
-                reach == wanted
-                    && (addend == 0 || reach == Reach::Near || reach == Reach::NearThreadLocal && addend > 0)
+                let is_thread_offset = reach == Reach::NearThreadLocal && self.grammar.offsets_thread_locals;
+                reach == wanted && (addend == 0 || reach == Reach::Near || is_thread_offset && addend > 0)
             }
             (Accepts::Aligned, Op::Symbol(symbol)) => {
                 let (symbol, size) =

@@ -265,6 +265,8 @@ pub(crate) struct Grammar {
     pub(super) suffixes: Vec<(String, Vec<String>)>,
     /// Each has rows of words.
     pub(super) families: Vec<(String, Vec<Vec<String>>)>,
+    /// Whether `near_tls` takes a constant added to its symbol.
+    pub(crate) offsets_thread_locals: bool,
 }
 
 impl Default for Grammar {
@@ -277,6 +279,7 @@ impl Default for Grammar {
             immediates: Vec::new(),
             suffixes: Vec::new(),
             families: Vec::new(),
+            offsets_thread_locals: true,
         }
     }
 }

@@ -66,6 +66,7 @@ struct Builder {
     /// The letters of the shape that is being built.
     names: Vec<(u8, ExprId)>,
     constant: Option<(Mode, i64)>,
+    offsets_thread_locals: bool,
 }
 
 /// `None` if the sample is no valid RTL, or has an address that cannot be aimed at anything.
@@ -80,8 +81,19 @@ pub(super) fn harness(target: &Target, sample: &Sample, keeps_operands: bool) ->
     func.signature.params.push(Param::new(row));
     let accesses = sample.len() as i64;
     let (fields, names) = Default::default();
-    let mut builder =
-        Builder { globals, func, block: body, row, row_size: 0, fields, cell: None, accesses, names, constant: None };
+    let mut builder = Builder {
+        globals,
+        func,
+        block: body,
+        row,
+        row_size: 0,
+        fields,
+        cell: None,
+        accesses,
+        names,
+        constant: None,
+        offsets_thread_locals: target.grammar.offsets_thread_locals,
+    };
 
     let insts =
         sample.iter().map(|action| builder.instruction(action, keeps_operands)).collect::<Option<Vec<Inst>>>()?;
@@ -173,7 +185,8 @@ impl Builder {
                 let mut symbol = Symbol::new("datum", SymbolKind::Data(Data::zeroed(OBJECT_SIZE, OFFSET as u32)));
                 (symbol.dso_local, symbol.thread_local) = (is_near, thread_local);
                 let address = self.func.symbol_address(mode, self.globals.declare(symbol));
-                self.func.with_offset(address, if is_near { OFFSET } else { 0 })
+                let takes_offset = is_near && (!thread_local || self.offsets_thread_locals);
+                self.func.with_offset(address, if takes_offset { OFFSET } else { 0 })
             }
             TreeKind::Slot => {
                 let slot = self.func.new_slot(OBJECT_SIZE, 16);
