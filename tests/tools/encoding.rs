@@ -113,6 +113,3 @@ fn every_benchmark_program() {
     }
     assert!(programs > 190, "{programs}");
 }
-#[test] fn tmp_x() { compare_pattern_samples("x86_64", Path::new("/tmp/x86s/x86_64")) }
-#[test] fn tmp_a() { compare_pattern_samples("aarch64", Path::new("/tmp/x86s/aarch64")) }
-#[test] fn tmp_r() { compare_pattern_samples("riscv64", Path::new("/tmp/x86s/riscv64")) }

@@ -9,6 +9,7 @@ __thread int own_thread;
 static __thread long local_thread[4];
 
 long thread_local_data(int i) { return far_thread + own_thread++ + ++local_thread[i] + elsewhere; }
+long *thread_local_element(void) { return &local_thread[3]; }
 void *thread_pointer(void) { return __builtin_thread_pointer(); }
 
 void large_frame(void) { char bytes[100000]; use(bytes); }

@@ -2,7 +2,7 @@
 //!
 //! Their code and data must be the same byte for byte, and so disassemble to the same instructions. What is set aside
 //! is only what a linker would make equal: whether a relocation names a local symbol or its section, and whether a
-//! call within a section has been resolved already.
+//! call of a local function has been resolved already or could go through a stub.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -10,7 +10,9 @@ use std::path::Path;
 use std::process::Command;
 
 use object::elf::{self, RelocationType};
-use object::{Architecture, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionKind, SymbolKind};
+use object::{
+    Architecture, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionKind, SymbolKind,
+};
 
 use crate::stdout_of;
 
@@ -120,7 +122,11 @@ fn sections(object: &[u8]) -> BTreeMap<SectionName, Contents> {
             let is_resolved = matches!(referent, Referent::Local(ref name, to) if name == own
                 && resolve(file.architecture(), r_type, &mut contents.bytes[offset as usize..], to - offset as i64));
             if !is_resolved {
-                contents.relocations.insert((offset, r_type.0), referent);
+                let is_local_call = file.architecture() == Architecture::X86_64
+                    && r_type == elf::R_X86_64_PLT32
+                    && matches!(referent, Referent::Local(..));
+                let kind = if is_local_call { elf::R_X86_64_PC32 } else { r_type };
+                contents.relocations.insert((offset, kind.0), referent);
             }
         }
         (own.clone(), contents)
