@@ -23,6 +23,14 @@ pub(super) fn allocate(
         Allocatable { volatile: usable(unit.registers.volatile), preserved: usable(unit.registers.preserved) };
     let (environment, is_checked) = (environment_of(registers, PRegSet::empty()), unit.options.check_allocation);
     let options = RegallocOptions { verbose_log: false, validate_ssa: is_checked, algorithm: Algorithm::Ion };
+    let experiment = std::env::var("RA").unwrap_or_default();
+    let own = super::colouring::Allocatable { volatile: registers.volatile, preserved: registers.preserved };
+    let own = if experiment.is_empty() || experiment == "tidy" { super::colouring::allocate(code, own) } else { None };
+    if let Some(mut own) = own {
+        if experiment == "tidy" { own.stats.splits = 1; super::redundant_moves::eliminate(code, &mut own); }
+        context.output = own;
+    } else {
+    if experiment.is_empty() { eprintln!("FALLBACK"); }
     regalloc2::run_with_ctx(code, &environment, &options, context)
         .map_err(|error| format!("register allocation failed: {error}"))?;
     let mut best = std::mem::take(&mut context.output);
@@ -33,6 +41,7 @@ pub(super) fn allocate(
         Some(std::mem::take(&mut context.output))
     });
     context.output = best;
+    }
     let output = &mut context.output;
     if is_checked {
         let mut checker = Checker::new(code, &environment);

@@ -10,6 +10,7 @@ mod atomics;
 pub(crate) mod binary;
 mod builtins;
 mod code;
+mod colouring;
 mod convention;
 mod data;
 mod directives;

@@ -233,7 +233,7 @@ impl Lowering<'_> {
         match self.func[self.func.terminator(block)].kind {
             InstKind::IndirectJump { .. } => true,
             InstKind::Table { .. } if loops.loop_of(block).is_some() => true,
-            _ => loops.is_irreducible_entry(block),
+            _ => loops.is_irreducible_entry(block) || loops.headed_by(block).is_some() && std::env::var("RA").is_ok_and(|it| it == "pin"),
         }
     }
 
