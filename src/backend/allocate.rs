@@ -1,11 +1,11 @@
-//! Runs regalloc2.
+//! Allocates registers: by [`colouring`], or with regalloc2 where that declines.
 
 use regalloc2::checker::Checker;
 use regalloc2::{Algorithm, Ctx, MachineEnv, PRegSet, RegClass, RegallocOptions};
 
 use super::code::Code;
+use super::colouring::{self, Allocatable};
 use super::long_lives::Homes;
-use super::pinning::{self, Allocatable};
 use super::pointers::Pointers;
 use super::spills::Spills;
 use super::{Refusal, Unit};
@@ -21,26 +21,15 @@ pub(super) fn allocate(
     let usable = |set: PRegSet| without(set, pointers.withheld);
     let registers =
         Allocatable { volatile: usable(unit.registers.volatile), preserved: usable(unit.registers.preserved) };
-    let (environment, is_checked) = (environment_of(registers, PRegSet::empty()), unit.options.check_allocation);
-    let options = RegallocOptions { verbose_log: false, validate_ssa: is_checked, algorithm: Algorithm::Ion };
-    let experiment = std::env::var("RA").unwrap_or_default();
-    let own = super::colouring::Allocatable { volatile: registers.volatile, preserved: registers.preserved };
-    let own = if experiment.is_empty() || experiment == "tidy" { super::colouring::allocate(code, own) } else { None };
-    if let Some(mut own) = own {
-        if experiment == "tidy" { own.stats.splits = 1; super::redundant_moves::eliminate(code, &mut own); }
-        context.output = own;
+    let (environment, is_checked) = (environment_of(registers), unit.options.check_allocation);
+    if let Some(output) = colouring::allocate(code, registers) {
+        context.output = output;
     } else {
-    if experiment.is_empty() { eprintln!("FALLBACK"); }
-    regalloc2::run_with_ctx(code, &environment, &options, context)
-        .map_err(|error| format!("register allocation failed: {error}"))?;
-    let mut best = std::mem::take(&mut context.output);
-    super::redundant_moves::eliminate(code, &mut best);
-    pinning::improve(code, registers, &mut best, |rest, pinned| {
-        // With fewer registers it may fail, and the usual allocation then stands.
-        regalloc2::run_with_ctx(rest, &environment_of(registers, pinned), &options, context).ok()?;
-        Some(std::mem::take(&mut context.output))
-    });
-    context.output = best;
+        log::debug!("the function is left to regalloc2");
+        let options = RegallocOptions { verbose_log: false, validate_ssa: is_checked, algorithm: Algorithm::Ion };
+        regalloc2::run_with_ctx(code, &environment, &options, context)
+            .map_err(|error| format!("register allocation failed: {error}"))?;
+        super::redundant_moves::eliminate(code, &mut context.output);
     }
     let output = &mut context.output;
     if is_checked {
@@ -56,10 +45,10 @@ fn without(set: PRegSet, excluded: PRegSet) -> PRegSet {
     set.into_iter().filter(|&register| !excluded.contains(register)).collect()
 }
 
-fn environment_of(registers: Allocatable, pinned: PRegSet) -> MachineEnv {
+fn environment_of(registers: Allocatable) -> MachineEnv {
     let by_class = |set: PRegSet| {
         [RegClass::Int, RegClass::Float, RegClass::Vector]
-            .map(|class| without(set, pinned).into_iter().filter(|register| register.class() == class).collect())
+            .map(|class| set.into_iter().filter(|register| register.class() == class).collect())
     };
     // A preserved register costs a save and a restore, so it is the second choice.
     MachineEnv {

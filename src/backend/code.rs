@@ -159,8 +159,6 @@ pub(super) struct CodeBlock {
     /// The chance that its branch goes to the first target.
     pub(super) taken: f64,
     pub(super) is_cold: bool,
-    /// It dispatches within a cycle, or is one of several ways into one. See [`super::pinning`].
-    pub(super) is_hub: bool,
     pub(super) loop_depth: u32,
     pub(super) in_innermost_loop: bool,
     pub(super) label: Option<SymbolId>,

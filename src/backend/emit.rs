@@ -17,6 +17,7 @@ use super::registers::word_mode;
 use super::shrink_wrap::{Entrance, Node, ShrinkWrap, Step, Way};
 use super::simd::exits_with_upper_halves;
 use super::spills::first_move;
+use super::tails::{TailMerger, Tails};
 use crate::rtl::{Builtin, Function, HashSet, IndexMap, Mode};
 
 /// Tail duplication copies a block in place of a jump to it. This is the most instructions in such a block.
@@ -26,7 +27,9 @@ const LARGEST_DISPATCH: u32 = 10;
 /// A handler that has less than this share of the dispatches uses the shared jump.
 const DISPATCH_SHARE: f64 = 0.0005;
 /// The jump must account for this share of the runs of that block.
-const COPY_SHARE: f64 = 0.05;
+const COPY_SHARE: f64 = 0.15;
+/// A block gets its own copy of a return if it runs in this share of the calls.
+const RETURN_SHARE: f64 = 0.2;
 
 struct Emitter<'a> {
     unit: &'a Unit<'a>,
@@ -35,6 +38,7 @@ struct Emitter<'a> {
     allocation: &'a Output,
     frame: &'a Frame,
     layout: Layout,
+    tails: Tails,
     out: Assembly<'a>,
     flags: Flags<'a>,
     /// The block that follows the one being written.
@@ -84,6 +88,7 @@ pub(super) fn emit<'a>(
         allocation,
         frame,
         layout,
+        tails: Tails::default(),
         out,
         flags: Flags::Unknown,
         next: None,
@@ -107,9 +112,11 @@ impl Emitter<'_> {
     /// Writes those that have a frame. Code that has just made it leads to `starts`.
     fn blocks(&mut self, starts: &[usize]) {
         let code = self.code;
-        let (order, mut edges_into) = (self.layout.order.clone(), self.layout.edges_into(code));
+        let mut edges_into = self.layout.edges_into(code);
         starts.iter().for_each(|&start| edges_into[start] += 1);
         let (loop_tops, indirect_targets) = (self.layout.hot_loop_tops(code), self.layout.indirect_targets(code));
+        self.merge_tails(|block| block == 0 || starts.contains(&block) || loop_tops[block] || indirect_targets[block]);
+        let order = self.layout.order.clone();
         for (place, &block) in order.iter().enumerate() {
             // The flags last along the fall-through side of a branch, if nothing else leads there.
             let falls_in = place > 0 && self.layout.targets(code, order[place - 1]).any(|to| to == block);
@@ -141,6 +148,20 @@ impl Emitter<'_> {
         }
     }
 
+    /// A block stays whole if it `is_entered` in a special way, or if a copy of its target takes the place of its jump.
+    fn merge_tails(&mut self, is_entered: impl Fn(usize) -> bool) {
+        let code = self.code;
+        let may_cut = |block: usize| {
+            code.blocks[block].exit == Exit::Jump
+                && !is_entered(block)
+                && code.call_of_pad(block).is_none()
+                && !self.is_worth_copying(block, self.layout.target(code, block, 0))
+        };
+        let may_cut: Vec<bool> = (0..code.blocks.len()).map(may_cut).collect();
+        let merger = TailMerger { func: self.func, code, allocation: self.allocation, spills: &self.frame.spills };
+        self.tails = merger.merge(&mut self.layout, &mut self.out, &may_cut);
+    }
+
     /// The label of a block that nothing reaches still needs an address.
     fn unreachable_labels(&mut self) {
         let func = self.func;
@@ -166,7 +187,15 @@ impl Emitter<'_> {
         let mut has_started = after.is_none();
         let mut upcoming = self.code.block_insns(Block::new(block)).first();
         self.start_source(block);
-        for step in self.allocation.block_insts_and_edits(self.code, Block::new(block)) {
+        let shares_tails = self.code.blocks[block].exit == Exit::Jump && !self.tails.entries.is_empty();
+        for (place, step) in self.allocation.block_insts_and_edits(self.code, Block::new(block)).enumerate() {
+            if shares_tails && let Some(&tail) = self.tails.cuts.get(&(block, place)) {
+                self.flags = Flags::Unknown;
+                return self.out.items.push(Item::Jump(tail));
+            } else if shares_tails && let Some(labels) = self.tails.entries.get(&(block, place)) {
+                self.flags = Flags::Unknown;
+                self.out.items.extend(labels.iter().copied().map(Item::Label));
+            }
             if let InstOrEdit::Inst(inst) = step {
                 upcoming = inst.next();
             }
@@ -199,8 +228,12 @@ impl Emitter<'_> {
         let is_small = self.layout.sizes[to] + restores <= largest && !self.code.has_assembly(to);
         let gains = match target.exit {
             Exit::Jump | Exit::Unwind { .. } => false,
-            Exit::Leave | Exit::Indirect => true,
-            _ => source.loop_depth > 0 && source.loop_depth <= target.loop_depth,
+            Exit::Leave => source.frequency >= RETURN_SHARE,
+            Exit::Indirect => true,
+            Exit::Table => source.loop_depth > 0 && source.loop_depth <= target.loop_depth,
+            Exit::Branch => {
+                source.in_innermost_loop && source.loop_depth <= target.loop_depth && source.frequency >= 1.0
+            }
         };
         let is_hot = target.exit == Exit::Indirect && source.frequency >= DISPATCH_SHARE * target.frequency
             || !source.is_cold && (source.frequency >= COPY_SHARE * target.frequency || target.exit != Exit::Branch);

@@ -1,5 +1,5 @@
 //! Finds two instructions of a block that one pattern does together: neighbouring loads or stores,
-//! an access with the step of its pointer, and arithmetic with the branch on its overflow.
+//! an access with the step of its pointer, arithmetic with the branch on its overflow, and the two halves of a product.
 //!
 //! This waits for the backend because RTL has no instruction with two stores, and because a pair
 //! could not be moved by `licm`.
@@ -54,6 +54,7 @@ impl Pairs {
             let pairs_transfers = unit.target.grammar.has_paired_transfers();
             for &block in values.flow.loops.order() {
                 finder.pair_overflow(block);
+                finder.pair_products(&func[block].insts);
                 if !pairs_transfers {
                     continue;
                 }
@@ -164,6 +165,22 @@ impl Finder<'_> {
                 return;
             }
             read.extend(values.chains.uses(id).iter().map(|each| values.root(each.value)));
+        }
+    }
+
+    /// Joins each high half of a product to the low half, at the earlier of the two.
+    fn pair_products(&mut self, insts: &[InstId]) {
+        let func = self.func;
+        let is = |id: InstId, ops: &[Op]| {
+            func[id].as_plain_set().is_some_and(|(_, src)| ops.contains(&func[src].op) && !func.has_load(src))
+        };
+        for (place, &high) in insts.iter().enumerate().filter(|&(_, &id)| is(id, &[Op::UMulHigh, Op::SMulHigh])) {
+            let near = place.saturating_sub(WINDOW)..insts.len().min(place + WINDOW);
+            for other in near.filter(|&other| is(insts[other], &[Op::Mul])) {
+                if self.join([insts[other], high], insts[other.min(place)]) {
+                    break;
+                }
+            }
         }
     }
 

@@ -18,11 +18,12 @@ const BUILTIN: &[(&str, &str)] = &[
     ("x86_64/sse2", include_str!("../../targets/x86_64/sse2.toml")),
     ("x86_64/sse4", include_str!("../../targets/x86_64/sse4.toml")),
     ("x86_64/avx2", include_str!("../../targets/x86_64/avx2.toml")),
+    ("x86_64/bmi", include_str!("../../targets/x86_64/bmi.toml")),
     ("x86_64/v3", include_str!("../../targets/x86_64/v3.toml")),
     ("aarch64/neon", include_str!("../../targets/aarch64/neon.toml")),
 ];
 
-const CPU_KEYS: &[&str] = &["files", "features", "processors"];
+const CPU_KEYS: &[&str] = &["files", "features", "processors", "variant_of"];
 
 /// Whether the machine that this program runs on has a feature, by LLVM's name for it.
 fn host_has(feature: &str) -> bool {
@@ -38,7 +39,7 @@ fn host_has(feature: &str) -> bool {
     (cfg!(target_arch = "aarch64") && feature == "neon")
 }
 
-/// One of a target's CPUs. Each has all that the one before it has.
+/// One of a target's CPUs. Each has all that the one before it has, not counting variants.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Cpu {
     name: String,
@@ -48,6 +49,8 @@ pub(super) struct Cpu {
     features: Vec<String>,
     /// Other processors that have those features.
     processors: Vec<String>,
+    /// The CPU that it adds its features to, if later CPUs need not have them.
+    variant_of: Option<String>,
     pub(super) loaded: OnceLock<Result<Box<Target>, TargetError>>,
 }
 
@@ -76,6 +79,10 @@ impl Target {
                 "files" => cpu.read_files(&entry)?,
                 "features" => cpu.features = words.collect(),
                 "processors" => cpu.processors = words.collect(),
+                "variant_of" => {
+                    let base = self.find_cpu(entry.string()?).map_err(|fault| entry.error(fault))?;
+                    cpu.variant_of = Some(base.name.clone());
+                }
                 _ => return Err(entry.unknown_key(CPU_KEYS)),
             }
         }
@@ -129,7 +136,10 @@ impl Target {
     /// take away what the default CPU has, and add nothing.
     pub(crate) fn at_most_default(&self, attributes: &FunctionAttributes) -> Result<&Target, TargetError> {
         let mut earlier = self.cpus.iter().take_while(|cpu| Some(&cpu.name) != self.default_cpu.as_ref());
-        self.loaded(self.granted(attributes).filter(|granted| earlier.any(|cpu| cpu.name == granted.name)))
+        let granted = self.granted(attributes).map(|cpu| {
+            self.cpus.iter().find(|base| cpu.variant_of.as_ref() == Some(&base.name)).unwrap_or(cpu)
+        });
+        self.loaded(granted.filter(|granted| earlier.any(|cpu| cpu.name == granted.name)))
     }
 
     pub(crate) fn for_attributes(
@@ -148,7 +158,11 @@ impl Target {
         }
         let is_named = |name: &String| attributes.cpu.as_ref() == Some(name);
         let named = self.cpus.iter().position(|cpu| is_named(&cpu.name) || cpu.processors.iter().any(is_named));
-        let has = |place: usize, feature: &str| attributes.features.get(feature).unwrap_or(place <= named.unwrap_or(0));
+        let is_implied = |place: usize| match self.cpus[place].variant_of {
+            Some(_) => named == Some(place),
+            None => place <= named.unwrap_or(0),
+        };
+        let has = |place: usize, feature: &str| attributes.features.get(feature).unwrap_or(is_implied(place));
         self.best_cpu(has).or(self.cpus.first())
     }
 
@@ -157,10 +171,14 @@ impl Target {
         cpu.loaded.get_or_init(|| self.load_cpu(cpu).map(Box::new)).as_deref().map_err(Clone::clone)
     }
 
-    /// The last CPU up to which every feature passes the test, which also gets the place of its CPU.
+    /// The last CPU up to which every feature passes the test, or a variant of it that passes too. The test also gets
+    /// the place of the feature's CPU.
     fn best_cpu(&self, has: impl Fn(usize, &str) -> bool) -> Option<&Cpu> {
         let is_reached = |(place, cpu): &(usize, &Cpu)| cpu.features.iter().all(|feature| has(*place, feature));
-        self.cpus.iter().enumerate().take_while(is_reached).last().map(|(_, cpu)| cpu)
+        let all = || self.cpus.iter().enumerate();
+        let (_, base) = all().filter(|(_, cpu)| cpu.variant_of.is_none()).take_while(is_reached).last()?;
+        let variant = all().filter(|(_, cpu)| cpu.variant_of.as_ref() == Some(&base.name)).find(is_reached);
+        Some(variant.map_or(base, |(_, cpu)| cpu))
     }
 
     fn find_cpu(&self, name: &str) -> Result<&Cpu, Fault> {

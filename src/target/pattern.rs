@@ -188,7 +188,7 @@ pub(crate) struct Temporary {
 pub(crate) struct Notes {
     /// The position in its class of the register that takes the result.
     pub(crate) result: Option<u16>,
-    /// The same for the second result, which only a signature can place.
+    /// The same for the second result of a pair or a signature.
     pub(super) second_result: Option<u16>,
     /// The result is written before the last operand is read.
     pub(crate) early: bool,
@@ -299,7 +299,16 @@ impl Grammar {
     #[cfg(feature = "backend")]
     pub(crate) fn has_paired_transfers(&self) -> bool {
         let mut listed = self.forms[PAIRS].by_key.iter().flatten();
-        listed.any(|listed| !matches!(self.rule(listed.rule).actions[0], Action::Branch(_)))
+        let product = OpKey::of(Op::Mul).index();
+        listed.any(|listed| {
+            let rule = self.rule(listed.rule);
+            match rule.actions[0] {
+                Action::Value(root) => {
+                    !matches!(rule.nodes[usize::from(root)].accepts, Accepts::Op(key, _) if key.index() == product)
+                }
+                action => !matches!(action, Action::Branch(_)),
+            }
+        })
     }
 
     /// Whether any pattern jumps through a table.

@@ -254,7 +254,10 @@ impl<'a> ShapeParser<'a> {
         let mut notes = Notes::default();
         for note in text.split(';').map(str::trim).filter(|note| !note.is_empty()) {
             match note.split_once(' ').unwrap_or((note, "")) {
-                ("result", register) => notes.result = Some(self.target.register_named(register)?.index as u16),
+                ("result", register) => {
+                    let result = if notes.result.is_none() { &mut notes.result } else { &mut notes.second_result };
+                    *result = Some(self.target.register_named(register)?.index as u16);
+                }
                 ("clobber", register) => notes.clobbers.push(self.target.register_named(register)?),
                 ("temp", temporary) => notes.temporaries.push(self.temporary(temporary)?),
                 ("early", "") => notes.early = true,

@@ -17,6 +17,8 @@ mod jit;
 mod layers;
 #[cfg(feature = "llvm")]
 mod llvm;
+#[cfg(feature = "backend")]
+mod machine_code;
 #[cfg(feature = "obj")]
 mod objects;
 mod oracles;

@@ -64,6 +64,9 @@ type Weight = i64;
 /// The weight of a block that runs once in each call, and what any block adds for the size of its code.
 const ONCE: Weight = 256;
 const FOR_SIZE: Weight = 4;
+/// Estimates give a loop with many exits few trips, though most are never taken. So weights double with each loop around
+/// a block, up to this many.
+const DEEPEST_DOUBLING: u32 = 4;
 /// Sums of this over all instructions do not overflow.
 const HEAVIEST: Weight = 1 << 36;
 
@@ -133,7 +136,8 @@ pub(super) fn allocate(code: &Code, registers: Allocatable) -> Option<Output> {
     let lives = Lives::new(code)?;
     let mut weights = IdMap::filled(code.blocks.len(), 0);
     for (index, block) in code.blocks.iter().enumerate() {
-        weights[BlockNumber::new(index)] = ((block.frequency * ONCE as f64) as Weight).min(HEAVIEST) + FOR_SIZE;
+        let runs = block.frequency * f64::from(1 << block.loop_depth.min(DEEPEST_DOUBLING));
+        weights[BlockNumber::new(index)] = ((runs * ONCE as f64) as Weight).min(HEAVIEST) + FOR_SIZE;
     }
     let webs = Webs::new(code, &lives, &weights);
     let mut output = Output::default();

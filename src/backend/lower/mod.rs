@@ -210,7 +210,6 @@ impl Lowering<'_> {
             label,
             source: Some(if let Site::Edge(from, to) = site { (from, Some(to)) } else { (home, None) }),
             is_cold: frequency < COLD_SHARE * trips && frequency < 1.0,
-            is_hub: matches!(site, Site::Block(block) if self.is_hub(block)),
             loop_depth: loops.block_depth(home),
             in_innermost_loop: around.is_some_and(|id| loops.is_innermost(id)),
             ..CodeBlock::default()
@@ -226,15 +225,6 @@ impl Lowering<'_> {
         let terminator = self.code.insts.len() - 1;
         self.code.insts[terminator].is_branch = self.current().exit != Exit::Leave;
         Ok(())
-    }
-
-    fn is_hub(&self, block: BlockId) -> bool {
-        let loops = &self.values.flow.loops;
-        match self.func[self.func.terminator(block)].kind {
-            InstKind::IndirectJump { .. } => true,
-            InstKind::Table { .. } if loops.loop_of(block).is_some() => true,
-            _ => loops.is_irreducible_entry(block) || loops.headed_by(block).is_some() && std::env::var("RA").is_ok_and(|it| it == "pin"),
-        }
     }
 
     fn current(&mut self) -> &mut CodeBlock {

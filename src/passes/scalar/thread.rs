@@ -113,27 +113,55 @@ fn target_from(func: &Function, pred: BlockId, block: BlockId) -> Option<BlockId
     None
 }
 
-/// Where `block` goes, if the only way to it through `pred` has compared the same values.
+/// The leaf that has, before an instruction, the value that `leaf` has after it.
+fn before(func: &Function, inst: &Inst, leaf: ExprId) -> Option<ExprId> {
+    match func.as_reg(leaf) {
+        Some(reg) if writes(func, inst, reg) => {
+            inst.as_plain_set().filter(|&(dest, src)| dest == reg && func[src].is_leaf()).map(|set| set.1)
+        }
+        _ => Some(leaf),
+    }
+}
+
+/// Whether two pairs of operands are the same, or the last instructions of a block have copied them from the same.
+fn are_equal_at_end(func: &Function, block: BlockId, first: &[ExprId], second: [ExprId; 2]) -> bool {
+    let origin = |mut leaf: ExprId| {
+        for (distance, &inst) in func[block].insts.iter().rev().enumerate().take(LOOK_BACK) {
+            match before(func, &func[inst], leaf) {
+                Some(earlier) => leaf = earlier,
+                None => return (leaf, distance),
+            }
+        }
+        (leaf, LOOK_BACK)
+    };
+    first.iter().zip(second).all(|(&first, second)| first == second || origin(first) == origin(second))
+}
+
+/// Where `block` goes, if the only way to it through `pred` has compared the same values, or those that they copy.
 fn target_by_earlier_test(func: &Function, cfg: &Cfg, pred: BlockId, block: BlockId) -> Option<BlockId> {
     let InstKind::Branch { condition, targets, .. } = func[func.terminator(block)].kind else { return None };
     let (Op::Cmp(asked), operands) = (func[condition].op, func[condition].operands()) else { return None };
     if operands.iter().any(|&operand| !func[operand].is_leaf()) {
         return None;
     }
-    let regs = func.scalar_regs(condition)?;
-    let changes_operand = |inst: &Inst| regs.iter().any(|&reg| writes(func, inst, reg));
+    func.scalar_regs(condition)?;
+    let mut operands = [operands[0], operands[1]];
     let (mut from, mut to, mut distance) = (pred, block, 0);
     loop {
         distance += func[to].insts.len();
-        let last = &func[func.terminator(from)];
-        if distance > FARTHEST_TEST || func[to].insts.iter().any(|&inst| changes_operand(&func[inst])) {
+        if distance > FARTHEST_TEST {
             return None;
-        } else if let InstKind::Branch { condition: earlier, targets: ways, .. } = last.kind
+        }
+        for &inst in func[to].insts.iter().rev() {
+            operands = [before(func, &func[inst], operands[0])?, before(func, &func[inst], operands[1])?];
+        }
+        let last = &func[func.terminator(from)];
+        if let InstKind::Branch { condition: earlier, targets: ways, .. } = last.kind
             && let Op::Cmp(tested) = func[earlier].op
-            && func[earlier].operands() == operands
+            && are_equal_at_end(func, from, func[earlier].operands(), operands)
             && ways[0] != ways[1]
             && last.fallback() != Some(to)
-            && !changes_operand(last)
+            && operands.iter().chain(func[earlier].operands()).all(|&it| before(func, last, it) == Some(it))
             && let Some(holds) = decide_by_relation(if ways[0] == to { tested } else { tested.inverse() }, asked)
         {
             return Some(targets[usize::from(!holds)]);

@@ -124,7 +124,8 @@ impl Walk<'_> {
         if let Some(register) = members(status.registers).next()
             && !std::mem::replace(&mut status.is_stored, true)
         {
-            status.stores += self.problem.weights[self.block];
+            // Each store but the first also makes the code longer.
+            status.stores += self.problem.weights[self.block] * if status.stores > 0 { 2 } else { 1 };
             let (from, to) = (self.problem.register(register), self.problem.slot(value));
             self.stores.push((value, Move { before, from, to }));
         }

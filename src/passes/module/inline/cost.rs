@@ -13,6 +13,13 @@ const IN_LOOP: usize = 2;
 const OPENS_LOOP: usize = 4;
 /// The same for a callee that the source marks as one to inline, in halves.
 const HINTED_HALVES: usize = 3;
+/// A call in a loop counts as hot if it runs on this share of the trips.
+const MOST_TRIPS: f64 = 0.2;
+/// Otherwise, the part of the limit that is left for a callee with calls of its own, which saves only one call of several.
+const STILL_CALLS: f64 = 0.6;
+/// With more calls of a callee than this, the limit also falls with the root of their number, down to the next part.
+const FEW_CALLS: f64 = 8.0;
+const LEAST_FOR_MANY_CALLS: f64 = 0.25;
 /// Constants are propagated through a callee only if it is at most this many times over the limit.
 const HOPEFUL: usize = 5;
 /// A caller may grow by this many instructions, and by this many times its own size.
@@ -36,6 +43,10 @@ pub(super) struct Site {
     pub frequency: f64,
     /// Of the innermost loop around it.
     pub header: Option<BlockId>,
+    /// Its frequency for each trip of that loop.
+    pub share: f64,
+    /// How many calls of the callee the module is likely to have.
+    pub calls: usize,
     pub is_forced: bool,
     pub is_hinted: bool,
     /// Whether the callee goes once this call has.
@@ -99,6 +110,7 @@ pub(super) fn estimate(
     let limit = match site.header {
         _ if site.frequency < COLD => 0,
         Some(_) if !size.has_call && !size.has_loop => usual * OPENS_LOOP,
+        Some(_) if size.has_loop && !is_specialised && site.share < MOST_TRIPS => usual,
         Some(_) => usual * IN_LOOP,
         None if func.runs_once => 0,
         // One call is nothing beside the trips of a loop, so only what the caller knows could make it pay.
@@ -106,7 +118,17 @@ pub(super) fn estimate(
         None => usual,
     };
     let limit = if site.is_hinted { limit * HINTED_HALVES / 2 } else { limit };
+    // What a loop calls on most of its trips is hot, however many others call it too.
+    let is_hot = site.header.is_some() && site.share >= MOST_TRIPS;
+    let limit = if is_hot { limit } else { (limit as f64 * thrift(site, size)) as usize };
     Estimate { growth: size.insts.saturating_sub(saved), limit, size }
+}
+
+/// The part of its limit that a call gets if nothing says that it is hot.
+fn thrift(site: &Site, size: Size) -> f64 {
+    let for_calls = if size.has_call { STILL_CALLS } else { 1.0 };
+    let for_copies = (FEW_CALLS / site.calls as f64).sqrt().clamp(LEAST_FOR_MANY_CALLS, 1.0);
+    for_calls * for_copies
 }
 
 /// How much more one caller may take in, over all rounds.

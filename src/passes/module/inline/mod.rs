@@ -117,6 +117,9 @@ impl Inliner {
 
     /// The reachable direct calls of functions that have a body.
     fn sites(&self, func: &Function, cx: &mut Context<'_>, graph: &CallGraph) -> Vec<Site> {
+        // The calls in a body that each caller will copy are not the only ones.
+        let is_template = cx.globals[func.symbol].attributes.always_inline;
+        let copies = graph.place_of(func.symbol).filter(|_| is_template).map_or(1, |place| graph.calls(place).max(1));
         let mut sites = Vec::new();
         for (block, call) in func.all_insts() {
             let Some(symbol) = func.direct_callee(&func[call]) else { continue };
@@ -127,14 +130,18 @@ impl Inliner {
                 continue;
             }
             let flow = cx.flow(func);
+            let frequencies = cx.frequencies(func);
+            let header = flow.loops.loop_of(block).map(|id| flow.loops.header(id));
             sites.push(Site {
                 call,
                 callee,
-                frequency: cx.frequencies(func).block(block),
-                header: flow.loops.loop_of(block).map(|id| flow.loops.header(id)),
+                frequency: frequencies.block(block),
+                header,
+                share: frequencies.block(block) / header.map_or(1.0, |header| frequencies.block(header)),
+                calls: graph.calls(callee) * copies,
                 is_forced: details.always_inline || attributes.always_inline,
                 is_hinted: attributes.inline_hint,
-                is_only_call: graph.is_only_called(callee) && graph.calls(callee) == 1,
+                is_only_call: !is_template && graph.is_only_called(callee) && graph.calls(callee) == 1,
             });
         }
         sites

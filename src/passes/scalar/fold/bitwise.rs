@@ -47,6 +47,15 @@ impl Folder<'_> {
             (Op::And, Op::Or | Op::Xor, Some(first)) if first & constant == 0 => {
                 rule("a mask that hides a change", constant)
             }
+            // The count of a shift that is written as `(64 - n) & 63`.
+            (Op::And, Op::Sub, _) if constant & constant.wrapping_add(1) == 0 && self.has_one_use(left) => {
+                if self.int(inner.operand(0))? & constant != 0 {
+                    return None;
+                }
+                let negated = self.unary(Op::Neg, mode, inner.operand(1));
+                let negated = self.leaf(negated);
+                return rule("(c - x) & low bits", self.with_int(Op::And, Flags::NONE, negated, constant));
+            }
             // As a sum it joins addresses and counters.
             (Op::Or, _, _) if self.target.is_legal_immediate(Op::Add, mode, constant) && constant > 0 => {
                 let disjoint = self.known(left).possible(mode) & mode.unsigned(constant) == 0;

@@ -99,6 +99,19 @@ impl Folder<'_> {
                 let moved = constant.checked_sub(added).filter(|&moved| mode.wrap(moved) == moved)?;
                 rule("x + c < d", (cond, inner.operand(0), moved))
             }
+            (_, 0, Op::And, Some(mask)) if equality => {
+                let shift = self.view(inner.operand(0));
+                let is_idle = shift.op == Op::LShr && self.has_one_use(inner.operand(0));
+                if !is_idle || !self.is_worth_repeating(inner.operand(0)) {
+                    return None;
+                }
+                let moved = mode.wrap(mask << self.shift_count(&shift)?);
+                if !self.target.is_legal_immediate(Op::And, mode, moved) {
+                    return None;
+                }
+                let bits = self.with_int(Op::And, Flags::NONE, shift.operand(0), moved);
+                rule("(x >> c) & d == 0", (cond, self.leaf(bits), 0))
+            }
             (_, 0, Op::SRem, Some(divisor)) if equality && exact_log2(mode, divisor).is_some() => {
                 let low_bits = self.with_int(Op::And, Flags::NONE, inner.operand(0), divisor.wrapping_sub(1));
                 rule("x % 2^n == 0", (cond, self.leaf(low_bits), 0))

@@ -22,6 +22,9 @@ const LEAST_GAIN: f64 = 1.25;
 /// So is a gain of less than this share of a tree's own price.
 const LEAST_GAIN_SHARE: f64 = 0.2;
 
+/// Fewer bytes than this are cleared as well by an integer.
+const LEAST_CLEARED: u32 = 16;
+
 /// How many lanes a plan may look into for each instruction of the block. A run that pays takes a few. One that
 /// does not is tried at every width from every store, and each try may go as deep as the block.
 const EFFORT_PER_INSTRUCTION: usize = 16;
@@ -229,7 +232,10 @@ impl<'a> Planner<'a> {
 
     fn pack_stores(&mut self, func: &mut Function, seed: &[Store]) -> Result<(), Outcome> {
         let offer = self.offer_for_stores(func, seed)?;
-        if !offer.pays() {
+        // A vector of zeros takes no time to make, and each scalar store would spell its own.
+        let clears = seed.len() as u32 * seed[0].access.mode.bytes() >= LEAST_CLEARED
+            && seed.iter().all(|store| func.as_int(store.value) == Some(0));
+        if !offer.pays() && !clears {
             return Err(offer.declined(seed.len()));
         }
         // Where a tree has to gather or permute, two trees of half the width may not.

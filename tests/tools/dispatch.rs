@@ -9,7 +9,7 @@ const DISPATCH: &str = "tests/tools/data/dispatch.c";
 const HANDLERS: usize = 6;
 
 #[test]
-fn a_pinned_interpreter_is_right_and_each_handler_jumps_by_itself() {
+fn an_interpreter_is_right_and_each_handler_jumps_by_itself() {
     let folder = tempfile::tempdir().unwrap();
     for machine in MACHINES {
         // LLVM would make nested loops of some handlers, which then have no jump to copy.
