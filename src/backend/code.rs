@@ -1,4 +1,4 @@
-//! Machine instructions over virtual registers: what regalloc2 allocates.
+//! Machine instructions over virtual registers: what the allocator works on.
 
 use std::ops::Range;
 

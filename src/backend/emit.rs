@@ -379,7 +379,7 @@ impl Emitter<'_> {
                 let slot = machine.in_reach(&mut self.out, self.frame.spill_slot(from), mode.bytes());
                 machine.load(&mut self.out, to, slot, mode);
             }
-            (None, None) => unreachable!("regalloc2 makes no move between slots"),
+            (None, None) => unreachable!("the allocator makes no move between slots"),
         }
     }
 

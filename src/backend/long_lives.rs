@@ -1,6 +1,6 @@
 //! Keeps the allocator's work linear, by giving long-lived values a home on the stack beforehand.
 //!
-//! regalloc2 takes time and memory for each block that each value is live in. Where thousands of values
+//! Allocation takes time and memory for each block that each value is live in. Where thousands of values
 //! are live across thousands of blocks, nearly all will be spilled anyway. So those that are read least
 //! for their length are stored where they are made and reloaded where other blocks read them:
 //!

@@ -1,6 +1,6 @@
 //! The mode of each of the allocator's moves, and the size and place of each spill slot.
 //!
-//! regalloc2 says only from where to where a move goes, and a float register may hold a scalar or a much
+//! The allocator says only from where to where a move goes, and a float register may hold a scalar or a much
 //! wider vector. So each value is followed from its definition through the moves that carry it.
 
 use regalloc2::{Allocation, Block, Edit, Function as _, InstOrEdit, OperandKind, Output, PReg, ProgPoint};
@@ -35,7 +35,7 @@ impl Spills {
     pub(super) fn new(code: &Code, allocation: &Output) -> Spills {
         // A scalar moves with its whole word, since the bits above it may stand for an extension.
         let word_of = |(_, Edit::Move { from, to }): &(ProgPoint, Edit)| {
-            word_mode(from.as_reg().or(to.as_reg()).expect("regalloc2 makes no move between slots").class())
+            word_mode(from.as_reg().or(to.as_reg()).expect("the allocator makes no move between slots").class())
         };
         let mut move_modes: Vec<Mode> = allocation.edits.iter().map(word_of).collect();
         let mut sizes = vec![WORD; allocation.num_spillslots];

@@ -18,7 +18,7 @@ pub(super) struct TargetArgs {
     /// A built-in target or a target file [default: the input's own, else x86_64]
     #[arg(short, long, value_name = "NAME|FILE")]
     pub(super) target: Option<String>,
-    /// Its CPU: x86-64, x86-64-v2, x86-64-avx2, x86-64-v3, armv8-a or native [default: each function's own]
+    /// Its CPU: x86-64, x86-64-bmi, x86-64-v2, x86-64-avx2, x86-64-v3, armv8-a or native [default: each function's own]
     #[arg(long, value_name = "NAME")]
     pub(super) cpu: Option<String>,
     /// Use only N registers of each larger class
