@@ -18,10 +18,6 @@ const USUAL_TRIPS: f64 = 32.0;
 const WORK_OF_CALL: f64 = 3000.0;
 /// A loop with less than this share of the work of its function's hottest part is cold.
 const COLD_SHARE: f64 = 0.005;
-/// So is an *incidental* loop: one of many in branchy code. It is entered on less than the first share of the trips of
-/// the loop around it, or of the calls, and does less than the second share of the work there.
-const INCIDENTAL_ENTRIES: f64 = 0.35;
-const INCIDENTAL_WORK: f64 = 0.15;
 
 /// How many trips a loop is expected to make each time that it is entered, given the `count` of its
 /// exit if it has one. Branch weights can raise the guess, and a proved maximum lowers it.
@@ -66,19 +62,12 @@ impl Hotness {
                 work[parent] += work[id];
             }
         }
-        let whole: f64 = loops.all().filter(|&id| loops.depth(id) == 1).map(|id| work[id]).sum();
-        let mut is_incidental = IdMap::filled(loops.len(), false);
         let mut importance = IdMap::filled(loops.len(), 0.0);
         for id in loops.all() {
             // In a function that runs once, a loop outside the nests only sets things up.
             let sets_up = func.runs_once && loops.depth(id) == 1 && work[id] < hottest;
             let share = (work[id] / hottest).min(frequencies.block(loops.header(id))).min(1.0);
-            let parent = loops.parent(id);
-            let (trips, all_work) = parent.map_or((1.0, whole), |it| (frequencies.block(loops.header(it)), work[it]));
-            let entries = frequencies.block(loops.header(id)) / frequencies.trips(id);
-            is_incidental[id] = parent.is_some_and(|parent| is_incidental[parent])
-                || entries < INCIDENTAL_ENTRIES * trips && work[id] < INCIDENTAL_WORK * all_work;
-            if !sets_up && !is_incidental[id] && share >= COLD_SHARE {
+            if !sets_up && share >= COLD_SHARE {
                 // Estimates of frequency are rough, so only the root of the share counts.
                 importance[id] = share.sqrt();
             }

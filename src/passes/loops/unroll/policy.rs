@@ -33,6 +33,8 @@ const LARGEST_MEASURED: usize = 20_000;
 const SPILL_SIZE: usize = 2;
 /// An exit that is taken on at most this share of the trips leaves the runs long.
 const RARE_EXIT: f64 = 0.01;
+/// An inner loop is incidental if it is entered on less than this share of the trips of the loop around it.
+const INCIDENTAL_SHARE: f64 = 0.4;
 
 pub(super) struct Policy<'a> {
     flow: &'a Flow,
@@ -173,6 +175,8 @@ impl<'a> Policy<'a> {
             return Err(Refusal::new("cold", "it runs too seldom to be worth more code"));
         } else if self.often_leaves_early(id, exit) && resumes(func, &mut self.induction, id) {
             return Err(Refusal::new("resumes", "it searches on from where it stopped, so its runs are short"));
+        } else if self.often_leaves_early(id, exit) && self.is_incidental(id) {
+            return Err(Refusal::new("incidental", "it is a search that most trips around it skip, so likely a short one"));
         }
         let cost =
             PartialCost::new(cx.target, estimate, exit, expected_trips(self.frequencies, id, Some(exit)), importance);
@@ -182,6 +186,12 @@ impl<'a> Policy<'a> {
         // Each copy repeats the spill code too, which makes the body larger and the gain smaller.
         let with_spills = estimate.size + SPILL_SIZE * self.spills(func, cx, id) as usize;
         cost.best_factor(with_spills).ok_or(Refusal::new("pressure", "it has too few registers as it is"))
+    }
+
+    fn is_incidental(&self, id: LoopId) -> bool {
+        let runs = |id: LoopId| self.frequencies.block(self.flow.loops.header(id));
+        let entries = runs(id) / self.frequencies.trips(id);
+        self.flow.loops.parent(id).is_some_and(|outer| entries < INCIDENTAL_SHARE * runs(outer))
     }
 
     /// Whether an exit other than the counted one is likely to end a run.
