@@ -231,6 +231,7 @@ impl Emitter<'_> {
             Exit::Leave => source.frequency >= RETURN_SHARE,
             Exit::Indirect => true,
             Exit::Table => source.loop_depth > 0 && source.loop_depth <= target.loop_depth,
+            // Elsewhere the saved jump is too small a part of the time.
             Exit::Branch => {
                 source.in_innermost_loop && source.loop_depth <= target.loop_depth && source.frequency >= 1.0
             }

@@ -21,7 +21,8 @@ pub(super) fn isolate(func: &Function) -> Result<Cow<'_, Function>, Refusal> {
         new.push(block, InstKind::Return(call.results.iter().map(|&reg| func.reg(reg)).collect()).into());
     }
     // A callee may be given the address of a slot, and then needs the frame to stay.
-    let sharing: Vec<_> = func.layout().iter().filter_map(|&block| Some((block, shared_return(func, block)?))).collect();
+    let sharing: Vec<_> =
+        func.layout().iter().filter_map(|&block| Some((block, shared_return(func, block)?))).collect();
     if !sharing.is_empty() && func.used_slots().is_empty() {
         for (block, results) in sharing {
             let (new, jump) = (isolated.to_mut(), func.terminator(block));

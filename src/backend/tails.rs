@@ -70,12 +70,17 @@ impl TailMerger<'_> {
             for &(_, jumps, block) in group {
                 let steps = self.steps(block);
                 let shared = |(host, host_jumps, others): &(usize, bool, Vec<Step>)| {
-                    let count = steps.iter().rev().zip(others.iter().rev()).take_while(|(a, b)| self.is_same(**a, **b)).count();
+                    let count =
+                        steps.iter().rev().zip(others.iter().rev()).take_while(|(a, b)| self.is_same(**a, **b)).count();
                     let is_worth_jump = count >= LEAST_FOR_JUMP && !code.blocks[block].in_innermost_loop;
                     let pays = count == steps.len() || !host_jumps || is_worth_jump;
                     (count > 0 && pays).then_some((count, *host, others.len() - count))
                 };
-                let best = if jumps && may_cut[block] { hosts.iter().rev().filter_map(shared).max_by_key(|it| it.0) } else { None };
+                let best = if jumps && may_cut[block] {
+                    hosts.iter().rev().filter_map(shared).max_by_key(|it| it.0)
+                } else {
+                    None
+                };
                 match best {
                     Some((count, host, place)) if count == steps.len() => {
                         is_gone[block] = true;

@@ -136,9 +136,9 @@ impl Target {
     /// take away what the default CPU has, and add nothing.
     pub(crate) fn at_most_default(&self, attributes: &FunctionAttributes) -> Result<&Target, TargetError> {
         let mut earlier = self.cpus.iter().take_while(|cpu| Some(&cpu.name) != self.default_cpu.as_ref());
-        let granted = self.granted(attributes).map(|cpu| {
-            self.cpus.iter().find(|base| cpu.variant_of.as_ref() == Some(&base.name)).unwrap_or(cpu)
-        });
+        let granted = self
+            .granted(attributes)
+            .map(|cpu| self.cpus.iter().find(|base| cpu.variant_of.as_ref() == Some(&base.name)).unwrap_or(cpu));
         self.loaded(granted.filter(|granted| earlier.any(|cpu| cpu.name == granted.name)))
     }
 

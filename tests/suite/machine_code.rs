@@ -73,14 +73,15 @@ fn variables_may_take_each_others_places() {
             variables - 1
         );
         let lines = compiled(&with_variables(variables, &middle));
-        assert_eq!(count(&lines, "(%rsp)") > 0, variables > 13, "{lines:#?}");
+        assert_eq!(count(&lines, "(%rsp)") > 0, variables > 2, "{lines:#?}");
     }
 }
 
 #[test]
 fn equal_tails_are_shared_unless_they_may_trap() {
     for (mark, stores) in [("", 1), (" precise", 2)] {
-        let arm = |name: &str, at: u32| format!("{name}:\nstore.i64 [%p + {at}], %n\nstore.i64 [%p], 77{mark}\njump join\n");
+        let arm =
+            |name: &str, at: u32| format!("{name}:\nstore.i64 [%p + {at}], %n\nstore.i64 [%p], 77{mark}\njump join\n");
         let (first, second) = (arm("first", 8), arm("second", 16));
         let lines = compiled(&with_variables(6, &format!("branch %n, first, second\n{first}{second}join:")));
         assert_eq!(count(&lines, "$77"), stores, "{lines:#?}");

@@ -50,7 +50,8 @@ pub(super) fn choose(problem: &Problem<'_>, segments: &mut Segments) -> Mask {
         }
     }
     let count = segments.all.len();
-    let resident: Vec<_> = segments.ids().filter(|&id| segments[id].is_resident).map(|id| (sets.find(id), id)).collect();
+    let resident: Vec<_> =
+        segments.ids().filter(|&id| segments[id].is_resident).map(|id| (sets.find(id), id)).collect();
     let pieces = IdLists::group(count, resident.iter().copied());
 
     let mut wanted = vec![0; segments.taken.len()];
@@ -122,7 +123,8 @@ impl Colours<'_> {
                 continue;
             }
             for operand in self.problem.code.inst_operands(Inst::new(point / 2)) {
-                if let (OperandConstraint::FixedReg(register), OperandKind::Use) = (operand.constraint(), operand.kind())
+                if let (OperandConstraint::FixedReg(register), OperandKind::Use) =
+                    (operand.constraint(), operand.kind())
                     && operand.class() == self.problem.class
                     && Value::of(operand.vreg()) != segment.value
                 {

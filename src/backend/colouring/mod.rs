@@ -160,6 +160,8 @@ pub(super) fn allocate(code: &Code, registers: Allocatable) -> Option<Output> {
     }
     moves.sort_by_key(|each| each.before);
     output.num_spillslots = slots::assign(code, &lives, &webs, &mut output.allocs, &mut moves);
-    output.edits.extend(moves.iter().map(|&Move { before, from, to }| (ProgPoint::before(before), Edit::Move { from, to })));
+    output
+        .edits
+        .extend(moves.iter().map(|&Move { before, from, to }| (ProgPoint::before(before), Edit::Move { from, to })));
     Some(output)
 }

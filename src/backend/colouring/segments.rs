@@ -13,7 +13,7 @@ use std::ops::{Index, IndexMut};
 use regalloc2::{Block, Function as _, Inst, OperandConstraint, OperandKind};
 
 use super::lives::{Stretch, early, late, point_of, points_of, preds};
-use super::{BlockNumber, MEMORY_OPERAND, Mask, Problem, RELOAD, STORE, SegmentId, Value, Weight};
+use super::{BlockNumber, COPY, MEMORY_OPERAND, Mask, Problem, RELOAD, STORE, SegmentId, Value, Weight};
 use crate::rtl::Id;
 
 #[derive(Clone, Copy)]
@@ -140,8 +140,17 @@ impl Segments {
         let Stretch { block, start, end } = stretch;
         let (weight, first, points) = (problem.weights[block], self.all.len(), points_of(problem.code, block));
         let store = Segments::store_cost(problem, value, weight);
-        let blank =
-            Segment { value, block, start, end, is_required: false, gain: 0, hints: 0, is_resident: false, register: None };
+        let blank = Segment {
+            value,
+            block,
+            start,
+            end,
+            is_required: false,
+            gain: 0,
+            hints: 0,
+            is_resident: false,
+            register: None,
+        };
         let mut span = blank;
         for references in references.chunk_by(|a, b| a.0 == b.0) {
             let inst = references[0].0;
@@ -207,8 +216,9 @@ impl Segments {
                 if webs.of(source) == webs.of(value) {
                     self.edges.push(Link { from, to, weight });
                 } else {
+                    // The copy would be a load without the first, and a store without the second.
                     self[from].gain += MEMORY_OPERAND * weight;
-                    self[to].gain += (STORE - super::COPY) * weight;
+                    self[to].gain += (STORE - COPY) * weight;
                     self.copies.push(Link { from, to, weight });
                 }
             }

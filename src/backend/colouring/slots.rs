@@ -16,7 +16,13 @@ use crate::rtl::{Id, IdLists, IdMap};
 const MOST_TRIES: usize = 16;
 
 /// Replaces the numbers of webs with those of slots, and returns how many there are.
-pub(super) fn assign(code: &Code, lives: &Lives, webs: &Webs, operands: &mut [Allocation], moves: &mut [Move]) -> usize {
+pub(super) fn assign(
+    code: &Code,
+    lives: &Lives,
+    webs: &Webs,
+    operands: &mut [Allocation],
+    moves: &mut [Move],
+) -> usize {
     let places = operands.iter_mut().chain(moves.iter_mut().flat_map(|each| [&mut each.from, &mut each.to]));
     let places: Vec<&mut Allocation> = places.filter(|place| place.is_stack()).collect();
     if places.is_empty() {
@@ -38,7 +44,8 @@ pub(super) fn assign(code: &Code, lives: &Lives, webs: &Webs, operands: &mut [Al
     for web in spilled {
         let life = if web.index() < count { life_of(code, lives, &values[web]) } else { vec![(0, u32::MAX)] };
         let size = values[web].iter().map(|value| u64::from(code.modes[value.index()].bytes())).fold(WORD, u64::max);
-        let mut tries = (0..slots.len().min(MOST_TRIES)).chain(slots.len().saturating_sub(MOST_TRIES).max(MOST_TRIES)..slots.len());
+        let mut tries =
+            (0..slots.len().min(MOST_TRIES)).chain(slots.len().saturating_sub(MOST_TRIES).max(MOST_TRIES)..slots.len());
         let shared = tries.find(|&slot| slots[slot].0 == size && !life.iter().any(|&it| slots[slot].1.overlaps(it)));
         numbers[web] = shared.unwrap_or_else(|| {
             slots.push((size, Ranges::default()));

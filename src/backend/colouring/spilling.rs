@@ -143,7 +143,8 @@ impl Spilling<'_> {
     /// Gives up those spans of a gap that fit, but would cost more in reloads and stores than they save.
     fn place_reloads(&mut self, segments: &mut Segments, gap: SegmentId, spans: &[SegmentId], links: &[Link]) {
         let is_resident = |id: SegmentId| segments[id].is_resident;
-        if spans.iter().all(|&id| is_resident(id)) && links.iter().all(|it| is_resident(it.from) && is_resident(it.to)) {
+        if spans.iter().all(|&id| is_resident(id)) && links.iter().all(|it| is_resident(it.from) && is_resident(it.to))
+        {
             return;
         }
         // The side of the source is memory.

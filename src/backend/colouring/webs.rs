@@ -38,7 +38,8 @@ impl Webs {
             let (block, number) = (Block::new(index), BlockNumber::new(index));
             if let &[next] = code.block_succs(block) {
                 let passed = code.branch_blockparams(block, terminator(code, number), 0);
-                copies.extend(passed.iter().zip(code.block_params(next)).map(|(&from, &to)| (weights[number], from, to)));
+                copies
+                    .extend(passed.iter().zip(code.block_params(next)).map(|(&from, &to)| (weights[number], from, to)));
             }
             for operands in code.block_insns(block).iter().map(|inst| code.inst_operands(inst)) {
                 for result in operands {

@@ -125,7 +125,8 @@ impl Walk<'_> {
         let is_read_late = |operand: Operand| {
             operand.pos() == OperandPos::Late || ties.iter().any(|tie| operands[tie.1].vreg() != operand.vreg())
         };
-        let inputs = || own().filter(|&(index, it)| it.kind() == OperandKind::Use && ties.iter().all(|tie| tie.1 != index));
+        let inputs =
+            || own().filter(|&(index, it)| it.kind() == OperandKind::Use && ties.iter().all(|tie| tie.1 != index));
         let closed = |claims: &Claims, input: Operand| {
             claims.closed_to(Value::of(input.vreg())) | if is_read_late(input) { claims.written } else { 0 }
         };

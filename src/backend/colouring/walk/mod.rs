@@ -13,6 +13,7 @@ use super::lives::{preds, terminator};
 use super::parallel_moves::{Transfer, sequence};
 use super::segments::{Segment, Segments};
 use super::{BlockNumber, Mask, Move, Problem, Value, Weight, members};
+use crate::backend::code::Exit;
 use crate::rtl::{Id, IdMap};
 
 /// A live value in a register, where a block starts or ends.
@@ -75,7 +76,8 @@ pub(super) fn walk(problem: &Problem<'_>, segments: &Segments, opened: Mask, out
         let own = Block::new(block.index());
         match *code.block_preds(own) {
             [pred] if pred < own && code.block_params(own).is_empty() => this.enter(block, &exits[pred.index()]),
-            _ if preds(code, block).any(|pred| code.block_succs(Block::new(pred.index())).len() > 1) => return None,
+            // The moves of an edge go before a plain jump.
+            _ if preds(code, block).any(|pred| code.blocks[pred.index()].exit != Exit::Jump) => return None,
             _ => {
                 let entry = this.choose_entry(block, &exits);
                 this.enter(block, &entry);

@@ -176,7 +176,10 @@ impl<'a> Policy<'a> {
         } else if self.often_leaves_early(id, exit) && resumes(func, &mut self.induction, id) {
             return Err(Refusal::new("resumes", "it searches on from where it stopped, so its runs are short"));
         } else if self.often_leaves_early(id, exit) && self.is_incidental(id) {
-            return Err(Refusal::new("incidental", "it is a search that most trips around it skip, so likely a short one"));
+            return Err(Refusal::new(
+                "incidental",
+                "it is a search that most trips around it skip, so likely a short one",
+            ));
         }
         let cost =
             PartialCost::new(cx.target, estimate, exit, expected_trips(self.frequencies, id, Some(exit)), importance);
