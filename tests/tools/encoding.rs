@@ -1,6 +1,7 @@
 //! Our objects against those that the GNU assembler makes of our assembly: the same bytes, and the same relocations.
 
 mod compare;
+mod risc;
 mod x86_64;
 
 use std::fs;

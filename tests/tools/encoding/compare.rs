@@ -156,6 +156,11 @@ fn resolve(architecture: Architecture, kind: RelocationType, bytes: &mut [u8], d
     let field = match (architecture, kind) {
         (Architecture::X86_64, elf::R_X86_64_PC32 | elf::R_X86_64_PLT32) => distance as u32,
         (Architecture::Aarch64, elf::R_AARCH64_CALL26 | elf::R_AARCH64_JUMP26) => (distance >> 2) as u32 & 0x03ff_ffff,
+        (Architecture::Riscv64, elf::R_RISCV_CALL_PLT) => {
+            let low = (distance as u32) << 20;
+            bytes[4..].iter_mut().zip(low.to_le_bytes()).for_each(|(byte, bits)| *byte |= bits);
+            (distance + 0x800) as u32 & !0xfff
+        }
         // The assembler fills these in and keeps them as well.
         (
             Architecture::Riscv64,

@@ -251,7 +251,7 @@ fn arithmetic(bits: u32, d: Gpr, n: Gpr, last: &[Operand], code: &mut Code) -> E
         Ok(form | d.sf() | n.or_stack()? << 5 | result?)
     };
     let extended = |m: Gpr, option: u32, count: i64| {
-        let m = m.sized(d.is_wide && option & 3 == 3)?;
+        let m = if d.is_wide { m } else { m.sized(false)? };
         with_stack(0x0b20_0000 | bits | m.or_zero()? << 16 | option << 13 | below(count, 5)? << 10)
     };
     // A negative immediate turns an addition into a subtraction, and the other way round.
@@ -259,7 +259,8 @@ fn arithmetic(bits: u32, d: Gpr, n: Gpr, last: &[Operand], code: &mut Code) -> E
         let bits = if value < 0 { bits ^ SUBTRACTS } else { bits };
         with_stack(IMMEDIATE | bits | shift | below(value.wrapping_abs(), 1 << 12)? << 10)
     };
-    let (has_stack, no_extension) = (d.is_stack || n.is_stack, 2 + u32::from(d.is_wide));
+    // Beside the stack pointer, a plain register is written as `uxtw` or `uxtx`.
+    let (has_stack, whole) = (d.is_stack || n.is_stack, |m: Gpr| 2 + u32::from(m.is_wide));
     match *last {
         [Immediate(value)] if value != 0 && value % (1 << 12) == 0 => immediate(value >> 12, SHIFTS_BY_12),
         [Immediate(value)] | [Immediate(value), Operand::Shift(Shift::Lsl, 0)] => immediate(value, 0),
@@ -273,8 +274,8 @@ fn arithmetic(bits: u32, d: Gpr, n: Gpr, last: &[Operand], code: &mut Code) -> E
             immediate(0, SHIFTS_BY_12)
         }
         [Int(m), Extend(option, count)] => extended(m, option, count.unwrap_or(0)),
-        [Int(m)] if has_stack => extended(m, no_extension, 0),
-        [Int(m), Operand::Shift(Shift::Lsl, count)] if has_stack => extended(m, no_extension, count),
+        [Int(m)] if has_stack => extended(m, whole(m), 0),
+        [Int(m), Operand::Shift(Shift::Lsl, count)] if has_stack => extended(m, whole(m), count),
         [_, Operand::Shift(Shift::Ror, _)] => Err(UNKNOWN),
         [Int(m), ref shift @ ..] => shifted(0x0b00_0000 | bits, [d, n, m], shift),
         _ => Err(UNKNOWN),

@@ -99,3 +99,51 @@ pub(super) fn field(kind: RelocationType, at: u64, target: u64) -> Encoded {
         _ => in_page(LOW_OFFSETS.iter().position(|&low| low == kind).ok_or("only a linker can fill this in")?),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The expected words are those of the GNU linker, for instructions from address 0x400000 on.
+    #[test]
+    fn fields_are_those_of_a_linker() {
+        let cases = [
+            (elf::R_AARCH64_JUMP26, 0x1400_0000, 0x3f_9abc, 0x17ff_e6af),
+            (elf::R_AARCH64_CALL26, 0x9400_0000, 0x4a_bcd8, 0x9402_af35),
+            (elf::R_AARCH64_CONDBR19, 0x5400_0000, 0x4a_bcd8, 0x5455_e680),
+            (elf::R_AARCH64_TSTBR14, 0x3608_0000, 0x3f_9abc, 0x360c_d580),
+            (elf::R_AARCH64_LD_PREL_LO19, 0x5800_0000, 0x4a_bcd8, 0x5855_e640),
+            (elf::R_AARCH64_ADR_PREL_LO21, 0x1000_0000, 0x31_2347, 0x7089_1980),
+            (elf::R_AARCH64_ADR_PREL_PG_HI21, 0x9000_0000, 0x1234_5ab0, 0xb008_fa20),
+            (elf::R_AARCH64_ADD_ABS_LO12_NC, 0x9100_0000, 0x1234_5ab0, 0x912a_c000),
+            (LOW_OFFSETS[0], 0x3940_0000, 0x1234_5ab0, 0x396a_c000),
+            (LOW_OFFSETS[1], 0x7940_0000, 0x1234_5ab0, 0x7955_6000),
+            (LOW_OFFSETS[2], 0xb940_0000, 0x1234_5ab0, 0xb94a_b000),
+            (LOW_OFFSETS[3], 0xf940_0000, 0x1234_5ab0, 0xf945_5800),
+            (LOW_OFFSETS[4], 0x3dc0_0000, 0x1234_5ab0, 0x3dc2_ac00),
+            (elf::R_AARCH64_ADR_GOT_PAGE, 0x9000_0000, 0x1234_5ab0, 0xb008_fa20),
+            (elf::R_AARCH64_LD64_GOT_LO12_NC, 0xf940_0000, 0x1234_5ab0, 0xf945_5800),
+        ];
+        for (at, (kind, word, target, linked)) in (0x40_0000..).step_by(4).zip(cases) {
+            assert_eq!(field(kind, at, target).map(|field| word | field), Ok(linked), "{kind:x}");
+        }
+    }
+
+    #[test]
+    fn a_target_that_does_not_fit_is_refused() {
+        let reaches = [
+            (elf::R_AARCH64_TSTBR14, 15),
+            (elf::R_AARCH64_CONDBR19, 20),
+            (elf::R_AARCH64_CALL26, 27),
+            (elf::R_AARCH64_ADR_GOT_PAGE, 32),
+        ];
+        let at = 1 << 40;
+        for (kind, bits) in reaches {
+            let (first, end) = (at - (1 << bits), at + (1 << bits));
+            let fits = [first - 4, first, end - 4, end].map(|target| field(kind, at, target).is_ok());
+            assert_eq!(fits, [false, true, true, false], "{kind:x}");
+        }
+        assert!(field(LOW_OFFSETS[4], at, at + 8).is_err());
+        assert!(field(elf::R_AARCH64_TLSDESC_ADD_LO12, at, at).is_err());
+    }
+}

@@ -50,6 +50,7 @@ pub(super) fn encode(mnemonic: &[u8], operands: &[Operand]) -> Result<Option<u32
             COPY | d.sf() >> 1 | place(n) | 5 << 11 | n.number << 5 | d.or_zero()?
         }
         (b"umov" | b"mov", &[Int(d), Operand::Element(n)]) => {
+            require(mnemonic == b"umov" || n.size >= 2)?;
             COPY | d.sf() >> 1 | place(n) | 7 << 11 | n.number << 5 | d.sized(n.size == 3)?.or_zero()?
         }
         (b"fmov", &[Simd(d), Float(value)]) => {
@@ -106,7 +107,6 @@ fn shifted_byte(mnemonic: &[u8], d: Fpr, value: i64, shift: &[Operand]) -> Encod
         (2, Shift::Msl, 1 | 2) if !combines => 0xc | (count - 1),
         _ => return Err(MIXED_SIZES),
     };
-    let is_signed_byte = d.shape.size == 0 && (-128..0).contains(&value);
-    let byte = below(if is_signed_byte { value + 256 } else { value }, 256)?;
+    let byte = below(if (-128..0).contains(&value) { value + 256 } else { value }, 256)?;
     Ok(constant(if inverts { OP } else { 0 }, cmode, byte, d))
 }

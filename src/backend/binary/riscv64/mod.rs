@@ -53,8 +53,10 @@ impl Writer<'_> {
 impl RiscV64 {
     /// The state is a stack of bits, whose lowest says that compression is not as this encoder has it by default.
     fn option(&self, tokens: &[Token], state: &mut u64) -> Result<(), Unencodable> {
-        let [Token::Word(option)] = tokens else { return Err(UNKNOWN) };
+        let [Token::Word(option), rest @ ..] = tokens else { return Err(UNKNOWN) };
         *state = match option.as_bytes() {
+            b"arch" if rest.chunks(3).all(adds_known_extension) => *state,
+            _ if !rest.is_empty() => return Err("the encoder knows no such option"),
             b"push" => *state << 1 | *state & 1,
             b"pop" => *state >> 1,
             b"rvc" => *state & !1 | u64::from(!self.compresses),
@@ -64,6 +66,12 @@ impl RiscV64 {
         };
         Ok(())
     }
+}
+
+/// Such as `, +zbb`, which the assembler needs before it takes those instructions. They are always taken here.
+fn adds_known_extension(tokens: &[Token]) -> bool {
+    let [Token::Punct(b','), Token::Punct(b'+'), Token::Word(name)] = tokens else { return false };
+    matches!(name.as_bytes(), b"zba" | b"zbb" | b"zbs" | b"zicond")
 }
 
 impl Encoder for RiscV64 {

@@ -70,3 +70,44 @@ pub(super) fn patch(kind: RelocationType, bytes: &mut [u8], at: u64, target: u64
         _ => Err("only a linker can fill this in"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn patched(kind: RelocationType, words: u64, at: u64, target: u64) -> Result<u64, Unencodable> {
+        let mut bytes = words.to_le_bytes();
+        patch(kind, &mut bytes, at, target).map(|()| u64::from_le_bytes(bytes))
+    }
+
+    /// The expected words are those of the GNU linker.
+    #[test]
+    fn fields_are_those_of_a_linker() {
+        assert_eq!(patched(elf::R_RISCV_JAL, 0x6f, 0x40_0000, 0x3f_9abc), Ok(0xabdf_906f));
+        let cases = [
+            (elf::R_RISCV_CALL_PLT, 0x0000_80e7_0000_0097, 0x40_0004, 0xaac0_80e7_11f4_6097),
+            (elf::R_RISCV_PCREL_HI20, 0x0000_0517, 0x40_000c, 0x11f4_6517),
+            (elf::R_RISCV_GOT_HI20, 0x0000_0517, 0x40_000c, 0x11f4_6517),
+            (elf::R_RISCV_PCREL_LO12_I, 0x0005_0513, 0x40_000c, 0xaa45_0513),
+            (elf::R_RISCV_PCREL_LO12_S, 0x00a5_3023, 0x40_000c, 0xaaa5_3223),
+            (elf::R_RISCV_HI20, 0x0000_0537, 0x40_0018, 0x1234_6537),
+            (elf::R_RISCV_LO12_I, 0x0005_0513, 0x40_001c, 0xab05_0513),
+            (elf::R_RISCV_LO12_S, 0x00a5_3023, 0x40_0020, 0xaaa5_3823),
+        ];
+        for (kind, words, at, linked) in cases {
+            assert_eq!(patched(kind, words, at, 0x1234_5ab0), Ok(linked), "{kind:x}");
+        }
+    }
+
+    #[test]
+    fn a_target_that_does_not_fit_is_refused() {
+        let at = 1 << 40;
+        // The low half is signed, so the reach of a pair is not centred on it.
+        for (kind, bits, centre) in [(elf::R_RISCV_JAL, 20, at), (elf::R_RISCV_CALL_PLT, 31, at - 2048)] {
+            let (first, end) = (centre - (1 << bits), centre + (1 << bits));
+            let fits = [first - 2, first, end - 2, end].map(|target| patched(kind, 0, at, target).is_ok());
+            assert_eq!(fits, [false, true, true, false], "{kind:x}");
+        }
+        assert!(patched(elf::R_RISCV_TPREL_HI20, 0, at, 0).is_err());
+    }
+}
