@@ -6,7 +6,7 @@ use super::sys::{Pages, WritablePages};
 use super::{CodeMap, Error};
 use crate::backend::binary::Reach;
 use crate::backend::binary::image::{Image, Location, Referent, Relocation};
-use crate::rtl::{Globals, HashMap, IndexMap, Linkage, SymbolKind};
+use crate::rtl::{Data, Globals, HashMap, IndexMap, Linkage, SymbolKind};
 
 /// Code that jumps to the address in the word after it. It changes only a register that a linker's stubs may.
 const STUB: &[u32] = if cfg!(target_arch = "aarch64") {
@@ -20,6 +20,8 @@ const STUB: &[u32] = if cfg!(target_arch = "aarch64") {
     &[0x0002_25ff, 0x0b0f_0000]
 };
 const STUB_CODE_SIZE: usize = size_of_val(STUB);
+
+const TOO_FAR: &str = "its address, or the distance to it, does not fit in the field that refers to it";
 
 /// A module in memory, ready to run.
 pub(super) struct Linked {
@@ -59,6 +61,9 @@ pub(super) fn link(image: &Image, globals: &Globals, linker: &mut Linker<'_>) ->
     let mut exports = IndexMap::default();
     for id in globals.symbols() {
         let symbol = &globals[id];
+        if let SymbolKind::Data(data) = &symbol.kind {
+            placed.check_differences(data)?;
+        }
         if let Some(definition) = image.definitions[id]
             && symbol.linkage != Linkage::Internal
             && symbol.kind != SymbolKind::Label
@@ -210,8 +215,22 @@ impl Placed<'_> {
             }
             _ => patch(self.address_of(source.target)),
         };
-        let too_far = "its address, or the distance to it, does not fit in the field that refers to it";
-        result.map_err(|_| Error::symbol(self.needs.name(source.target), too_far))
+        result.map_err(|_| Error::symbol(self.needs.name(source.target), TOO_FAR))
+    }
+
+    /// RISC-V's relocations make a difference in two steps, each of which wraps, so they cannot tell that it does not fit.
+    fn check_differences(&self, data: &Data) -> Result<(), Error> {
+        for relocation in &data.relocations {
+            let Some(minus) = relocation.minus else { continue };
+            let ends = [relocation.symbol, minus].map(Referent::Symbol);
+            let Some(&import) = ends.iter().find(|&end| self.needs.imports.contains_key(end)) else { continue };
+            let [to, from] = ends.map(|end| self.address_of(end) as i64);
+            let difference = to.wrapping_sub(from).wrapping_add(relocation.addend);
+            if relocation.mode.wrap(difference) != difference {
+                return Err(Error::symbol(self.needs.name(import), TOO_FAR));
+            }
+        }
+        Ok(())
     }
 
     /// The relocation of the `auipc` at a label.

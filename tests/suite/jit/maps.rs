@@ -36,38 +36,48 @@ fn frames_have_their_functions_tags_and_positions() {
     }
 }
 
-#[cfg(target_arch = "x86_64")]
+fn program_counter(context: &libc::ucontext_t) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    return context.uc_mcontext.gregs[libc::REG_RIP as usize] as usize;
+    #[cfg(target_arch = "aarch64")]
+    return context.uc_mcontext.pc as usize;
+    #[cfg(target_arch = "riscv64")]
+    return context.uc_mcontext.__gregs[0] as usize;
+}
+
 #[test]
 fn a_signal_handler_finds_the_trap_site() {
-    use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-    use std::sync::{Arc, Mutex};
-
-    static MAP: Mutex<Option<Arc<loophoist::jit::CodeMap>>> = Mutex::new(None);
-    static TAGS: AtomicU32 = AtomicU32::new(0);
-    extern "C" fn skip(_: i32, _: *mut libc::siginfo_t, context: &mut libc::ucontext_t) {
-        let (next, map) = (&mut context.uc_mcontext.gregs[libc::REG_RIP as usize], MAP.lock().unwrap());
-        let site = map.as_ref().unwrap().trap(*next as usize).unwrap();
-        TAGS.store(TAGS.load(Relaxed) * 10 + site.tag, Relaxed);
-        *next = site.addresses.end as i64;
+    /// It unwinds with the tag.
+    extern "C-unwind" fn on_fault(_: i32, _: *mut libc::siginfo_t, context: &libc::ucontext_t) {
+        let address = program_counter(context);
+        panic::resume_unwind(Box::new(JIT.map_at(address).unwrap().trap(address).unwrap().tag));
     }
-    let body = "%a = load.i64 [%x] precise tag 1\n%b = mul %a, %a tag 2\nstore.i64 [%x + 8], %b precise tag 3
-        %c = udiv %b, %x precise tag 4\nreturn add %c, %a tag 5";
+    let set_action = |signal, action: libc::sigaction| unsafe {
+        let mut old = std::mem::zeroed();
+        libc::sigaction(signal, &action, &mut old);
+        (signal, old)
+    };
+    let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
+    (action.sa_sigaction, action.sa_flags) = (on_fault as *const () as usize, libc::SA_SIGINFO | libc::SA_NODEFER);
+    let text =
+        "function @traps(%from:i64, %to:i64) -> i64 {\n%a = load.i64 [%from] precise tag 1\n%b = mul %a, %a tag 2
+        store.i64 [%to], %b precise tag 3\n%c = udiv 100:i64, %a precise tag 4\nreturn add %c, %b tag 5\n}";
     for level in LEVELS {
-        let code = try_add(&JIT, &function("traps", body), level).unwrap();
-        let mut traps: Vec<u32> = code.map().sites().iter().filter(|site| site.is_trap).map(|site| site.tag).collect();
-        traps.dedup();
-        assert_eq!(traps, [1, 3, 4]);
-        *MAP.lock().unwrap() = Some(code.map().clone());
-        unsafe {
-            let [mut action, mut on_access, mut on_division]: [libc::sigaction; 3] = std::mem::zeroed();
-            (action.sa_sigaction, action.sa_flags) = (skip as *const () as usize, libc::SA_SIGINFO);
-            libc::sigaction(libc::SIGSEGV, &action, &mut on_access);
-            libc::sigaction(libc::SIGFPE, &action, &mut on_division);
-            call(&code, "traps", 0);
-            libc::sigaction(libc::SIGSEGV, &on_access, &mut action);
-            libc::sigaction(libc::SIGFPE, &on_division, &mut action);
-        }
-        assert_eq!(TAGS.swap(0, Relaxed), 134, "{level:?}");
+        let code = try_add(&JIT, text, level).unwrap();
+        let sites = code.map().sites();
+        assert!(sites.iter().any(|site| site.tag == 2) && sites.iter().all(|site| site.tag != 2 || !site.is_trap));
+        let traps = unsafe { code.function::<extern "C-unwind" fn(Option<&i64>, Option<&mut i64>) -> i64>("traps") };
+        let traps = traps.unwrap();
+        let run = |from, to| {
+            panic::catch_unwind(AssertUnwindSafe(|| traps(from, to))).map_err(|tag| *tag.downcast().unwrap())
+        };
+
+        let usual = [libc::SIGSEGV, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP].map(|signal| set_action(signal, action));
+        let [mut first, mut second] = [0; 2];
+        let outcomes =
+            [run(None, None), run(Some(&5), None), run(Some(&0), Some(&mut first)), run(Some(&5), Some(&mut second))];
+        usual.into_iter().for_each(|(signal, action)| _ = set_action(signal, action));
+        assert_eq!(outcomes, [Err(1u32), Err(3), Err(4), Ok(45)], "{level:?}");
     }
 }
 

@@ -6,9 +6,10 @@
 mod command;
 mod maps;
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
-use std::sync::{Arc, Barrier, OnceLock};
+use std::sync::{Arc, Barrier, Mutex, OnceLock};
 
 use loophoist::jit::{Code, Error, Jit, process_symbol};
 use loophoist::pipeline::Level;
@@ -144,12 +145,18 @@ fn the_resolver_is_asked_last_and_may_add_code() {
 
 #[test]
 fn library_calls_need_no_binding() {
-    let jit = Jit::new().unwrap();
+    static ASKED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let mut jit = Jit::new().unwrap();
+    jit.set_resolver(|name| {
+        ASKED.lock().unwrap().insert(name.into());
+        None
+    });
     let _own = add(&jit, &function("exp2", "return 0"));
     let fill = "%i:i64 = 0\njump head\nhead:\nstore.i8 [@bytes + %i], 7\n%i = add %i, 1
         branch (lt %i, %x), head, done\ndone:\nreturn ftos.i64 (exp2 (stof.f64 (load.i8 [@bytes + 299])))";
     let code = try_add(&jit, &("data @bytes size 300\n".to_owned() + &function("f", fill)), Level::O2).unwrap();
     assert_eq!([call(&code, "f", 299), call(&code, "f", 300)], [1, 128]);
+    assert_eq!(*ASKED.lock().unwrap(), ["exp2", "memset"].map(String::from).into());
 }
 
 #[test]
