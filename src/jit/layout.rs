@@ -14,7 +14,6 @@ use crate::backend::binary::image::{Image, Location};
 use crate::rtl::{Globals, SymbolKind};
 
 pub(super) const WORD: usize = size_of::<u64>();
-pub(super) const UNWIND_SECTION: &str = ".eh_frame";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Segment {
@@ -52,10 +51,7 @@ impl Layout {
         let place = |layout: &mut Layout, segment| {
             for &index in order.iter().filter(|&&index| segments[index] == segment) {
                 let contents = &image.sections[index];
-                // A word of zeros ends the unwinder's list.
-                let end_mark = if contents.section.name == UNWIND_SECTION { 4 } else { 0 };
-                let size = (contents.size as usize).saturating_add(end_mark);
-                layout.starts[index] = layout.reserve(size, contents.align as usize)?;
+                layout.starts[index] = layout.reserve(contents.size as usize, contents.align as usize)?;
             }
             Ok::<(), Error>(())
         };

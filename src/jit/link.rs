@@ -1,11 +1,11 @@
 //! Copies an image into fresh pages, and fills in its addresses.
 
-use super::layout::{Layout, UNWIND_SECTION, WORD};
+use super::layout::{Layout, WORD};
 use super::symbols::{Linker, THREAD_LOCAL};
 use super::sys::{Pages, WritablePages};
 use super::{CodeMap, Error};
 use crate::backend::binary::Reach;
-use crate::backend::binary::image::{Image, Location, Referent, Relocation};
+use crate::backend::binary::image::{FunctionCode, Image, Location, Referent, Relocation};
 use crate::rtl::{Data, Globals, HashMap, IndexMap, Linkage, SymbolKind};
 
 /// Code that jumps to the address in the word after it. It changes only a register that a linker's stubs may.
@@ -20,6 +20,9 @@ const STUB: &[u32] = if cfg!(target_arch = "aarch64") {
     &[0x0002_25ff, 0x0b0f_0000]
 };
 const STUB_CODE_SIZE: usize = size_of_val(STUB);
+
+/// So many zeros end the entries of `.eh_frame`.
+const END_OF_UNWIND_TABLE: u64 = 4;
 
 const TOO_FAR: &str = "its address, or the distance to it, does not fit in the field that refers to it";
 
@@ -51,7 +54,21 @@ struct Needs<'a> {
     extra: usize,
 }
 
-pub(super) fn link(image: &Image, globals: &Globals, linker: &mut Linker<'_>) -> Result<Linked, Error> {
+pub(super) fn link(
+    mut image: Image,
+    globals: &Globals,
+    linker: &mut Linker<'_>,
+    wants_unwind_tables: bool,
+) -> Result<Linked, Error> {
+    // It is known by its index, as the module may have named a section `.eh_frame` itself.
+    let unwind_section = image.sections.len();
+    if wants_unwind_tables || image.functions.iter().any(FunctionCode::is_walked) {
+        image.add_unwind_tables()?;
+    }
+    if let Some(table) = image.sections.get_mut(unwind_section) {
+        table.size += END_OF_UNWIND_TABLE;
+    }
+    let image = &image;
     let needs = Needs::find(image, globals, linker)?;
     let layout = Layout::new(image, globals, needs.extra)?;
     let mut pages = WritablePages::new(layout.size, layout.align).map_err(Error::system("map memory"))?;
@@ -77,8 +94,7 @@ pub(super) fn link(image: &Image, globals: &Globals, linker: &mut Linker<'_>) ->
     destructors.reverse();
 
     let Placed { layout, .. } = placed;
-    let unwind_section = image.sections.iter().rposition(|contents| contents.section.name == UNWIND_SECTION);
-    let unwind_table = unwind_section.map(|index| layout.section(image, index).start);
+    let unwind_table = (unwind_section < image.sections.len()).then(|| layout.section(image, unwind_section).start);
     let pages = pages.seal(layout.code, layout.constants, unwind_table).map_err(Error::system("protect memory"))?;
     Ok(Linked { pages, map, exports, constructors: [early, usual].concat(), destructors })
 }

@@ -173,11 +173,8 @@ impl Jit {
             threads: options.threads,
             for_size: options.level == Level::Os,
         };
-        let mut image = binary::assemble(module, &self.target, &backend)?;
-        if self.has_unwind_tables || image.functions.iter().any(|func| func.is_walked()) {
-            image.add_unwind_tables()?;
-        }
-        let linked = link::link(&image, &module.globals, &mut linker)?;
+        let image = binary::assemble(module, &self.target, &backend)?;
+        let linked = link::link(image, &module.globals, &mut linker, self.has_unwind_tables)?;
         if let Some(perf_map) = &self.perf_map {
             perf_map.write(linked.map.functions())?;
         }
