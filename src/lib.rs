@@ -1,51 +1,64 @@
-//! A loop optimiser at the register-transfer level, for compilers, JITs and shader backends that
-//! have their own code generator.
+//! A loop optimiser at the register-transfer level, for compilers, JITs and shader backends.
 //!
-//! Hand over what your backend has, with registers set many times, hard registers and opcodes of
-//! your own. Describe the machine in a small file. Get back the same kind of code, with faster loops,
-//! your tag on each instruction, and a reason for every decision.
+//! Hand over what you have, with registers set many times, hard registers and opcodes of your own. Get back faster
+//! loops, your tag on each instruction, and a reason for every decision: as the same kind of code for your own
+//! backend, or as assembly, an object or a function to call.
+//!
+//! # The front door
+//!
+//! Most programs need only the [`prelude`]. Build a module, choose a target, and optimise:
 //!
 //! ```
-//! use loophoist::pipeline::{self, Options};
-//! use loophoist::rtl;
-//! use loophoist::target::Target;
+//! use loophoist::prelude::*;
 //!
-//! let mut module = rtl::parse(
-//!     "rtl 1
-//!      function @f(%a:i32, %b:i32, %n:i32) -> i32 {
-//!        %sum = 0
-//!        jump head
-//!      head:
-//!        %sum = xor (add %sum, (mul %a, %b)), %n
-//!        %n = sub %n, 1
-//!        branch (gt %n, 0), head, exit
-//!      exit:
-//!        return %sum
-//!      }",
-//! )?;
-//! let mut options = Options::default();
+//! // for (i = 0; i < n; i++) sum = (sum ^ x * y) + i;
+//! let mut module = Module::default();
+//! let mut b = Builder::new(&mut module, "mix", &[Mode::I32]);
+//! let [x, y, n] = ["x", "y", "n"].map(|name| b.param(Mode::I32, name));
+//! let [sum, i] = ["sum", "i"].map(|name| b.variable(Mode::I32, name));
+//! b.set(sum, 0);
+//! let counting = b.begin_counted_loop(i, 0, n);
+//! let product = b.binary(Op::Mul, x, y);
+//! let mixed = b.binary(Op::Xor, sum, product);
+//! let next = b.binary(Op::Add, mixed, i);
+//! b.set(sum, next);
+//! b.end_loop(counting);
+//! b.ret(&[sum.into()]);
+//! b.finish()?;
+//!
+//! let mut options = Options::at_level(Level::O2);
 //! options.remarks = true;
-//! let outcome = pipeline::optimise(&mut module, &Target::builtin("riscv64")?, &options)?;
+//! let outcome = optimise(&mut module, &Target::builtin("riscv64")?, &options)?;
 //! assert!(outcome.remarks.iter().any(|remark| remark.code == "hoisted"));
 //! println!("{module}");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
+//! Then take one way out:
+//!
+//! | You want | Use | Feature |
+//! |---|---|---|
+//! | a function to call | `Jit::add_function`, which builds, optimises and loads in one step | `jit` |
+//! | assembly, or an ELF object | `backend::compile`, `backend::compile_object` | `backend`, `obj` |
+//! | code for your own backend | [`Options::select`](pipeline::Options::select), and then [`Function::layout`](rtl::Function::layout) | |
+//!
+//! `docs/embedding.md` is the guide, and `docs/jit.md` the one for a JIT. There is no global state, errors are typed
+//! values, and the same input gives the same output.
+//!
+//! # The rest, for when you need it
+//!
 //! | To | Use |
 //! |---|---|
-//! | make, read and print code | [`rtl`]: [`Builder`](rtl::Builder), [`parse`](rtl::parse), [`Module`](rtl::Module) |
-//! | describe a machine | [`target`] |
-//! | optimise | [`pipeline`] |
+//! | read and print code, or edit it by hand | [`rtl`] |
+//! | describe a machine of your own | [`target`] |
+//! | add a pass | [`OwnPass`](pipeline::OwnPass), which asks its [`Context`](passes::Context) about aliasing, dependences and ranges |
+//! | write an analysis | [`cfg`](mod@cfg), [`dataflow`], [`analysis`] |
 //! | run code, and count its cost | [`interp`] |
 //! | check a pass or a target file | [`check`] |
-//! | write a pass or an analysis | [`passes`], [`cfg`](mod@cfg), [`dataflow`], [`analysis`] |
-//!
-//! `docs/embedding.md` is the guide. There is no global state, errors are typed values, and the
-//! same input gives the same output.
 //!
 //! # Features
 //!
-//! With `default-features = false` you get all of the above.
+//! With `default-features = false` you get the optimiser, the interpreter and the checks.
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -79,6 +92,19 @@ pub mod report;
 pub mod rtl;
 pub mod source;
 pub mod target;
+
+/// The front door: what it takes to build a function, optimise it and, with the `jit` feature, call it.
+pub mod prelude {
+    #[cfg(all(feature = "jit", unix))]
+    #[doc(no_inline)]
+    pub use super::jit::Jit;
+    #[doc(no_inline)]
+    pub use super::{
+        pipeline::{Level, Options, optimise},
+        rtl::{Builder, Cond, Effects, Flags, Mem, Mode, Module, Op},
+        target::Target,
+    };
+}
 
 /// Runs the guide's examples as tests.
 #[cfg(doctest)]

@@ -42,7 +42,8 @@ pub struct Case {
 
 impl Case {
     /// Case `number` of a seed. It mostly runs a whole pipeline, and otherwise passes in a random
-    /// order; settings are random too. Whatever `fixed` says of passes and settings holds for it.
+    /// order; settings are random too. Whatever `fixed` says of passes and settings holds for it, and the passes
+    /// that were added to `fixed` take part.
     pub fn generate(seed: u64, number: u64, target: &Target, fixed: &pipeline::Options) -> Case {
         let mut random = Random::new(seed, number);
         let has_simd = target.simd_bytes() > 0 || (fixed.simd && target.default_cpu().is_some());
@@ -72,9 +73,11 @@ impl Case {
                 1..7 => options.passes = Some(random_order(&mut random)),
                 _ => {}
             }
+            if let Some(passes) = &mut options.passes {
+                fixed.own_passes().for_each(|&own| passes.insert(random.below(passes.len() + 1), own));
+            }
         }
-        let passes = fixed.passes.as_deref().unwrap_or(PASSES);
-        for setting in GENERAL_SETTINGS.iter().chain(passes.iter().flat_map(|pass| pass.settings)) {
+        for setting in GENERAL_SETTINGS.iter().chain(fixed.candidates().flat_map(|pass| pass.settings)) {
             if random.percent(12) && fixed.settings.iter().all(|(key, _)| key != setting.key) {
                 options.settings.set(setting, random_value(&mut random, setting));
             }
@@ -128,7 +131,7 @@ impl Case {
             }
         };
         let guilty =
-            self.options.passes.as_deref().unwrap_or(PASSES).iter().find(|pass| Some(pass.name) == failure.pass);
+            self.options.candidates().find(|pass| Some(pass.name) == failure.pass);
         let passes = if failure.pass == Some(BACKEND) { Some(Vec::new()) } else { guilty.map(|&pass| vec![pass]) };
         simplify(&|case| (case.module, case.options.passes) = (failure.input.clone(), passes.clone()));
         simplify(&|case| case.options.level = Level::O2);
@@ -167,7 +170,7 @@ impl Case {
 }
 
 fn all_settings(options: &pipeline::Options) -> impl Iterator<Item = &'static Setting> {
-    let passes = PASSES.iter().chain(options.passes.iter().flatten());
+    let passes = options.known_passes().chain(options.passes.iter().flatten());
     GENERAL_SETTINGS.iter().chain(passes.flat_map(|pass| pass.settings))
 }
 

@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::compare::{Baseline, Program};
 use super::{CheckOptions, Comparison, Difference, compare};
 use crate::passes::module::{arguments, dead_functions};
-use crate::pipeline::{self, Compilation, Observer, PASSES, Phase, optimise, optimise_observed};
+use crate::pipeline::{self, Compilation, Observer, Phase, optimise, optimise_observed};
 use crate::rtl::{Function, Globals, Module, verify_function};
 use crate::target::Target;
 
@@ -179,8 +179,7 @@ impl<'a> History<'a> {
 
     /// Tries each pass on the functions that were not finished, to see which panics in the same way.
     fn find_panic(&self, from: usize, options: &pipeline::Options, message: &str) -> Option<(usize, &'static str)> {
-        let passes = options.passes.as_deref().unwrap_or(PASSES);
-        let mut suspects = (from..self.versions.len()).flat_map(|index| passes.iter().map(move |pass| (index, pass)));
+        let mut suspects = (from..self.versions.len()).flat_map(|index| options.candidates().map(move |pass| (index, pass)));
         let (index, pass) = suspects.find(|&(index, &pass)| {
             let functions = vec![self.version(index, usize::MAX).clone()];
             let mut module = Module { globals: self.original.globals.clone(), functions };

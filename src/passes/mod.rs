@@ -1,5 +1,5 @@
-//! The passes, and what one needs in order to be written: a [`Pass`] constant, its [`Setting`]s,
-//! and a [`Context`] for analyses, statistics and [`Remark`]s.
+//! The passes, and what one needs in order to be written: a [`Pass`] constant or an
+//! [`OwnPass`](crate::pipeline::OwnPass), its [`Setting`]s, and a [`Context`] for analyses, statistics and [`Remark`]s.
 
 pub(crate) mod collector;
 mod framework;
@@ -17,6 +17,7 @@ pub(crate) mod vector;
 pub(crate) use framework::claim;
 pub(crate) use framework::context::Work;
 pub use framework::context::{Context, Statistics};
+pub use framework::queries::{Dependence, Overlap};
 pub use framework::remark::{Choice, ChoiceNode, ClassPressure, InstSite, LoopSite, Remark, Verdict};
 pub(crate) use framework::rule;
 pub use framework::setting::{Setting, SettingKind, Settings};

@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use super::audit::{Snapshot, audit};
 use super::options::LIMIT;
-use super::{Dump, Error, Level, Options, Outcome, SCHEDULE, Stage, Step};
+use super::own::{Turn, Turns};
+use super::{Dump, Error, Form, Level, Options, Outcome, Stage, Step};
 use crate::analysis::call_graph::CallGraph;
 use crate::analysis::memory::infer_effects_and_regions;
 use crate::cfg::LoopForest;
@@ -114,7 +115,7 @@ impl<'a> Compilation<'a> {
         mut observer: Option<Observer<'_>>,
     ) -> Result<ControlFlow<()>, Error> {
         let result = match phase {
-            Phase::Inline => {
+            Phase::Inline => self.own_passes_at_start(module, &mut observer).and_then(|()| {
                 module.functions.iter_mut().for_each(list_references);
                 self.graph = self.call_graph(module);
                 self.infer_effects(module);
@@ -122,7 +123,7 @@ impl<'a> Compilation<'a> {
                     self.drop_inline_only(module);
                     self.answer_object_sizes(module)
                 })
-            }
+            }),
             Phase::Interfaces => self.change_interfaces(module, &mut observer).map(|()| self.infer_effects(module)),
             Phase::Functions => self.functions(&module.globals, &mut module.functions, observer, |_, _| ()).map(drop),
         };
@@ -283,10 +284,13 @@ impl Run<'_, '_> {
         if self.func.has_lifetimes() {
             self.pass(if options.enables(&share_slots::PASS) { &share_slots::PASS } else { &share_slots::FORGET })?;
         }
+        let own = options.turns()?;
+        self.own_passes(&own, Turn::AfterModule, Form::Any)?;
         match &options.passes {
             Some(passes) => _ = self.passes(passes)?,
-            None => self.stages(options.schedule.as_deref().unwrap_or(SCHEDULE))?,
+            None => self.stages(options.stages(), &own)?,
         }
+        self.own_passes(&own, Turn::End, Form::Selected)?;
         if options.select && !self.func.selected {
             self.pass(&select::PASS)?;
         }
@@ -298,10 +302,11 @@ impl Run<'_, '_> {
         doubt_progress_in_irreducible_cycles(self.func, &flow.loops);
     }
 
-    pub(super) fn stages(&mut self, stages: &[Stage]) -> Result<(), Stop> {
+    pub(super) fn stages(&mut self, stages: &[Stage], own: &Turns<'_>) -> Result<(), Stop> {
         let backend_follows = self.options.select && self.cx.target.abi().is_some();
         let (mut had_loops, mut had_checks) = (None, None);
-        for stage in stages {
+        for (index, stage) in stages.iter().enumerate() {
+            self.own_passes(own, Turn::Before(index), stage.needs)?;
             let is_skipped = stage.from > self.options.level
                 || stage.for_embedders && backend_follows
                 || stage.for_lanes && !self.func.has_lane_regs()
@@ -311,12 +316,13 @@ impl Run<'_, '_> {
             if !is_skipped && self.passes(stage.passes)? {
                 self.passes(stage.follow_up)?;
             }
+            self.own_passes(own, Turn::After(index), stage.leaves)?;
         }
         Ok(())
     }
 
     /// Runs those that are enabled and may have work, and returns whether any reported a change.
-    fn passes(&mut self, passes: &[Pass]) -> Result<bool, Stop> {
+    pub(super) fn passes(&mut self, passes: &[Pass]) -> Result<bool, Stop> {
         let options = self.options;
         let is_disabled = |pass: &Pass| options.disables(pass);
         let mut reported = false;
@@ -331,8 +337,9 @@ impl Run<'_, '_> {
     }
 
     /// Returns whether the pass reported a change. Giving loops their preheaders is none of its own.
-    fn pass(&mut self, pass: &Pass) -> Result<bool, Stop> {
-        self.pass_as(pass, &mut |func, cx| (pass.run)(func, cx))
+    pub(super) fn pass(&mut self, pass: &Pass) -> Result<bool, Stop> {
+        let options = self.options;
+        self.pass_as(pass, &mut |func, cx| options.work(pass, func, cx))
     }
 
     /// The same, with `work` in place of the pass's own function.

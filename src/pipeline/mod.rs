@@ -4,6 +4,7 @@ mod audit;
 mod driver;
 mod module_stage;
 mod options;
+mod own;
 mod schedule;
 mod table;
 
@@ -13,6 +14,7 @@ use std::time::Duration;
 pub(crate) use driver::{Compilation, Observer, Phase};
 pub use driver::{optimise, optimise_observed};
 pub use options::{GENERAL_SETTINGS, Level, Options, find_pass};
+pub use own::{Anchor, OwnPass};
 pub use schedule::{Form, SCHEDULE, Stage};
 pub use table::PASSES;
 
@@ -49,6 +51,14 @@ pub enum Error {
         value: String,
         /// What it takes.
         expected: String,
+    },
+    /// A pass of the embedder's own has no place, or no name to itself.
+    #[error("cannot add pass `{name}`: {cause}")]
+    OwnPass {
+        /// Its name.
+        name: &'static str,
+        /// What stands in the way.
+        cause: String,
     },
     /// The input does not verify.
     #[error("the input is not valid RTL: {0}")]

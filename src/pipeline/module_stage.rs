@@ -248,7 +248,7 @@ fn clean_up(run: &mut Run<'_, '_>) -> Result<(), Stop> {
         return Ok(());
     }
     run.doubt_progress();
-    run.stages(CLEAN_UP)
+    run.stages(CLEAN_UP, &[])
 }
 
 /// Reads a function's edges afresh, and forgets those of the callees that it no longer needs.

@@ -1,6 +1,6 @@
 //! What to run, and what to report about it.
 
-use super::{Error, PASSES, Stage};
+use super::{Anchor, Error, OwnPass, PASSES, Stage};
 use crate::passes::{Context, Pass, Setting, Settings};
 use crate::source::nearest;
 
@@ -55,6 +55,8 @@ pub struct Options {
     pub print_after: Vec<&'static str>,
     /// How many functions to optimise at once, with the `parallel` feature; 0 means 1.
     pub threads: usize,
+    /// See [`Options::add_pass`].
+    pub(crate) own: Vec<(Anchor, OwnPass)>,
 }
 
 impl Options {
@@ -63,16 +65,20 @@ impl Options {
         Options { level, ..Options::default() }
     }
 
-    /// Runs just the built-in passes with these names, in this order.
+    /// Runs just the passes with these names, in this order.
     pub fn only<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) -> Result<(), Error> {
-        self.passes = Some(names.into_iter().map(|name| find_pass(name).copied()).collect::<Result<_, _>>()?);
+        self.passes = Some(names.into_iter().map(|name| self.find_pass(name).copied()).collect::<Result<_, _>>()?);
         Ok(())
     }
 
-    /// Leaves out a built-in pass, and those of its family.
+    /// Leaves out a pass, and those of its family.
     pub fn disable(&mut self, name: &str) -> Result<(), Error> {
-        self.disabled.push(find_pass(name)?.name);
+        self.disabled.push(self.find_pass(name)?.name);
         Ok(())
+    }
+
+    pub(super) fn find_pass(&self, name: &str) -> Result<&Pass, Error> {
+        find_among(self.known_passes(), name)
     }
 
     pub(super) fn disables(&self, pass: &Pass) -> bool {
@@ -85,8 +91,9 @@ impl Options {
         !self.disables(pass) && self.passes.as_ref().map_or(self.level > Level::O0, is_listed)
     }
 
-    /// Gives a setting of a built-in pass a value, as `--set KEY=VALUE` does.
+    /// Gives a setting of a pass a value, as `--set KEY=VALUE` does.
     pub fn set(&mut self, key: &str, value: &str) -> Result<(), Error> {
+        let all_settings = || GENERAL_SETTINGS.iter().chain(self.known_passes().flat_map(|pass| pass.settings));
         let setting = all_settings().find(|setting| setting.key == key).ok_or_else(|| Error::UnknownSetting {
             key: key.to_owned(),
             suggestion: nearest(key, all_settings().map(|setting| setting.key)),
@@ -99,12 +106,12 @@ impl Options {
 
 /// The built-in pass with this name.
 pub fn find_pass(name: &str) -> Result<&'static Pass, Error> {
-    PASSES.iter().find(|pass| pass.name == name).ok_or_else(|| Error::UnknownPass {
-        name: name.to_owned(),
-        suggestion: nearest(name, PASSES.iter().map(|pass| pass.name)),
-    })
+    find_among(PASSES.iter(), name)
 }
 
-fn all_settings() -> impl Iterator<Item = &'static Setting> {
-    GENERAL_SETTINGS.iter().chain(PASSES.iter().flat_map(|pass| pass.settings))
+fn find_among<'a>(passes: impl Iterator<Item = &'a Pass> + Clone, name: &str) -> Result<&'a Pass, Error> {
+    passes.clone().find(|pass| pass.name == name).ok_or_else(|| Error::UnknownPass {
+        name: name.to_owned(),
+        suggestion: nearest(name, passes.map(|pass| pass.name)),
+    })
 }

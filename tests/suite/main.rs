@@ -22,6 +22,7 @@ mod machine_code;
 #[cfg(feature = "obj")]
 mod objects;
 mod oracles;
+mod own_passes;
 mod planted_faults;
 mod properties;
 mod prover;

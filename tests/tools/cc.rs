@@ -8,13 +8,13 @@ use tempfile::TempDir;
 use super::{LOOPHOIST, stdout_of};
 
 /// A folder in which shell commands find `loophoist`, and `$CC` is `loophoist cc`.
-struct Shell(TempDir);
+pub(super) struct Shell(TempDir);
 
 const MAIN: (&str, &str) = ("main.c", "int value(void);\nint main(void) { return value() - 42; }\n");
 const VALUE: (&str, &str) = ("value.c", "int value(void) { return 42; }\n");
 
 impl Shell {
-    fn with(files: &[(&str, &str)]) -> Shell {
+    pub(super) fn with(files: &[(&str, &str)]) -> Shell {
         let shell = Shell(tempfile::tempdir().unwrap());
         files.iter().for_each(|(name, text)| std::fs::write(shell.0.path().join(name), text).unwrap());
         std::fs::create_dir(shell.0.path().join("tmp")).unwrap();
@@ -29,7 +29,7 @@ impl Shell {
         command
     }
 
-    fn run(&self, script: &str) -> String {
+    pub(super) fn run(&self, script: &str) -> String {
         stdout_of(&mut self.command(script))
     }
 

@@ -14,6 +14,7 @@ mod exceptions;
 mod explain;
 mod floats;
 mod frames;
+mod lines;
 mod linking;
 mod llvm;
 mod native;

@@ -88,8 +88,8 @@ pub(super) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub(super) fn read(text: &'a str) -> Outcome<Plan<'a>> {
-        let mut plan = Plan::default();
+    pub(super) fn read(text: &'a str, options: Options) -> Outcome<Plan<'a>> {
+        let mut plan = Plan { options, ..Plan::default() };
         plan.options.verify_each = true;
         plan.options.remarks = true;
         let mut functions_ended = 0;

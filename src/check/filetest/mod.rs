@@ -26,8 +26,14 @@ type Outcome<T = ()> = Result<T, Diagnostic>;
 /// Target files that it names are looked for in `folder`. `log` directives read `log`, which must
 /// then be the process's logger.
 pub fn run(text: &str, folder: &Path, log: &LogBuffer) -> Result<(), Diagnostic> {
+    run_with(text, folder, log, &pipeline::Options::default())
+}
+
+/// As [`run`], but the directives start from these options, and so can name the passes that
+/// [were added](pipeline::Options::add_pass) to them, and their settings.
+pub fn run_with(text: &str, folder: &Path, log: &LogBuffer, options: &pipeline::Options) -> Result<(), Diagnostic> {
     let text = &*with_line_feeds(text);
-    let plan = Plan::read(text)?;
+    let plan = Plan::read(text, options.clone())?;
     let before = match rtl::parse(text) {
         Ok(module) => module,
         Err(error) => return expect_error(plan.directives.iter(), error),
