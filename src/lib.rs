@@ -111,6 +111,10 @@ pub mod prelude {
 #[doc = include_str!("../docs/embedding.md")]
 struct EmbeddingGuide;
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/own-passes.md")]
+struct OwnPassesGuide;
+
 #[cfg(all(doctest, feature = "jit", unix))]
 #[doc = include_str!("../docs/jit.md")]
 struct JitGuide;
