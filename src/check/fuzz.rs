@@ -130,8 +130,7 @@ impl Case {
                 best = candidate;
             }
         };
-        let guilty =
-            self.options.candidates().find(|pass| Some(pass.name) == failure.pass);
+        let guilty = self.options.candidates().find(|pass| Some(pass.name) == failure.pass);
         let passes = if failure.pass == Some(BACKEND) { Some(Vec::new()) } else { guilty.map(|&pass| vec![pass]) };
         simplify(&|case| (case.module, case.options.passes) = (failure.input.clone(), passes.clone()));
         simplify(&|case| case.options.level = Level::O2);

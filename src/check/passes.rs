@@ -179,7 +179,8 @@ impl<'a> History<'a> {
 
     /// Tries each pass on the functions that were not finished, to see which panics in the same way.
     fn find_panic(&self, from: usize, options: &pipeline::Options, message: &str) -> Option<(usize, &'static str)> {
-        let mut suspects = (from..self.versions.len()).flat_map(|index| options.candidates().map(move |pass| (index, pass)));
+        let mut suspects =
+            (from..self.versions.len()).flat_map(|index| options.candidates().map(move |pass| (index, pass)));
         let (index, pass) = suspects.find(|&(index, &pass)| {
             let functions = vec![self.version(index, usize::MAX).clone()];
             let mut module = Module { globals: self.original.globals.clone(), functions };

@@ -74,6 +74,12 @@ pub(super) fn run(args: &Args) -> Status {
         module.globals.source = Some(SourceUnit::new(&source.name, directory.to_string_lossy()));
     }
     drop(source);
+    if args.lines && target.abi().is_none() {
+        return Err(Failure::new(format_args!(
+            "target `{}` has no machine code, and so no line tables",
+            target.name()
+        )));
+    }
     if wants_object && target.abi().is_none() {
         return Err(Failure::new(format_args!("target `{}` has no machine code, and so no objects", target.name())));
     }

@@ -245,7 +245,9 @@ impl Compilation<'_> {
             return Ok(());
         }
         module.functions.iter_mut().enumerate().try_for_each(|(index, func)| {
-            self.on_function(&module.globals, index, func, observer, |run| run.own_passes(&turns, Turn::Start, Form::Any))
+            self.on_function(&module.globals, index, func, observer, |run| {
+                run.own_passes(&turns, Turn::Start, Form::Any)
+            })
         })
     }
 }

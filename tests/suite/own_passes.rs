@@ -51,7 +51,8 @@ fn a_pass_runs_once_at_its_anchor_at_every_level() {
             let watch = move |func: &mut Function, cx: &mut Context<'_>| {
                 let flow = cx.flow(func);
                 let multiplies = |inst: InstId| func.show(cx.globals, inst).to_string().contains("mul");
-                let in_loop = func.all_insts().any(|(block, inst)| multiplies(inst) && flow.loops.block_depth(block) > 0);
+                let in_loop =
+                    func.all_insts().any(|(block, inst)| multiplies(inst) && flow.loops.block_depth(block) > 0);
                 log.lock().unwrap().push((name, in_loop, func.selected));
                 Changed::Nothing
             };
@@ -122,7 +123,8 @@ fn halving() -> Options {
             changed |= func.map_inst_trees(inst, |func, tree| match (func[tree].op, func[tree].operands()) {
                 (Op::SDiv, &[value, by])
                     if func.as_int(by) == Some(2)
-                        && (cx.flag(&RASH) || cx.signed_range(func, value, block).is_some_and(|it| *it.start() >= 0)) =>
+                        && (cx.flag(&RASH)
+                            || cx.signed_range(func, value, block).is_some_and(|it| *it.start() >= 0)) =>
                 {
                     func.binary_int(Op::AShr, value, 1)
                 }
@@ -163,7 +165,8 @@ fn the_checks_blame_the_pass() {
     (case.module, case.options) = (module.clone(), options);
     let (small, failure) = case.shrink(target, &failure);
     assert!(small.to_file_test("x86_64", &failure).contains("; passes: halve\n; set: halve.rash="));
-    let mut lists = (0..12).filter_map(|number| Case::generate(1, number, target, &halving()).options.passes).peekable();
+    let mut lists =
+        (0..12).filter_map(|number| Case::generate(1, number, target, &halving()).options.passes).peekable();
     assert!(lists.peek().is_some() && lists.all(|passes| passes.iter().any(|pass| pass.name == "halve")));
 
     let mut options = Options::default();
@@ -227,7 +230,7 @@ head:
     %x = load.i32 [%at] tag 1
     %k = load.i32 [%q] {read_only} tag 2
     store.i32 [%at + 8], (add %x, %k) tag 3
-    %step = add nsw %i, 1
+    %step = add.nsw %i, 1
     %next = %step
     branch (lt %step, %n), head, exit
 exit:
