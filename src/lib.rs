@@ -40,7 +40,7 @@
 //! |---|---|---|
 //! | a function to call | `Jit::add_function`, which builds, optimises and loads in one step | `jit` |
 //! | assembly, or an ELF object | `backend::compile`, `backend::compile_object` | `backend`, `obj` |
-//! | code for your own backend | [`Options::select`](pipeline::Options::select), and then [`Function::layout`](rtl::Function::layout) | |
+//! | code for your own backend | [`Options::select`](pipeline::Options::select), and then [`target::selection`] for each instruction | |
 //!
 //! `docs/embedding.md` is the guide, and `docs/jit.md` the one for a JIT. There is no global state, errors are typed
 //! values, and the same input gives the same output.

@@ -45,6 +45,18 @@ fn compare_c(machine: &str, source: &Path, flags: &[&str]) {
     compare_file(machine, &ir, &["-t", machine]);
 }
 
+/// C, C++ or Rust, as its own compiler optimises it for x86-64.
+fn compare_optimised(source: &Path) {
+    let folder = tempfile::tempdir().unwrap();
+    let ir = folder.path().join(source.file_name().unwrap()).with_extension("ll");
+    let front: &[&str] = match source.extension().is_some_and(|extension| extension == "rs") {
+        true => &["rustc", "--edition=2021", "-O", "-Ccodegen-units=1", "--emit=llvm-ir"],
+        false => &["clang-22", "-O2", "-S", "-emit-llvm"],
+    };
+    stdout_of(Command::new(front[0]).args(&front[1..]).arg(source).arg("-o").arg(&ir));
+    compare_file("x86_64", &ir, &["-t", "x86_64"]);
+}
+
 /// For the folder that `fuzz --patterns --save-samples` has filled. The test that runs the patterns calls this.
 pub(super) fn compare_pattern_samples(machine: &str, folder: &Path) {
     let mut targets = vec![Target::builtin(machine).unwrap()];
@@ -96,12 +108,13 @@ fn frames_atomics_and_thread_local_data() {
 fn every_benchmark_program() {
     let mut programs = 0;
     for folder in fs::read_dir("bench/programs").unwrap().map(|entry| entry.unwrap().path()) {
-        // Those of the first need the sources of other projects, and those of the second other front ends.
-        if !folder.is_dir() || folder.ends_with("real") || folder.ends_with("languages") {
+        // These need the sources of other projects.
+        if !folder.is_dir() || folder.ends_with("real") {
             continue;
         }
         for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
             match path.extension().and_then(|extension| extension.to_str()) {
+                Some("c" | "cpp" | "rs") if path.starts_with("bench/programs/languages") => compare_optimised(&path),
                 Some("c") => {
                     MACHINES.into_iter().for_each(|machine| compare_c(machine, &path, &[]));
                     compare_c("x86_64", &path, &["-march=x86-64-v3"]);
@@ -112,5 +125,5 @@ fn every_benchmark_program() {
             programs += 1;
         }
     }
-    assert!(programs > 190, "{programs}");
+    assert!(programs > 200, "{programs}");
 }

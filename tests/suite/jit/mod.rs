@@ -276,3 +276,17 @@ fn what_cannot_be_loaded_is_refused() {
     assert!(matches!(unfinished, Err(Error::Builder(_))));
     assert!(add(&jit, "").map().functions().is_empty());
 }
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn an_opaque_instruction_runs_the_code_that_its_target_has() {
+    let target = Target::builtin("x86_64").unwrap();
+    let target = target.with_opaque("mix", "(a:tied.i64, b:rmi) -> d:r", "subq {b}, {d}; bswap {d}").unwrap();
+    let jit = Jit::with_target(target).unwrap();
+    let body = "%y:i64 = opaque mix(%x, 5000000000:i64)\n%z:i64 = opaque mix(%y, %x)\nreturn %z";
+    let mix = |a: i64, b: i64| a.wrapping_sub(b).swap_bytes();
+    for level in LEVELS {
+        let code = try_add(&jit, &function("f", body), level).unwrap();
+        assert_eq!(call(&code, "f", 77), mix(mix(77, 5_000_000_000), 77));
+    }
+}
