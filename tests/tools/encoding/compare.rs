@@ -24,6 +24,8 @@ const LEFT_OUT: [&str; 6] = [POOL, ".eh_frame", ".gcc_except_table", ".debug", "
 /// A section's name, and how many before it have the same.
 type SectionName = (String, usize);
 
+type Sections = BTreeMap<SectionName, Contents>;
+
 #[derive(Debug, PartialEq)]
 enum Referent {
     /// A symbol that other objects can see, and the addend.
@@ -50,11 +52,17 @@ pub(super) fn assert_same(machine: &str, assembly: &str, object: &[u8], name: &s
         assembler.args((machine == "riscv64").then_some("-mno-relax")).arg("-c").arg(&source).arg("-o").arg(&theirs),
     );
 
-    let [expected, found] = [&fs::read(&theirs).unwrap(), object].map(sections);
+    let [mut expected, mut found] = [&fs::read(&theirs).unwrap(), object].map(sections);
     assert!(expected.keys().eq(found.keys()), "{name}: sections {:?}, not {:?}", found.keys(), expected.keys());
+    fs::write(&ours, object).unwrap();
+    // A RISC-V branch may reach its label only if it is itself compressed. We find that, and the assembler does not.
+    let size = |sections: &Sections| sections.values().map(|contents| contents.bytes.len()).sum::<usize>();
+    if machine == "riscv64" && size(&found) < size(&expected) {
+        disassemble(machine, &theirs, &mut expected);
+        disassemble(machine, &ours, &mut found);
+    }
     for ((section, expected), found) in expected.iter().zip(found.values()) {
         let Some((offset, what)) = difference(expected, found) else { continue };
-        fs::write(&ours, object).unwrap();
         let [theirs, ours] = [&theirs, &ours].map(|path| excerpt(machine, path, &section.0, offset));
         panic!("{name}: at {offset:#x} of {section:?}, {what}\nGNU as:\n{theirs}\nours:\n{ours}");
     }
@@ -86,6 +94,40 @@ fn difference(expected: &Contents, found: &Contents) -> Option<(u64, String)> {
     Some((key.0, format!("the relocation of type {} is {found:?}, not {expected:?}", key.1)))
 }
 
+/// Replaces the bytes of code by its disassembly, and every offset in code by a count of instructions.
+fn disassemble(machine: &str, object: &Path, sections: &mut Sections) {
+    let mut objdump = Command::new(format!("{machine}-linux-gnu-objdump"));
+    let listing = stdout_of(objdump.args(["-dz", "--no-show-raw-insn"]).arg(object));
+    let hex = |digits: &str| i64::from_str_radix(digits.trim(), 16).ok();
+    let mut starts = BTreeMap::<SectionName, Vec<i64>>::new();
+    let count_before = |starts: &[i64], offset: i64| starts.partition_point(|&start| start < offset);
+    for part in listing.split("Disassembly of section ").skip(1) {
+        let (name, lines) = part.split_once(":\n").unwrap();
+        let name = (name.to_owned(), starts.keys().filter(|known| known.0 == name).count());
+        let lines = lines.lines().filter_map(|line| line.split_once(":\t")).filter(|line| line.1 != "nop");
+        let (own, texts): (Vec<i64>, Vec<&str>) = lines.map(|(start, text)| (hex(start).unwrap(), text)).unzip();
+        let without_addresses = |text: &&str| {
+            let text = text.split(" #").next().unwrap();
+            match text.split_once(" <").and_then(|(branch, _)| branch.rsplit_once([',', '\t'])) {
+                Some((branch, to)) => format!("{branch} {}\n", count_before(&own, hex(to).unwrap())),
+                None => format!("{text}\n"),
+            }
+        };
+        sections.get_mut(&name).unwrap().bytes = texts.iter().map(without_addresses).collect::<String>().into();
+        starts.insert(name, own);
+    }
+    let counted =
+        |name: &SectionName, offset: i64| starts.get(name).map_or(offset, |own| count_before(own, offset) as i64);
+    for (name, contents) in sections {
+        for ((offset, kind), mut referent) in std::mem::take(&mut contents.relocations) {
+            if let Referent::Local(section, offset) = &mut referent {
+                *offset = counted(section, *offset);
+            }
+            contents.relocations.insert((counted(name, offset as i64) as u64, kind), referent);
+        }
+    }
+}
+
 /// The disassembly of a section, from a few lines before an offset to a few after.
 fn excerpt(machine: &str, object: &Path, section: &str, offset: u64) -> String {
     let mut objdump = Command::new(format!("{machine}-linux-gnu-objdump"));
@@ -98,7 +140,7 @@ fn excerpt(machine: &str, object: &Path, section: &str, offset: u64) -> String {
     listing.lines().skip(before.saturating_sub(6)).take(10).collect::<Vec<_>>().join("\n")
 }
 
-fn sections(object: &[u8]) -> BTreeMap<SectionName, Contents> {
+fn sections(object: &[u8]) -> Sections {
     let file = object::File::parse(object).unwrap();
     let (mut names, mut counts) = (BTreeMap::new(), BTreeMap::<&str, usize>::new());
     for section in file.sections().filter(|section| section.size() > 0) {
