@@ -10,7 +10,7 @@ use super::lives::{Lives, terminator};
 use super::{BlockNumber, Value, Weight};
 use crate::backend::code::Code;
 use crate::dataflow::DisjointSets;
-use crate::rtl::{HashMap, IdMap};
+use crate::rtl::{HashMap, HashSet, IdMap};
 
 /// Disjoint ranges of points, each from its first to one past its last.
 #[derive(Default)]
@@ -52,28 +52,29 @@ impl Webs {
         copies.sort_by_key(|copy| Reverse(copy.0));
 
         let mut sets = DisjointSets::new();
-        // The life of each web that has several values.
+        // The life of each web that has been compared.
         let mut joined: HashMap<Value, Ranges> = HashMap::default();
-        let mut listed = Vec::new();
+        // Webs only grow, so two that interfere need not be compared again.
+        let mut interfering = HashSet::default();
         for (_, from, to) in copies {
             let ends = [from, to].map(|vreg| sets.find(Value::of(vreg)));
             let length = |web: &Value| joined.get(web).map_or(lives.of(*web).len(), |life| life.0.len());
             let [small, large] = if length(&ends[0]) < length(&ends[1]) { ends } else { [ends[1], ends[0]] };
-            if small == large || length(&small) == 0 {
+            let pair = (small.min(large), small.max(large));
+            if small == large || length(&small) == 0 || interfering.contains(&pair) {
                 continue;
             }
             let own = |value: Value| lives.of(value).iter().map(|stretch| (stretch.start, stretch.end));
-            listed.clear();
-            match joined.get(&small) {
-                Some(life) => listed.extend(life.0.iter().map(|(&start, &end)| (start, end))),
-                None => listed.extend(own(small)),
-            }
-            let life = joined.entry(large).or_insert_with(|| Ranges(own(large).collect()));
-            if !listed.iter().any(|&range| life.overlaps(range)) {
-                life.extend(listed.iter().copied());
-                joined.remove(&small);
+            let [small_life, mut life] =
+                [small, large].map(|web| joined.remove(&web).unwrap_or_else(|| Ranges(own(web).collect())));
+            if small_life.0.iter().any(|(&start, &end)| life.overlaps((start, end))) {
+                interfering.insert(pair);
+                joined.insert(small, small_life);
+            } else {
+                life.extend(small_life.0.into_iter());
                 sets.join(large, small);
             }
+            joined.insert(large, life);
         }
         let mut leaders = IdMap::filled(code.num_vregs(), Value::new(0));
         (0..code.num_vregs()).map(Value::new).for_each(|value| leaders[value] = sets.find(value));
