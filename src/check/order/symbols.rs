@@ -11,7 +11,7 @@
 
 use smallvec::SmallVec;
 
-use super::region::{FARTHEST_TEST, Region, Site};
+use super::region::{FARTHEST_TEST, Region, Site, start_of};
 use crate::cfg::LoopId;
 use crate::check::prove::logic::{Facts, Node, Term, Terms};
 use crate::check::prove::{Value, operate};
@@ -221,7 +221,7 @@ impl Symbols<'_> {
             Def::Inst(inst) => {
                 func[inst].as_set().filter(|set| set.0 == info.reg).map(|(_, src)| self.tree(inst, src, view))
             }
-            Def::Merge => self.counter(id, view),
+            Def::Merge => self.counter(id, view).or_else(|| self.follower(id, view)),
             Def::Entry => None,
         };
         self.depth -= 1;
@@ -272,22 +272,50 @@ impl Symbols<'_> {
         operate(self.terms, expr.op, expr.flags, mode, &operands)
     }
 
-    /// The value of a merge at the head of one of the region's loops, if each trip adds the same to it.
-    fn counter(&mut self, merge: ValueId, view: View) -> Option<Value> {
+    /// For a merge at the head of a loop in or around the region: that loop, its first value, and what the later ones
+    /// are copies of.
+    fn recurrence(&mut self, merge: ValueId, view: View) -> Option<(LoopId, Value, ValueId)> {
         let (flow, header) = (self.region.flow, self.chains[merge].block);
-        let id = flow.loops.headed_by(header).filter(|_| self.region.root_of(header).is_some())?;
+        let id = flow.loops.headed_by(header)?;
+        if self.region.root_of(header).is_none() && !flow.loops.contains(id, start_of(self.region.claim)) {
+            return None;
+        }
         let input_from = |pred: BlockId| {
             let place = flow.cfg.preds(header).iter().position(|&each| each == pred)?;
             self.chains.merge_inputs(merge).get(place).copied()
         };
         let entering = self.region.way_into(header)?;
-        let (first, mut next) = (input_from(entering)?, input_from(flow.loops.latch(&flow.cfg, id)?)?);
-        let start = self.value(first, entering, view);
-        next = self.original(next, id);
+        let (first, next) = (input_from(entering)?, input_from(flow.loops.latch(&flow.cfg, id)?)?);
+        Some((id, self.value(first, entering, view), self.original(next, id)))
+    }
+
+    /// The value of a merge that is always what a counter was on the trip before, or would have been.
+    fn follower(&mut self, merge: ValueId, view: View) -> Option<Value> {
+        let (id, start, leader) = self.recurrence(merge, view)?;
+        if self.chains[leader].def != Def::Merge || self.chains[leader].block != self.chains[merge].block {
+            return None;
+        }
+        let trip = self.trip(id, view);
+        let [before_first, previous] = [self.terms.int(Mode::I64, -1), self.terms.offset(trip, -1)].map(|trip| {
+            let then = self.view_of_trip(view, id, trip);
+            self.counter(leader, then)
+        });
+        let (before_first, mut value) = (before_first.filter(|it| it.bits == start.bits)?, previous?);
+        for signed in [false, true] {
+            if before_first.wide[usize::from(signed)] != Some(start.extended(self.terms, signed)) {
+                value.wide[usize::from(signed)] = None;
+            }
+        }
+        let causes = [start.poison, self.unknown(Mode::I64).poison];
+        Some(Value { poison: self.terms.any(&causes), ..value })
+    }
+
+    /// The value of a merge to which each trip adds the same.
+    fn counter(&mut self, merge: ValueId, view: View) -> Option<Value> {
+        let (flow, (id, start, next)) = (self.region.flow, self.recurrence(merge, view)?);
         if next == merge {
             return Some(start);
         }
-
         let (func, Def::Inst(inst)) = (self.region.func, self.chains[next].def) else { return None };
         let (_, src) = func[inst].as_set().filter(|set| set.0 == self.chains[next].reg)?;
         let (expr, mode) = (&func[src], func[src].mode);

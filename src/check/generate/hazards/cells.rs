@@ -104,7 +104,9 @@ impl Scene<'_, '_> {
 
     /// A value that each trip loads for the next. The first may be poison, or the loop may write its cell after all.
     pub(super) fn relayed_value(&mut self) {
-        let ([cell, alias], map) = (self.aliased_cell(16, Mode::I32, 1), self.map());
+        // With a type of its own, what is stored to the cell does not keep the map from being versioned.
+        let which = self.generator.random.pick(&[1, 2, 2]);
+        let ([cell, alias], map) = (self.aliased_cell(16, Mode::I32, which), self.map());
         let (steps, is_rewritten) = (self.aliased_cell(0, Mode::I64, 0), self.generator.random.percent(50));
         let [five, seven, zero] = [5, 7, 0].map(|value| self.generator.func.int(Mode::I32, value));
         let first = if is_rewritten { five } else { self.poison(Mode::I32) };

@@ -14,7 +14,7 @@ fn volatile() -> Mem {
 }
 
 impl Scene<'_, '_> {
-    fn new_datum(&mut self, data: Data) -> (SymbolId, ExprId) {
+    pub(super) fn new_datum(&mut self, data: Data) -> (SymbolId, ExprId) {
         let generator = &mut *self.generator;
         let symbol = generator.datum(&format!("placed{}", generator.globals.symbols().len()), data);
         (symbol, generator.func.symbol_address(Mode::I64, symbol))

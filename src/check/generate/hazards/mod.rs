@@ -19,8 +19,8 @@ struct Scene<'a, 'b> {
     own: ExprId,
     /// An argument of which nothing is known.
     other: ExprId,
-    /// Two unrelated types.
-    tags: [TypeTag; 2],
+    /// Unrelated types.
+    tags: [TypeTag; 3],
 }
 
 pub(super) fn function(generator: &mut Generator<'_>) {
@@ -36,7 +36,7 @@ pub(super) fn function(generator: &mut Generator<'_>) {
         .for_each(|param| param.dereferenceable = 16);
     generator.declare_variables();
     let root = generator.globals.add_type(AliasType::new("reused", Vec::new()));
-    let tags = ["first", "second"].map(|name| {
+    let tags = ["first", "second", "third"].map(|name| {
         let id = generator.globals.add_type(AliasType::new(name, vec![(0, root)]));
         TypeTag { base: id, access: id, offset: 0 }
     });
@@ -99,16 +99,20 @@ impl Generator<'_> {
 impl Scene<'_, '_> {
     /// A pointer that is `offset` bytes into `own` on nearly every run, though no pass can tell.
     fn disguised(&mut self, offset: i64) -> ExprId {
+        let usual = self.generator.func.with_offset(self.own, offset);
+        self.nearly_always(usual)
+    }
+
+    fn nearly_always(&mut self, usual: ExprId) -> ExprId {
         let generator = &mut *self.generator;
         let (any, unlikely) =
             (generator.known[0].tree, generator.func.int(Mode::I32, generator.random.between(100, 100_000)));
-        let (is_usual, usual) =
-            (generator.func.cmp(Cond::Ne, any, unlikely), generator.func.with_offset(self.own, offset));
+        let is_usual = generator.func.cmp(Cond::Ne, any, unlikely);
         let either = generator.func.select(is_usual, usual, self.other);
         generator.compute(either)
     }
 
-    /// Elements of one of the two types.
+    /// Elements of one of the types.
     fn typed(&self, base: ExprId, mode: Mode, which: usize) -> Array {
         Array { base, mode, mem: Mem { type_tag: Some(self.tags[which]), ..Mem::default() }, length: None }
     }

@@ -7,17 +7,18 @@ use crate::interp::Memory;
 use crate::rtl::{AliasType, Cond, Effects, Flags, Inst, Mem, Mode, Op, TypeTag};
 
 impl Scene<'_, '_> {
-    /// A struct of which only the member that every trip reads need exist.
+    /// A struct of which only the member that every trip reads need exist. The argument may point at either member.
     pub(super) fn guarded_member(&mut self) {
         let member = self.tags[0].access;
         let base = self.generator.globals.add_type(AliasType::new("pair", vec![(0, member), (8, member)]));
+        let start = self.generator.random.pick(&[0, -8]);
         let mut members = [0, 8].map(|offset| Array {
-            base: self.generator.func.with_offset(self.other, offset),
+            base: self.generator.func.with_offset(self.other, start + offset),
             mode: Mode::I64,
             mem: Mem { type_tag: Some(TypeTag { base, access: member, offset: offset as u64 }), ..Mem::default() },
             length: None,
         });
-        if self.generator.random.percent(30) {
+        if start == 0 {
             members.reverse();
         }
         self.repeat(false, |scene, trip| {

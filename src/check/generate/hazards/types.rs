@@ -3,15 +3,17 @@
 
 use super::Scene;
 use crate::check::generate::memory::Array;
-use crate::rtl::{ExprId, Mode, Op};
+use crate::rtl::{Data, ExprId, Mode, Op};
 
 impl Scene<'_, '_> {
-    /// The same bytes as each of the two types.
-    fn two_views(&mut self) -> [Array; 2] {
+    /// The same bytes as each of two types. If they `may_be_declared`, they are often a datum, which keeps the second.
+    fn two_views(&mut self, may_be_declared: bool) -> [Array; 2] {
+        let is_declared = may_be_declared && self.generator.random.percent(50);
+        let base = if is_declared { self.new_datum(Data::zeroed(256, 8)).1 } else { self.own };
         let random = &mut self.generator.random;
         let (integer, float) = random.pick(&[(Mode::I32, Mode::F32), (Mode::I64, Mode::F64)]);
-        let (second, alias) = (random.pick(&[integer, float]), self.disguised(0));
-        [self.typed(self.own, integer, 0), self.typed(alias, second, 1)]
+        let (second, alias) = (random.pick(&[integer, float]), self.nearly_always(base));
+        [self.typed(base, integer, 0), self.typed(alias, second, 1)]
     }
 
     fn write_trip(&mut self, array: Array, trip: ExprId) {
@@ -22,11 +24,12 @@ impl Scene<'_, '_> {
 
     /// A cell that a loop writes on every trip or hardly ever, before or after an array that lies on it.
     pub(super) fn retyping_loop(&mut self) {
-        let [cell, array] = self.two_views();
         let is_rare = self.generator.random.percent(50);
+        let [cell, array] = self.two_views(is_rare);
         if is_rare || self.generator.random.percent(30) {
             let first = self.generator.constant(cell.mode);
-            self.write(cell, first);
+            let mem = self.generator.random.pick(&[cell.mem, array.mem, Default::default()]);
+            self.write(Array { mem, ..cell }, first);
         }
         self.repeat(!is_rare, |scene, trip| {
             let mask = scene.generator.random.pick(if is_rare { &[1, -1] } else { &[1, 3] });
@@ -44,7 +47,7 @@ impl Scene<'_, '_> {
 
     /// More values than there are registers, whose memory is given to another type before they are used.
     pub(super) fn loads_before_reuse(&mut self) {
-        let [keys, reused] = self.two_views();
+        let [keys, reused] = self.two_views(false);
         let mut loaded = Vec::new();
         for index in 0..self.generator.random.pick(&[8, 16, 16, 32]) {
             let address = self.generator.func.with_offset(keys.base, index * i64::from(keys.mode.bytes()));
@@ -71,7 +74,7 @@ impl Scene<'_, '_> {
 
     /// Loops that would read a cell as one type, between stores and loads of the type that it has.
     pub(super) fn guarded_type(&mut self) {
-        let [wrong, alias] = self.two_views();
+        let [wrong, alias] = self.two_views(true);
         for _ in 0..self.generator.random.between(2, 3) {
             let value = self.generator.constant(alias.mode);
             self.write(alias, value);
