@@ -195,26 +195,49 @@ fn versions(output: Priced<'_>, lineage: &Lineage, remarks: &IdMap<LoopId, Vec<&
     for (id, measures) in output.flow.loops.all().zip(output.measures()) {
         let header = output.flow.loops.header(id);
         let Some(original) = lineage.original(header) else { continue };
-        let (hints, remarks) = (output.func[header].hints, &remarks[original]);
+        let hints = output.func[header].hints;
+        let lanes = if hints.secondary { 1.0 } else { lanes_in_step(output, lineage, remarks, id) };
+        let remarks = &remarks[original];
         let is_here = |remark: &&&Remark| remark.site.as_ref().is_some_and(|site| site.header == header);
         let unrolled: f64 = remarks.iter().filter(is_here).filter_map(|remark| unroll_factor(remark)).product();
         // The remark is about the loop that the groups now stand in front of.
         let is_groups = hints.vectorize == VectorHint::Disable && !hints.secondary;
         let width = remarks.iter().find_map(|remark| vector_width(remark)).filter(|_| is_groups);
-        let factor = unrolled * width.unwrap_or(1.0);
+        let factor = unrolled * width.unwrap_or(1.0) * lanes;
         versions[original.index()].push(Version { id, header, is_secondary: hints.secondary, factor, measures });
     }
     versions
 }
 
+/// How many trips of the loops around it, or of itself, a loop serves at once because they were jammed or vectorised.
+fn lanes_in_step(output: Priced<'_>, lineage: &Lineage, remarks: &IdMap<LoopId, Vec<&Remark>>, id: LoopId) -> f64 {
+    let loops = &output.flow.loops;
+    // The nest that is left for the last trips has these hints too, but no domain.
+    let makes_groups = |&header: &BlockId| {
+        let hints = output.func[header].hints;
+        hints.vectorize == VectorHint::Disable && hints.alias_domain.is_some()
+    };
+    let headers = loops.ancestors(Some(id)).map(|around| loops.header(around)).filter(makes_groups);
+    let mut originals: Vec<LoopId> = headers.filter_map(|header| lineage.original(header)).collect();
+    originals.dedup();
+    let lanes = |remark: &&Remark| match (remark.pass, remark.code) {
+        ("jam", "jammed") => figure(remark, "factor"),
+        ("vectorize-outer", "vectorized") => figure(remark, "width"),
+        _ => None,
+    };
+    originals.into_iter().filter_map(|original| remarks[original].iter().find_map(lanes)).product()
+}
+
+fn figure(remark: &Remark, wanted: &str) -> Option<f64> {
+    remark.figures.iter().find(|&&(name, _)| name == wanted).map(|&(_, value)| value)
+}
+
 fn unroll_factor(remark: &Remark) -> Option<f64> {
-    let factor = remark.figures.iter().find(|&&(name, _)| name == "factor")?.1;
-    (remark.verdict == Verdict::Done).then_some(factor)
+    if remark.verdict == Verdict::Done && remark.pass != "jam" { figure(remark, "factor") } else { None }
 }
 
 fn vector_width(remark: &Remark) -> Option<f64> {
-    let width = remark.figures.iter().find(|&&(name, _)| name == "width")?.1;
-    ((remark.pass, remark.code) == ("vectorize", "vectorized")).then_some(width)
+    if (remark.pass, remark.code) == ("vectorize", "vectorized") { figure(remark, "width") } else { None }
 }
 
 /// Compilers place a loop's back edge at its `for` or `while`. Code that was inlined into the loop is passed over.

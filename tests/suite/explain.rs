@@ -128,3 +128,37 @@ fn a_vector_loop_tells_its_width_and_its_cost_for_one_trip() {
     let costs: Vec<f64> = costs.split(" -> ").map(|cost| cost.parse().unwrap()).collect();
     assert!(costs[1] < costs[0] / 2.0, "{text}");
 }
+
+#[test]
+fn lanes_in_step_share_the_cost_of_their_inner_loop() {
+    let text = r#"rtl 1
+        function @columns(%a:i64, %sums:i64) file "a.c" {
+          %i:i64 = 0
+          jump outer
+        outer:
+          %j:i64 = 0 at 1:1
+          %sum:f32 = 0.0 at 1:1
+          jump inner at 1:1
+        inner:
+          %sum = fadd %sum, load.f32 [add %a, (add (shl %j, 9), (shl %i, 2))] at 2:1
+          %j = add %j, 1 at 2:1
+          branch (lt %j, 100), inner, next at 2:1
+        next:
+          store.f32 [add %sums, (shl %i, 2)], %sum at 1:1
+          %i = add %i, 1 at 1:1
+          branch (lt %i, 128), outer, done at 1:1
+        done:
+          return
+        }"#;
+    let target = Target::builtin("x86_64").unwrap().with_cpu("x86-64").unwrap();
+    for (pass, key) in [("jam", "jam.factor"), ("vectorize-outer", "vectorize-outer.width")] {
+        let mut options = Options::default();
+        options.only(["flatten", "copy-prop", pass, "copy-prop", "cse", "dce", "simplify-cfg"]).unwrap();
+        options.set(key, "8").unwrap();
+        let shown = Explanation::new(rtl::parse(text).unwrap(), &target, &options).unwrap().to_string();
+        let inner = shown.split_once("a.c:2: loop").expect(&shown).1;
+        let costs = inner.split_once("cost per trip ").and_then(|rest| rest.1.split_once(';')).expect(&shown).0;
+        let costs: Vec<f64> = costs.split(" -> ").map(|cost| cost.parse().unwrap()).collect();
+        assert!(shown.contains(&format!("{pass}: ")) && costs[1] < costs[0], "{shown}");
+    }
+}
