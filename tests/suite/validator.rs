@@ -1,12 +1,13 @@
 //! The validator proves what the passes do, and never what the interpreter shows to be wrong.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use loophoist::cfg::Flow;
 use loophoist::check::{CheckOptions, Kinship, compare, generate, optimise_validated, prove, prove_module};
 use loophoist::passes::{Changed, Pass};
 use loophoist::pipeline::{Options, optimise};
-use loophoist::rtl::{self, BlockId, Flags, Function, Inst, InstId, InstKind, Op, Reg};
+use loophoist::rtl::{self, BlockId, Flags, Function, Inst, InstId, InstKind, Module, Op, Reg};
 use quickcheck::{Arbitrary, Gen};
 
 use crate::random::{Seed, numbers, target};
@@ -123,12 +124,14 @@ const BLUNDERS: &[(&str, Blunder)] = &[
 
 #[test]
 fn no_transformation_that_the_interpreter_refutes_is_proved() {
-    let proved = AtomicUsize::new(0);
+    let (proved, mut source) = (AtomicUsize::new(0), numbers());
+    let originals: Vec<Original> =
+        (0..100 * OF_EACH_KIND).map(|_| (Seed::arbitrary(&mut source), OnceLock::new())).collect();
     // This is the longest test, so each kind gets a thread.
     std::thread::scope(|scope| {
         for (&(name, blunder), seed) in BLUNDERS.iter().zip(1..) {
-            let proved = &proved;
-            scope.spawn(move || try_blunder(name, blunder, Gen::from_size_and_seed(40, seed), proved));
+            let (originals, proved) = (&originals, &proved);
+            scope.spawn(move || try_blunder(name, blunder, originals, Gen::from_size_and_seed(40, seed), proved));
         }
     });
     assert!(proved.into_inner() > RIGHT_EDITS, "the edits that happen to be right are not proved either");
@@ -136,17 +139,24 @@ fn no_transformation_that_the_interpreter_refutes_is_proved() {
 
 /// So many edits that happen to be right must be proved, or a prover that proves nothing would pass.
 const RIGHT_EDITS: usize = 100;
+/// So many wrong edits of each kind are tried.
+const OF_EACH_KIND: usize = 110;
 
-fn try_blunder(name: &str, blunder: Blunder, mut source: Gen, proved: &AtomicUsize) {
-    const OF_EACH_KIND: usize = 110;
+/// A module that is made when the first kind gets to it, and then serves all.
+type Original = (Seed, OnceLock<Module>);
+
+fn prepared(seed: Seed) -> Module {
+    let (mut module, mut preparation) = (generate(seed.0, seed.target()), Options::default());
+    preparation.only(["flatten", "copy-prop", "invert"].into_iter().take(seed.0 as usize % 4)).unwrap();
+    optimise(&mut module, seed.target(), &preparation).unwrap();
+    module
+}
+
+fn try_blunder(name: &str, blunder: Blunder, originals: &[Original], mut source: Gen, proved: &AtomicUsize) {
     let mut options = CheckOptions::default();
     (options.runs, options.fuel) = (8, 5000);
-    let wrong = (0..100 * OF_EACH_KIND).filter(|_| {
-        let seed = Seed::arbitrary(&mut source);
-        let (target, mut preparation) = (seed.target(), Options::default());
-        preparation.only(["flatten", "copy-prop", "invert"].into_iter().take(seed.0 as usize % 4)).unwrap();
-        let mut before = generate(seed.0, target);
-        optimise(&mut before, target, &preparation).unwrap();
+    let wrong = originals.iter().filter(|(seed, module)| {
+        let (target, before) = (seed.target(), module.get_or_init(|| prepared(*seed)));
         let mut after = before.clone();
         if blunder(&mut after.functions[0], &mut source).is_none() {
             return false;
@@ -154,7 +164,7 @@ fn try_blunder(name: &str, blunder: Blunder, mut source: Gen, proved: &AtomicUsi
         rtl::verify(&after).unwrap();
         let is_proved =
             || prove(&before.functions[0], &after.functions[0], Kinship::Edited, &before.globals, target).is_ok();
-        let Some(difference) = compare(&before, &after, target, &options).difference else {
+        let Some(difference) = compare(before, &after, target, &options).difference else {
             if proved.load(Relaxed) <= RIGHT_EDITS && is_proved() {
                 proved.fetch_add(1, Relaxed);
             }

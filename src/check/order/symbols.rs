@@ -37,6 +37,8 @@ pub(super) struct Symbols<'a> {
     chains: &'a Chains,
     pub(super) terms: &'a mut Terms,
     facts: Facts,
+    /// What is known not to be poison.
+    defined: Facts,
     variables: u32,
     /// For each view but the first: the one that it stems from, and its own loop.
     views: Vec<(View, LoopId)>,
@@ -48,8 +50,8 @@ pub(super) struct Symbols<'a> {
 
 impl<'a> Symbols<'a> {
     pub(super) fn new(region: &'a Region<'a>, terms: &'a mut Terms) -> Symbols<'a> {
-        let (facts, views, trips, values) = Default::default();
-        Symbols { region, chains: region.chains, terms, facts, variables: 0, views, trips, values, depth: 0 }
+        let (facts, defined, views, trips, values) = Default::default();
+        Symbols { region, chains: region.chains, terms, facts, defined, variables: 0, views, trips, values, depth: 0 }
     }
 
     pub(super) fn steps(&self) -> usize {
@@ -58,6 +60,16 @@ impl<'a> Symbols<'a> {
 
     pub(super) fn assume(&mut self, condition: Term) {
         self.facts.assume(self.terms, condition);
+    }
+
+    /// The solver is not told of the promises against overflow, which would crowd out the tests.
+    fn rule_out(&mut self, poison: Term) {
+        self.defined.assume(self.terms, !poison);
+        for cause in self.terms.disjuncts(poison) {
+            if !matches!(self.terms[cause], Node::Overflows { .. }) {
+                self.assume(!cause);
+            }
+        }
     }
 
     /// The number, from 0, of a loop's trip.
@@ -99,7 +111,7 @@ impl<'a> Symbols<'a> {
     pub(super) fn are_apart(&mut self, accesses: [(&Site, View); 2]) -> bool {
         let mut addresses = accesses.map(|(site, view)| {
             let address = self.tree(site.inst, site.access.address, view);
-            self.assume(!address.poison);
+            self.rule_out(address.poison);
             address.bits
         });
         let sizes = accesses.map(|(site, _)| i64::from(site.access.mode.bytes()));
@@ -258,7 +270,7 @@ impl Symbols<'_> {
         }
         let mut operands: SmallVec<[Value; 3]> = expr.operands().iter().map(|&it| self.tree(inst, it, view)).collect();
         if expr.op == Op::Freeze {
-            let (poison, choice) = (self.facts.simplify(self.terms, operands[0].poison), self.variable(mode));
+            let (poison, choice) = (self.defined.simplify(self.terms, operands[0].poison), self.variable(mode));
             return Value::defined(self.terms.select(poison, choice, operands[0].bits));
         }
         // A counter that does not wrap is better compared as the wide number that addresses are made from.
@@ -387,7 +399,7 @@ impl Symbols<'_> {
         for edge in self.edges_before(block).into_iter().rev() {
             if let Some([holds, fails]) = self.test(edge, view) {
                 self.assume(holds);
-                self.assume(!fails);
+                self.rule_out(fails);
             }
         }
     }

@@ -9,7 +9,7 @@ use crate::check::{Case, optimise_validated};
 use crate::passes::claim::{Claims, Turn};
 use crate::passes::{Changed, Context, Pass};
 use crate::pipeline::{Options, optimise_observed};
-use crate::rtl::{self, Function, Inst, InstId, InstKind, Module, Op};
+use crate::rtl::{self, Function, Globals, Inst, InstId, InstKind, Module, Op};
 use crate::target::Target;
 
 const RANDOM_FAULTS: usize = 30;
@@ -145,8 +145,9 @@ fn lose_stores(claims: &mut Claims) {
     claims.reorderings.iter_mut().for_each(|claim| claim.turns.retain(|turn| !turn.1.is_store));
 }
 
-/// Changes a constant anywhere, the guard included, or the width, or two turns.
-fn plant_at_random(claims: &mut Claims, random: &mut Random) {
+/// Changes a constant of the guard or of the original code, or the width, or two turns.
+fn plant_at_random(claims: &mut Claims, globals: &Globals, random: &mut Random) {
+    let reached: Vec<InstId> = Subject::new(claims, globals).chains.insts().collect();
     let (func, claim) = (&mut claims.func, &mut claims.reorderings[0]);
     match random.below(6) {
         0 => claim.width = claim.width.saturating_mul(2),
@@ -156,13 +157,13 @@ fn plant_at_random(claims: &mut Claims, random: &mut Random) {
         }
         _ => {
             let mut constants = Vec::new();
-            for (_, inst) in func.all_insts().filter(|&(_, inst)| claim.turns.iter().all(|turn| turn.0 != inst)) {
+            for inst in reached.into_iter().filter(|&inst| claim.turns.iter().all(|turn| turn.0 != inst)) {
                 func.for_each_leaf(&func[inst], |leaf| {
                     constants.extend(if let Op::Int(value) = leaf { Some((inst, value)) } else { None })
                 });
             }
             let (inst, old) = random.pick(&constants);
-            let new = random.pick(&[0, -old, old / 2, old - 1, old + 1, old - 4, old + 4]);
+            let new = random.pick(&[0, -4, -old, old / 2, old - 1, old + 1, old - 4, old + 4]);
             replace_constant(func, inst, [old, new]);
         }
     }
@@ -198,7 +199,7 @@ fn plant(pass: &str, setting: Option<(&str, &str)>, text: &str, constant: [i64; 
     let (mut random, mut proved, mut refuted) = (Random::new(1, 0), 0, 0);
     for _ in 0..RANDOM_FAULTS {
         let mut faulty = claims.clone();
-        (0..2).for_each(|_| plant_at_random(&mut faulty, &mut random));
+        (0..2).for_each(|_| plant_at_random(&mut faulty, &module.globals, &mut random));
         match &verdicts(&module, &faulty, &target)[0] {
             (Verdict::Proved, Verdict::Refuted(difference)) => panic!("a false claim is proved: {difference}"),
             (Verdict::Proved, _) => proved += 1,
