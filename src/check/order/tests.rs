@@ -157,7 +157,9 @@ fn plant_at_random(claims: &mut Claims, globals: &Globals, random: &mut Random) 
         }
         _ => {
             let mut constants = Vec::new();
-            for inst in reached.into_iter().filter(|&inst| claim.turns.iter().all(|turn| turn.0 != inst)) {
+            for inst in
+                reached.into_iter().filter(|&inst| func.has_inst(inst) && claim.turns.iter().all(|turn| turn.0 != inst))
+            {
                 func.for_each_leaf(&func[inst], |leaf| {
                     constants.extend(if let Op::Int(value) = leaf { Some((inst, value)) } else { None })
                 });

@@ -1,8 +1,8 @@
 //! Proves, for all inputs, that one version of a function refines another.
 //!
 //! A quick proof, in this file, serves when they have the same control flow, arithmetic and effects. Any other change is
-//! left to [`simulation`]. For the quick one, both versions are read as terms over parameters, results of effects, and merges at joins and loop
-//! heads. The proof has three parts:
+//! left to [`simulation`]. Before either, [`spills`] are undone. For the quick one, both versions are read as terms over
+//! parameters, results of effects, and merges at joins and loop heads. The proof has three parts:
 //!
 //! 1. [`layout`] pairs the blocks, and the effects in each, so that the versions run in step.
 //! 2. [`values`] shows that every input of every effect, branch and return *refines* its partner:

@@ -85,6 +85,10 @@ pub(super) fn function(generator: &mut Generator<'_>) {
             },
         );
     }
+    // The late `switch-table` has work only where a switch has been kept for vectors in vain.
+    if generator.target.simd_bytes() > 0 && generator.random.percent(60) {
+        generator.switch_in_loop();
+    }
     generator.finish();
 }
 
