@@ -19,6 +19,15 @@ fn compared(before: &str, after: &str) -> Comparison {
 }
 
 #[test]
+fn a_run_that_never_ends_may_end_only_if_its_loop_must_progress() {
+    let spinning = "jump spin; spin:; branch (eq (and %a, 1), 1), spin, done; done:; return 0";
+    let difference = compared(spinning, "return 0").difference.unwrap();
+    assert_eq!(difference.what, "before, it never ends; after, it returns");
+    assert!(compared(spinning, spinning).passed());
+    assert!(compared(&spinning.replace("spin:", "spin: must_progress"), "return 0").passed());
+}
+
+#[test]
 fn each_kind_of_difference_is_found() {
     let guarded = "branch %b, yes, no; yes:; return (udiv %a, %b); no:; return 0";
     for (before, after, what) in [
