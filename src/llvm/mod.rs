@@ -29,6 +29,7 @@ mod subjects;
 mod syntax;
 mod types;
 mod unit;
+mod unwritten;
 mod vector;
 
 use crate::rtl::{Function, Module};

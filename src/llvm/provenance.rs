@@ -8,10 +8,11 @@
 use super::flow::Flow;
 use super::frame::{Frame, Home};
 use super::intrinsic::Intrinsic;
-use super::syntax::{Body, Instruction, Local, Opcode, Operand, Value};
+use super::syntax::{Body, Header, Instruction, Local, Opcode, Operand, Value};
 use super::types::Ty;
 use super::unit::Unit;
-use crate::rtl::{Id, IdLists, Mem, Object, Op, SymbolId, SymbolKind};
+use super::unwritten::Holder;
+use crate::rtl::{Id, IdLists, Linkage, Mem, Object, Op, SymbolId, SymbolKind};
 
 /// An object that this function gets a first pointer to.
 #[derive(Clone, Copy, Debug)]
@@ -56,12 +57,16 @@ pub(super) struct Provenance {
 struct Uses {
     flows: Vec<(Value, Local)>,
     escapes: Vec<Value>,
+    /// The arguments of direct calls, each with the parameter that takes it.
+    loans: Vec<(Value, Holder)>,
+    /// The addresses of stores, and of volatile loads.
+    written: Vec<Value>,
 }
 
 impl Provenance {
     /// Follows every pointer, given the parameters. Marks the symbols that escape in `unit`.
     pub fn new(
-        body: &Body,
+        (header, body): (&Header, &Body),
         flow: &Flow,
         frame: &Frame,
         params: Vec<Root>,
@@ -85,6 +90,7 @@ impl Provenance {
                 uses.escapes.push(from);
             }
         }
+        this.note_loans(header, &uses, unit);
         for pointer in uses.escapes {
             match this.source(pointer) {
                 Source::Root(index) => this.roots[index as usize].exclusive = false,
@@ -95,12 +101,55 @@ impl Provenance {
         this
     }
 
+    /// Tells `unit` which data and parameters are written through, and which are passed on.
+    fn note_loans(&mut self, header: &Header, uses: &Uses, unit: &mut Unit) {
+        let mut params = vec![None; self.roots.len()];
+        for (index, param) in header.params.iter().enumerate() {
+            if let Source::Root(root) = self.sources[param.local.index()] {
+                params[root as usize] = Some(Holder::Param(header.symbol, index));
+            }
+        }
+        for &(pointer, param) in &uses.loans {
+            match self.source(pointer) {
+                Source::Root(root) => {
+                    self.roots[root as usize].exclusive = false;
+                    params[root as usize].into_iter().for_each(|own| unit.loans.lend(own, param));
+                }
+                Source::Symbol(symbol) => {
+                    unit.facts[symbol].is_lent = true;
+                    unit.loans.lend(Holder::Datum(symbol), param);
+                }
+                Source::Nothing | Source::Unknown => {}
+            }
+        }
+        for &pointer in uses.written.iter().chain(&uses.escapes) {
+            match self.source(pointer) {
+                Source::Root(root) => params[root as usize] = None,
+                Source::Symbol(symbol) => unit.facts[symbol].is_written = true,
+                Source::Nothing | Source::Unknown => {}
+            }
+        }
+        // Any other body may give way to another.
+        if unit.globals[header.symbol].linkage == Linkage::Internal {
+            params.into_iter().flatten().for_each(|param| unit.loans.add_reader(param));
+        }
+    }
+
     fn classify(&mut self, body: &Body, frame: &Frame, instruction: &Instruction, uses: &mut Uses) {
         let operands = body.operands_of(instruction);
         let cell = |address| frame.cell(address).map(|cell| Local::new(body.locals.len() + cell));
         let result = if instruction.ty == Ty::POINTER { instruction.result } else { None };
         let mut allocate =
             |pointer, object| self.roots.push(Root { pointer, object, exclusive: true, read_only: false });
+        match instruction.opcode {
+            Opcode::Store(_) => uses.written.push(operands[1].value),
+            Opcode::Load(access) if access.volatile => uses.written.push(operands[0].value),
+            // A copy may be volatile too, so its source counts.
+            Opcode::Intrinsic(Intrinsic::MemCopy { .. } | Intrinsic::MemSet { .. }) => {
+                uses.written.extend(pointers(operands))
+            }
+            _ => {}
+        }
         match (instruction.opcode, result) {
             // Arithmetic on null makes an address out of an integer.
             (Opcode::Address { .. }, _) if operands[0].value == Value::Zero => {}
@@ -128,6 +177,13 @@ impl Provenance {
             (Opcode::Call(site), Some(result)) if body.calls[site as usize].promises.allocates => {
                 allocate(result, Object::Allocation(result.0));
                 return uses.escapes.extend(pointers(operands));
+            }
+            (Opcode::Call(_), _)
+                if let [arguments @ .., Operand { value: Value::Address(callee, 0), .. }] = operands =>
+            {
+                let passed = arguments.iter().enumerate().filter(|(_, argument)| argument.ty == Ty::POINTER);
+                uses.loans.extend(passed.map(|(index, argument)| (argument.value, Holder::Param(*callee, index))));
+                uses.escapes.push(Value::Address(*callee, 0));
             }
             (
                 Opcode::Load(_)

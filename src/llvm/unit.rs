@@ -8,6 +8,7 @@ use super::metadata::{Metadata, Node};
 use super::source_types::SourceTypes;
 use super::syntax::{Operand, Promises, Value};
 use super::types::Types;
+use super::unwritten::{Holder, Loans};
 use super::vector::Processors;
 use super::{Fault, Result};
 use crate::rtl::{
@@ -32,6 +33,10 @@ pub(super) struct SymbolFacts {
     pub constant: bool,
     /// Its address reaches a place where it is not followed.
     pub escapes: bool,
+    /// Its address is an argument of a direct call. Only [`Loans`] follows it from there.
+    pub is_lent: bool,
+    /// Some function stores to it, or reads it as volatile.
+    pub is_written: bool,
     /// It is listed in `llvm.compiler.used`.
     pub is_used: bool,
     /// For an alias that is certain to be this symbol plus this offset, which code then names instead.
@@ -93,6 +98,7 @@ pub(super) struct Unit<'a> {
     /// The functions with an atomic operation that orders other accesses, with repeats.
     pub synchronising: Vec<SymbolId>,
     pub processors: Processors,
+    pub loans: Loans,
     helpers: [Option<SymbolId>; 2],
 }
 
@@ -114,6 +120,7 @@ impl<'a> Unit<'a> {
             initialised_bytes: 0,
             synchronising: Vec::new(),
             processors: Processors::default(),
+            loans: Loans::default(),
             helpers: [None; 2],
         }
     }
@@ -160,6 +167,7 @@ impl<'a> Unit<'a> {
     }
 
     pub fn finish(mut self, mut functions: Vec<Function>) -> Result<Module> {
+        let written = std::mem::take(&mut self.loans).written();
         for symbol in self.globals.symbols() {
             let (facts, entry) = (self.facts[symbol], &mut self.globals[symbol]);
             if let Some(offset) = facts.undeclared_at {
@@ -169,6 +177,11 @@ impl<'a> Unit<'a> {
                 data.unescaped = entry.linkage == Linkage::Internal && entry.section.is_none() && !facts.escapes;
                 // Assembly may name it.
                 data.unescaped &= !facts.is_used && !entry.retained;
+                let is_only_read = !facts.is_written && !written.contains(&Holder::Datum(symbol));
+                // Zeros would take room in the object file if they were constant.
+                data.constant |=
+                    data.unescaped && facts.is_lent && is_only_read && !data.is_zero() && !entry.thread_local;
+                data.unescaped &= !facts.is_lent;
             }
         }
         if let Some(offset) = self.wanted_labels.values().flatten().map(|(block, _)| block.offset).min() {

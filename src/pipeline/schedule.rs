@@ -7,7 +7,7 @@ use crate::passes::collector::{polls, prune};
 use crate::passes::idiom::{bit_count, bulk, bytes};
 use crate::passes::lanes::{self, CLEAN_UP};
 use crate::passes::loops::shorten;
-use crate::passes::loops::strength::{self, carry, float_counter};
+use crate::passes::loops::strength::{self, carry, carry_best, float_counter};
 use crate::passes::loops::{checks, closed_form, divide, end_flag, index_split};
 use crate::passes::loops::{dead_loop, distribute, invert, peel, unroll, unswitch, version, widen};
 use crate::passes::machine::{coalesce, contract, select};
@@ -147,7 +147,7 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::scalar(Split, &[switches::lookup::EARLY_PASS]).then(&[SIMPLIFY_CFG, COPY_PROP, fold::PASS]),
     Stage::loops(Split, &[bit_count::PASS]).then(&[TIDY, fold::PASS, SIMPLIFY_CFG]),
     // Short fixed loops go first, so that the loops around them count as innermost.
-    Stage::loops(Split, &[unroll::FULL_PASS]).then(&[COPY_PROP, fold::PASS, SIMPLIFY_CFG]),
+    Stage::loops(Split, &[unroll::FULL_PASS]).then(&[COPY_PROP, fold::PASS, implied::PASS, SIMPLIFY_CFG]),
     // Full unrolling leaves constant offsets into small arrays.
     Stage::scalar(Split, &[short_copies::PASS, split_slots::PASS]).then(&[TIDY, fold::PASS]),
     // Scalars that it frees may turn out to be constants, which make more vectors so.
@@ -174,7 +174,8 @@ pub const SCHEDULE: &[Stage] = &[
     // Versioning needs invariant bases and bounds, and frees more of them. A guard may turn out to be decided.
     Stage::loops(Split, &[version::PASS]).then(&[COPY_PROP, fold::PASS, implied::PASS, SIMPLIFY_CFG, COPY_PROP, licm::PASS]),
     Stage::loops(Split, &[promote::PASS]).then(&[COPY_PROP]),
-    Stage::loops(Split, &[unswitch::PASS]).then(&[COPY_PROP, SIMPLIFY_CFG]),
+    // A load that an invariant test guarded is now certain to run.
+    Stage::loops(Split, &[unswitch::PASS]).then(&[COPY_PROP, SIMPLIFY_CFG, licm::PASS]),
     // A store that has been made once is safe to make on the exits.
     Stage::loops(Split, &[peel::PASS]).then(&[COPY_PROP, fold::PASS, implied::PASS, SIMPLIFY_CFG, licm::PASS, promote::PASS, COPY_PROP]),
     // By now more lengths are in registers, and more loops are counted.
@@ -191,6 +192,7 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::loops(Split, &[divide::PASS]).then(AFTER_RESHAPING),
     Stage::loops(Split, &[cse::PASS, trim::PASS]),
     Stage::scalar(Split, &[if_convert::PASS]).then(&[SIMPLIFY_CFG, COPY_PROP]),
+    Stage::loops(Split, &[carry_best::PASS]).then(&[TIDY]),
     Stage::loops(Split, &[bulk::PASS]).then(&[TIDY, fold::PASS, SIMPLIFY_CFG]),
     Stage::loops(Split, &[distribute::PASS]).then(&[COPY_PROP, SIMPLIFY_CFG, COPY_PROP]),
     // Vectors need the invariants out and the body simple, and leave their counters to the passes below.
@@ -199,13 +201,14 @@ pub const SCHEDULE: &[Stage] = &[
     // Counters are chosen before partial unrolling, which then only turns steps into offsets.
     Stage::loops(Split, &[sink::PASS, carry::PASS, float_counter::PASS, widen::PASS]).then(&[TIDY]),
     Stage::loops(Split, &[strength::PASS]).then(&[TIDY]),
-    Stage::loops(Split, &[shorten::PASS]).then(&[trim::PASS]),
     Stage::loops(Split, &[unselect::PASS]).then(&[trim::PASS, SIMPLIFY_CFG, COPY_PROP]),
     // A threaded state machine is no loop that the passes above could work on.
     Stage { from: Level::O2, ..Stage::scalar(Split, &[switches::thread::PASS]) }
         .then(&[TIDY, fold::PASS, SIMPLIFY_CFG, TIDY]),
-    Stage::loops(Split, &[dead_loop::PASS, unroll::PASS]).then(&[SIMPLIFY_CFG, COPY_PROP]),
+    Stage::loops(Split, &[dead_loop::PASS, unroll::PASS]).then(&[SIMPLIFY_CFG, TIDY]),
     Stage::loops(Split, &[fold::PASS]),
+    // An unrolled hash has several steps to take as one.
+    Stage::loops(Split, &[shorten::PASS]).then(&[trim::PASS]),
     // Unrolled bodies are straight-line code too. Invariant splats are left for the last `licm`.
     Stage { from: Level::O2, ..Stage::scalar(Split, &[slp::PASS]) }.then(&[COPY_PROP]),
     Stage::scalar(Split, CLEAN_UP).on_lanes(),

@@ -52,6 +52,7 @@ pub const PASSES: &[Pass] = &[
     loops::checks::PASS,
     loops::version::PASS,
     loops::strength::carry::PASS,
+    loops::strength::carry_best::PASS,
     loops::strength::float_counter::PASS,
     loops::strength::PASS,
     loops::widen::PASS,

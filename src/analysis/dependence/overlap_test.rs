@@ -3,7 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::{Dependence, Dependences, NEAR, Reference};
-use crate::analysis::induction::Induction;
+use crate::analysis::facts::Interval;
+use crate::analysis::induction::{Atom, Induction};
 use crate::rtl::Function;
 
 /// A comparison of two spans that can be made before the loop.
@@ -56,7 +57,7 @@ impl Dependences<'_> {
                 return Err((earlier, later));
             }
             let test = self.distance_test(first, second, u32::from(!is_swapped)..=trips - 1);
-            let test = test.or_else(|| self.disjoint_test(earlier, later)).ok_or((earlier, later))?;
+            let test = test.or_else(|| self.disjoint_test(func, induction, earlier, later)).ok_or((earlier, later))?;
             match tests.iter_mut().find(|known| known.spans == test.spans) {
                 None => tests.push(test),
                 Some(known) => {
@@ -68,12 +69,40 @@ impl Dependences<'_> {
         Ok(tests)
     }
 
-    /// The test that two references never meet, unless there is none that could pass.
-    pub(crate) fn disjoint_test(&self, a: &Reference, b: &Reference) -> Option<OverlapTest> {
+    /// The test that two references never meet, unless there is none that is likely to pass.
+    pub(crate) fn disjoint_test(
+        &self,
+        func: &Function,
+        induction: &Induction<'_>,
+        a: &Reference,
+        b: &Reference,
+    ) -> Option<OverlapTest> {
         let (first, second) = (&self.spans[a.span], &self.spans[b.span]);
         let same_start = self.bounded_base(a.span)?.start == self.bounded_base(b.span)?.start;
         let meet_at_once = same_start && first.first < second.end && second.first < first.end;
-        (!meet_at_once).then(|| OverlapTest::disjoint(a.span, b.span))
+        let is_swept =
+            self.seems_swept(func, induction, a.span, b.span) || self.seems_swept(func, induction, b.span, a.span);
+        (!meet_at_once && !is_swept).then(|| OverlapTest::disjoint(a.span, b.span))
+    }
+
+    /// Whether a cell seems to lie in the row that a span sweeps, as `row[k]` does in `row[i]`: it is some elements
+    /// ahead of the start, by a number that has no part in the trip count, or whose range is within a constant one.
+    /// A loop from which trips have been peeled may be rid of the one that meets the cell.
+    pub(crate) fn seems_swept(&self, func: &Function, induction: &Induction<'_>, cell: usize, row: usize) -> bool {
+        let (cell, row, header) = (&self.spans[cell], &self.spans[row], self.flow.loops.header(self.id));
+        let (Some(at), Some(sweep), Some(bound)) = (&cell.base, &row.base, &self.bound) else { return false };
+        let ahead = at.start.minus(&sweep.start);
+        let [(index, scale)] = ahead.terms[..] else { return false };
+        let is_plain = matches!(induction.atoms.get(index), Atom::Leaf { .. }) && !func[header].hints.peeled;
+        if !cell.is_cell() || row.step() != Some(scale) || !is_plain {
+            return false;
+        }
+        let Some(back_edges) = bound.back_edges.as_constant() else {
+            return !induction.atoms.within(&bound.back_edges).contains(&index);
+        };
+        let travel = i128::from(back_edges) * i128::from(scale);
+        let bytes = induction.interval(func, &ahead, header);
+        bytes.is_within(Interval::new(travel.min(0), travel.max(0)))
     }
 
     /// The test that `later` does not touch what `earlier` touches some number of `trips` after it.

@@ -22,6 +22,7 @@ fn every_division_and_product_by_a_constant_is_right() {
     let mut checker = Checker::of_pass(expand::PASS, &targets);
     for &mode in Mode::INTEGERS {
         check_all(&mut checker, "{sdiv udiv srem urem mul} %x, %c", [mode; 2], 256);
+        check_all(&mut checker, "xor ({srem urem} %x, %y), ({sdiv udiv} %x, %y)", [mode; 2], 1);
     }
     check_all(&mut checker, "zext.W %x", [Mode::I32, Mode::I64], 1);
     checker.finish(Area::Expand);

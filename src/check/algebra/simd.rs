@@ -26,9 +26,9 @@ const SIMPLIFIED: &[&str] = &[
     "add (element.i32 %c, 1), 2",
 ];
 
-/// A signalling NaN whose fraction shares no bit with that of the quiet NaN among the inputs.
+/// A signalling NaN whose fraction shares no bit with that of the quiet NaN among the inputs, and other constants.
 const TWO_NANS: &[&str] = &[
-    "{fmin fmax} %s:f32x4, (bitcast.f32x4 0x7f800001:i32x4)",
+    "{fmin fmax} %s:f32x4, (bitcast.f32x4 {0x7f800001:i32x4 0:i32x4 0x80000000:i32x4 0x3f800000:i32x4})",
     "{fmin fmax} (bitcast.f64x2 0x7ff0000000000001:i64x2), %s:f64x2",
 ];
 
@@ -63,7 +63,7 @@ fn rebuild(func: &mut Function, globals: &Globals, target: &Target) {
     for (reg, src) in sets {
         let mut expr = builder.func[src];
         expr.operands_mut().iter_mut().for_each(|operand| *operand = *values.get(operand).unwrap_or(operand));
-        result = Some(builder.build_somehow(expr));
+        result = Some(builder.build(expr));
         values.extend(result.map(|value| (builder.func.reg(reg), value)));
     }
     if builder.has_used_stack() {

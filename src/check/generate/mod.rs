@@ -20,6 +20,7 @@ mod memory;
 mod nests;
 mod recognised;
 mod restrict;
+mod searches;
 mod statement;
 
 use self::memory::Array;

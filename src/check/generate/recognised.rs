@@ -8,7 +8,10 @@ use crate::rtl::{BlockId, Cond, ExprId, Flags, InstKind, Mem, Mode, Op, Reg, Swi
 impl Generator<'_> {
     pub(super) fn idiom(&mut self) {
         let has_bytes = usize::from(self.ints.contains(&Mode::I8));
-        let idioms: [super::Weighted<Self>; 6] = [
+        let idioms: [super::Weighted<Self>; 9] = [
+            (3, Self::place_of_best),
+            (1, Self::block_sum),
+            (1, Self::relax_row),
             (4, Self::fill_or_copy),
             (4, Self::bit_loop),
             (2 * has_bytes, Self::word_from_bytes),
@@ -24,7 +27,7 @@ impl Generator<'_> {
         }
     }
 
-    fn fresh(&mut self, first: ExprId) -> Reg {
+    pub(super) fn fresh(&mut self, first: ExprId) -> Reg {
         let reg = self.func.new_reg(self.func[first].mode);
         self.set(reg, first);
         reg
@@ -36,7 +39,7 @@ impl Generator<'_> {
     }
 
     /// `while (test) body` or `do body while (test)`.
-    fn bare_loop(&mut self, is_top_tested: bool, test: ExprId, body: impl FnOnce(&mut Self)) {
+    pub(super) fn bare_loop(&mut self, is_top_tested: bool, test: ExprId, body: impl FnOnce(&mut Self)) {
         let [header, exit] = [(); 2].map(|()| self.func.new_block());
         self.func[header].hints.must_progress = self.random.percent(70);
         self.jump(header, header);
@@ -53,7 +56,7 @@ impl Generator<'_> {
         }
     }
 
-    fn array_to_write(&mut self) -> Array {
+    pub(super) fn array_to_write(&mut self) -> Array {
         let array = self.random.pick(&self.arrays[..4]);
         if array.mem.read_only { self.arrays[0] } else { array }
     }

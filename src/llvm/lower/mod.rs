@@ -118,7 +118,8 @@ pub(super) fn function<'a>(
         out,
     };
     let params = lowering.signature().map_err(|fault| fault.at(header.offset))?;
-    lowering.provenance = Provenance::new(body, &flow, &lowering.frame, params, requests.null_is_valid, lowering.unit);
+    lowering.provenance =
+        Provenance::new((header, body), &flow, &lowering.frame, params, requests.null_is_valid, lowering.unit);
     for &block in &flow.order {
         lowering.start_block(block);
         for instruction in body.instructions_of(block) {

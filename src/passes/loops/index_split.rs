@@ -12,11 +12,17 @@
 //! The test may be that of a branch or a select, or the one inside a minimum or maximum. If the cut is next to
 //! an end of the loop, this peels first or last trips. A test for equality holds on one trip at most, which
 //! runs between the two parts.
+//!
+//! A loop that stores to `row[j]` and loads `row[k]` is cut at `j == k` too. Neither part then overwrites what it
+//! loads, so both can run in vectors.
 
 use super::body::{Body, Outline, Refusal, condition_of, decide_condition, finish_copying, outline_loops, settle};
 use super::split::{TripCount, first_trips, leading_trips, mark_remainder};
+use crate::analysis::dependence::{Dependences, Reference};
 use crate::analysis::facts::Interval;
 use crate::analysis::induction::{Atoms, Emitter, Form, Induction, Reading};
+use crate::analysis::invariance::is_set_outside;
+use crate::analysis::memory::Alias;
 use crate::analysis::trips::{Hotness, expected_trips};
 use crate::cfg::{LoopForm, LoopId};
 use crate::passes::{Changed, Context, Pass, Remark};
@@ -53,6 +59,8 @@ struct CounterTest {
     /// The test's outcome on the leading trips.
     leading_outcome: bool,
     is_equality: bool,
+    /// Whether the instruction makes no test, but loads a cell that the loop overwrites when the two sides are equal.
+    is_load: bool,
 }
 
 impl CounterTest {
@@ -99,6 +107,11 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let mut induction = cx.induction(func, &flow, &chains);
     let innermost = loops.all().filter(|&id| loops.is_innermost(id));
     let mut found: Vec<_> = innermost.map(|id| (id, counter_tests(func, &mut induction, id))).collect();
+    if cx.allows_simd(func) {
+        for (id, tests) in found.iter_mut().filter(|(_, tests)| tests.is_empty()) {
+            tests.extend(swept_load(func, &mut induction, cx.alias(&flow, &chains), *id));
+        }
+    }
     found.retain(|(_, tests)| !tests.is_empty());
     if found.is_empty() {
         return Changed::Nothing;
@@ -114,7 +127,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         let Some(best) = tests.iter().rev().max_by(|a, b| runs(a).total_cmp(&runs(b))) else { continue };
         let mut alike = vec![best.clone()];
         alike.extend(tests.iter().filter(|test| test.inst != best.inst && test.cuts_like(best)).cloned());
-        let share = TEST_SIZE * runs(best) / hotness.work(id).max(f64::MIN_POSITIVE);
+        let share = if best.is_load { 1.0 } else { TEST_SIZE * runs(best) / hotness.work(id).max(f64::MIN_POSITIVE) };
         let plan = if outlines[id].secondary {
             Err(Refusal::SECONDARY)
         } else if hotness.importance(id) == 0.0 {
@@ -244,7 +257,64 @@ fn counter_test(
         return None;
     };
     let stride = step.abs();
-    Some(CounterTest { inst, block, place, start, ahead, bound, stride, compared, mode, leading_outcome, is_equality })
+    Some(CounterTest {
+        inst,
+        block,
+        place,
+        start,
+        ahead,
+        bound,
+        stride,
+        compared,
+        mode,
+        leading_outcome,
+        is_equality,
+        is_load: false,
+    })
+}
+
+/// The load of a fixed cell in the row that a loop stores to, if the loop only goes along rows and carries only counters.
+fn swept_load<'a>(func: &Function, induction: &mut Induction<'a>, alias: Alias<'a>, id: LoopId) -> Option<CounterTest> {
+    let (flow, chains) = (induction.flow, induction.chains);
+    let has_fixed_load = |&inst: &InstId| {
+        let load = func[inst].as_set().filter(|&(_, src)| matches!(func[src].op, Op::Load(_)));
+        load.is_some_and(|(_, src)| is_set_outside(func, flow, chains, src, id))
+    };
+    if !flow.loops.blocks(id).iter().flat_map(|&block| &func[block].insts).any(has_fixed_load) {
+        return None;
+    }
+    let phis = induction.header_registers(func, id);
+    let is_counter = |phi| induction.counter(func, id, phi, Reading::Wrapping).is_some();
+    if flow.loops.holds_irreducible(id) || !phis.into_iter().all(is_counter) {
+        return None;
+    }
+    let dependences = Dependences::new(func, induction, alias, id)?;
+    let is_simple = |each: &Reference| {
+        let span = &dependences.spans[each.span];
+        if span.is_cell() { !each.access.is_store } else { !span.is_table && span.step() == Some(each.extent) }
+    };
+    if dependences.barrier(func).is_some() || !dependences.references.iter().all(is_simple) {
+        return None;
+    }
+    let (cell, row) = dependences
+        .pairs()
+        .flat_map(|(a, b)| [(a, b), (b, a)])
+        .find(|(cell, row)| dependences.seems_swept(func, induction, cell.span, row.span))?;
+    let mode = func[cell.access.address].mode;
+    Some(CounterTest {
+        inst: cell.inst,
+        block: cell.block,
+        place: 0,
+        start: dependences.address(row)?.start,
+        ahead: Cond::Ltu,
+        bound: dependences.address(cell)?.start,
+        stride: row.extent,
+        compared: mode,
+        mode,
+        leading_outcome: false,
+        is_equality: true,
+        is_load: true,
+    })
 }
 
 fn as_signed(cond: Cond) -> Cond {
@@ -277,6 +347,7 @@ impl SplitPlan {
         let leading = distance.as_constant().map(|distance| distance.div_euclid(stride).max(-1) + 1);
         let trailing = if stride == 1 { count.back_edges.minus(&distance).as_constant() } else { None };
         let cut = match (leading, trailing) {
+            _ if tests[0].is_load => Cut::Anywhere,
             (Some(trips @ ..=FEW_TRIPS), _) => Cut::NearStart(trips as u32),
             (_, Some(trips @ 0..=FEW_TRIPS)) => Cut::NearEnd(trips),
             _ => Cut::Anywhere,
@@ -314,6 +385,7 @@ impl SplitPlan {
 
     fn remark(&self) -> Remark {
         match self.cut {
+            _ if self.tests[0].is_load => Remark::done("split", "the loop is now cut where it overwrites this cell"),
             Cut::NearStart(_) => Remark::done("peeled-first", "the first trips run apart, which settles this test"),
             Cut::NearEnd(_) => Remark::done("peeled-last", "the last trips run apart, which settles this test"),
             Cut::Anywhere => Remark::done("split", "the loop is now cut where this test changes"),
@@ -337,7 +409,7 @@ impl SplitPlan {
             self.tests.retain(|test| !test.is_equality);
         }
         first_trips(func, &self.body, peeled + self.middle_trips(), &[]);
-        for test in &self.tests {
+        for test in self.tests.iter().filter(|test| !test.is_load) {
             decide(func, test.inst, test.leading_outcome == test.is_equality);
         }
     }
@@ -359,6 +431,10 @@ impl SplitPlan {
         self.body.push_before(func, emitter.code);
 
         let copy = leading_trips(func, &mut self.body, &self.count, &rounds, self.expected_trips);
+        if self.tests[0].is_load {
+            [self.body.header, copy.of(self.body.header)].into_iter().for_each(|part| func[part].hints.peeled = true);
+            return;
+        }
         for test in &self.tests {
             decide(func, func[copy.of(test.block)].insts[test.place], test.leading_outcome);
         }

@@ -88,6 +88,7 @@ impl Transformation for Tile {
             // The price offers this shape only where the target gives both sizes.
             let lines = 1024 * i64::from(limits.first_cache_kib) / i64::from(limits.cache_line) / SHARE_OF_CACHE;
             choice.order.conditions.extend(outgrows(func, induction, nest, count.base.offset(-lines))?);
+            choice.order.tests_size = true;
         }
         let (emitter, split) = choice.into_emitter(func, induction)?;
         Ok(Tile { emitter, split, lanes })
@@ -177,6 +178,7 @@ fn plan_for_data<'a>(
         }
         let extent = Prover::new(func, induction, nest).and_then(|mut prover| prover.extent(&nest.accesses[reread]));
         order.conditions.extend(outgrows(func, induction, nest, extent.ok_or(None)?.length.offset(-room))?);
+        order.tests_size = true;
     }
     Ok(Tile { emitter: GroupEmitter::new(func, induction, lockstep, order)?, split, lanes })
 }

@@ -1,6 +1,6 @@
 //! Evaluation at compile time, shared by the passes that find constants.
 
-use crate::rtl::{BlockId, Evaluated, Expr, ExprId, Flags, Function, InstKind, Mode, Op, Reg, Shape, evaluate};
+use crate::rtl::{BlockId, Cond, Evaluated, Expr, ExprId, Flags, Function, InstKind, Mode, Op, Reg, Shape, evaluate};
 
 /// The exponent of a constant that is a power of two when read as unsigned.
 pub(super) fn exact_log2(mode: Mode, value: i64) -> Option<i64> {
@@ -65,4 +65,17 @@ pub(crate) fn decided_target(
         InstKind::Table { index, targets } => targets.get(usize::try_from(value(*index)?).ok()?).copied(),
         _ => None,
     }
+}
+
+/// Whether this operand of `fmin` or `fmax` is a constant that is the right result whenever the other does not beat
+/// it. NaN is not, nor is the zero that loses to the other zero.
+pub(crate) fn is_plain_bound(func: &Function, op: Op, bound: ExprId) -> bool {
+    let bits = match (op, func[bound].op) {
+        (Op::FMin | Op::FMax, Op::Float(bits)) => bits,
+        (Op::FMin | Op::FMax, Op::Uniform(bits)) => bits as u64,
+        _ => return false,
+    };
+    let mode = func[bound].mode.element();
+    let losing_zero = if op == Op::FMin { 0 } else { 1 << (mode.bits() - 1) };
+    bits != losing_zero && Cond::FOrd.holds(mode, bits, bits)
 }

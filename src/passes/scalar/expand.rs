@@ -6,6 +6,8 @@
 //!                              %q = lshr %high, 1
 //! ```
 //!
+//! A remainder by a variable is taken from the quotient, if its block makes that too.
+//!
 //! Division follows Granlund and Montgomery, "Division by Invariant Integers using Multiplication".
 
 use super::constant::exact_log2;
@@ -13,7 +15,7 @@ use crate::analysis::induction::odd_inverse;
 use crate::cfg::EditCursor;
 use crate::passes::rule::{Named, Rewrite, rule, sub_rule};
 use crate::passes::{Changed, Context, Pass};
-use crate::rtl::{Expr, ExprId, Flags, Function, Inst, InstId, Mode, Op};
+use crate::rtl::{BlockId, Expr, ExprId, Flags, Function, HashSet, Inst, InstId, Mode, Op};
 use crate::target::{Cost, Target};
 
 pub(crate) const PASS: Pass = Pass::new("expand", "divides and multiplies by constants in cheaper ways", run);
@@ -30,6 +32,9 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     };
     let candidates: Vec<InstId> = func.all_insts().map(|pair| pair.1).filter(is_candidate).collect();
     let mut edits = EditCursor::default();
+    if !cx.for_size {
+        share_quotients(func, cx, &mut edits);
+    }
     for inst in candidates {
         let Some((dest, src)) = func[inst].as_set() else { continue };
         let expr = func[src];
@@ -60,6 +65,38 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         }
     }
     cx.finish(func, edits)
+}
+
+/// Writes `x % y` as `x - x / y * y` where the block has `x / y` too, for `cse` to make the two quotients one.
+fn share_quotients(func: &mut Function, cx: &mut Context<'_>, edits: &mut EditCursor) {
+    let by_variable = |(block, inst): (BlockId, InstId)| {
+        let (dest, src) = func[inst].as_plain_set()?;
+        let expr = func[src];
+        let is_flat = expr.operands().iter().all(|&operand| func[operand].is_leaf());
+        (expr.op.is_division() && expr.mode.is_int() && is_flat && func.as_reg(expr.operand(1)).is_some())
+            .then_some((block, inst, dest, expr))
+    };
+    let divisions: Vec<_> = func.all_insts().filter_map(by_variable).collect();
+    let made: HashSet<_> =
+        divisions.iter().map(|(block, .., it)| (*block, it.op, it.operand(0), it.operand(1))).collect();
+    for (block, inst, dest, remainder) in divisions {
+        let (mode, dividend, divisor) = (remainder.mode, remainder.operand(0), remainder.operand(1));
+        let divide = match remainder.op {
+            Op::SRem => Op::SDiv,
+            Op::URem => Op::UDiv,
+            _ => continue,
+        };
+        let cost = |op| cx.target.op_cost(op, mode).speed;
+        let is_cheaper = cost(Op::Mul) + cost(Op::Sub) < cost(remainder.op);
+        if made.contains(&(block, divide, dividend, divisor)) && is_cheaper && cx.allow("remainders") {
+            let mut code = Sequence { func, target: cx.target, insts: Vec::new(), cost: Cost::ZERO };
+            let quotient = code.binary(divide, dividend, divisor);
+            let multiple = code.binary(Op::Mul, quotient, divisor);
+            code.insts.into_iter().for_each(|part| _ = edits.insert_before(func, inst, part));
+            let rest = rule("x % y beside x / y", func.binary(Op::Sub, dividend, multiple));
+            rest.into_iter().for_each(|rest| edits.set(func, inst, dest, rest.apply()));
+        }
+    }
 }
 
 /// The multiplier, of up to `bits + 1` bits, and the final shift that divide numbers of `precision`

@@ -310,7 +310,7 @@ impl Legaliser<'_> {
         if is_by_parts && expr.operands().iter().zip(&operands).all(lines_up) {
             let build = |index: usize| {
                 let operands: Parts = operands.iter().map(|parts| parts[index % parts.len()]).collect();
-                self.builder.build_somehow(Expr::new(expr.op, part, &operands).with_flags(expr.flags))
+                self.builder.build(Expr::new(expr.op, part, &operands).with_flags(expr.flags))
             };
             return (0..count).map(build).collect();
         }

@@ -97,6 +97,35 @@ fn an_internal_global_is_unescaped_until_it_escapes() {
 }
 
 #[test]
+fn an_internal_global_is_constant_if_its_borrowers_only_read() {
+    let is_constant = |linkage: &str, code: &str| {
+        let module = import(&format!(
+            "{PRELUDE}@shape = internal global [2 x i32] [i32 64, i32 3]
+            define void @f() {{\ncall void @outer(i32 0, ptr @shape)\nret void\n}}
+            define internal void @outer(i32 %n, ptr %s) {{\ncall void @inner(ptr %s, ptr @open)\nret void\n}}
+            define {linkage} void @inner(ptr %s, ptr %other) {{
+            %p = getelementptr i32, ptr %s, i64 1\n{code}\nret void\n}}"
+        ));
+        module.globals[module.globals.find("shape").unwrap()].final_data().unwrap().constant
+    };
+    let reads = "%k = load i32, ptr %p\nstore i32 %k, ptr %other";
+    assert!(is_constant("internal", reads));
+    assert!(!is_constant("weak", reads));
+    for code in [
+        "store i32 1, ptr %p",
+        "store i32 1, ptr @shape",
+        "store ptr %p, ptr %other",
+        "call void @use(ptr %p)",
+        "call void @inner(ptr %other, ptr %p)\nstore i32 1, ptr %other",
+        "%k = load volatile i32, ptr %p",
+        "%k = atomicrmw add ptr %p, i32 1 monotonic",
+        "%q = select i1 true, ptr %p, ptr %other\nstore i32 1, ptr %q",
+    ] {
+        assert!(!is_constant("internal", code), "{code}");
+    }
+}
+
+#[test]
 fn only_loads_of_constants_are_read_only() {
     let code = "load i32, ptr @table\nload i32, ptr %any, !invariant.load !{}\nload i32, ptr @open\nload volatile i32, ptr @table";
     let read_only: Vec<bool> = accesses(&function(code)).iter().map(|mem| mem.read_only).collect();

@@ -202,7 +202,9 @@ impl Blocks {
                     ([one], [other]) if one == other && earlier.access.is_store && later.access.is_store => {}
                     ([one], [other]) if one == other => found.blocks[*one].allow_overlap(earlier.access.is_store)?,
                     _ => {
-                        let test = dependences.disjoint_test(earlier, later).filter(|_| earlier.span != later.span);
+                        let test = dependences
+                            .disjoint_test(func, induction, earlier, later)
+                            .filter(|_| earlier.span != later.span);
                         let test = test.ok_or(OVERLAP)?;
                         if !found.tests.contains(&test) {
                             found.tests.push(test);

@@ -60,7 +60,7 @@ impl DependenceGraph {
             let (is_forward, is_backward) = match dependences.between(func, induction, earlier, later) {
                 Dependence::Independent => continue,
                 Dependence::Known(distance) => (*distance.trips.end() >= 0, *distance.trips.start() < 0),
-                Dependence::Unknown => match dependences.disjoint_test(earlier, later) {
+                Dependence::Unknown => match dependences.disjoint_test(func, induction, earlier, later) {
                     Some(test) => {
                         graph.untested.push((holders(earlier.inst), holders(later.inst), test));
                         continue;

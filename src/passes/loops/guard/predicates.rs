@@ -4,7 +4,7 @@ use crate::analysis::dependence::{Dependences, OverlapTest};
 use crate::analysis::induction::{Atoms, Emitter, Form};
 use crate::rtl::{BlockId, Cond, ExprId, Function, HashSet, Inst, InstKind, Mode, Op, Origin, Reg};
 
-/// The weights of a predicate's holding and failing.
+/// The weights of a usual predicate's holding and failing.
 const ODDS: [u32; 2] = [2000, 1];
 
 /// Comparisons that must all hold. Each is made only if those before it have held.
@@ -13,6 +13,8 @@ pub(crate) struct Predicates {
     pub(crate) emitter: Emitter,
     /// Whether operands may be poison, or of no use to the loop, and so must be frozen.
     pub(crate) may_meet_poison: bool,
+    /// The weights of each one's holding and failing.
+    pub(crate) odds: [u32; 2],
     tests: Vec<Test>,
     /// A comparison of constants fails.
     pub(super) never_hold: bool,
@@ -43,6 +45,7 @@ struct Extent {
 impl Predicates {
     pub(crate) fn new(origin: Origin) -> Predicates {
         Predicates {
+            odds: ODDS,
             emitter: Emitter::new(origin),
             may_meet_poison: false,
             tests: Vec::new(),
@@ -231,19 +234,19 @@ impl Predicates {
     pub(crate) fn emit(self, func: &mut Function, holds: BlockId, fails: BlockId) -> BlockId {
         let afterwards: Vec<_> = self.emitter.code.into_iter().map(|inst| func.new_inst(inst)).collect();
         func[holds].insts.splice(..0, afterwards);
-        self.tests.into_iter().rev().fold(holds, |next, test| test.emit(func, [next, fails], self.origin))
+        self.tests.into_iter().rev().fold(holds, |next, test| test.emit(func, [next, fails], self.odds, self.origin))
     }
 }
 
 impl Test {
-    fn emit(self, func: &mut Function, [holds, fails]: [BlockId; 2], origin: Origin) -> BlockId {
+    fn emit(self, func: &mut Function, [holds, fails]: [BlockId; 2], odds: [u32; 2], origin: Origin) -> BlockId {
         let fill = |func: &mut Function, block: BlockId, code: Vec<Inst>, end: Vec<Inst>| {
             for inst in code.into_iter().chain(end.into_iter().map(|inst| inst.at(origin))) {
                 func.push(block, inst);
             }
         };
         let test = |holds: BlockId| {
-            let branch = InstKind::Branch { condition: self.condition, targets: [holds, fails], weights: Some(ODDS) };
+            let branch = InstKind::Branch { condition: self.condition, targets: [holds, fails], weights: Some(odds) };
             Inst { has_fallback: true, ..Inst::from(branch) }
         };
         let first = func.new_block();

@@ -14,6 +14,7 @@
 //! before they start becomes a use in the loop around them.
 
 pub(crate) mod carry;
+pub(crate) mod carry_best;
 mod choose;
 pub(crate) mod float_counter;
 mod model;

@@ -3,6 +3,7 @@
 use super::estimate::Estimate;
 use super::policy::Candidate;
 use crate::analysis::induction::ExitCount;
+use crate::passes::vector::price::SLOTS_PER_CYCLE;
 use crate::target::{AddressShape, Target};
 
 /// The share of a loop's work that each instruction added by partial unrolling must save.
@@ -17,6 +18,11 @@ const MOST_UNCERTAIN_TRIPS: usize = 4;
 const UNCERTAIN_SIZE_DIVISOR: usize = 5;
 /// A hint lets the copies fill `full_unroll_size` this many times.
 const REQUESTED_SIZE_FACTOR: usize = 4;
+/// A loop that follows a constant table, such as one of the steps to a square's neighbours, gains more than its
+/// instructions show: the entries fold into what reads them, and each copy's branches are predicted apart. It may have so many trips, and fill
+/// `full_unroll_size` so many times.
+const MOST_TABLE_TRIPS: usize = 9;
+const TABLE_SIZE_FACTOR: usize = 3;
 /// The instructions that test one bit of the count in a prologue.
 const BIT_TEST: f64 = 2.0;
 
@@ -31,6 +37,9 @@ pub(super) fn full_unrolling_pays(target: &Target, candidate: &Candidate) -> boo
         return true;
     } else if candidate.is_requested {
         return size <= limit * REQUESTED_SIZE_FACTOR;
+    } else if candidate.follows_table && trips <= MOST_TABLE_TRIPS && candidate.trips.exits.iter().any(makes_every_trip)
+    {
+        return size <= limit * TABLE_SIZE_FACTOR;
     } else if estimate.is_slow || size > limit {
         return false;
     } else if !candidate.trips.exits.iter().any(makes_every_trip) {
@@ -63,6 +72,8 @@ impl<'a> PartialCost<'a> {
         trips: f64,
         importance: f64,
     ) -> Self {
+        // The slots that go by while a trip waits for a hash count as overhead, since a round waits only once.
+        let idle = (estimate.hash_cycles * SLOTS_PER_CYCLE - estimate.size as f64).max(0.0);
         let test = if target.fuses_compare_and_branch() { 1 } else { 2 };
         // Where an address takes an index or an offset but not both, unrolling brings the sums back.
         let overhead = |offset: u32| {
@@ -70,7 +81,7 @@ impl<'a> PartialCost<'a> {
                 target.is_legal_address(AddressShape { offset: offset.into(), scale: 1 }, target.pointer_mode());
             (estimate.increments + test + if folds { 0 } else { estimate.streams }) as f64
         };
-        let (rolled, unrolled) = (overhead(0), overhead(target.pointer_mode().bytes()));
+        let (rolled, unrolled) = (overhead(0) + idle, overhead(target.pointer_mode().bytes()) + idle);
         PartialCost { target, estimate, exit, rolled, unrolled, trips, importance }
     }
 

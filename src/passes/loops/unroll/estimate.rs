@@ -5,7 +5,9 @@ use crate::analysis::size::inst_size;
 use crate::cfg::LoopId;
 use crate::dataflow::{Chains, Def, User};
 use crate::passes::loops::body::Body;
-use crate::rtl::{ExprId, Function, Globals, HashMap, HashSet, Inst, InstKind, LaneMask, Object, Op, Reg};
+use crate::rtl::{
+    Access, ExprId, Function, Globals, HashMap, HashSet, Inst, InstKind, LaneMask, Mode, Object, Op, Reg,
+};
 
 /// The most values through which a counter's start is traced.
 const MOST_TRACED: usize = 32;
@@ -34,6 +36,10 @@ pub(super) struct Estimate {
     /// Whether it takes the low bits of a counter that starts from a constant. They are constant in
     /// each copy if the remainder comes last.
     pub(super) masks_counter: bool,
+    /// Whether it reads constant data by a counter.
+    pub(super) is_led_by_table: bool,
+    /// How long each trip waits for a hash that `shorten` could make of several trips at once.
+    pub(super) hash_cycles: f64,
 }
 
 impl Estimate {
@@ -74,6 +80,7 @@ impl Estimate {
             if becomes == Becomes::Computed {
                 continue;
             }
+            estimate.is_led_by_table |= func.has_load(tree);
             estimate.full_copy = estimate.full_copy.saturating_sub(inst_size(func, inst));
             if let Some((dest, _)) = inst.as_set().filter(|&(dest, _)| chains.is_ssa(dest)) {
                 let is_low_mask =
@@ -86,6 +93,40 @@ impl Estimate {
     }
 }
 
+/// Whether a loop only sums up rows of bytes or shorts that fill a vector, which the vectoriser does better than
+/// `slp` would with its copies. That is not so if the loop around it moves along the same rows, as in a filter.
+pub(super) fn sums_narrow_rows(func: &Function, induction: &mut Induction<'_>, id: LoopId, trips: u64) -> bool {
+    const LEAST_TRIPS: u64 = 8;
+    let loops = &induction.flow.loops;
+    let (&[block], true) = (loops.blocks(id), trips.is_multiple_of(LEAST_TRIPS)) else { return false };
+    let mut accesses = Vec::new();
+    func[block].insts.iter().for_each(|&inst| func.for_each_access(&func[inst], |access| accesses.push(access)));
+    let is_row = |access: &Access| {
+        let size = i64::from(access.mode.bytes());
+        let Some(address) = induction.recurrence(func, id, access.address, block, Reading::Wrapping) else {
+            return false;
+        };
+        let outer = loops.parent(id).and_then(|outer| induction.over_loop(func, outer, &address.start, None));
+        !access.is_store
+            && matches!(access.mode, Mode::I8 | Mode::I16)
+            && address.step.as_constant() == Some(size)
+            && outer.is_none_or(|outer| outer.step.as_constant() != Some(size))
+    };
+    if accesses.is_empty() || !accesses.iter().all(is_row) {
+        return false;
+    }
+    induction.header_registers(func, id).into_iter().all(|phi| {
+        let next =
+            induction.merged_leaves(func, id, phi).map(|[_, (next, _)]| func[induction.chains.expand(func, next)]);
+        next.is_some_and(|next| next.op == Op::Add && next.operands().contains(&func.reg(phi)))
+    })
+}
+
+pub(super) fn is_load_of_constant(func: &Function, globals: &Globals, tree: ExprId) -> bool {
+    let Op::Load(mem) = func[tree].op else { return false };
+    matches!(func[mem].object, Object::Symbol(symbol) if globals[symbol].final_data().is_some_and(|data| data.constant))
+}
+
 /// What a tree becomes, given what its registers do.
 fn in_one_copy(func: &Function, globals: &Globals, tree: ExprId, of_reg: impl Fn(Reg) -> Becomes) -> Becomes {
     let (mut worst, mut bases) = (Becomes::Constant, 0);
@@ -94,10 +135,7 @@ fn in_one_copy(func: &Function, globals: &Globals, tree: ExprId, of_reg: impl Fn
         bases += usize::from(of_reg(reg) == Becomes::Offset);
     });
     let folds = match func[tree].op {
-        Op::Load(mem) => {
-            let Object::Symbol(symbol) = func[mem].object else { return Becomes::Computed };
-            worst == Becomes::Constant && globals[symbol].final_data().is_some_and(|data| data.constant)
-        }
+        Op::Load(_) => worst == Becomes::Constant && is_load_of_constant(func, globals, tree),
         // The sum of a SIMD value and a constant is no address.
         Op::Add | Op::SExt | Op::ZExt | Op::Shl if func[tree].mode.is_int() => bases <= 1,
         _ => bases == 0,

@@ -1,12 +1,13 @@
 //! The two passes: they plan for every loop, the hottest first, and then carry the plans out.
 
+use super::estimate::is_load_of_constant;
 use super::plan::{Shape, UnrollPlan};
 use super::policy::{Policy, SETTINGS};
 use crate::analysis::Frequencies;
 use crate::cfg::{LoopForest, LoopForm, LoopId};
 use crate::passes::loops::body::{Body, finish_copying};
 use crate::passes::{Changed, Context, Pass, Remark};
-use crate::rtl::{BlockId, Function, IdMap, UnrollHint};
+use crate::rtl::{BlockId, Function, Globals, IdMap, UnrollHint};
 
 pub(crate) const FULL_PASS: Pass =
     Pass::new("unroll-full", "replaces short counted loops by copies of their bodies", |func, cx| run(func, cx, false))
@@ -27,10 +28,11 @@ fn run(func: &mut Function, cx: &mut Context<'_>, partly: bool) -> Changed {
     for id in hottest_first(loops, &frequencies) {
         let header = loops.header(id);
         let is_innermost = loops.children(id).all(|child| is_gone[child]);
-        if !is_innermost && matches!(func[header].hints.unroll, UnrollHint::None | UnrollHint::Disable) {
+        let is_asked_for = !matches!(func[header].hints.unroll, UnrollHint::None | UnrollHint::Disable);
+        if !is_innermost && !is_asked_for && (partly || !reads_constant_data(func, cx.globals, loops, id)) {
             continue;
         }
-        match policy.decide(func, cx, id) {
+        match policy.decide(func, cx, id, !is_innermost) {
             Ok((plan, body)) if cx.allow(kind_of(&plan)) => {
                 cx.remark(func, || describe(&plan).in_loop(func, header));
                 is_gone[id] = is_innermost && matches!(plan.shape, Shape::Full(_));
@@ -47,6 +49,12 @@ fn run(func: &mut Function, cx: &mut Context<'_>, partly: bool) -> Changed {
     carry_out(func, loops, plans);
     finish_copying(func, cx);
     Changed::ControlFlow
+}
+
+/// Whether a loop's own blocks do. No other loop is unrolled with loops inside it, unless a hint asks.
+fn reads_constant_data(func: &Function, globals: &Globals, loops: &LoopForest, id: LoopId) -> bool {
+    let mut sets = loops.own_blocks(id).flat_map(|block| &func[block].insts).filter_map(|&inst| func[inst].as_set());
+    sets.any(|(_, src)| is_load_of_constant(func, globals, src))
 }
 
 /// The order in which loops get the growth budget. None comes before a loop inside it.

@@ -4,7 +4,7 @@
 use std::cell::OnceCell;
 
 use super::cost::{PartialCost, full_unrolling_pays};
-use super::estimate::{Estimate, resumes};
+use super::estimate::{Estimate, resumes, sums_narrow_rows};
 use super::plan::{Shape, UnrollPlan};
 use super::{Factor, Remainder, UnrollOptions};
 use crate::analysis::induction::{CachedInduction, ExitCount, Trips};
@@ -12,6 +12,7 @@ use crate::analysis::trips::{Hotness, expected_trips};
 use crate::analysis::{Frequencies, Pressure};
 use crate::cfg::{Flow, LoopId};
 use crate::passes::loops::body::{Body, Outline, outline_loops};
+use crate::passes::loops::shorten::hash_cycles;
 use crate::passes::loops::split::counted_exit;
 use crate::passes::loops::unswitch::invariant_tests;
 use crate::passes::{Context, Refusal, Setting};
@@ -31,6 +32,8 @@ pub(super) const SETTINGS: &[Setting] = &[FACTOR, REMAINDER, UNROLL_REMAINDER, E
 const LARGEST_MEASURED: usize = 20_000;
 /// A value without a register adds a store and a load to the body.
 const SPILL_SIZE: usize = 2;
+/// A loop that follows a table may grow by so many times what is left of the budget.
+const TABLE_OVERDRAFT: usize = 2;
 /// An exit that is taken on at most this share of the trips leaves the runs long.
 const RARE_EXIT: f64 = 0.01;
 /// An inner loop is incidental if it is entered on less than this share of the trips of the loop around it.
@@ -55,6 +58,8 @@ pub(super) struct Candidate {
     pub(super) estimate: Estimate,
     /// Whether a hint or a setting asks for unrolling, so that it need not pay.
     pub(super) is_requested: bool,
+    /// Whether it is hot, reads constant data by a counter, and has no call that every trip makes.
+    pub(super) follows_table: bool,
 }
 
 /// The vectoriser puts the same hint on its own loops, which are not scalar.
@@ -80,12 +85,16 @@ impl<'a> Policy<'a> {
         func: &mut Function,
         cx: &mut Context<'_>,
         id: LoopId,
+        keeps_inner_loops: bool,
     ) -> Result<(UnrollPlan, Body), Refusal> {
         let requested = self.requested_factor(func, cx, id)?;
         let is_requested = requested.is_some() || func[self.flow.loops.header(id)].hints.unroll == UnrollHint::Enable;
         let (candidate, body) = self.study(func, cx, id, is_requested)?;
         let factor = match requested {
             Some(factor) => factor,
+            None if keeps_inner_loops && !is_requested && !candidate.follows_table => {
+                return Err(Refusal::TOO_LARGE);
+            }
             None if full_unrolling_pays(cx.target, &candidate) => Factor::Full,
             None if !self.partly => return Err(Refusal::TOO_LARGE),
             None => match self.choose_factor(func, cx, &candidate) {
@@ -111,7 +120,12 @@ impl<'a> Policy<'a> {
             Shape::KeepingTests(refusal) if !is_requested => return Err(refusal),
             _ => plan.copies() * old_size,
         };
-        if !cx.spend_growth(func, new_size.saturating_sub(old_size)) {
+        let mut growth = new_size.saturating_sub(old_size);
+        // Much of what follows a table will fold, and one such loop may take all that is left.
+        if candidate.follows_table && growth <= TABLE_OVERDRAFT * cx.growth_left(func) {
+            growth = growth.min(cx.growth_left(func));
+        }
+        if !cx.spend_growth(func, growth) {
             return Err(Refusal::NO_BUDGET);
         }
         for outer in self.flow.loops.ancestors(Some(id)) {
@@ -157,18 +171,27 @@ impl<'a> Policy<'a> {
                 |&block| invariant_tests(func, self.flow, self.induction.chains, block, id).next().is_some();
             if trips.max().is_none_or(|max| max >= limits.full_unroll_size.into()) {
                 return Err(Refusal::TOO_LARGE);
-            } else if body.blocks.iter().any(can_unswitch) {
+            } else if self.flow.loops.is_innermost(id) && body.blocks.iter().any(can_unswitch) {
                 return Err(Refusal::new("too-early", "its copies would be too large to unswitch"));
             }
+            let count = trips.only_exit().and_then(ExitCount::constant).map(|back_edges| back_edges + 1);
+            let may_vectorise = cx.allows_simd(func) && func[body.header].hints.vectorize != VectorHint::Disable;
+            if may_vectorise && count.is_some_and(|count| sums_narrow_rows(func, &mut self.induction, id, count)) {
+                return Err(Refusal::new("too-early", "it is better off in vectors"));
+            }
         }
-        let estimate = Estimate::new(func, cx.globals, &mut self.induction, id, &body, outline.size);
-        Ok((Candidate { id, trips, estimate, is_requested }, body))
+        let mut estimate = Estimate::new(func, cx.globals, &mut self.induction, id, &body, outline.size);
+        if self.partly {
+            estimate.hash_cycles = hash_cycles(func, cx.target, &self.induction, id);
+        }
+        let follows_table = estimate.is_led_by_table && self.importance(func, id) > 0.0 && !self.always_calls(func, id);
+        Ok((Candidate { id, trips, estimate, is_requested, follows_table }, body))
     }
 
     fn choose_factor(&mut self, func: &Function, cx: &mut Context<'_>, candidate: &Candidate) -> Result<u32, Refusal> {
         let Candidate { id, ref trips, ref estimate, .. } = *candidate;
         let exit = counted_exit(func, trips).ok_or(Refusal::NO_COUNT)?;
-        let importance = self.hotness.get_or_init(|| Hotness::new(func, self.flow, self.frequencies)).importance(id);
+        let importance = self.importance(func, id);
         if estimate.is_slow {
             return Err(Refusal::new("slow-body", "a call or a volatile access outweighs its exit test"));
         } else if importance == 0.0 {
@@ -195,6 +218,17 @@ impl<'a> Policy<'a> {
         let runs = |id: LoopId| self.frequencies.block(self.flow.loops.header(id));
         let entries = runs(id) / self.frequencies.trips(id);
         self.flow.loops.parent(id).is_some_and(|outer| entries < INCIDENTAL_SHARE * runs(outer))
+    }
+
+    fn importance(&self, func: &Function, id: LoopId) -> f64 {
+        self.hotness.get_or_init(|| Hotness::new(func, self.flow, self.frequencies)).importance(id)
+    }
+
+    fn always_calls(&self, func: &Function, id: LoopId) -> bool {
+        let Flow { cfg, doms, loops, .. } = self.flow;
+        let on_every_trip = |&block: &_| loops.latch(cfg, id).is_some_and(|latch| doms.dominates(block, latch));
+        let blocks = loops.own_blocks(id).filter(on_every_trip);
+        blocks.flat_map(|block| &func[block].insts).any(|&inst| func[inst].makes_call())
     }
 
     /// Whether an exit other than the counted one is likely to end a run.

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::assumptions::Footprint;
-use crate::analysis::dependence::{Dependences, Reference};
-use crate::analysis::induction::{Atom, Induction};
+use crate::analysis::dependence::Reference;
+use crate::analysis::induction::Induction;
 use crate::rtl::{Function, InstId};
 
 /// Instructions for one test, and as many again, as it may fail and it costs code.
@@ -170,7 +170,7 @@ impl Planner<'_> {
                     spans_used.extend([pair.0, pair.1]);
                     if self.is_proven_apart(pair) {
                         continue;
-                    } else if !self.is_worth_testing(reference, other) {
+                    } else if dependences.disjoint_test(self.func, self.induction, reference, other).is_none() {
                         return Err(other.inst);
                     }
                     pairs.tested.insert(pair);
@@ -194,25 +194,5 @@ impl Planner<'_> {
         };
         [first, second].iter().all(|&span| dependences.bounded_base(span).is_some())
             && dependences.references.iter().filter(|reference| reference.span == first).all(misses_second)
-    }
-
-    /// Whether there is a test for the spans of two references, and it is likely to pass.
-    fn is_worth_testing(&self, a: &Reference, b: &Reference) -> bool {
-        self.footprint.dependences.disjoint_test(a, b).is_some()
-            && !self.seems_swept(a.span, b.span)
-            && !self.seems_swept(b.span, a.span)
-    }
-
-    /// Whether a cell seems to lie in the row that a span sweeps, as `row[k]` does in `row[i]`: it is some
-    /// elements ahead of the start, by a number that has no part in the trip count.
-    fn seems_swept(&self, cell: usize, row: usize) -> bool {
-        let (Dependences { spans, bound, .. }, atoms) = (&self.footprint.dependences, &self.induction.atoms);
-        let (Some(at), Some(sweep), Some(bound)) = (&spans[cell].base, &spans[row].base, bound) else { return false };
-        let [(index, scale)] = at.start.minus(&sweep.start).terms[..] else { return false };
-        spans[cell].is_cell()
-            && spans[row].step() == Some(scale)
-            && matches!(atoms.get(index), Atom::Leaf { .. })
-            && bound.back_edges.as_constant().is_none()
-            && !atoms.within(&bound.back_edges).contains(&index)
     }
 }

@@ -2,6 +2,7 @@
 
 use super::legalise::Legaliser;
 use crate::passes::rule::{Rewrite, rule, sub_rule};
+use crate::passes::scalar::constant::is_plain_bound;
 use crate::rtl::{Cond, Expr, ExprId, Flags, Mode, Op};
 
 impl Legaliser<'_> {
@@ -67,8 +68,7 @@ impl Legaliser<'_> {
     fn extreme(&mut self, expr: &Expr) -> ExprId {
         let (x, y) = (expr.operand(0), expr.operand(1));
         let (cond, merge) = if expr.op == Op::FMin { (Cond::FLt, Op::Or) } else { (Cond::FGt, Op::And) };
-        let is_plain = |bits: u64| bits << (65 - expr.mode.bits()) != 0 && Cond::FOrd.holds(expr.mode, bits, bits);
-        let y_is_plain = matches!(self.func[y].op, Op::Float(bits) if is_plain(bits));
+        let y_is_plain = is_plain_bound(self.func, expr.op, y);
         let mut result = self.choose(cond, [x, y], x, y);
         if !y_is_plain && !expr.flags.contains(Flags::NNAN) {
             result = sub_rule("an extremum ignores NaN", self.choose(Cond::FUno, [y, y], x, result));

@@ -30,6 +30,8 @@ use crate::rtl::{
 const GROUP_ODDS: [u32; 2] = [7, 1];
 /// The trips that the original loop is taken to make once groups go before it.
 const TRIPS_LEFT: f64 = 2.0;
+/// The weights of each test of a guard that lets only large sizes pass. Small ones are common, so the original stays hot.
+const SIZE_ODDS: [u32; 2] = [3, 1];
 
 /// What a loop of groups does about the last trips.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -110,6 +112,9 @@ impl GroupEmitter {
     /// Puts the guard before the outer loop, for loops of at least so many trips.
     pub(crate) fn begin(&self, func: &mut Function, atoms: &Atoms, split: Split, least_trips: u32) -> Stretch {
         let mut predicates = Predicates::new(self.origin);
+        if self.order.tests_size {
+            predicates.odds = SIZE_ODDS;
+        }
         predicates.require_for_nest(func, atoms, &self.lockstep.nest, &self.order.conditions);
         let left_out = self.lockstep.nest.left_out;
         split.stretch(func, atoms, least_trips, left_out, predicates)

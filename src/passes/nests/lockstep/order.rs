@@ -33,6 +33,8 @@ pub(crate) struct Order {
     /// By the places of two accesses, the lesser first.
     relations: HashMap<(usize, usize), Relation>,
     pub(crate) conditions: Vec<Condition>,
+    /// Whether one of those is that the data outgrow a cache.
+    pub(crate) tests_size: bool,
 }
 
 impl Lockstep {
@@ -137,7 +139,7 @@ impl Order {
                 return Err(Obstacle::new("many-tests", reason));
             }
         }
-        Ok(Order { relations, conditions: prover.conditions })
+        Ok(Order { tests_size: false, relations, conditions: prover.conditions })
     }
 
     /// How many pairs of arrays are tested for overlap.

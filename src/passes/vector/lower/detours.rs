@@ -1,19 +1,12 @@
-//! Long ways to do SIMD operations that a target lacks. They beat taking a value apart, so they serve for the operations
-//! that the input has. The vectorisers, which are free to leave code scalar, do not use them.
+//! Long ways to do SIMD operations that a target lacks. They are tried last, but beat taking a value apart.
 
 use super::{SimdBuilder, regrouped};
-use crate::passes::rule::{Named, Rewrite, rule, sub_rule};
+use crate::passes::rule::{Rewrite, rule, sub_rule};
 use crate::passes::scalar::expand::multiplier;
 use crate::rtl::{Cond, Expr, ExprId, Mode, Op};
 
 impl SimdBuilder<'_> {
-    /// As [`SimdBuilder::build`], with the detours too.
-    pub(crate) fn build_somehow(&mut self, expr: Expr) -> ExprId {
-        let whole = self.attempt(expr).or_else(|| self.or_roll_back(|builder| builder.detour(expr)).map(Named::apply));
-        whole.unwrap_or_else(|| self.scalarise(expr))
-    }
-
-    fn detour(&mut self, expr: Expr) -> Rewrite {
+    pub(super) fn detour(&mut self, expr: Expr) -> Rewrite {
         let (mode, from) = (expr.mode, self.mode_of(expr.operand(0)).element());
         if !mode.is_simd() {
             return None;

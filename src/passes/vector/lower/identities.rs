@@ -2,6 +2,7 @@
 
 use super::SimdBuilder;
 use crate::passes::rule::{Named, Rewrite, rule, sub_rule};
+use crate::passes::scalar::constant::is_plain_bound;
 use crate::rtl::{Cond, Expr, ExprId, Flags, Mode, Op};
 
 /// As many elements of twice the width, or of half of it.
@@ -111,7 +112,7 @@ impl SimdBuilder<'_> {
 
     fn binary_identity(&mut self, expr: Expr, a: ExprId, b: ExprId) -> Rewrite {
         let (op, mode) = (expr.op, expr.mode);
-        let ignores_special_values = expr.flags.contains(Flags::NNAN | Flags::NSZ);
+        let ignores_special_values = expr.flags.contains(Flags::NNAN | Flags::NSZ) || is_plain_bound(self.func, op, b);
         match op {
             Op::Element if mode == Mode::I8 => {
                 let (whole, index) = (self.mode_of(a), self.func.as_int(b)?);

@@ -8,7 +8,7 @@
 //! ```
 //!
 //! It tries a pattern, then an identity (`identities.rs`), then the operation in a wider or narrower mode
-//! (`resize.rs`), and last one element at a time (`scalars.rs`). The vectorisers price what it builds, so
+//! (`resize.rs`), then a long way round (`detours.rs`), and last one element at a time (`scalars.rs`). The vectorisers price what it builds, so
 //! all that they know of a machine comes from its patterns.
 
 mod detours;
@@ -93,7 +93,8 @@ impl<'a> SimdBuilder<'a> {
 
     /// Any operation, on scalars too, in modes that the target's registers hold.
     pub(crate) fn build(&mut self, expr: Expr) -> ExprId {
-        self.attempt(expr).unwrap_or_else(|| self.scalarise(expr))
+        let whole = self.attempt(expr).or_else(|| self.or_roll_back(|builder| builder.detour(expr)).map(Named::apply));
+        whole.unwrap_or_else(|| self.scalarise(expr))
     }
 
     pub(crate) fn op(&mut self, op: Op, mode: Mode, operands: &[ExprId]) -> ExprId {

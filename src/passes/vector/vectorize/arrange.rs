@@ -135,6 +135,17 @@ impl Arranged {
             / SLOTS_PER_CYCLE
     }
 
+    /// The cycles from the end of the last group until the results are ready.
+    pub(super) fn final_latency(&self, func: &Function) -> f64 {
+        let mut ready: HashMap<Reg, f64> = HashMap::default();
+        for each in &self.code.after {
+            let mut start: f64 = 0.0;
+            func.for_each_use(&each.inst, |reg, _| start = start.max(ready.get(&reg).copied().unwrap_or(0.0)));
+            ready.extend(each.inst.as_set().map(|(reg, _)| (reg, start + price::latency(each.cost))));
+        }
+        ready.into_values().fold(0.0, f64::max)
+    }
+
     /// The cycles for one group: those to issue it, or those that a carried value takes, if more.
     pub(super) fn cycles(&self, func: &Function, target: &Target) -> f64 {
         let work: f64 = self.code.body.iter().map(|each| price::slots(func, &each.inst, each.cost)).sum();

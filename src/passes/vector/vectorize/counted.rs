@@ -1,12 +1,13 @@
 //! A loop whose trips are counted beforehand: choosing how many go in a group, and installing the groups.
 
+use super::accesses::Shape;
 use super::arrange::Arranged;
 use super::body::LoopBody;
 use super::carried::Role;
 use super::demand::Demand;
 use super::emit::Emitter;
-use super::graph::NodeId;
-use super::{LEAST_WITH_SECOND_GROUPS, Obstacle, Study, WIDTH, masked};
+use super::graph::{Kind, NodeId};
+use super::{Obstacle, Study, WIDTH, masked};
 use crate::analysis::dependence::{OverlapTest, Reference};
 use crate::analysis::induction::{self, Atoms, Induction};
 use crate::analysis::trips::expected_trips;
@@ -15,7 +16,7 @@ use crate::passes::claim::Reordering;
 use crate::passes::loops::guard::Predicates;
 use crate::passes::loops::split::{Split, Tail};
 use crate::passes::vector::lower::SimdBuilder;
-use crate::rtl::{BlockId, Cond, Function, Inst, Mode, Origin, Reg, UnrollHint, VectorHint};
+use crate::rtl::{BlockId, Cond, Function, Inst, Mode, Object, Origin, Reg, UnrollHint, VectorHint};
 
 /// The most trips in a group, and the most registers that one value of a group may take.
 const WIDEST: u32 = 64;
@@ -30,6 +31,12 @@ const SPLIT_CYCLES: f64 = 3.0;
 const SHARE_OF_SCALAR: f64 = 0.85;
 const SHARE_OF_NARROWER: f64 = 0.92;
 const SHARE_OF_NARROWER_IN_NEST: f64 = 0.65;
+/// Groups this wide leave a short loop most of its trips.
+const LEAST_WIDE_IN_NEST: u32 = 8;
+/// The share of the wait for a loop's results in which the core finds no other work.
+const EXPOSED_WAIT: f64 = 0.5;
+/// The trips that repay that wait are tested for if they fill more than so many groups.
+const LEAST_TESTED_GROUPS: f64 = 1.5;
 /// The loops that take most of a program's time make this many times the usual trips.
 const LONG_LOOP: f64 = 4.0;
 /// A load that straddles two recent stores waits about so many cycles for them, and a store is recent for
@@ -44,6 +51,8 @@ struct Candidate {
     tests: Vec<OverlapTest>,
     /// The cycles of a trip, with its share of the set-up.
     cycles: f64,
+    /// With fewer trips, the wait for the results after the last group would eat up the gain.
+    least_trips: f64,
 }
 
 /// The groups that will go in front of a loop. It needs no analysis once made, other than the atoms.
@@ -119,7 +128,7 @@ impl Groups {
             expected_trips,
             is_width_given: cx.setting(&WIDTH) != 0 || matches!(hint, VectorHint::Width(_)),
         };
-        let Candidate { width, arranged, tests, cycles } = planner.choose(func, cx, hint)?;
+        let Candidate { width, arranged, tests, cycles, least_trips } = planner.choose(func, cx, hint)?;
 
         let expected_trips = if is_remainder { f64::from(2 * width) } else { expected_trips };
 
@@ -131,6 +140,13 @@ impl Groups {
                 func.int(mode, i32::MAX.into()),
             );
             predicates.require(func, Cond::Ltu, count, most);
+        }
+        let is_priced = !planner.is_width_given && hint != VectorHint::Enable && planner.known_trips.is_none();
+        if is_priced && least_trips > LEAST_TESTED_GROUPS * f64::from(width) {
+            let mode = cx.target.widest_int();
+            let count = predicates.emitter.form(func, &induction.atoms, &split.count.back_edges, mode);
+            let least = func.int(mode, least_trips.min(expected_trips).max(1.0) as i64 - 1);
+            predicates.require(func, Cond::Geu, count, least);
         }
         predicates.require_no_wraps(func, &induction.atoms, &study.dependences);
         tests.iter().for_each(|test| predicates.require_passes(func, &induction.atoms, &study.dependences, test));
@@ -145,6 +161,19 @@ impl Groups {
             width,
             speedup: study.scalar_cycles / cycles,
         })
+    }
+
+    /// Whether no trip is ever left for the loop itself.
+    pub(super) fn makes_all_trips(&self) -> bool {
+        let trips = self.split.count.exit.constant().map(|back_edges| back_edges.wrapping_add(1));
+        self.tail == Tail::MayBeEmpty
+            && self.tests() == 0
+            && trips.is_some_and(|it| it.is_multiple_of(self.width.into()))
+    }
+
+    /// Whether one group makes all trips, and has lanes to combine afterwards.
+    pub(super) fn is_lone_sum(&self) -> bool {
+        self.makes_all_trips() && self.split.count.exit.max < self.width.into() && !self.arranged.code.after.is_empty()
     }
 
     pub(super) fn tests(&self) -> usize {
@@ -225,6 +254,9 @@ impl Planner<'_, '_> {
         if is_priced && self.is_all_serial() {
             return Err(Obstacle::new("not-worth-it", "all of its work waits for the trip before"));
         }
+        if is_priced && self.known_trips.is_none() && self.reads_small_slot(func) {
+            return Err(Obstacle::FEW_TRIPS);
+        }
         let [narrowest, widest] =
             self.study.elements().map(|element| (cx.target.simd_bytes() / element.bytes()).max(2));
         let mut width = asked.unwrap_or(narrowest.min(widest * MOST_PARTS));
@@ -269,10 +301,38 @@ impl Planner<'_, '_> {
         accesses.is_empty() && graph.ids().all(|id| self.demand.bits[id] == 0)
     }
 
+    /// Whether it reads through a small array on the stack. Its trips are then few, and a vector load would wait for
+    /// the stores that have just filled the array.
+    fn reads_small_slot(&self, func: &Function) -> bool {
+        let Study { dependences, plan, .. } = self.study;
+        dependences.references.iter().zip(&plan.shapes).any(|(Reference { access, location, .. }, shape)| {
+            let Object::Slot(slot) = location.mem.object else { return false };
+            let elements = func[slot].size / u64::from(access.mode.bytes());
+            !access.is_store && matches!(shape, Shape::Consecutive { .. }) && elements <= STALL_TRIPS.into()
+        })
+    }
+
+    /// Whether all accesses run backwards, and nothing depends on which lane makes which trip.
+    fn may_mirror(&self) -> bool {
+        let Study { body, roles, plan, .. } = self.study;
+        let is_blind = |id: NodeId| {
+            let is_counter = matches!(body.graph[id].kind, Kind::Counter(_));
+            !self.demand.by_lanes[id] && !(is_counter && self.demand.bits[id] > 0)
+        };
+        let is_total = |&(id, _): &(NodeId, Mode)| body.carried.iter().any(|carried| carried.next == id);
+        let runs_back = |shape: &Shape| {
+            matches!(shape, Shape::Uniform | Shape::Merged { .. } | Shape::Consecutive { is_reversed: true })
+        };
+        plan.shapes.iter().all(runs_back)
+            && roles.of_carried.iter().all(|role| matches!(role, Role::Reduction(_)))
+            && self.wanted.iter().all(is_total)
+            && body.graph.ids().all(is_blind)
+    }
+
     /// The inner loop of a nest is often short, and wide groups would then leave it most of its trips.
     fn share_of_narrower(&self, width: u32) -> f64 {
         let is_nested = self.induction.flow.loops.parent(self.study.dependences.id).is_some();
-        let may_be_short = is_nested && self.known_trips.is_none() && width >= LEAST_WITH_SECOND_GROUPS;
+        let may_be_short = is_nested && self.known_trips.is_none() && width >= LEAST_WIDE_IN_NEST;
         if may_be_short { SHARE_OF_NARROWER_IN_NEST } else { SHARE_OF_NARROWER }
     }
 
@@ -317,6 +377,8 @@ impl Planner<'_, '_> {
             ));
         }
         let mut emitter = Emitter::new(SimdBuilder::new(func, cx.target, cx.globals), self.study, &self.demand, width);
+        emitter.is_mirrored = self.may_mirror();
+        emitter.is_only_group = self.known_trips.is_some_and(|trips| trips < f64::from(2 * width));
         emitter.group();
         let code = emitter.finish(&self.wanted)?;
         let arranged = Arranged::new(func, code);
@@ -328,6 +390,7 @@ impl Planner<'_, '_> {
             // Narrower groups will take short counts, so only long ones are judged here.
             None => setup / self.expected_trips + group / lanes,
         };
-        Ok(Candidate { width, arranged, tests, cycles })
+        let least_trips = EXPOSED_WAIT * arranged.final_latency(func) / (scalar_cycles - group / lanes);
+        Ok(Candidate { width, arranged, tests, cycles, least_trips })
     }
 }

@@ -18,6 +18,7 @@
 //! | masked loads where the machine has none | `masked.rs` |
 //! | the choice, and the new loop | `counted.rs`, or `search.rs` if it may leave early |
 //! | the same for a loop with loops inside it | `outer/` |
+//! | the sum of lanes, once for the loop around | `outer_sum.rs` |
 
 mod accesses;
 mod arrange;
@@ -30,6 +31,7 @@ mod graph;
 mod masked;
 mod obstacle;
 pub(crate) mod outer;
+mod outer_sum;
 mod scalar_time;
 mod search;
 mod study;
@@ -66,28 +68,39 @@ enum VectorLoop {
     Search(Box<Search>),
 }
 
+/// What a round leaves to be done.
+#[derive(Default)]
+struct LeftOver {
+    /// The headers of the loops that narrower groups may take, each with the most trips in such a group.
+    remainders: HashMap<BlockId, u32>,
+    /// Whether one group makes all trips of an inner loop that has a sum.
+    has_lone_sum: bool,
+}
+
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     if !cx.allows_simd(func) {
         return Changed::Nothing;
     }
     let mut growth_left = BASE_GROWTH + func.inst_count();
-    let remainders = round(func, cx, None, &mut growth_left);
+    let LeftOver { remainders, has_lone_sum } = round(func, cx, None, &mut growth_left);
     if !remainders.is_empty() {
         let changed = (copy_prop::PASS.run)(func, cx);
         cx.invalidate(changed);
         round(func, cx, Some(&remainders), &mut growth_left);
     }
+    if has_lone_sum {
+        outer_sum::run(func, cx);
+    }
     cx.reported()
 }
 
-/// Vectorises the loops that are worth it, or else just `remainders`: headers, each with the most trips
-/// that a group may have. Returns the remainders that it leaves for another round.
+/// Vectorises the loops that are worth it, or else just `remainders`.
 fn round(
     func: &mut Function,
     cx: &mut Context<'_>,
     remainders: Option<&HashMap<BlockId, u32>>,
     growth_left: &mut usize,
-) -> HashMap<BlockId, u32> {
+) -> LeftOver {
     let (flow, globals) = (cx.loops_in_form(func, LoopForm::SingleLatch), cx.globals);
     let (loops, hotness) = (&flow.loops, Hotness::new(func, &flow, &cx.frequencies(func)));
     let mut candidates: Vec<(LoopId, u32)> = Vec::new();
@@ -100,7 +113,7 @@ fn round(
             (None, None) => candidates.push((id, u32::MAX)),
         }
     }
-    let mut left_over = HashMap::default();
+    let mut left_over = LeftOver::default();
     if candidates.is_empty() {
         return left_over;
     }
@@ -125,10 +138,11 @@ fn round(
             continue;
         }
         cx.remark(func, || vector_loop.remark(remainders.is_some()).in_loop(func, header));
-        if let VectorLoop::Groups(groups) = &vector_loop
-            && groups.width >= LEAST_WITH_SECOND_GROUPS
-        {
-            left_over.insert(header, groups.width / 4);
+        if let VectorLoop::Groups(groups) = &vector_loop {
+            if groups.width >= LEAST_WITH_SECOND_GROUPS && !groups.makes_all_trips() {
+                left_over.remainders.insert(header, groups.width / 4);
+            }
+            left_over.has_lone_sum |= groups.is_lone_sum() && loops.parent(id).is_some();
         }
         planned.push(vector_loop);
     }

@@ -108,7 +108,7 @@ impl Emitter<'_> {
         {
             (last_op, term) = (Op::Sub, negated);
         }
-        let narrow_sums = if op == Op::Add { self.narrow_sums(term, element) } else { None };
+        let narrow_sums = if op == Op::Add { self.narrow_sums(index, term, element) } else { None };
         let terms = narrow_sums.unwrap_or_else(|| self.value(term, element));
         let is_accumulated_for_free = element.is_int() && terms.len() <= 2;
         let terms = if is_accumulated_for_free {
@@ -123,12 +123,14 @@ impl Emitter<'_> {
             _ => vec![this.builder.func.constant(mode, identity_of(op, element))],
         };
         let so_far = self.registers(index, first)[0];
-        let next = terms.into_iter().fold(so_far, |so_far, term| step(&mut self.builder, last_op, flags, so_far, term));
+        let starts_afresh = self.is_only_group && last_op == Op::Add;
+        let all = (!starts_afresh).then_some(so_far).into_iter().chain(terms);
+        let next = all.reduce(|so_far, term| step(&mut self.builder, last_op, flags, so_far, term)).unwrap_or(so_far);
         self.hand_on(index, &[next]);
     }
 
     /// Parts whose elements add up to the sum of a narrow term, without extending each lane by itself.
-    fn narrow_sums(&mut self, term: NodeId, element: Mode) -> Option<Parts> {
+    fn narrow_sums(&mut self, index: usize, term: NodeId, element: Mode) -> Option<Parts> {
         let graph = &self.body.graph;
         let is_short = |&factor: &NodeId| graph[factor].range.is_within(Interval::of(Mode::I16, true));
         if let Some(factors) = graph.operands_of::<2>(term, Kind::Ring(Op::Mul))
@@ -143,22 +145,43 @@ impl Emitter<'_> {
             }
         }
         let Computed { parts, is_exact: true } = self.computed(term) else { return None };
-        let (from, op) = (self.builder.mode_of(parts[0]), if graph[term].is_signed() { Op::SSum } else { Op::USum });
+        let op = if graph[term].is_signed() { Op::SSum } else { Op::USum };
+        let is_half_full = op == Op::USum && self.builder.mode_of(parts[0]) == Mode::I8X8 && parts.len() == 1;
+        if is_half_full
+            && element >= Mode::I32
+            && let Some(padded) = self.padded(term, parts[0])
+        {
+            self.padded_sums |= 1 << index;
+            return Some(vec![self.builder.op(op, Mode::I64X2, &[padded])]);
+        }
+        let from = self.builder.mode_of(parts[0]);
         let mode = regrouped(from, element.bits()).filter(|_| from.element() < element)?;
-        // Sums in wider elements than the total's have zeros in their upper halves.
-        let mut ways = [Some(mode), regrouped(from, 64).filter(|_| op == Op::USum && element == Mode::I32)]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<Mode>>();
+        // A machine may be quicker at sums in wider elements than the total's.
+        let mut ways = vec![mode];
+        ways.extend(regrouped(from, 64).filter(|_| op == Op::USum && element == Mode::I32));
         let mut cost_of =
             |sums: Mode| self.builder.trial(|builder| builder.try_op(op, sums, &parts[..1])).map(|cost| cost.size);
         ways.retain(|&sums| cost_of(sums).is_some());
         let sums = ways.into_iter().min_by_key(|&sums| cost_of(sums))?;
-        let add_up = |part| {
-            let sums = self.builder.op(op, sums, &[part]);
-            self.builder.cast(mode, sums)
-        };
-        Some(parts.into_iter().map(add_up).collect())
+        Some(parts.into_iter().map(|part| self.builder.op(op, sums, &[part])).collect())
+    }
+
+    /// Eight bytes and as many zeros, if the machine sums sixteen in one step. A difference has its operands padded,
+    /// so that it can be part of that step.
+    fn padded(&mut self, term: NodeId, bytes: ExprId) -> Option<ExprId> {
+        let [sample, _] = self.builder.samples(Mode::I8X16);
+        if !self.builder.is_native(Expr::new(Op::USum, Mode::I64X2, &[sample])) {
+            return None;
+        }
+        let (node, zeros) = (&self.body.graph[term], self.builder.func.int(Mode::I8X8, 0));
+        if !matches!(node.kind, Kind::Machine(Op::UAbsDiff, _)) {
+            return self.builder.try_op(Op::Concat, Mode::I8X16, &[bytes, zeros]);
+        }
+        let [a, b] = [0, 1].map(|place| {
+            let operand = self.value(node.operands[place], Mode::I8)[0];
+            self.builder.try_op(Op::Concat, Mode::I8X16, &[operand, zeros])
+        });
+        self.builder.try_op(Op::UAbsDiff, Mode::I8X16, &[a?, b?])
     }
 
     /// Combines parts in pairs until one is left.
@@ -207,8 +230,12 @@ impl Emitter<'_> {
     pub(super) fn last_value(&mut self, id: NodeId, mode: Mode) -> ExprId {
         let value = match self.scrambled(id) {
             Some((index, Role::Reduction(Reduction { op, flags, .. }))) => {
-                let lanes = self.reduce(self.handed_on(index), op, flags);
-                step(&mut self.builder, op, flags, self.body.carried[index].first, lanes)
+                let (totals, first) = (self.handed_on(index), self.body.carried[index].first);
+                // Padding leaves a sum of eight bytes alone in the first of two elements.
+                let is_padded = self.padded_sums >> index & 1 != 0;
+                let lanes = if is_padded { self.builder.element(totals[0], 0) } else { self.reduce(totals, op, flags) };
+                let lanes = self.resize_scalar(lanes, false, self.builder.mode_of(first));
+                step(&mut self.builder, op, flags, first, lanes)
             }
             Some((index, Role::Contender(contest))) => self.winner(&self.roles.contests[contest], index),
             _ if self.is_serial(id) => self.lane(id, self.width - 1),

@@ -44,8 +44,8 @@ impl Emitter<'_> {
         let masks = self.body.accesses[index].mask.map(|mask| self.value(mask, part.element().as_integers()));
         let count = i64::from(self.width) / lanes;
         let address_of = |place: i64| {
-            let address =
-                self.address(index, if is_reversed { size / lanes - (place + 1) * size } else { place * size });
+            let back = if self.is_mirrored { count - place } else { place + 1 };
+            let address = self.address(index, if is_reversed { size / lanes - back * size } else { place * size });
             let Some(masks) = &masks else { return address };
             let mask = self.in_memory_order(index, masks[place as usize]);
             self.builder.func.binary(Op::Masked, address, mask)
@@ -55,7 +55,7 @@ impl Emitter<'_> {
 
     /// A part as memory has it, from the order of its lanes, or the other way round.
     fn in_memory_order(&mut self, index: usize, part: ExprId) -> ExprId {
-        if self.plan.shapes[index] != (Shape::Consecutive { is_reversed: true }) {
+        if self.is_mirrored || self.plan.shapes[index] != (Shape::Consecutive { is_reversed: true }) {
             return part;
         }
         let count = u64::from(self.builder.mode_of(part).count());

@@ -64,6 +64,12 @@ pub(super) struct Emitter<'a> {
     width: u32,
     /// Whether loads may go past the end of their objects.
     pub(super) is_speculative: bool,
+    /// Whether the first lane makes the group's last trip, which saves a loop that runs backwards its permutations.
+    pub(super) is_mirrored: bool,
+    /// Whether no other group comes before or after it.
+    pub(super) is_only_group: bool,
+    /// A bit for each carried sum whose register has zeros in all but its first element.
+    padded_sums: u32,
     pub(super) code: GroupCode,
     /// The registers that hold the parts of each of the body's inputs.
     pub(super) inputs: Vec<Vec<Reg>>,
@@ -92,6 +98,9 @@ impl<'a> Emitter<'a> {
             dependences,
             width,
             is_speculative,
+            is_mirrored: false,
+            is_only_group: false,
+            padded_sums: 0,
             code,
             inputs,
             computed,
