@@ -77,7 +77,9 @@ pub(super) fn hash_cycles(func: &Function, target: &Target, induction: &Inductio
 
 fn hashes(func: &Function, induction: &Induction<'_>, id: LoopId) -> Vec<Hash> {
     let of_phi = |phi: Reg| {
-        let [_, (next, _)] = induction.merged_leaves(func, id, phi)?;
+        // After a prologue the first value is a merge itself, and no leaf.
+        let &[_, next] = induction.chains.merge_inputs(induction.chains.merge_behind(func, phi)?) else { return None };
+        let next = induction.chains.leaf_behind(func, next)?;
         let next = func.as_reg(next).filter(|&next| func[next].mode().is_int())?;
         let mut hash = Hash { phi, root: induction.chains.def_inst(next)?, next, steps: Vec::new() };
         let is_linear = hash.trace(func, induction.chains, func.reg(next), &mut 0);
