@@ -254,7 +254,7 @@ impl Planner<'_, '_> {
         if is_priced && self.is_all_serial() {
             return Err(Obstacle::new("not-worth-it", "all of its work waits for the trip before"));
         }
-        if is_priced && self.known_trips.is_none() && self.reads_small_slot(func) {
+        if is_priced && self.known_trips.is_none() && self.reads_small_slot(func, cx.target.simd_bytes()) {
             return Err(Obstacle::FEW_TRIPS);
         }
         let [narrowest, widest] =
@@ -301,14 +301,13 @@ impl Planner<'_, '_> {
         accesses.is_empty() && graph.ids().all(|id| self.demand.bits[id] == 0)
     }
 
-    /// Whether it reads through a small array on the stack. Its trips are then few, and a vector load would wait for
+    /// Whether it reads through an array on the stack that one vector would hold. Its trips are then few, and a vector load would wait for
     /// the stores that have just filled the array.
-    fn reads_small_slot(&self, func: &Function) -> bool {
+    fn reads_small_slot(&self, func: &Function, vector_bytes: u32) -> bool {
         let Study { dependences, plan, .. } = self.study;
         dependences.references.iter().zip(&plan.shapes).any(|(Reference { access, location, .. }, shape)| {
             let Object::Slot(slot) = location.mem.object else { return false };
-            let elements = func[slot].size / u64::from(access.mode.bytes());
-            !access.is_store && matches!(shape, Shape::Consecutive { .. }) && elements <= STALL_TRIPS.into()
+            !access.is_store && matches!(shape, Shape::Consecutive { .. }) && func[slot].size <= vector_bytes.into()
         })
     }
 
