@@ -101,6 +101,7 @@ const LOAD: u8 = 2;
 const VOLATILE: u8 = 4;
 const UNSAFE_DIVISION: u8 = 8;
 const FREEZE: u8 = 16;
+const SLOT: u8 = 32;
 
 /// Gives equal values one index.
 #[derive(Clone, Debug)]
@@ -169,6 +170,7 @@ impl Function {
             (Op::Load(mem), _) if self[mem].volatile => LOAD | VOLATILE,
             (Op::Load(_), _) => LOAD,
             (Op::Freeze, _) => FREEZE,
+            (Op::Slot(_), _) => SLOT,
             (op, &[_, divisor]) if op.is_division() => match self.as_int(divisor) {
                 Some(-1) if matches!(op, Op::SDiv | Op::SRem) => UNSAFE_DIVISION,
                 Some(0) | None => UNSAFE_DIVISION,
@@ -354,6 +356,12 @@ impl Function {
     #[inline]
     pub fn has_unsafe_division(&self, expr: ExprId) -> bool {
         self.contains(expr, UNSAFE_DIVISION)
+    }
+
+    /// Whether the tree has the address of a slot.
+    #[inline]
+    pub(crate) fn has_slot(&self, expr: ExprId) -> bool {
+        self.contains(expr, SLOT)
     }
 
     /// Whether the tree has a `freeze`, so that evaluating it twice may give two values.

@@ -47,9 +47,7 @@ impl Interval {
     }
 
     pub(crate) fn times(self, other: Interval) -> Interval {
-        let by = |factor: i128| {
-            Interval::point(self.least.saturating_mul(factor)).hull(Interval::point(self.most.saturating_mul(factor)))
-        };
+        let by = |factor| Interval::point(product(self.least, factor)).hull(Interval::point(product(self.most, factor)));
         by(other.least).hull(by(other.most))
     }
 
@@ -59,7 +57,15 @@ impl Interval {
     }
 
     pub(crate) fn negated(self) -> Interval {
-        self.times(Interval::point(-1))
+        Interval::point(self.most.saturating_neg()).hull(Interval::point(self.least.saturating_neg()))
+    }
+}
+
+/// Saturates. Most factors fit a word, and then one instruction multiplies them.
+fn product(left: i128, right: i128) -> i128 {
+    match (i64::try_from(left), i64::try_from(right)) {
+        (Ok(left), Ok(right)) => i128::from(left) * i128::from(right),
+        _ => left.saturating_mul(right),
     }
 }
 

@@ -24,7 +24,7 @@ pub(crate) use self::interval::{Interval, Range};
 pub(crate) use self::relation::{decide_by_bounds, decide_by_relation};
 use crate::cfg::Flow;
 use crate::dataflow::{Chains, ValueId};
-use crate::rtl::{BlockId, Cond, ExprId, Function, IdMap, IndexMap, InstKind, Op};
+use crate::rtl::{BlockId, Cond, ExprId, Function, HashMap, IdMap, InstKind, Op};
 
 /// Only the nearest guards count.
 const MOST_GUARDS: usize = 16;
@@ -53,14 +53,33 @@ impl Guard {
     }
 }
 
+/// A guard that dominates some blocks.
+#[derive(Debug)]
+struct Link {
+    guard: Guard,
+    /// Its two sides, and what each is an extension of.
+    subjects: [ExprId; 4],
+    /// The guard before it.
+    earlier: Option<u32>,
+}
+
+impl Link {
+    fn new(func: &Function, chains: &Chains, guard: Guard, earlier: Option<u32>) -> Link {
+        let narrow = |side: ExprId| match func[chains.expand(func, side)] {
+            wide if matches!(wide.op, Op::SExt | Op::ZExt) => wide.operand(0),
+            _ => side,
+        };
+        Link { guard, subjects: [guard.left, guard.right, narrow(guard.left), narrow(guard.right)], earlier }
+    }
+}
+
 /// The part of [`Facts`] that outlives a pass.
 #[derive(Debug)]
 pub(crate) struct FactTables {
-    /// The guards that dominate blocks, each linked to the one before it.
-    guards: Vec<(Guard, Option<u32>)>,
+    guards: Vec<Link>,
     nearest_guard: IdMap<BlockId, Option<u32>>,
     /// By value, and by how many definitions were looked through.
-    ranges: Mutex<IndexMap<(ValueId, u32), Range>>,
+    ranges: Mutex<HashMap<(ValueId, u32), Range>>,
 }
 
 impl FactTables {
@@ -71,7 +90,7 @@ impl FactTables {
             let mut ways_in = flow.cfg.preds(block).iter().filter(|&&pred| !flow.doms.dominates(block, pred));
             if let (Some(&pred), None) = (ways_in.next(), ways_in.next()) {
                 for guard in guards_on_edge(func, chains, pred, block) {
-                    guards.push((guard, nearest));
+                    guards.push(Link::new(func, chains, guard, nearest));
                     nearest = Some(guards.len() as u32 - 1);
                 }
             }
@@ -80,7 +99,7 @@ impl FactTables {
         FactTables { guards, nearest_guard, ranges: Mutex::default() }
     }
 
-    fn ranges(&self) -> MutexGuard<'_, IndexMap<(ValueId, u32), Range>> {
+    fn ranges(&self) -> MutexGuard<'_, HashMap<(ValueId, u32), Range>> {
         self.ranges.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -137,9 +156,18 @@ impl<'a> Facts<'a> {
 
     /// The nearest guards that hold throughout a block.
     pub(crate) fn guards_at(&self, block: BlockId) -> impl Iterator<Item = Guard> {
+        self.links_at(block).map(|link| link.guard)
+    }
+
+    /// Those of them that compare `leaf`, or an extension of it.
+    fn guards_about(&self, leaf: ExprId, block: BlockId) -> impl Iterator<Item = Guard> {
+        self.links_at(block).filter(move |link| link.subjects.contains(&leaf)).map(|link| link.guard)
+    }
+
+    fn links_at(&self, block: BlockId) -> impl Iterator<Item = &Link> {
         let FactTables { guards, nearest_guard, .. } = &*self.tables;
-        let links = std::iter::successors(nearest_guard[block], |&index| guards[index as usize].1);
-        links.take(MOST_GUARDS).map(|index| guards[index as usize].0)
+        let link = move |index: Option<u32>| Some(&guards[index? as usize]);
+        std::iter::successors(link(nearest_guard[block]), move |later| link(later.earlier)).take(MOST_GUARDS)
     }
 
     /// What taking an edge shows.

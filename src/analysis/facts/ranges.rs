@@ -24,7 +24,8 @@ impl Facts<'_> {
             }
             Op::Reg(reg) if depth > 0 => {
                 let own = self.of_definition(func, reg, depth - 1);
-                self.guards_at(block).fold(own, |range, guard| self.narrowed(func, tree, range, guard, depth - 1))
+                let guards = self.guards_about(tree, block);
+                guards.fold(own, |range, guard| self.narrowed(func, tree, range, guard, depth - 1))
             }
             _ if depth == 0 || func[tree].is_leaf() => Range::full(mode),
             _ => self.of_operation(func, tree, block, depth),
@@ -46,9 +47,6 @@ impl Facts<'_> {
     /// Applies a guard about `leaf`, or about an extension of it.
     fn narrowed(&self, func: &Function, leaf: ExprId, range: Range, guard: Guard, depth: u32) -> Range {
         let mode = func[leaf].mode;
-        if guard.left != leaf && guard.right != leaf && func[guard.left].mode <= mode {
-            return range;
-        }
         let reading_in = |side: ExprId| {
             if side == leaf {
                 return Some(None);
@@ -118,7 +116,7 @@ impl Facts<'_> {
             let step = self.chains.expand(func, leaf);
             let is_step = func[step].op == Op::Add && func[step].operand(0) == own;
             let before = if is_step { full } else { self.unguarded(func, leaf, depth) };
-            let guards = self.guards_on_edge(func, pred, block).into_iter().chain(self.guards_at(pred));
+            let guards = self.guards_on_edge(func, pred, block).into_iter().chain(self.guards_about(leaf, pred));
             let range = guards.fold(before, |range, guard| self.narrowed(func, leaf, range, guard, depth));
             all = Some(all.map_or(range, |all| all.hull(range)));
             if is_step {
@@ -131,7 +129,7 @@ impl Facts<'_> {
         for signed in [true, false] {
             let direction = |&(step, pred): &(ExprId, BlockId)| {
                 let by = self.unguarded(func, func[step].operand(1), depth).signed;
-                let guards = self.guards_on_edge(func, pred, block).into_iter().chain(self.guards_at(pred));
+                let guards = self.guards_on_edge(func, pred, block).into_iter().chain(self.guards_about(own, pred));
                 let from = guards.fold(range, |range, guard| self.narrowed(func, own, range, guard, depth));
                 let flagged = func[step].flags.contains(no_wrap(signed)) && (signed || by.least >= 0);
                 (flagged || from.read(signed).plus(by).is_within(full.read(signed))).then_some(by)

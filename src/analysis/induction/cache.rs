@@ -3,11 +3,11 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{Atoms, CounterTable, FormTable, Induction};
+use super::{Answers, Atoms, Induction};
 use crate::analysis::facts::Facts;
 use crate::rtl::Mode;
 
-type Tables = (Atoms, FormTable, CounterTable);
+type Tables = (Atoms, Answers);
 
 /// The analysis's tables while no pass has them.
 #[derive(Clone, Debug, Default)]
@@ -21,10 +21,9 @@ impl InductionMemo {
     }
 
     fn exchange(&self, induction: &mut Induction<'_>) {
-        let (atoms, forms, counters) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (atoms, known) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         std::mem::swap(atoms, &mut induction.atoms);
-        std::mem::swap(forms, &mut induction.forms);
-        std::mem::swap(counters, &mut induction.counters);
+        std::mem::swap(known, &mut induction.known);
     }
 }
 

@@ -37,7 +37,7 @@ pub use trips::{ExitCount, Trips};
 use super::facts::{Facts, Interval};
 use crate::cfg::{Flow, LoopId};
 use crate::dataflow::Chains;
-use crate::rtl::{BlockId, ExprId, Function, HashMap, HashSet, IndexMap, InstId, Mode, Op, Reg};
+use crate::rtl::{BlockId, ExprId, Function, HashMap, HashSet, InstId, Mode, Op, Reg};
 
 /// What a form says about the bits of its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -67,8 +67,13 @@ pub struct Recurrence {
     pub step: Form,
 }
 
-type FormTable = IndexMap<(Reg, Reading), Form>;
-type CounterTable = IndexMap<(Reg, Reading), Option<Recurrence>>;
+/// The answers given so far.
+#[derive(Debug, Default)]
+struct Answers {
+    forms: HashMap<(Reg, Reading), Form>,
+    counters: HashMap<(Reg, Reading), Option<Recurrence>>,
+    trips: HashMap<LoopId, Trips>,
+}
 
 /// The analysis of one function. It works on demand and remembers its answers. Every method must be
 /// given the function that it was made for, with the instructions that it had then.
@@ -79,10 +84,9 @@ pub struct Induction<'a> {
     pub(crate) atoms: Atoms,
     /// The target's widest integer mode. The count of a counter that fits it can be computed in it.
     pub(crate) widest_int: Mode,
-    forms: FormTable,
-    counters: CounterTable,
+    known: Answers,
     /// What is known without assumptions, while there are some.
-    set_aside: (FormTable, CounterTable),
+    set_aside: Answers,
     /// Definitions that are described as [`Atom::Cell`]s, each with the load that reads its cell.
     fixed_loads: HashMap<InstId, InstId>,
     /// Registers that are taken to be set before every loop.
@@ -96,15 +100,14 @@ impl<'a> Induction<'a> {
     }
 
     fn with_facts(facts: Facts<'a>, widest_int: Mode) -> Induction<'a> {
-        let (atoms, forms, counters, set_aside, fixed_loads) = Default::default();
+        let (atoms, known, set_aside, fixed_loads) = Default::default();
         Induction {
             flow: facts.flow,
             chains: facts.chains,
             facts,
             widest_int,
             atoms,
-            forms,
-            counters,
+            known,
             set_aside,
             fixed_loads,
             invariants: HashSet::default(),
@@ -121,7 +124,7 @@ impl<'a> Induction<'a> {
     /// The caller must make that true, and say so before asking about anything that reads it.
     pub(crate) fn assume_fixed(&mut self, definition: InstId, load: InstId) {
         if self.fixed_loads.is_empty() {
-            self.set_aside = (std::mem::take(&mut self.forms), std::mem::take(&mut self.counters));
+            self.set_aside = std::mem::take(&mut self.known);
         }
         self.fixed_loads.insert(definition, load);
     }
@@ -129,7 +132,7 @@ impl<'a> Induction<'a> {
     /// Ends what was [assumed](Induction::assume_fixed). Forms given out so far keep their meaning.
     pub(crate) fn drop_assumptions(&mut self) {
         if !self.fixed_loads.is_empty() {
-            (self.forms, self.counters) = std::mem::take(&mut self.set_aside);
+            self.known = std::mem::take(&mut self.set_aside);
             self.fixed_loads.clear();
         }
     }
@@ -201,9 +204,11 @@ impl<'a> Induction<'a> {
         atom: AtomId,
         low_bits: Option<Mode>,
     ) -> Option<Recurrence> {
-        let (fixed, changing): (Vec<_>, Vec<_>) =
-            self.atoms.factors(atom).into_iter().partition(|&factor| self.is_fixed(&factor.into(), id));
-        let &[changing] = &changing[..] else { return None };
+        let mut fixed = self.atoms.factors(atom);
+        let changing = fixed.remove(fixed.iter().position(|&factor| !self.is_fixed(&factor.into(), id))?);
+        if !fixed.iter().all(|&factor| self.is_fixed(&factor.into(), id)) {
+            return None;
+        }
         let &Atom::Leaf { leaf, signed } = self.atoms.get(changing) else { return None };
         let may_wrap = low_bits.is_some_and(|mode| mode <= func[leaf].mode);
         let reading = if may_wrap { Reading::Wrapping } else { Reading::exact(signed) };
@@ -238,13 +243,13 @@ impl<'a> Induction<'a> {
             return None;
         }
         let leaves = self.merged_leaves(func, id, reg)?;
-        if let Some(known) = self.counters.get(&(reg, reading)) {
+        if let Some(known) = self.known.counters.get(&(reg, reading)) {
             return known.clone();
         }
         // A counter that leads back to itself is none.
-        self.counters.insert((reg, reading), None);
+        self.known.counters.insert((reg, reading), None);
         let found = self.find_counter(func, id, reg, leaves, reading);
-        self.counters.insert((reg, reading), found.clone());
+        self.known.counters.insert((reg, reading), found.clone());
         found
     }
 

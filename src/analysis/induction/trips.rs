@@ -78,12 +78,16 @@ struct Test {
 impl Induction<'_> {
     /// Counts a loop's exits. It takes time in proportion to the loop's blocks.
     pub fn trips(&mut self, func: &Function, id: LoopId) -> Trips {
+        if let Some(known) = self.known.trips.get(&id) {
+            return known.clone();
+        }
         let flow = self.flow;
         let mut trips = Trips::default();
         for (block, outside) in flow.loops.exits(&flow.cfg, id) {
             trips.exit_edges += 1;
             trips.exits.extend(self.count_exit(func, id, block, outside));
         }
+        self.known.trips.insert(id, trips.clone());
         trips
     }
 

@@ -47,12 +47,12 @@ impl Induction<'_> {
     }
 
     fn register_form(&mut self, func: &Function, reg: Reg, home: BlockId, reading: Reading, depth: u32) -> Form {
-        if let Some(known) = self.forms.get(&(reg, reading)) {
+        if let Some(known) = self.known.forms.get(&(reg, reading)) {
             return known.clone();
         }
         let derived = if depth > 0 { self.definition_form(func, reg, home, reading, depth - 1) } else { None };
         let form = derived.unwrap_or_else(|| self.register_atom(func, reg, home, reading));
-        self.forms.insert((reg, reading), form.clone());
+        self.known.forms.insert((reg, reading), form.clone());
         form
     }
 

@@ -73,6 +73,12 @@ struct Tracer<'a> {
 }
 
 impl Tracer<'_> {
+    /// Whether an instruction neither names nor reads an address that is followed, as most do not.
+    fn is_unconcerned(&self, facts: &Facts<Fact>, inst: InstId) -> bool {
+        self.chains.uses(inst).iter().all(|read| facts[read.value] == Fact::Other)
+            && !self.func[inst].any_tree(|tree| self.func.has_slot(tree))
+    }
+
     /// The fact of a tree of an instruction. `lose` hears of each address that goes into it and cannot be followed.
     fn evaluate(&self, facts: &Facts<Fact>, inst: InstId, tree: ExprId, lose: &mut dyn FnMut(Root)) -> Fact {
         let expr = &self.func[tree];
@@ -119,6 +125,7 @@ impl Problem for Tracer<'_> {
 
     fn transfer(&mut self, inst: InstId, value: ValueId, facts: &Facts<Fact>) -> Fact {
         match self.func[inst].as_set() {
+            _ if self.is_unconcerned(facts, inst) => Fact::Other,
             Some((dest, src)) if dest == self.chains[value].reg && self.func[src].mode.is_int() => {
                 facts[value].join(self.evaluate(facts, inst, src, &mut |_| ()))
             }
@@ -154,6 +161,10 @@ impl Pointers {
         let mut escaped: HashSet<Root> = func.slots().filter(|&slot| func[slot].scratch).map(Root::Slot).collect();
         let mut accesses = Vec::new();
         for inst in chains.insts().filter(|&inst| Lifetime::marked_by(&func[inst]).is_none()) {
+            if tracer.is_unconcerned(&facts, inst) {
+                func.for_each_access(&func[inst], |access| escaped.extend(Root::of(func[access.mem].object)));
+                continue;
+            }
             let mut lose = |root| _ = escaped.insert(root);
             // A tree whose value is an address lets that escape, unless it is `allowed`.
             let mut visit = |tree: ExprId, allowed: &dyn Fn(Root) -> bool| {

@@ -8,10 +8,10 @@ use crate::analysis::Frequencies;
 use crate::analysis::facts::{FactTables, Facts};
 use crate::analysis::induction::{CachedInduction, InductionMemo};
 use crate::analysis::memory::{Alias, MemorySsa, MemoryTables};
-use crate::cfg::{EditCursor, Flow};
+use crate::cfg::{EditCursor, Flow, LoopId};
 use crate::dataflow::{Chains, Liveness};
 use crate::passes::{Changed, Context};
-use crate::rtl::{Function, InstId};
+use crate::rtl::{Function, HashSet, InstId};
 
 #[derive(Debug, Default)]
 pub(super) struct Cache {
@@ -30,6 +30,7 @@ struct InstructionAnalyses {
     facts: Option<Arc<FactTables>>,
     memory: Option<Arc<MemoryTables>>,
     induction: InductionMemo,
+    hopeless_nests: HashSet<LoopId>,
 }
 
 impl Cache {
@@ -102,6 +103,11 @@ impl<'a> Context<'a> {
     pub(crate) fn induction<'b>(&mut self, func: &Function, flow: &'b Flow, chains: &'b Chains) -> CachedInduction<'b> {
         let facts = self.facts(func, flow, chains);
         self.cache.of_insts.induction.resume(facts, self.target.widest_int())
+    }
+
+    /// The outer loops that gain from no shape, so that the later passes on nests need not study them again.
+    pub(crate) fn hopeless_nests(&mut self) -> &mut HashSet<LoopId> {
+        &mut self.cache.of_insts.hopeless_nests
     }
 
     /// What may have written each location.

@@ -129,7 +129,11 @@ fn is_reordered(hints: LoopHints) -> bool {
 
 pub(crate) fn run<T: Transformation>(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let forced = T::forced_lanes(cx);
-    let candidates = outer_loops(func, cx, forced != 0);
+    let mut candidates = outer_loops(func, cx, forced != 0);
+    // Each pass has its own word to say about a nest that it declines.
+    if forced == 0 && !cx.wants_remarks() {
+        candidates.retain(|(id, _)| !cx.hopeless_nests().contains(id));
+    }
     if candidates.is_empty() {
         return cx.reported();
     }
@@ -137,7 +141,11 @@ pub(crate) fn run<T: Transformation>(func: &mut Function, cx: &mut Context<'_>) 
     let (mut induction, alias) = (cx.induction(func, &flow, &chains), cx.alias(&flow, &chains));
     let mut choices = Vec::new();
     for (id, work) in candidates {
-        match choose(func, cx, &mut induction, alias, id, (T::KIND, forced)) {
+        let choice = choose(func, cx, &mut induction, alias, id, (T::KIND, forced));
+        if choice.is_err() && forced == 0 && T::KIND == Kind::Interchange {
+            cx.hopeless_nests().insert(id);
+        }
+        match choice {
             Ok(choice) => choices.push((work * (1.0 - 1.0 / choice.speedup()), id, choice)),
             Err(Some(obstacle)) => cx.remark(func, || obstacle.remark(func, globals, flow.loops.header(id))),
             Err(None) => {}

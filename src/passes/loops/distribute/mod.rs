@@ -86,11 +86,10 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let (chains, loops) = (cx.chains(func), &flow.loops);
     let (mut induction, alias) = (cx.induction(func, &flow, &chains), cx.alias(&flow, &chains));
     let innermost = loops.all().filter(|&id| loops.is_innermost(id) && !loops.holds_irreducible(id));
-    let mut plans: Vec<_> =
-        innermost.filter_map(|id| DistributionPlan::new(func, cx, &mut induction, alias, id)).collect();
-    if !always && !plans.is_empty() {
-        let hotness = Hotness::new(func, &flow, &cx.frequencies(func));
-        plans.retain(|plan| hotness.importance(plan.dependences.id) > 0.0);
+    let hotness = Hotness::new(func, &flow, &cx.frequencies(func));
+    let hot = innermost.filter(|&id| always || hotness.importance(id) > 0.0);
+    let mut plans: Vec<_> = hot.filter_map(|id| DistributionPlan::new(func, cx, &mut induction, alias, id)).collect();
+    if !always {
         plans = keep_profitable(func, cx, plans);
     }
 

@@ -41,7 +41,8 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let (chains, loops) = (cx.chains(func), &flow.loops);
     let (mut induction, alias) = (cx.induction(func, &flow, &chains), cx.alias(&flow, &chains));
     let innermost = loops.all().filter(|&id| loops.is_innermost(id) && !loops.holds_irreducible(id));
-    let mut found: Vec<_> = innermost.map(|id| (id, find_reuses(func, &mut induction, alias, id))).collect();
+    let primary = innermost.filter(|&id| !func[loops.header(id)].hints.secondary);
+    let mut found: Vec<_> = primary.map(|id| (id, find_reuses(func, &mut induction, alias, id))).collect();
     found.retain(|(_, reuses)| !reuses.is_empty());
     if found.is_empty() {
         return Changed::Nothing;
