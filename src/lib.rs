@@ -92,6 +92,8 @@ pub mod report;
 pub mod rtl;
 pub mod source;
 pub mod target;
+#[cfg(feature = "parallel")]
+mod threads;
 
 /// The front door: what it takes to build a function, optimise it and, with the `jit` feature, call it.
 pub mod prelude {

@@ -105,10 +105,13 @@ pub(super) fn write_module(
     for id in globals.symbols() {
         match &globals[id].kind {
             SymbolKind::Data(data) if !is_common(&globals[id]) => write_datum(out, unit, id, data),
-            SymbolKind::Data(_) | SymbolKind::Alias(_) | SymbolKind::Indirect(_) => out.define_without_room(id),
+            SymbolKind::Data(_) => out.define_without_room(id),
             _ => {}
         }
     }
+    // An assembler gives an alias the type that its target has by then.
+    let is_alias = |&id: &SymbolId| matches!(globals[id].kind, SymbolKind::Alias(_) | SymbolKind::Indirect(_));
+    globals.symbols().filter(is_alias).for_each(|id| out.define_without_room(id));
     let mut size = 0;
     for constant in constants {
         if std::mem::replace(&mut size, constant.bytes) != constant.bytes {

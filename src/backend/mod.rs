@@ -269,14 +269,12 @@ impl<'a> Unit<'a> {
     ) -> Result<Vec<T>, BackendError> {
         let each = |(number, func): (usize, &Function)| compile(number, func);
         #[cfg(feature = "parallel")]
-        if self.options.threads > 1
-            && let Ok(pool) = rayon::ThreadPoolBuilder::new().num_threads(self.options.threads).build()
-        {
+        if self.options.threads > 1 {
             use rayon::prelude::*;
-            return pool
-                .install(|| functions.par_iter().enumerate().map(each).collect::<Vec<_>>())
-                .into_iter()
-                .collect();
+            let all = || functions.par_iter().enumerate().map(each).collect::<Vec<_>>();
+            if let Some(results) = crate::threads::on_threads(self.options.threads, all) {
+                return results.into_iter().collect();
+            }
         }
         functions.iter().enumerate().map(each).collect()
     }

@@ -19,7 +19,9 @@ pub use edges::Cfg;
 pub(crate) use edit::{can_redirect, redirect, remove_unreachable, split_block, split_edge};
 pub(crate) use exit_edits::ExitEdits;
 pub use loops::{LoopForest, LoopId};
-pub(crate) use traps::{has_testable_failure, spell_traps};
+#[cfg(feature = "backend")]
+pub(crate) use traps::has_testable_failure;
+pub(crate) use traps::spell_traps;
 pub(crate) use unwind_edge::{UnwindEdge, split_unwind_edges};
 
 use crate::rtl::Function;

@@ -36,5 +36,5 @@ pub(super) fn run(args: &Args) -> Status {
     let (code, _) =
         jit.add_through(module, options, |module, options| pipeline.optimise(module, jit.target(), options))?;
     let words = args.words().into_iter().map(CString::new).collect::<Result<_, _>>()?;
-    match program::run(&code, words, main_has_result)? {}
+    match program::run(jit, &code, words, main_has_result)? {}
 }

@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use super::{Error, sys};
 use crate::backend::binary::image::{Image, Location};
-use crate::rtl::{Globals, SymbolKind};
+use crate::rtl::{Globals, HashMap, SymbolKind};
 
 pub(super) const WORD: usize = size_of::<u64>();
 
@@ -96,5 +96,14 @@ fn segments(image: &Image, globals: &Globals) -> Result<Vec<Segment>, Error> {
             return Err(Error::symbol(globals[id].name(), "its section would be both writable and executable"));
         }
     }
-    Ok(segments)
+    // Sections of one name make one array, so they stay together.
+    let name = |index: usize| &image.sections[index].section.name;
+    let mut by_name = HashMap::default();
+    for (index, &segment) in segments.iter().enumerate() {
+        let shared = by_name.entry(name(index)).or_insert(segment);
+        *shared = segment.max(*shared);
+    }
+    // Only a name that is an identifier has symbols for its ends.
+    let is_array = |index: usize| !name(index).starts_with('.') && !image.sections[index].section.kind.executable;
+    Ok((0..segments.len()).map(|index| if is_array(index) { by_name[name(index)] } else { segments[index] }).collect())
 }

@@ -180,11 +180,7 @@ impl<'a> Compilation<'a> {
         let is_bulk = |func: &Function| BulkOp::ALL.iter().any(|op| op.library_name() == globals[func.symbol].name());
         self.defines_library = functions.iter().any(is_bulk);
         #[cfg(feature = "parallel")]
-        if self.options.threads > 1
-            && observer.is_none()
-            && self.is_unlimited()
-            && let Ok(pool) = rayon::ThreadPoolBuilder::new().num_threads(self.options.threads).build()
-        {
+        if self.options.threads > 1 && observer.is_none() && self.is_unlimited() {
             use rayon::prelude::*;
             let Compilation { target, options, defines_library, .. } = *self;
             let each = |(index, func): (usize, &mut Function)| {
@@ -192,12 +188,15 @@ impl<'a> Compilation<'a> {
                 part.on_function(globals, index, func, &mut None, |run| run.all_passes())?;
                 Ok((part.outcome, finish(index, func)))
             };
-            for done in pool.install(|| functions.par_iter_mut().enumerate().map(each).collect::<Vec<_>>()) {
-                let (part, result) = done?;
-                self.outcome.absorb(part);
-                results.push(result);
+            let all = || functions.par_iter_mut().enumerate().map(each).collect::<Vec<_>>();
+            if let Some(parts) = crate::threads::on_threads(options.threads, all) {
+                for done in parts {
+                    let (part, result) = done?;
+                    self.outcome.absorb(part);
+                    results.push(result);
+                }
+                return Ok(results);
             }
-            return Ok(results);
         }
         for (index, func) in functions.iter_mut().enumerate() {
             self.on_function(globals, index, func, &mut observer, |run| run.all_passes())?;

@@ -135,7 +135,7 @@ impl Files {
         for lines in functions {
             let calls = lines.scopes.iter().map(|scope| scope.call);
             for Position { file, .. } in lines.rows.iter().map(|row| row.position).chain(calls) {
-                let add = || files.paths.insert_full(as_string(&source.path(globals, file)), ()).0;
+                let add = || files.paths.insert_full(as_path(&source.path(globals, file)), ()).0;
                 files.indices.entry(file).or_insert_with(add);
             }
         }
@@ -155,6 +155,11 @@ impl Files {
 /// A zero byte would end a string, and an empty one would end the list of files.
 fn as_string(text: &str) -> String {
     if text.is_empty() { "?".to_owned() } else { text.replace('\0', "\u{fffd}") }
+}
+
+/// An assembler parts a path into its folder and its name, and that must not be empty either.
+fn as_path(path: &str) -> String {
+    as_string(path) + if path.ends_with('/') { "?" } else { "" }
 }
 
 fn is_mangled(name: &str) -> bool {

@@ -4,10 +4,12 @@
 
 use std::convert::Infallible;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::{mem, ptr};
+use std::ptr;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::process_symbol;
-use crate::jit::{Code, Error};
+use crate::jit::{Code, Error, Jit};
+use crate::pipeline::Level;
 
 /// What a shell reports for a program that aborts.
 const ABORTED: c_int = 128 + libc::SIGABRT;
@@ -15,8 +17,15 @@ const ABORTED: c_int = 128 + libc::SIGABRT;
 /// What `cc` or `c++` would link a program with, besides the libraries that this process has.
 const USUAL_LIBRARIES: [&CStr; 3] = [c"libm.so.6", c"libstdc++.so.6", c"libatomic.so.1"];
 
-/// glibc gives `main` and constructors the same arguments.
-type Entry = extern "C" fn(c_int, *mut *mut c_char, *mut *mut c_char) -> c_int;
+/// Calls `main` or a constructor, to which glibc gives the same arguments. It gets no unwind table, so an exception
+/// or `pthread_exit` finds the end of the stack here, and never meets Rust's frames.
+const ENTER: &str = "rtl 1
+function @loophoist.enter(%count:i32, %words:i64, %environment:i64, %entry:i64) -> i32 {
+    %status:i32 = call %entry(%count, %words, %environment) no_tail
+    return %status
+}";
+
+type Enter = extern "C" fn(c_int, *mut *mut c_char, *mut *mut c_char, usize) -> c_int;
 
 unsafe extern "C" {
     static mut environ: *mut *mut c_char;
@@ -50,8 +59,14 @@ pub(crate) fn library_symbol(name: &str) -> Option<*const u8> {
     }
 }
 
-/// As in the interpreter, what was printed before an abort is not lost.
+/// The process that started the program, and not one that the program has forked.
+static FIRST_PROCESS: AtomicU32 = AtomicU32::new(0);
+
+/// As in the interpreter, what was printed before an abort is not lost. In a child, `abort` goes on to raise it again.
 extern "C" fn on_abort(_: c_int) {
+    if std::process::id() != FIRST_PROCESS.load(Ordering::Relaxed) {
+        return;
+    }
     // SAFETY: `abort` raises the signal on its own thread, whose locks on streams may be taken again.
     unsafe {
         libc::fflush(ptr::null_mut());
@@ -60,8 +75,16 @@ extern "C" fn on_abort(_: c_int) {
 }
 
 /// Runs the constructors and `main`, and ends the process through the C library's `exit`.
-pub(crate) fn run(code: &Code, arguments: Vec<CString>, main_has_result: bool) -> Result<Infallible, Error> {
+pub(crate) fn run(
+    mut jit: Jit,
+    code: &Code,
+    arguments: Vec<CString>,
+    main_has_result: bool,
+) -> Result<Infallible, Error> {
     let main = code.address("main")?.expose_provenance();
+    jit.set_unwind_tables(false);
+    let outermost = jit.add(crate::rtl::parse(ENTER).expect("it is RTL"), Level::O0)?;
+    FIRST_PROCESS.store(std::process::id(), Ordering::Relaxed);
     let count = arguments.len() as c_int;
     let mut words: Vec<*mut c_char> = arguments.into_iter().map(CString::into_raw).chain([ptr::null_mut()]).collect();
     // SAFETY: `exit` does not return, so the code and the arguments stay for as long as the process does.
@@ -75,7 +98,8 @@ pub(crate) fn run(code: &Code, arguments: Vec<CString>, main_has_result: bool) -
         for &destructor in code.destructors.iter().rev() {
             __cxa_atexit(destructor, ptr::null_mut(), ptr::null_mut());
         }
-        let mut enter = |address| mem::transmute::<usize, Entry>(address)(count, words.as_mut_ptr(), environ);
+        let call = outermost.function::<Enter>("loophoist.enter")?;
+        let mut enter = |address| call(count, words.as_mut_ptr(), environ, address);
         code.constructors.iter().for_each(|&constructor| _ = enter(constructor));
         let status = enter(main);
         libc::exit(if main_has_result { status } else { 0 })

@@ -48,6 +48,37 @@ fn a_program_starts_and_ends_as_in_the_interpreter() {
 }
 
 #[test]
+fn a_program_has_its_threads_and_its_children_to_itself() {
+    let outlived = r#"rtl 1
+data @late constant = ["late\0"]
+data @thread align 8 size 8
+function @work(%unused:i64) -> i64 internal {
+  call @usleep(1000:i32)
+  call @puts(@late)
+  return 0
+}
+function @main() {
+  call @pthread_create(@thread, 0:i64, @work, 0:i64)
+  call @pthread_exit(0:i64)
+  return
+}"#;
+    run(&["--native", "-j2"], outlived).code(0).stdout_eq("late\n");
+    let childs_signal = "rtl 1
+data @status align 4 size 4
+function @main() -> i32 {
+  %child:i32 = call @fork()
+  branch (eq %child, 0), failing, waiting
+failing:
+  call @abort()
+  unreachable
+waiting:
+  call @wait(@status)
+  return and (load.i32 [@status]), 127
+}";
+    run(&["--native"], childs_signal).code(6);
+}
+
+#[test]
 fn what_cannot_run_is_refused() {
     let missing = "rtl 1\nfunction @main() {\n call @nowhere()\n return\n}";
     run(&["--native"], missing).code(1).stderr_eq("error: nothing defines `nowhere`\n");

@@ -250,7 +250,7 @@ fn constructors_and_destructors_run_when_asked() {
 #[test]
 fn a_section_has_symbols_for_its_ends() {
     let data = "extern @__start_set\nextern @__stop_set\ndata @a section \"set\" align 8 = [i64 1]
-        data @between = [i64 2]\ndata @b section \"set\" retained align 8 = [i64 3, 4]\n";
+        data @between = [i64 2]\ndata @b constant section \"set\" retained align 8 = [i64 3, 4]\n";
     let code = add(&Jit::new().unwrap(), &(data.to_owned() + &function("f", "return sub @__stop_set, @__start_set")));
     assert_eq!(call(&code, "f", 0), 24);
 }
