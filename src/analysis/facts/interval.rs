@@ -47,7 +47,8 @@ impl Interval {
     }
 
     pub(crate) fn times(self, other: Interval) -> Interval {
-        let by = |factor| Interval::point(product(self.least, factor)).hull(Interval::point(product(self.most, factor)));
+        let by =
+            |factor| Interval::point(product(self.least, factor)).hull(Interval::point(product(self.most, factor)));
         by(other.least).hull(by(other.most))
     }
 
