@@ -76,7 +76,7 @@ fn templates_are_filled_in() {
         ("%r = load.i8 [@table + 4]", "movzbl address+4(%rip), %r:i32"),
         ("%r = fmul %u, 2.0", "mulsd pool.f64[4000000000000000](%rip), %r:f64"),
         ("%r = select (lt %x, 5), %x, %y", "cmpl $5, %x:i32; cmovl %x:i32, %r:i32"),
-        ("%r = ctz %x", "movl $32, t:i32; bsfl %r:i32, %r:i32; cmove t:i32, %r:i32"),
+        ("%r = uaddo %x, 5", "movl %x:i32, t:i32; addl $5, t:i32; setc %r:i8; movzbl %r:i8, %r:i32"),
         ("%r = trunc.i32 %p", ""),
         ("branch (ne (and %p, 4294967296), 0), yes, no", "btq $32, %p:i64; jc yes"),
     ] {
