@@ -316,7 +316,7 @@ impl Planner<'_, '_> {
         let Study { body, roles, plan, .. } = self.study;
         let is_blind = |id: NodeId| {
             let is_counter = matches!(body.graph[id].kind, Kind::Counter(_));
-            !self.demand.by_lanes[id] && !(is_counter && self.demand.bits[id] > 0)
+            !(self.demand.by_lanes[id] || is_counter && self.demand.bits[id] > 0)
         };
         let is_total = |&(id, _): &(NodeId, Mode)| body.carried.iter().any(|carried| carried.next == id);
         let runs_back = |shape: &Shape| {
