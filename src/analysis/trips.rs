@@ -6,10 +6,10 @@
 //! [`Induction::trips`]: super::induction::Induction::trips
 
 use super::Frequencies;
-use super::induction::ExitCount;
+use super::induction::{ExitCount, Induction, Reading};
 use super::size::block_size;
 use crate::cfg::{Flow, LoopId};
-use crate::rtl::{BlockId, Function, IdMap, InstKind};
+use crate::rtl::{BlockId, Function, IdMap, InstKind, Op};
 
 /// The trips expected of a loop whose count is known only at run time: enough to pay for a few
 /// instructions of set-up, and too few to pay for many.
@@ -30,7 +30,33 @@ pub(crate) fn expected_trips(frequencies: &Frequencies, id: LoopId, count: Optio
     }
 }
 
+/// The trips after which a counter that the loop shifts by would pass the width of the word. A loop that refills a buffer
+/// of bits has no other bound. It starts anywhere in the word, so half of those trips are expected.
+pub(crate) fn trips_within_shifts(func: &Function, induction: &mut Induction<'_>, id: LoopId) -> f64 {
+    let mut fewest = f64::INFINITY;
+    for block in induction.flow.loops.own_blocks(id) {
+        for (_, src) in func[block].insts.iter().filter_map(|&inst| func[inst].as_set()) {
+            if !matches!(func[src].op, Op::Shl | Op::LShr | Op::AShr) || !func[src].mode.is_int() {
+                continue;
+            }
+            let count = induction.chains.expand(func, func[src].operand(1));
+            let count = if matches!(func[count].op, Op::ZExt | Op::SExt) {
+                func[count].operand(0)
+            } else {
+                func[src].operand(1)
+            };
+            let counter =
+                func.as_reg(count).and_then(|_| induction.recurrence(func, id, count, block, Reading::Wrapping));
+            if let Some(step) = counter.and_then(|counter| counter.step.as_constant()).filter(|&step| step != 0) {
+                fewest = fewest.min((f64::from(func[src].mode.bits()) / step.unsigned_abs() as f64 / 2.0).max(1.0));
+            }
+        }
+    }
+    fewest
+}
+
 /// How a function's work is spread over its loops.
+#[derive(Debug)]
 pub(crate) struct Hotness {
     work: IdMap<LoopId, f64>,
     importance: IdMap<LoopId, f64>,

@@ -22,7 +22,7 @@ pub(super) trait Output {
     fn align(&mut self, bytes: u32);
     fn define_label(&mut self, label: Label);
     /// Aligns a datum and defines its symbol.
-    fn start_datum(&mut self, id: SymbolId, data: &Data);
+    fn start_datum(&mut self, id: SymbolId, data: &Data, align: u32);
     /// Defines a symbol that takes no room of its own: an alias, an indirect function or a common datum.
     fn define_without_room(&mut self, id: SymbolId);
     /// Each takes `size` bytes.
@@ -130,10 +130,21 @@ pub(super) fn write_module(
     }
 }
 
+/// A large array starts on a cache line, so that no vector of a loop over it straddles two. In a named section its
+/// neighbours may count on having no gap, and each thread would pay for the gap before thread-local data.
+fn alignment(unit: &Unit<'_>, id: SymbolId, data: &Data) -> u32 {
+    const CACHE_LINE: u32 = 64;
+    /// The gap is then an eighth of the size at most.
+    const LARGE: u64 = 8 * CACHE_LINE as u64;
+    let symbol = &unit.globals[id];
+    let may_move = symbol.section.is_none() && !symbol.thread_local && !unit.options.for_size;
+    if may_move && data.size >= LARGE { data.align.max(CACHE_LINE) } else { data.align }
+}
+
 fn write_datum(out: &mut impl Output, unit: &Unit<'_>, id: SymbolId, data: &Data) {
     let stored = |offset: u64| offset.min(data.bytes.len() as u64) as usize;
     out.enter(unit.sections.of(id));
-    out.start_datum(id, data);
+    out.start_datum(id, data, alignment(unit, id, data));
     let mut done = 0;
     for &Relocation { offset, mode, symbol, addend, minus } in &data.relocations {
         out.bytes(&data.bytes[stored(done)..stored(offset)], offset - done);

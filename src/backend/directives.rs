@@ -122,10 +122,10 @@ impl Output for Printer<'_> {
         self.out.push_str(":\n");
     }
 
-    fn start_datum(&mut self, id: SymbolId, data: &Data) {
+    fn start_datum(&mut self, id: SymbolId, data: &Data, align: u32) {
         let name = self.unit.names.of(id);
         self.linkage(id);
-        put!(self.out, ".type {name},@object; .size {name},{}; .balign {}", data.size, data.align);
+        put!(self.out, ".type {name},@object; .size {name},{}; .balign {align}", data.size);
         self.out.extend([name, ":\n"]);
     }
 

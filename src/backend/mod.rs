@@ -105,17 +105,17 @@ pub enum BackendError {
         /// What is wrong with it.
         cause: &'static str,
     },
-    /// The module as a whole cannot be made into machine code without an assembler.
-    #[error("cannot write an object: {cause}")]
-    Object {
-        /// What stands in the way.
-        cause: String,
-    },
     /// A function cannot be compiled.
     #[error("cannot compile function {name:?}: {cause}")]
     Function {
         /// Its name.
         name: String,
+        /// What stands in the way.
+        cause: String,
+    },
+    /// The module as a whole cannot be made into machine code without an assembler.
+    #[error("cannot write an object: {cause}")]
+    Object {
         /// What stands in the way.
         cause: String,
     },

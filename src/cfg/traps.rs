@@ -11,6 +11,7 @@
 use crate::rtl::{AtomicOp, BlockId, Cond, ExprId, Function, Inst, InstId, InstKind, Mode, Op, Opaque, Origin};
 
 /// Whether an instruction is precise and may fail in a way that a test can foresee. No test foresees a bad access.
+#[cfg(feature = "backend")]
 pub(crate) fn has_testable_failure(func: &Function, inst: &Inst) -> bool {
     inst.precise
         && match &inst.kind {

@@ -16,8 +16,8 @@ use crate::passes::motion::{delay, licm, once, pre, promote, reassociate, sink};
 use crate::passes::nests::{fuse, interchange, jam, tile};
 use crate::passes::scalar::copy_prop::{PASS as COPY_PROP, TIDY};
 use crate::passes::scalar::{const_prop, cse, dce, dse, expand, flatten, fold, if_convert, implied};
+use crate::passes::scalar::{join_loads, short_copies, split_slots};
 use crate::passes::scalar::{overflow, simplify_cfg, simplify_cfg::PASS as SIMPLIFY_CFG, split_branch, trim, unselect};
-use crate::passes::scalar::{short_copies, split_slots};
 use crate::passes::switches;
 use crate::passes::vector::{self, slp, vectorize};
 
@@ -197,6 +197,8 @@ pub const SCHEDULE: &[Stage] = &[
     Stage::loops(Split, &[distribute::PASS]).then(&[COPY_PROP, SIMPLIFY_CFG, COPY_PROP]),
     // Vectors need the invariants out and the body simple, and leave their counters to the passes below.
     Stage::loops(Split, &[vectorize::PASS]).then(&[COPY_PROP, fold::PASS, SIMPLIFY_CFG, licm::PASS]),
+    // Any earlier, the loads that it moves into branches would need masks. A known value may decide the next test.
+    Stage { from: Level::O2, ..Stage::scalar(Split, &[join_loads::PASS]) }.then(&[TIDY, SIMPLIFY_CFG, COPY_PROP]),
     Stage::scalar(Split, &[switches::lookup::PASS]).then(&[SIMPLIFY_CFG, COPY_PROP, fold::PASS]),
     // Counters are chosen before partial unrolling, which then only turns steps into offsets.
     Stage::loops(Split, &[sink::PASS, carry::PASS, float_counter::PASS, widen::PASS]).then(&[TIDY]),

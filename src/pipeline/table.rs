@@ -23,6 +23,7 @@ pub const PASSES: &[Pass] = &[
     scalar::simplify_cfg::PASS,
     scalar::simplify_cfg::EARLY,
     scalar::cse::PASS,
+    scalar::join_loads::PASS,
     scalar::dse::PASS,
     scalar::implied::PASS,
     scalar::if_convert::PASS,

@@ -19,7 +19,7 @@ pub(crate) use index::{Conflict, MemoryIndex, Touch};
 pub(crate) use pointers::{Pointers, Root, RootAccess};
 pub(crate) use scopes::separate_in_loop;
 pub(crate) use speculate::Speculation;
-pub(crate) use ssa::{MemorySsa, MemoryTables};
+pub(crate) use ssa::{MemorySsa, MemoryTables, Point};
 
 use crate::analysis::invariance::is_set_outside;
 use crate::cfg::{Flow, LoopId};

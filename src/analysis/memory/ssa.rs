@@ -41,6 +41,15 @@ enum Version {
     Phi(BlockId),
 }
 
+/// A place at which memory has one version.
+#[derive(Clone, Copy)]
+pub(crate) enum Point {
+    /// An access: after it as the start of a path, and before it as the end.
+    At(InstId),
+    Start(BlockId),
+    End(BlockId),
+}
+
 /// An instruction that may write memory, read it, or let the caller see it.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct MemoryAccess {
@@ -140,28 +149,62 @@ impl<'a> MemorySsa<'a> {
     /// Whether something may write a location after the access `from` and before the access `to`, which
     /// `from` dominates.
     pub(crate) fn is_written_between(&self, func: &Function, at: &Location, from: InstId, to: InstId) -> bool {
-        !at.mem.read_only
-            && self.any_write_between(func, from, to, |inst, within| self.alias.may_write(func, inst, at, within))
+        let Some(reader) = self.alias.chains.block_of(to) else { return true };
+        self.is_written_from(func, at, Point::At(from), Point::At(to), reader)
+    }
+
+    /// The same between any two points, of which the first dominates the second. The location's facts are those of an
+    /// access in the block `reader`, which is at the second point or after it in the same trip.
+    pub(crate) fn is_written_from(
+        &self,
+        func: &Function,
+        at: &Location,
+        from: Point,
+        to: Point,
+        reader: BlockId,
+    ) -> bool {
+        let may_write = |inst: &Inst, within| self.alias.may_write(func, inst, at, within);
+        !at.mem.read_only && self.any_write_between(func, [from, to], reader, may_write)
     }
 
     /// The same for all that the call `to` reads.
     pub(crate) fn is_fed_between(&self, func: &Function, from: InstId, to: InstId) -> bool {
-        self.any_write_between(func, from, to, |inst, _| self.alias.may_feed(func, inst, &func[to]))
+        let Some(reader) = self.alias.chains.block_of(to) else { return true };
+        let may_feed = |inst: &Inst, _| self.alias.may_feed(func, inst, &func[to]);
+        self.any_write_between(func, [Point::At(from), Point::At(to)], reader, may_feed)
     }
 
-    /// `counts` is given a write, and the innermost loop around both accesses.
+    /// The block of a point, and the version there.
+    fn version_at(&self, point: Point, is_start_of_path: bool) -> Option<(BlockId, Version)> {
+        let MemoryTables { accesses, blocks, .. } = &*self.tables;
+        Some(match point {
+            Point::At(inst) => {
+                let (block, index) = self.find(inst)?;
+                let has_written = is_start_of_path && accesses[index].writes;
+                (block, if has_written { Version::Write(index as u32) } else { accesses[index].before })
+            }
+            Point::Start(block) => {
+                let first = accesses[blocks[block].accesses.clone()].first();
+                (block, first.map_or(blocks[block].at_end, |access| access.before))
+            }
+            Point::End(block) => (block, blocks[block].at_end),
+        })
+    }
+
+    /// `counts` is given a write, and the innermost loop around both the first point and the reader.
     fn any_write_between(
         &self,
         func: &Function,
-        from: InstId,
-        to: InstId,
+        [from, to]: [Point; 2],
+        reader: BlockId,
         counts: impl Fn(&Inst, Option<LoopId>) -> bool,
     ) -> bool {
         let (Flow { cfg, loops, .. }, MemoryTables { accesses, blocks, .. }) = (self.alias.flow, &*self.tables);
-        let (Some((from_block, first)), Some((to_block, last))) = (self.find(from), self.find(to)) else { return true };
-        let goal = if accesses[first].writes { Version::Write(first as u32) } else { accesses[first].before };
-        let within = loops.ancestors(loops.loop_of(from_block)).find(|&id| loops.contains(id, to_block));
-        let mut found: SmallVec<[Version; 16]> = smallvec![accesses[last].before];
+        let Some(((from_block, goal), (_, last))) = self.version_at(from, true).zip(self.version_at(to, false)) else {
+            return true;
+        };
+        let within = loops.ancestors(loops.loop_of(from_block)).find(|&id| loops.contains(id, reader));
+        let mut found: SmallVec<[Version; 16]> = smallvec![last];
         let (mut done, mut work) = (0, 0);
         while let Some(&version) = found.get(done) {
             done += 1;

@@ -104,8 +104,8 @@ impl Output for Part {
         self.define(Place::Label(label));
     }
 
-    fn start_datum(&mut self, id: SymbolId, data: &Data) {
-        self.align(data.align);
+    fn start_datum(&mut self, id: SymbolId, _: &Data, align: u32) {
+        self.align(align);
         self.define(Place::Symbol(id));
     }
 

@@ -78,9 +78,10 @@ impl<'a> Requests<'a> {
         self.code.type_hash.is_some()
     }
 
-    /// Of single functions, only those that a pass may bring in matter.
+    /// Of single functions, only those that a pass may bring in or expand matter.
     pub(super) fn forbid_builtins(&mut self, attribute: Attribute<'a>) -> bool {
-        let is_ours = |name: &str| BulkOp::ALL.iter().any(|op| op.library_name() == name);
+        let is_ours =
+            |name: &str| matches!(name, "memcmp" | "bcmp") || BulkOp::ALL.iter().any(|op| op.library_name() == name);
         self.code.no_builtins |= attribute.name.strip_prefix("no-builtin-").is_none_or(is_ours);
         true
     }

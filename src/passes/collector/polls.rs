@@ -18,7 +18,7 @@ use std::num::NonZeroU16;
 use crate::analysis::induction::{Emitter, Induction, Reading};
 use crate::analysis::trips::expected_trips;
 use crate::cfg::{LoopForm, LoopId, clone_blocks, redirect};
-use crate::passes::loops::body::{Body, finish_copying, outline_loops, settle};
+use crate::passes::loops::body::{Body, finish_copying, settle};
 use crate::passes::loops::split::{Rounds, TripCount};
 use crate::passes::{Changed, Context, Pass, Refusal, Remark};
 use crate::rtl::{BlockId, Cond, Function, Inst, InstId, LoopHints, Op, Reg, UnrollHint};
@@ -46,7 +46,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         return Changed::Nothing;
     }
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
-    let (chains, outlines) = (cx.chains(func), outline_loops(func, &flow));
+    let (chains, outlines) = (cx.chains(func), cx.outlines(func));
     let mut induction = cx.induction(func, &flow, &chains);
     let mut chosen = Vec::new();
     for id in flow.loops.all().filter(|&id| flow.loops.is_innermost(id) && !outlines[id].secondary) {

@@ -8,10 +8,12 @@ use crate::analysis::Frequencies;
 use crate::analysis::facts::{FactTables, Facts};
 use crate::analysis::induction::{CachedInduction, InductionMemo};
 use crate::analysis::memory::{Alias, MemorySsa, MemoryTables};
+use crate::analysis::trips::Hotness;
 use crate::cfg::{EditCursor, Flow, LoopId};
 use crate::dataflow::{Chains, Liveness};
+use crate::passes::loops::body::{Outline, outline_loops};
 use crate::passes::{Changed, Context};
-use crate::rtl::{Function, HashSet, InstId};
+use crate::rtl::{Function, HashSet, IdMap, InstId};
 
 #[derive(Debug, Default)]
 pub(super) struct Cache {
@@ -30,6 +32,8 @@ struct InstructionAnalyses {
     facts: Option<Arc<FactTables>>,
     memory: Option<Arc<MemoryTables>>,
     induction: InductionMemo,
+    outlines: Option<Arc<IdMap<LoopId, Outline>>>,
+    hotness: Option<Arc<Hotness>>,
     hopeless_nests: HashSet<LoopId>,
 }
 
@@ -91,6 +95,18 @@ impl<'a> Context<'a> {
     pub(crate) fn frequencies(&mut self, func: &Function) -> Arc<Frequencies> {
         let flow = self.flow(func);
         self.cache.frequencies.get_or_insert_with(|| Arc::new(Frequencies::new(func, &flow))).clone()
+    }
+
+    /// The size of each loop, and whether it is secondary.
+    pub(crate) fn outlines(&mut self, func: &Function) -> Arc<IdMap<LoopId, Outline>> {
+        let flow = self.flow(func);
+        self.cache.of_insts.outlines.get_or_insert_with(|| Arc::new(outline_loops(func, &flow))).clone()
+    }
+
+    /// How much each loop matters.
+    pub(crate) fn hotness(&mut self, func: &Function) -> Arc<Hotness> {
+        let (flow, frequencies) = (self.flow(func), self.frequencies(func));
+        self.cache.of_insts.hotness.get_or_insert_with(|| Arc::new(Hotness::new(func, &flow, &frequencies))).clone()
     }
 
     /// Facts of integers, and the outcomes of comparisons.

@@ -184,7 +184,7 @@ pub(crate) fn decide_condition(func: &mut Function, inst: InstId, holds: bool) {
 }
 
 /// What the policies know about a loop before they look closely.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Outline {
     /// By [`block_size`], inner loops included.
     pub(crate) size: usize,

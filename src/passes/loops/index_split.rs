@@ -16,14 +16,14 @@
 //! A loop that stores to `row[j]` and loads `row[k]` is cut at `j == k` too. Neither part then overwrites what it
 //! loads, so both can run in vectors.
 
-use super::body::{Body, Outline, Refusal, condition_of, decide_condition, finish_copying, outline_loops, settle};
+use super::body::{Body, Outline, Refusal, condition_of, decide_condition, finish_copying, settle};
 use super::split::{TripCount, first_trips, leading_trips, mark_remainder};
 use crate::analysis::dependence::{Dependences, Reference};
 use crate::analysis::facts::Interval;
 use crate::analysis::induction::{Atoms, Emitter, Form, Induction, Reading};
 use crate::analysis::invariance::is_set_outside;
 use crate::analysis::memory::Alias;
-use crate::analysis::trips::{Hotness, expected_trips};
+use crate::analysis::trips::expected_trips;
 use crate::cfg::{LoopForm, LoopId};
 use crate::passes::{Changed, Context, Pass, Remark};
 use crate::rtl::{BlockId, Cond, ExprId, Function, InstId, InstKind, Mode, Op};
@@ -118,7 +118,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     }
 
     let frequencies = cx.frequencies(func);
-    let (outlines, hotness) = (outline_loops(func, &flow), Hotness::new(func, &flow, &frequencies));
+    let (outlines, hotness) = (cx.outlines(func), cx.hotness(func));
     let mut plans = Vec::new();
     for (id, tests) in found {
         let runs = |like: &CounterTest| -> f64 {

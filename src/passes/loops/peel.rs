@@ -12,7 +12,7 @@ use crate::analysis::facts::decide_by_bounds;
 use crate::analysis::induction::{CachedInduction, Reading};
 use crate::cfg::{LoopForm, LoopId};
 use crate::dataflow::User;
-use crate::passes::loops::body::{Body, condition_of, decide_condition, find_loop, finish_copying, outline_loops};
+use crate::passes::loops::body::{Body, condition_of, decide_condition, find_loop, finish_copying};
 use crate::passes::loops::split::first_trips;
 use crate::passes::{Changed, Context, Pass, Refusal, Remark, Setting};
 use crate::rtl::{BlockId, ExprId, Function, InstId, Op, Reg};
@@ -61,7 +61,7 @@ impl Gain {
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
     let (chains, loops) = (cx.chains(func), &flow.loops);
-    let outlines = outline_loops(func, &flow);
+    let outlines = cx.outlines(func);
     let mut finder = GainFinder { induction: cx.induction(func, &flow, &chains) };
     let (limit, forced) = (cx.target.limits().peel_size as usize, cx.setting(&COUNT) as u32);
     let mut chosen = Vec::new();

@@ -15,12 +15,9 @@
 use crate::analysis::induction::Emitter;
 use crate::analysis::must_execute::MustExecute;
 use crate::analysis::size::block_size;
-use crate::analysis::trips::Hotness;
 use crate::cfg::{Flow, LoopForm, LoopId, clone_blocks};
 use crate::dataflow::Chains;
-use crate::passes::loops::body::{
-    Body, condition_of, decide_condition, find_loop, finish_copying, outline_loops, settle,
-};
+use crate::passes::loops::body::{Body, condition_of, decide_condition, find_loop, finish_copying, settle};
 use crate::passes::{Changed, Context, Pass, Refusal, Remark};
 use crate::rtl::{BlockId, Expr, ExprId, Flags, Function, HashSet, IdMap, Inst, InstId, InstKind, LaneMask, Op};
 
@@ -118,8 +115,8 @@ fn choose(func: &mut Function, cx: &mut Context<'_>, flow: &Flow, chains: &Chain
         return Vec::new();
     }
     let frequencies = cx.frequencies(func);
-    let (outlines, must_execute) = (outline_loops(func, flow), MustExecute::new(func, flow));
-    let hotness = Hotness::new(func, flow, &frequencies);
+    let (outlines, must_execute) = (cx.outlines(func), MustExecute::new(func, flow));
+    let hotness = cx.hotness(func);
     tests.sort_by(|a, b| frequencies.block(b.0).total_cmp(&frequencies.block(a.0)));
 
     let limit = cx.target.limits().unswitch_size as usize;

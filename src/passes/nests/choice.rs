@@ -8,10 +8,9 @@ use super::lockstep::{GroupEmitter, Lockstep, Order, Relation};
 use super::{BASE_GROWTH, Shape, are_wanted, describe, is_small};
 use crate::analysis::induction::{Atoms, Induction};
 use crate::analysis::memory::Alias;
-use crate::analysis::trips::Hotness;
 use crate::cfg::{LoopForm, LoopId};
 use crate::passes::claim::Reordering;
-use crate::passes::loops::body::{Refusal, finish_copying, outline_loops};
+use crate::passes::loops::body::{Refusal, finish_copying};
 use crate::passes::loops::obstacle::Obstacle;
 use crate::passes::loops::split::Split;
 use crate::passes::{Changed, Context, Remark};
@@ -107,7 +106,7 @@ pub(super) fn outer_loops(func: &mut Function, cx: &mut Context<'_>, is_forced: 
         return Vec::new();
     }
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
-    let (hotness, outlines) = (Hotness::new(func, &flow, &cx.frequencies(func)), outline_loops(func, &flow));
+    let (hotness, outlines) = (cx.hotness(func), cx.outlines(func));
     // Nothing in a nest that has been left for a few trips is worth reordering again. Its groups have a domain.
     let mut is_retired = IdMap::filled(flow.loops.len(), false);
     for id in flow.loops.all() {

@@ -12,6 +12,7 @@ pub(crate) mod flatten;
 pub(crate) mod fold;
 pub(crate) mod if_convert;
 pub(crate) mod implied;
+pub(crate) mod join_loads;
 pub(crate) mod overflow;
 pub(crate) mod short_copies;
 pub(crate) mod simplify_cfg;

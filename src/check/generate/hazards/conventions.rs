@@ -36,6 +36,39 @@ impl Scene<'_, '_> {
         generator.accumulate(copied);
     }
 
+    /// `memcmp` of a few bytes that are equal but for one, which may lie just past them.
+    pub(super) fn short_comparison(&mut self) {
+        let generator = &mut *self.generator;
+        let (length, copy) = (generator.random.between(1, 24), generator.func.with_offset(self.other, 48));
+        let copy = generator.compute(copy);
+        let [compared, copied] = [length, 32].map(|bytes| generator.func.int(Mode::I64, bytes));
+        generator.call("memcpy", &[copy, self.other, copied], &[], COPIES);
+        let place = generator.func.with_offset(copy, generator.random.between(0, length + 2));
+        let byte = generator.leaf(Mode::I8, 0);
+        generator.store(place, Mem::default(), byte);
+        let (result, zero) = (generator.func.new_reg(Mode::I32), generator.func.int(Mode::I32, 0));
+        generator.call("memcmp", &[self.other, copy, compared], &[result], Effects { writes_memory: false, ..COPIES });
+        let cond = generator.random.pick(&[Cond::Eq, Cond::Ne, Cond::Eq, Cond::Lt]);
+        let test = generator.func.cmp(cond, generator.func.reg(result), zero);
+        generator.accumulate(test);
+    }
+
+    /// A scalar that is copied into a slot by its bytes, nearly always in their order, and mostly read whole.
+    pub(super) fn piecewise_copy(&mut self) {
+        let generator = &mut *self.generator;
+        let slot = generator.func.new_slot(4, 4);
+        let slot = generator.func.slot_address(Mode::I64, slot);
+        for offset in 0..4 {
+            let from = if generator.random.percent(95) { offset } else { 3 - offset };
+            let (from, to) = (generator.func.with_offset(self.other, from), generator.func.with_offset(slot, offset));
+            let byte = generator.func.load(Mode::I8, from, Mem::default());
+            generator.store(to, Mem::default(), byte);
+        }
+        let mode = if generator.random.percent(80) { Mode::I32 } else { Mode::I16 };
+        let read = generator.func.load(mode, slot, Mem::default());
+        generator.accumulate(read);
+    }
+
     /// A callee that shows how its copy of an argument is aligned, after others that take the stack too.
     pub(super) fn aligned_argument(&mut self) {
         let generator = &mut *self.generator;

@@ -60,6 +60,8 @@ pub(super) fn function(generator: &mut Generator<'_>) {
         (1, Scene::constant_address),
         (5, Scene::shuffles),
         (5, Scene::short_copy),
+        (2, Scene::short_comparison),
+        (2, Scene::piecewise_copy),
         (2, Scene::narrow_result),
         (2, Scene::aligned_argument),
         (2, Scene::second_return),

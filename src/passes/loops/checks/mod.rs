@@ -26,11 +26,13 @@ mod ranges;
 mod safe_trips;
 mod widen;
 
+use std::sync::Arc;
+
 use self::find::{Check, Checks, Stay};
 pub(crate) use self::find::{has_checks, is_failing_edge};
 use self::guarded::GuardPlan;
 use self::safe_trips::SafeTrips;
-use super::body::{Body, Refusal, finish_copying, outline_loops};
+use super::body::{Body, Refusal, finish_copying};
 use super::guard::{self, GuardedCopy};
 use super::split::first_trips;
 use crate::analysis::must_execute::MustExecute;
@@ -73,8 +75,8 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
 
 fn remove_from_loops(func: &mut Function, cx: &mut Context<'_>) {
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
-    let (loops, outlines) = (&flow.loops, outline_loops(func, &flow));
-    let (checks, hotness) = (Checks::new(func, cx), Hotness::new(func, &flow, &cx.frequencies(func)));
+    let (loops, outlines) = (&flow.loops, cx.outlines(func));
+    let (checks, hotness) = (Checks::new(func, cx), cx.hotness(func));
     let mut candidates: Vec<LoopId> =
         loops.all().filter(|&id| loops.is_innermost(id) && !outlines[id].secondary).collect();
     // The hottest loops get the growth budget first.
@@ -119,7 +121,7 @@ fn remove_from_loops(func: &mut Function, cx: &mut Context<'_>) {
 struct Survey<'a> {
     flow: &'a Flow,
     checks: Checks,
-    hotness: Hotness,
+    hotness: Arc<Hotness>,
     must_execute: MustExecute,
 }
 

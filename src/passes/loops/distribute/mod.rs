@@ -25,7 +25,6 @@ use super::guard::{self, GuardedCopy, Predicates};
 use crate::analysis::dependence::{Dependences, OverlapTest, Reference};
 use crate::analysis::induction::{Atoms, Induction};
 use crate::analysis::memory::Alias;
-use crate::analysis::trips::Hotness;
 use crate::cfg::{LoopForm, LoopId, clone_blocks, redirect};
 use crate::passes::claim::{Reordering, Turn};
 use crate::passes::scalar::copy_prop;
@@ -86,7 +85,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let (chains, loops) = (cx.chains(func), &flow.loops);
     let (mut induction, alias) = (cx.induction(func, &flow, &chains), cx.alias(&flow, &chains));
     let innermost = loops.all().filter(|&id| loops.is_innermost(id) && !loops.holds_irreducible(id));
-    let hotness = Hotness::new(func, &flow, &cx.frequencies(func));
+    let hotness = cx.hotness(func);
     let hot = innermost.filter(|&id| always || hotness.importance(id) > 0.0);
     let mut plans: Vec<_> = hot.filter_map(|id| DistributionPlan::new(func, cx, &mut induction, alias, id)).collect();
     if !always {

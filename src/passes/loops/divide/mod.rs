@@ -18,12 +18,12 @@ mod tests;
 
 use self::counter::{Movement, Window, WrappingCounter};
 use self::reciprocal::{Code, Method, Reciprocal};
-use super::body::{Body, Refusal, finish_copying, outline_loops};
+use super::body::{Body, Refusal, finish_copying};
 use super::guard::{self, GuardedCopy, Predicates};
 use super::split::{TripCount, counted_exit};
 use crate::analysis::induction::{Emitter, Induction, Reading};
 use crate::analysis::invariance::{is_set_outside, outermost_fixed};
-use crate::analysis::trips::{Hotness, expected_trips};
+use crate::analysis::trips::expected_trips;
 use crate::cfg::{EditCursor, Flow, LoopForm, LoopId};
 use crate::dataflow::Chains;
 use crate::passes::{Changed, Context, Pass, Remark, Setting};
@@ -70,8 +70,8 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
         return Changed::Nothing;
     }
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
-    let (chains, frequencies) = (cx.chains(func), cx.frequencies(func));
-    let (outlines, hotness) = (outline_loops(func, &flow), Hotness::new(func, &flow, &frequencies));
+    let chains = cx.chains(func);
+    let (outlines, hotness) = (cx.outlines(func), cx.hotness(func));
     let mut induction = cx.induction(func, &flow, &chains);
 
     let mut counted = Vec::new();

@@ -8,7 +8,7 @@ use super::estimate::{Estimate, resumes, sums_narrow_rows};
 use super::plan::{Shape, UnrollPlan};
 use super::{Factor, Remainder, UnrollOptions};
 use crate::analysis::induction::{CachedInduction, ExitCount, Trips};
-use crate::analysis::trips::{Hotness, expected_trips};
+use crate::analysis::trips::{Hotness, expected_trips, trips_within_shifts};
 use crate::analysis::{Frequencies, Pressure};
 use crate::cfg::{Flow, LoopId};
 use crate::passes::loops::body::{Body, Outline, outline_loops};
@@ -204,8 +204,11 @@ impl<'a> Policy<'a> {
                 "it is a search that most trips around it skip, so likely a short one",
             ));
         }
-        let cost =
-            PartialCost::new(cx.target, estimate, exit, expected_trips(self.frequencies, id, Some(exit)), importance);
+        let mut expected = expected_trips(self.frequencies, id, Some(exit));
+        if exit.constant().is_none() {
+            expected = expected.min(trips_within_shifts(func, &mut self.induction, id));
+        }
+        let cost = PartialCost::new(cx.target, estimate, exit, expected, importance);
         if cost.best_factor(estimate.size).is_none() {
             return Err(Refusal::new("little-gain", "it would save too little for the code that it adds"));
         }

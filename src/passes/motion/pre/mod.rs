@@ -22,7 +22,7 @@ mod spoiled;
 use self::rare_paths::{RarePaths, Rarity};
 use crate::analysis::size::block_size;
 use crate::cfg::{Flow, LoopForm, LoopId, clone_blocks, redirect, split_edge};
-use crate::passes::loops::body::{Body, finish_copying, outline_loops};
+use crate::passes::loops::body::{Body, finish_copying};
 use crate::passes::{Changed, Context, Pass, Refusal, Remark};
 use crate::rtl::{BlockId, Function, HashSet, InstKind, LoopHints};
 
@@ -49,7 +49,7 @@ struct Outlining {
 
 fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     let flow = cx.loops_in_form(func, LoopForm::Preheader);
-    let outlines = outline_loops(func, &flow);
+    let outlines = cx.outlines(func);
     let mut chosen: Vec<(LoopId, Outlining)> = Vec::new();
     for id in flow.loops.all().rev() {
         let holds_chosen = chosen.last().is_some_and(|&(inner, _)| flow.loops.encloses(id, inner));

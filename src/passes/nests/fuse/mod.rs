@@ -22,9 +22,8 @@ mod registers;
 
 use self::plan::{Fusion, Planner};
 use super::{BASE_GROWTH, are_wanted, is_small};
-use crate::analysis::trips::Hotness;
 use crate::cfg::{Flow, LoopForm, LoopId};
-use crate::passes::loops::body::{finish_copying, outline_loops};
+use crate::passes::loops::body::finish_copying;
 use crate::passes::scalar::copy_prop;
 use crate::passes::{Changed, Context, Pass};
 use crate::rtl::{BlockId, Function, HashSet, InstKind};
@@ -58,7 +57,7 @@ fn round(func: &mut Function, cx: &mut Context<'_>, seen: &mut HashSet<BlockId>,
     if firsts.is_empty() {
         return false;
     }
-    let (hotness, outlines) = (Hotness::new(func, &flow, &cx.frequencies(func)), outline_loops(func, &flow));
+    let (hotness, outlines) = (cx.hotness(func), cx.outlines(func));
     firsts.retain(|&id| !outlines[id].secondary && hotness.importance(id) > 0.0);
     let chains = cx.chains(func);
     let (mut induction, alias) = (cx.induction(func, &flow, &chains), cx.alias(&flow, &chains));

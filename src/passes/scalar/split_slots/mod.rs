@@ -176,7 +176,7 @@ impl Rewriter<'_> {
 }
 
 /// The access of an instruction that is just one plain load of a scalar, or just one plain store of a scalar leaf.
-fn only_access(func: &Function, id: InstId) -> Option<Access> {
+pub(super) fn only_access(func: &Function, id: InstId) -> Option<Access> {
     let Inst { kind: InstKind::Set { dest, src }, clobbers: ClobberSet::EMPTY, precise: false, .. } = func[id] else {
         return None;
     };

@@ -10,7 +10,7 @@ use super::graph::{Kind, NodeId};
 use super::{Obstacle, Study, WIDTH, masked};
 use crate::analysis::dependence::{OverlapTest, Reference};
 use crate::analysis::induction::{self, Atoms, Induction};
-use crate::analysis::trips::expected_trips;
+use crate::analysis::trips::{expected_trips, trips_within_shifts};
 use crate::passes::Context;
 use crate::passes::claim::Reordering;
 use crate::passes::loops::guard::Predicates;
@@ -116,7 +116,10 @@ impl Groups {
 
         let is_remainder = func[split.body.header].hints.secondary;
         let usual_trips = expected_trips(&cx.frequencies(func), study.dependences.id, Some(exit));
-        let expected_trips = (LONG_LOOP * usual_trips).min(exit.max as f64 + 1.0);
+        let mut expected_trips = (LONG_LOOP * usual_trips).min(exit.max as f64 + 1.0);
+        if exit.constant().is_none() {
+            expected_trips = expected_trips.min(trips_within_shifts(func, induction, study.dependences.id));
+        }
         let hint = func[split.body.header].hints.vectorize;
         let planner = Planner {
             study,

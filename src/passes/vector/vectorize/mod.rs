@@ -102,7 +102,7 @@ fn round(
     growth_left: &mut usize,
 ) -> LeftOver {
     let (flow, globals) = (cx.loops_in_form(func, LoopForm::SingleLatch), cx.globals);
-    let (loops, hotness) = (&flow.loops, Hotness::new(func, &flow, &cx.frequencies(func)));
+    let (loops, hotness) = (&flow.loops, cx.hotness(func));
     let mut candidates: Vec<(LoopId, u32)> = Vec::new();
     for id in loops.all().filter(|&id| loops.is_innermost(id) && !loops.holds_irreducible(id)) {
         let header = loops.header(id);
@@ -163,7 +163,7 @@ fn round(
 /// For each of these counted loops that the pass would vectorise, how many times as fast it would then be.
 pub(crate) fn speedups(func: &mut Function, cx: &mut Context<'_>, headers: &[BlockId]) -> HashMap<BlockId, f64> {
     let flow = cx.loops_in_form(func, LoopForm::SingleLatch);
-    let (chains, hotness) = (cx.chains(func), Hotness::new(func, &flow, &cx.frequencies(func)));
+    let (chains, hotness) = (cx.chains(func), cx.hotness(func));
     let (mut induction, alias) = (cx.induction(func, &flow, &chains), cx.alias(&flow, &chains));
     let of_header = |&header: &BlockId| {
         Some((header, speedup(func, cx, &mut induction, alias, &hotness, flow.loops.headed_by(header)?)?))

@@ -9,8 +9,11 @@
 //!
 //! The terms are hashed apart from the carried value, which then takes one product and one sum however often the loop
 //! was unrolled. A lone factor next to a power of two becomes a shift. That may cost an instruction, so only loops that
-//! are small enough to wait are changed.
+//! are small enough to wait are changed. A [`recurrence`] has only constants for terms, and is always shortened.
 
+mod recurrence;
+
+use self::recurrence::Recurrence;
 use crate::analysis::induction::{Emitter, Induction};
 use crate::analysis::size::block_size;
 use crate::cfg::{EditCursor, LoopForm, LoopId};
@@ -56,7 +59,19 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             continue;
         }
         let size: usize = loops.blocks(id).iter().map(|&block| block_size(func, block)).sum();
-        for hash in hashes(func, &induction, id) {
+        for (phi, next) in carried_integers(func, &induction, id) {
+            if let Some(recurrence) = Recurrence::new(func, &chains, phi, next)
+                && let Some(root) = recurrence.root()
+            {
+                if cx.allow("chains") {
+                    let remark =
+                        || Remark::done("composed", "the steps of its recurrence no longer wait for each other");
+                    cx.remark(func, || remark().in_loop(func, loops.header(id)).about(func, globals, root));
+                    recurrence.rewrite(func, &mut edits);
+                }
+                continue;
+            }
+            let Some(hash) = Hash::new(func, &chains, phi, next) else { continue };
             let shift = hash.shift().filter(|_| hash.product_cycles(func, cx.target) > 1.0);
             let is_waiting = size as f64 / SLOTS_PER_CYCLE < hash.cycles(func, cx.target);
             if is_waiting && (shift.is_some() || hash.steps.len() > 2) && cx.allow("chains") {
@@ -72,25 +87,31 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
 
 /// The cycles that each trip of a loop waits for a hash. Unrolled, it waits about as long for each round.
 pub(super) fn hash_cycles(func: &Function, target: &Target, induction: &Induction<'_>, id: LoopId) -> f64 {
-    hashes(func, induction, id).iter().map(|hash| hash.cycles(func, target)).fold(0.0, f64::max)
+    let hash_of = |(phi, next)| Hash::new(func, induction.chains, phi, next);
+    let hashes = carried_integers(func, induction, id).into_iter().filter_map(hash_of);
+    hashes.map(|hash| hash.cycles(func, target)).fold(0.0, f64::max)
 }
 
-fn hashes(func: &Function, induction: &Induction<'_>, id: LoopId) -> Vec<Hash> {
+/// Each with the register of its next value.
+fn carried_integers(func: &Function, induction: &Induction<'_>, id: LoopId) -> Vec<(Reg, Reg)> {
     let of_phi = |phi: Reg| {
         // After a prologue the first value is a merge itself, and no leaf.
         let &[_, next] = induction.chains.merge_inputs(induction.chains.merge_behind(func, phi)?) else { return None };
         let next = induction.chains.leaf_behind(func, next)?;
-        let next = func.as_reg(next).filter(|&next| func[next].mode().is_int())?;
-        let mut hash = Hash { phi, root: induction.chains.def_inst(next)?, next, steps: Vec::new() };
-        let is_linear = hash.trace(func, induction.chains, func.reg(next), &mut 0);
-        let has_product = hash.steps.iter().any(|step| matches!(step, Step::Times(_)));
-        let has_sum = hash.steps.iter().any(|step| matches!(step, Step::Plus(_)));
-        (is_linear && has_product && has_sum).then_some(hash)
+        Some((phi, func.as_reg(next).filter(|&next| func[next].mode().is_int())?))
     };
     induction.header_registers(func, id).into_iter().filter_map(of_phi).collect()
 }
 
 impl Hash {
+    fn new(func: &Function, chains: &Chains, phi: Reg, next: Reg) -> Option<Hash> {
+        let mut hash = Hash { phi, root: chains.def_inst(next)?, next, steps: Vec::new() };
+        let is_linear = hash.trace(func, chains, func.reg(next), &mut 0);
+        let has_product = hash.steps.iter().any(|step| matches!(step, Step::Times(_)));
+        let has_sum = hash.steps.iter().any(|step| matches!(step, Step::Plus(_)));
+        (is_linear && has_product && has_sum).then_some(hash)
+    }
+
     /// Lists the steps from the phi to a leaf, if there are such.
     fn trace(&mut self, func: &Function, chains: &Chains, leaf: ExprId, visits: &mut usize) -> bool {
         let Some(reg) = func.as_reg(leaf) else { return false };
