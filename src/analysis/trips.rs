@@ -30,8 +30,8 @@ pub(crate) fn expected_trips(frequencies: &Frequencies, id: LoopId, count: Optio
     }
 }
 
-/// The trips after which a counter that the loop shifts by would pass the width of the word. A loop that refills a buffer
-/// of bits has no other bound. It starts anywhere in the word, so half of those trips are expected.
+/// The trips expected of a loop that shifts by a counter with a step of several bits, as one that refills a buffer of bits
+/// does. It starts anywhere in the word and must end within it, so that is half of the steps that fit.
 pub(crate) fn trips_within_shifts(func: &Function, induction: &mut Induction<'_>, id: LoopId) -> f64 {
     let mut fewest = f64::INFINITY;
     for block in induction.flow.loops.own_blocks(id) {
@@ -47,7 +47,9 @@ pub(crate) fn trips_within_shifts(func: &Function, induction: &mut Induction<'_>
             };
             let counter =
                 func.as_reg(count).and_then(|_| induction.recurrence(func, id, count, block, Reading::Wrapping));
-            if let Some(step) = counter.and_then(|counter| counter.step.as_constant()).filter(|&step| step != 0) {
+            if let Some(step) =
+                counter.and_then(|counter| counter.step.as_constant()).filter(|step| step.unsigned_abs() > 1)
+            {
                 fewest = fewest.min((f64::from(func[src].mode.bits()) / step.unsigned_abs() as f64 / 2.0).max(1.0));
             }
         }

@@ -75,7 +75,7 @@ const FLOORS: &[Floors] = &[
             (0.05, "carry delay implied dead-loop"),
             (0.02, "dce if-convert slp float-counter"),
             (0.01, "unselect vectorize-outer distribute"),
-            (0.004, "contract switch-table simd-fold carry-best"),
+            (0.004, "contract switch-table simd-fold carry-best join-loads"),
         ],
     },
     Floors {

@@ -4,6 +4,7 @@
 mod cells;
 mod conventions;
 mod cycles;
+mod joins;
 mod shuffles;
 mod speculation;
 mod types;
@@ -62,6 +63,7 @@ pub(super) fn function(generator: &mut Generator<'_>) {
         (5, Scene::short_copy),
         (2, Scene::short_comparison),
         (2, Scene::piecewise_copy),
+        (4, Scene::reload_after_join),
         (2, Scene::narrow_result),
         (2, Scene::aligned_argument),
         (2, Scene::second_return),
