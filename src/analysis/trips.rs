@@ -9,6 +9,7 @@ use super::Frequencies;
 use super::induction::{ExitCount, Induction, Reading};
 use super::size::block_size;
 use crate::cfg::{Flow, LoopId};
+use crate::dataflow::User;
 use crate::rtl::{BlockId, Function, IdMap, InstKind, Op};
 
 /// The trips expected of a loop whose count is known only at run time: enough to pay for a few
@@ -33,13 +34,24 @@ pub(crate) fn expected_trips(frequencies: &Frequencies, id: LoopId, count: Optio
 /// The trips expected of a loop that shifts by a counter with a step of several bits, as one that refills a buffer of bits
 /// does. It starts anywhere in the word and must end within it, so that is half of the steps that fit.
 pub(crate) fn trips_within_shifts(func: &Function, induction: &mut Induction<'_>, id: LoopId) -> f64 {
+    let (Flow { cfg, doms, loops }, chains) = (induction.flow, induction.chains);
+    let latch = loops.latch(cfg, id);
+    // A shift that a test guards, by a branch or a select, says nothing of the other trips.
+    let is_on_every_trip = |&block: &BlockId| latch.is_some_and(|latch| doms.dominates(block, latch));
+    let is_select = |user: &User| match *user {
+        User::Inst(inst) => func[inst].as_set().is_some_and(|(_, src)| func[src].op == Op::Select),
+        User::Merge(_) => false,
+    };
     let mut fewest = f64::INFINITY;
-    for block in induction.flow.loops.own_blocks(id) {
-        for (_, src) in func[block].insts.iter().filter_map(|&inst| func[inst].as_set()) {
-            if !matches!(func[src].op, Op::Shl | Op::LShr | Op::AShr) || !func[src].mode.is_int() {
+    for block in loops.own_blocks(id).filter(is_on_every_trip) {
+        for (dest, src) in func[block].insts.iter().filter_map(|&inst| func[inst].as_set()) {
+            if !matches!(func[src].op, Op::Shl | Op::LShr | Op::AShr)
+                || !func[src].mode.is_int()
+                || chains.ssa_value(dest).is_some_and(|value| chains.users(value).iter().all(is_select))
+            {
                 continue;
             }
-            let count = induction.chains.expand(func, func[src].operand(1));
+            let count = chains.expand(func, func[src].operand(1));
             let count = if matches!(func[count].op, Op::ZExt | Op::SExt) {
                 func[count].operand(0)
             } else {

@@ -15,7 +15,7 @@ use crate::passes::loops::checks::has_checks;
 use crate::passes::machine::select;
 use crate::passes::module::share_slots;
 use crate::passes::{Changed, Context, Pass, Work};
-use crate::rtl::{BulkOp, Function, Globals, IdMap, Module};
+use crate::rtl::{Function, Globals, IdMap, Module, is_block_function};
 use crate::target::Target;
 
 pub(crate) type Observer<'a> = &'a mut dyn FnMut(Step<'_>) -> ControlFlow<()>;
@@ -88,8 +88,12 @@ pub(crate) struct Compilation<'a> {
     pub(super) has_stale_effects: bool,
     /// Once functions have been dropped, the place that each of the others had.
     pub(super) input_places: Vec<usize>,
-    /// Whether the module has its own `memset`, `memcpy` or `memmove`.
+    /// Whether the module has its own `memset`, `memcpy`, `memmove`, `memcmp` or `bcmp`.
     defines_library: bool,
+}
+
+fn defines_library(globals: &Globals, functions: &[Function]) -> bool {
+    functions.iter().any(|func| is_block_function(globals[func.symbol].name()))
 }
 
 impl<'a> Compilation<'a> {
@@ -114,6 +118,7 @@ impl<'a> Compilation<'a> {
         module: &mut Module,
         mut observer: Option<Observer<'_>>,
     ) -> Result<ControlFlow<()>, Error> {
+        self.defines_library = defines_library(&module.globals, &module.functions);
         let result = match phase {
             Phase::Inline => self.own_passes_at_start(module, &mut observer).and_then(|()| {
                 module.functions.iter_mut().for_each(list_references);
@@ -150,6 +155,7 @@ impl<'a> Compilation<'a> {
         functions: &mut [Function],
         finish: impl Fn(usize, &mut Function) -> T + Sync,
     ) -> Result<Vec<T>, Error> {
+        self.defines_library = defines_library(globals, functions);
         match self.functions(globals, functions, None, finish) {
             Err(Stop::Failed(error)) => Err(error),
             results => Ok(results.unwrap_or_default()),
@@ -177,8 +183,6 @@ impl<'a> Compilation<'a> {
         finish: impl Fn(usize, &mut Function) -> T + Sync,
     ) -> Result<Vec<T>, Stop> {
         let mut results = Vec::with_capacity(functions.len());
-        let is_bulk = |func: &Function| BulkOp::ALL.iter().any(|op| op.library_name() == globals[func.symbol].name());
-        self.defines_library = functions.iter().any(is_bulk);
         #[cfg(feature = "parallel")]
         if self.options.threads > 1 && observer.is_none() && self.is_unlimited() {
             use rayon::prelude::*;

@@ -283,6 +283,11 @@ pub(crate) enum Builtin {
     Query(Query),
 }
 
+/// Whether a name is that of a function on blocks of memory whose calls a pass may bring in or expand.
+pub(crate) fn is_block_function(name: &str) -> bool {
+    matches!(name, "memcmp" | "bcmp") || BulkOp::ALL.iter().any(|op| op.library_name() == name)
+}
+
 /// A function of the C library that works on a block of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum BulkOp {

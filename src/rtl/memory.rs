@@ -115,6 +115,12 @@ impl Mem {
         Mem { align: 1 << (offset | u64::from(self.align)).trailing_zeros(), ..self }
     }
 
+    /// Whether a load with these facts may give its value to one with the other's. A load that runs without its guard
+    /// may have facts that are wrong, and passes act on them, so its value is of use only where the same are claimed.
+    pub(crate) fn may_stand_for(self, other: Mem) -> bool {
+        (self.type_tag.is_none() || self.type_tag == other.type_tag) && (!self.read_only || other.read_only)
+    }
+
     /// What still holds of an access that leaves its loop, or its place among the trips of that loop.
     pub(crate) fn outside_its_loop(self) -> Mem {
         Mem { group: None, ..self }

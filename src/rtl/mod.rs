@@ -47,7 +47,7 @@ pub use builder::{Builder, OpenLoop, Operand};
 pub use call::{
     Argument, Call, CallingConvention, Effects, Extension, Opaque, Param, Passing, PassingKind, Root, Signature,
 };
-pub(crate) use call::{Builtin, BulkOp};
+pub(crate) use call::{Builtin, BulkOp, is_block_function};
 pub(crate) use elementwise::{ScalarCode, by_elements};
 pub use eval::{Evaluated, evaluate, saturate};
 pub use expr::{Expr, MAX_TREE_SIZE};

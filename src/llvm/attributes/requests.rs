@@ -4,7 +4,9 @@ use super::frames::FrameRequests;
 use super::{Attribute, Place, Treatment};
 use crate::llvm::Result;
 use crate::llvm::machine::Machine;
-use crate::rtl::{BulkOp, ExprId, Features, FrameOp, Function, FunctionAttributes, InstKind, Op, Protections};
+use crate::rtl::{
+    ExprId, Features, FrameOp, Function, FunctionAttributes, InstKind, Op, Protections, is_block_function,
+};
 
 const USUAL_MODEL: &str = "compile for the usual ABI and code model, or build this file with another compiler";
 
@@ -80,9 +82,7 @@ impl<'a> Requests<'a> {
 
     /// Of single functions, only those that a pass may bring in or expand matter.
     pub(super) fn forbid_builtins(&mut self, attribute: Attribute<'a>) -> bool {
-        let is_ours =
-            |name: &str| matches!(name, "memcmp" | "bcmp") || BulkOp::ALL.iter().any(|op| op.library_name() == name);
-        self.code.no_builtins |= attribute.name.strip_prefix("no-builtin-").is_none_or(is_ours);
+        self.code.no_builtins |= attribute.name.strip_prefix("no-builtin-").is_none_or(is_block_function);
         true
     }
 

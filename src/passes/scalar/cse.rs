@@ -31,8 +31,7 @@ struct Available {
     value: ExprId,
     inst: InstId,
     block: BlockId,
-    /// For a load that was itself reused, its facts. They may be all that showed the value to last,
-    /// and a load that runs without its guard may have wrong ones.
+    /// For a load, its facts: its value is only as right as they are.
     relied_on: Option<MemId>,
     /// The entry for the same key that this one hides.
     hidden: u32,
@@ -271,7 +270,7 @@ impl Eliminator<'_> {
         if self.chains.is_ssa(dest) {
             // A nearer entry keeps later searches short.
             let leaf = reused.filter(|&value| func[value].is_leaf()).unwrap_or(func.reg(dest));
-            self.contents.add(load.address, leaf, inst, block, reused.and(Some(load.mem)));
+            self.contents.add(load.address, leaf, inst, block, Some(load.mem));
         }
         reused
     }
@@ -279,8 +278,7 @@ impl Eliminator<'_> {
 
 /// The value of an earlier access as a load of the same address would give it.
 fn as_loaded(func: &mut Function, earlier: &Available, load: Access) -> Option<ExprId> {
-    let claims = |mem: MemId| (func[mem].type_tag, func[mem].read_only);
-    if earlier.relied_on.is_some_and(|mem| claims(mem) != claims(load.mem)) {
+    if earlier.relied_on.is_some_and(|mem| !func[mem].may_stand_for(func[load.mem])) {
         return None;
     }
     let (held, wanted) = (func[earlier.value].mode, load.mode);

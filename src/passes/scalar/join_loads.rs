@@ -52,8 +52,6 @@ struct Known {
     block: BlockId,
     access: Access,
     value: ExprId,
-    /// It is a load that has been replaced, and so is only as right as its facts.
-    is_replaced: bool,
 }
 
 /// One way into a join: the cell that the load would read there, and its value if that is known.
@@ -84,7 +82,6 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
     for inst in chains.insts() {
         let Some((access, block)) = only_access(func, inst).zip(chains.block_of(inst)) else { continue };
         let Some(cell) = finder.cell(func, access.address, 0, access.mode) else { continue };
-        let mut is_replaced = false;
         let value = match (func[inst].as_set(), func.store_of(&func[inst])) {
             (Some((dest, _)), _) => {
                 if let Some(ways) = finder.ways(func, inst, block, access, cell)
@@ -93,7 +90,6 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
                 {
                     cx.remark(func, || remark(&ways).about(func, globals, inst));
                     plans.push((inst, dest, access, ways));
-                    is_replaced = true;
                 }
                 func.reg(dest)
             }
@@ -101,7 +97,7 @@ fn run(func: &mut Function, cx: &mut Context<'_>) -> Changed {
             _ => continue,
         };
         if chains.is_ssa_tree(func, value) {
-            finder.known.entry(cell).or_default().push(Known { inst, block, access, value, is_replaced });
+            finder.known.entry(cell).or_default().push(Known { inst, block, access, value });
         }
     }
     let mut edits = EditCursor::default();
@@ -195,8 +191,7 @@ impl Finder<'_> {
         let mut latest = self.known.get(&cell)?.iter().rev().take(MOST_CANDIDATES);
         let known = latest.find(|known| self.flow.doms.dominates(known.block, pred))?;
         let life = self.chains.position(func.terminator(pred)) - self.chains.position(known.inst);
-        // A load that runs without its guard may have wrong facts.
-        if life > LONGEST_LIFE || known.is_replaced && known.access.mem != load.mem {
+        if life > LONGEST_LIFE || !(known.access.is_store || func[known.access.mem].may_stand_for(func[load.mem])) {
             return None;
         }
         let at = self.memory.alias.locate(func, Access { address: known.access.address, ..load });

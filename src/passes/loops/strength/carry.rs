@@ -140,6 +140,7 @@ fn find_source(func: &Function, chains: &Chains, dependences: &Dependences<'_>, 
     let is_source = |other: &&Reference| {
         dependences.gap(load, other) == Some(step)
             && other.access.mode == load.access.mode
+            && (other.access.is_store || func[other.access.mem].may_stand_for(func[load.access.mem]))
             && value_of(func, chains, other).is_some()
     };
     // A store is better than a load, which it would make stale.

@@ -69,7 +69,7 @@ impl Model {
     }
 
     /// The cycles for one trip of a loop, in one lane.
-    fn trip_cycles(&self, body: &LoopSummary, shape: Option<Shape>, may_vectorise: bool) -> f64 {
+    fn trip_cycles(&self, body: &LoopSummary, shape: Option<Shape>, mut may_vectorise: bool) -> f64 {
         let lanes = f64::from(shape.map_or(1, Shape::lanes));
         let is_inward = shape.is_some_and(Shape::is_loop);
         let (mut scalar, mut vector, mut lines) = (0.0, 0.0, 0.0);
@@ -77,6 +77,8 @@ impl Model {
         for access in &body.accesses {
             let along =
                 if is_inward || matches!(shape, Some(Shape::Vectors { .. })) { access.lane } else { access.own };
+            // A mask covers only consecutive elements.
+            may_vectorise &= !access.is_masked || along == Some(access.size);
             let share = share_of_lane(body, access, shape);
             scalar += share;
             vector += share * vector_slots(access, along, elements);
@@ -122,7 +124,9 @@ impl Model {
 fn share_of_lane(body: &LoopSummary, access: &AccessSummary, shape: Option<Shape>) -> f64 {
     let is_hoisted = body.is_innermost && access.own == Some(0) && !shape.is_some_and(Shape::is_loop);
     let is_shared = access.lane == Some(0) || (access.has_neighbour && matches!(shape, Some(Shape::Jam(_))));
-    if is_hoisted {
+    if access.is_masked {
+        1.0
+    } else if is_hoisted {
         0.0
     } else if is_shared {
         1.0 / f64::from(shape.map_or(1, Shape::lanes))

@@ -18,6 +18,8 @@ pub(super) type Stride = Option<u64>;
 /// An access, as the model sees it.
 pub(super) struct AccessSummary {
     pub(super) is_store: bool,
+    /// Whether it is a store that only some trips make. Vectors need a mask for it, and no register can stand in for its cell.
+    pub(super) is_masked: bool,
     pub(super) size: u64,
     /// Along its own loop, and along the outer one.
     pub(super) own: Stride,
@@ -168,9 +170,11 @@ impl LoopReader<'_> {
 
     fn summarise_access(&self, access: &NestAccess) -> AccessSummary {
         let (is_store, size) = (access.access.is_store, access.access.mode.bytes().into());
+        let latch = self.lockstep.nest.loops[self.place].exit.block;
+        let is_masked = is_store && !self.induction.flow.doms.dominates(access.block, latch);
         let is_common = |reg: &Reg| self.lockstep.is_uniform(*reg) || self.common.contains(reg);
         let Some(address) = &access.address else {
-            return AccessSummary { is_store, size, own: None, lane: None, has_neighbour: false };
+            return AccessSummary { is_store, is_masked, size, own: None, lane: None, has_neighbour: false };
         };
         let varying = self.lockstep.nest.varying_in(self.func, &self.induction.atoms, &address.base);
         let is_set_here =
@@ -184,6 +188,7 @@ impl LoopReader<'_> {
         };
         AccessSummary {
             is_store,
+            is_masked,
             size,
             own: stride(self.place, !varying.iter().any(is_set_here)),
             lane: stride(0, varying.iter().all(is_common)),

@@ -10,7 +10,7 @@ use super::{facts_of, is_address, plain_call};
 use crate::cfg::EditCursor;
 use crate::dataflow::{Chains, User};
 use crate::passes::Context;
-use crate::rtl::{Cond, ExprId, Function, Inst, InstId, Linkage, Mode, Op, Reg, pieces};
+use crate::rtl::{Cond, ExprId, Function, Inst, InstId, Mode, Op, Reg, pieces};
 
 /// Each piece is two loads and two operations, and the library would stop at the first difference.
 const MOST_PIECES: usize = 4;
@@ -27,7 +27,7 @@ impl Comparison {
         let (call, callee, [left, right, length]) = plain_call(func, cx, id)?;
         let (&[result], "memcmp" | "bcmp") = (&call.results[..], callee.name()) else { return None };
         let attributes = &cx.globals[func.symbol].attributes;
-        let is_library = callee.linkage != Linkage::Internal && !attributes.no_builtins && !call.effects.writes_memory;
+        let is_library = !cx.defines_library && !attributes.no_builtins && !call.effects.writes_memory;
         if !is_library
             || func[result].mode() != Mode::I32
             || !is_address(func, cx, left)

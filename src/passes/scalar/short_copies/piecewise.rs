@@ -8,7 +8,7 @@
 //! %x = load.f32 [#bits]                    %x = load.f32 [#bits]
 //! ```
 //!
-//! One piece that is poison spoils the whole, so the slot must be one that is only read whole afterwards.
+//! One piece that is poison spoils the whole, so every other access to the slot must be to the whole of it.
 
 use crate::analysis::memory::{Pointers, Root};
 use crate::cfg::EditCursor;
@@ -55,8 +55,10 @@ pub(super) fn find(func: &Function, cx: &mut Context<'_>, chains: &Chains) -> Ve
         return found;
     }
     let pointers = Pointers::new(func, &cx.flow(func), chains);
-    let fills: HashMap<InstId, SlotId> =
-        found.iter().flat_map(|copy| copy.pieces.iter().map(|piece| (piece.load, copy.slot))).collect();
+    let mut fills: HashMap<InstId, SlotId> = HashMap::default();
+    for copy in &found {
+        fills.extend(copy.pieces.iter().flat_map(|piece| [(piece.load, copy.slot), (piece.store, copy.slot)]));
+    }
     // A slot whose own copies stay in pieces reads its sources in pieces.
     let mut sources: IdMap<SlotId, Vec<SlotId>> = IdMap::default();
     let (mut is_private, mut in_pieces) = (HashSet::default(), Vec::new());
@@ -64,8 +66,8 @@ pub(super) fn find(func: &Function, cx: &mut Context<'_>, chains: &Chains) -> Ve
         let Root::Slot(slot) = each.root else { continue };
         is_private.insert(slot);
         match fills.get(&each.inst) {
-            Some(&filled) if filled != slot => sources[filled].push(slot),
-            _ if each.access.is_store => {}
+            Some(_) if each.access.is_store => {}
+            Some(&filled) if filled != slot && func[filled].size == func[slot].size => sources[filled].push(slot),
             _ if u64::from(each.access.mode.bytes()) == func[slot].size && !each.access.mode.is_simd() => {}
             _ => in_pieces.push(slot),
         }
