@@ -52,6 +52,20 @@ fn the_object_is_the_same_for_any_number_of_threads() {
 }
 
 #[test]
+fn a_large_array_starts_on_a_cache_line_unless_its_place_is_asked_for() {
+    let target = Target::builtin("x86_64").unwrap();
+    for (size, section, expected) in [(512, None, 64), (508, None, 4), (512, Some("table"), 4)] {
+        let mut module = selected(NEGATE, &target);
+        let mut array = Symbol::new("array", datum(size, vec![1]));
+        array.section = section.map(String::from);
+        module.globals.declare(array);
+        let bytes = compile_object(&module, &target, &BackendOptions::default()).unwrap();
+        let file = object::File::parse(&*bytes).unwrap();
+        assert_eq!(file.section_by_name(section.unwrap_or(".data")).unwrap().align(), expected);
+    }
+}
+
+#[test]
 fn a_trailer_gives_its_constants_to_the_templates_that_name_them() {
     let target = changed_x86(".Lsign64:\t.quad 0x8000000000000000, 0", ".Lsign64: .zero 7; .byte 0x80; .long 5, -1");
     let bytes = object(NEGATE, &target).unwrap();
