@@ -98,6 +98,15 @@ fn a_load_one_byte_too_wide_meets_a_guard_page() {
 }
 
 #[test]
+fn the_high_bits_of_a_datums_address_are_not_blamed_on_the_backend() {
+    let folder = tempfile::tempdir().unwrap();
+    let text =
+        "rtl 1\n; backend: runs\ndata @byte size 1 align 1\nfunction @f() -> i64 {\n  return lshr @byte, 20\n}\n";
+    let report = failure_of(Command::new(LOOPHOIST).arg("test").arg(write_file(folder.path(), "bits.rtl", text)));
+    assert!(report.contains("no run of the machine code is conclusive"), "{report}");
+}
+
+#[test]
 fn a_missing_tool_or_backend_is_named() {
     let folder = tempfile::tempdir().unwrap();
     let mut command = Command::new(LOOPHOIST);

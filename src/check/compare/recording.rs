@@ -10,6 +10,8 @@ use crate::target::Target;
 
 /// How many other choices of the unspecified values are tried before a difference is believed.
 const SEEDS: u64 = 12;
+/// A run may read only some bits of a datum's address, so these moves change high and low ones.
+const DATA_SHIFTS: [u64; 4] = [1, 0x8888, 0x0155_5555, 0x02aa_aaaa];
 
 /// One conclusive run of a function.
 pub(crate) struct Recording {
@@ -76,9 +78,13 @@ impl Recording {
 
     /// Whether the run ends otherwise with other unspecified values, or with its objects elsewhere, as on a machine.
     pub(crate) fn depends_on_machine(&self, module: &Module, function: usize, target: &Target, fuel: u64) -> bool {
+        DATA_SHIFTS.into_iter().any(|shift| self.differs_when_moved(module, function, target, fuel, shift))
+    }
+
+    fn differs_when_moved(&self, module: &Module, function: usize, target: &Target, fuel: u64, shift: u64) -> bool {
         // Addresses follow the order of names, so these move all the others.
         let mut globals = module.globals.clone();
-        let padding = Data { constant: true, ..Data::zeroed(1, 1) };
+        let padding = Data { constant: true, ..Data::zeroed(shift, 1) };
         globals.declare(Symbol::new("\0code", SymbolKind::Label));
         globals.declare(Symbol::new("\0data", SymbolKind::Data(padding)));
         let program = Program { globals: &globals, ..Program::of(module) };
