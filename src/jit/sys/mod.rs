@@ -65,7 +65,9 @@ pub fn process_symbol(name: &str) -> Option<*const u8> {
 pub(super) fn support_function(name: &str) -> Option<*const u8> {
     macro_rules! declare_and_find {
         ($($function:ident($($parameter:ty),*) -> $result:ty;)*) => {{
-            unsafe extern "C" {
+            // rustc's own cleanups share this declaration of `_Unwind_Resume`. As `extern "C"` it would promise not to
+            // unwind, and a panic that passed one of them would abort the process.
+            unsafe extern "C-unwind" {
                 $(fn $function($(_: $parameter),*) -> $result;)*
             }
             match name {
@@ -107,4 +109,15 @@ pub(super) fn frames() -> Vec<(usize, usize)> {
     // SAFETY: the unwinder only hands the pointer to `visit`, before it returns.
     unsafe { _Unwind_Backtrace(visit, (&raw mut frames).cast()) };
     frames
+}
+
+// In a module of its own, this would be compiled apart from the declarations that it is about.
+#[test]
+fn a_panic_passes_a_cleanup_that_is_compiled_with_the_support_functions() {
+    fn panic_with_something_to_drop() {
+        let _text = std::hint::black_box(String::from("dropped"));
+        panic!("on purpose");
+    }
+    assert!(support_function("_Unwind_Resume").is_some());
+    assert!(std::panic::catch_unwind(std::hint::black_box(panic_with_something_to_drop as fn())).is_err());
 }
